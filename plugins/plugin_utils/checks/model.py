@@ -1,0 +1,101 @@
+"""What a check is. Each file beside this one lists its own in `CHECKS`, and `catalog.py` finds them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..values import Converter
+
+Facts = dict[str, Any]
+
+STAGES = ("prerequisites", "health", "burn_in", "performance", "fabric", "supplemental")
+INSPECTION_STAGES = STAGES[:2]
+
+PASS, WARN, FAIL, UNKNOWN, NOT_RUN, WAIVED = "pass", "warn", "fail", "unknown", "not_run", "waived"
+WORST_FIRST = (FAIL, UNKNOWN, NOT_RUN, WAIVED, WARN, PASS)
+ACCEPTABLE = (PASS, WARN, WAIVED)
+
+# How long a failure outlives a later, better reading. With neither, the latest reading decides.
+UNTIL_PARTS_CHANGE = "parts"
+UNTIL_SETUP_CHANGES = "setup"
+
+
+@dataclass(frozen=True)
+class Finding:
+    status: str
+    observed: str
+    expected: str = ""
+    subject: str = ""
+    """A GPU's PCI address wherever one GPU is at fault: that ties the finding to its serial number."""
+    remedy: str = ""
+    stands: str = ""
+    """For a failure: UNTIL_PARTS_CHANGE (a hardware fault) or UNTIL_SETUP_CHANGES (a setting could explain it)."""
+    metrics: Mapping[str, float] = field(default_factory=dict)
+    """Figures worth comparing across a fleet and over time. The name ends in the unit, such as `busbw_gbps`."""
+
+
+@dataclass(frozen=True)
+class Rule:
+    """A check as one profile configures it, overrides applied."""
+
+    id: str
+    stage: str
+    source: str
+    limits: Mapping[str, Any]
+    gpu: Mapping[str, Any]
+    """The profile's `model`, `device_id`, `count` and `target`."""
+    enabled: bool = True
+    order: float = 0
+
+    def __getitem__(self, limit: str) -> Any:
+        return self.limits[limit]
+
+    @property
+    def name(self) -> str:
+        return self.id.partition(".")[2]
+
+
+@dataclass(frozen=True)
+class Step:
+    """One piece of load for a node's plan. A stored result counts only while `kind` and `params` still match."""
+
+    kind: str
+    params: Facts
+    expected_s: float
+    timeout_s: float
+    rest_s: float = 0
+    label: str = ""
+    """Tells apart the steps of one check."""
+
+
+@dataclass(frozen=True)
+class Check:
+    id: str
+    """`topic.name`, or `topic.*` for a family whose members the profile names."""
+    stage: str
+    title: str
+    judge: Callable[[Facts, Rule], Iterable[Finding]]
+    """Takes one piece of evidence. No finding, or an exception over a missing key, counts as unknown."""
+    limits: Mapping[str, Converter] = field(default_factory=dict)
+    defaults: Mapping[str, Any] = field(default_factory=dict)
+    """For limits that a profile may leave out."""
+    steps: Callable[[Rule], list[Step]] | None = None
+    """Makes this a load test: `judge` gets each step's result, with the node's inventory under `inventory`."""
+    evidence: str = "inventory"
+    """The kind of evidence that `judge` reads, unless this is a load test."""
+    compare: Callable[[Mapping[str, Facts], Rule], Mapping[str, list[Finding]]] | None = None
+    """Takes the current evidence of a group of peers by host name, and returns more findings by host name."""
+    guards_load: bool = False
+    """No load starts unless this is acceptable. Always so in the health stage."""
+    at_rest: bool = False
+    """Prefers a reading that was not taken during or just after our own load."""
+
+
+def verdict_on(acceptable: bool) -> str:
+    return PASS if acceptable else FAIL
+
+
+def worst(statuses: Iterable[str]) -> str:
+    return min(statuses, key=WORST_FIRST.index, default=UNKNOWN)
