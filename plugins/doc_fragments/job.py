@@ -1,0 +1,29 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+from __future__ import annotations
+
+
+class ModuleDocFragment:
+    DOCUMENTATION = r"""
+options:
+  wait:
+    description:
+      - Wait for the end of the run. It is detached from the start either way, and survives a lost connection.
+      - While it runs, the same task attaches to it. M(instinct.acceptance.test_plan) reads its result at any time.
+    type: bool
+    default: true
+  env:
+    description: Environment variables for the tool. They are kept in the evidence, so put no secret here.
+    type: dict
+    default: {}
+attributes:
+  check_mode:
+    description: Can run in check mode.
+    support: partial
+    details: The options are validated and the task is skipped, because no load may start in check mode.
+  diff_mode:
+    description: Shows what changed in diff mode.
+    support: none
+notes:
+  - Needs root. A node runs one job at a time, and keeps its logs under C(/var/lib/instinct-acceptance/jobs).
+  - The task fails unless the tool's own outcome is V(passed). Limits are for the caller to apply.
+"""

@@ -1,0 +1,13 @@
+"""The kinds of step that a plan may hold. Plans on nodes and stored evidence name them, so a name never changes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from ..machine import Facts
+from ..tools.agfhc import run_agfhc
+from .context import StepContext
+
+KINDS: dict[str, Callable[[StepContext, Facts], Facts]] = {
+    "agfhc": run_agfhc,
+}

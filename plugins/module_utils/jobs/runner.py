@@ -1,0 +1,119 @@
+"""Carries a plan through on the node, with no controller."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import signal
+import time
+import traceback
+
+from ..inventory.host import BOOT_ID
+from ..machine import Facts, Machine, Unreadable
+from .context import TICK_S, StepContext, outcome_of
+from .kinds import KINDS
+from .processes import adopt_orphans, end_processes
+from .store import CANCELLED, FINISHED, STATE_FOLDER, STOPPED, JobStore
+from .watch import Watch, saw_fault
+
+# Not SIGTERM: a shutdown sends that, and a reboot must not pass for a cancellation.
+CANCEL_SIGNAL = signal.SIGUSR1
+FULL_BELOW_BYTES = 1 << 20
+REBOOTED = "the node rebooted during this step"
+
+
+class Runner:
+    def __init__(self, store: JobStore, job_id: str) -> None:
+        self.store, self.job_id = store, job_id
+        self.folder = store.folder(job_id)
+        self.plan = store.plan(job_id)
+        self.machine = Machine(store.machine.sysroot, self.plan["tool_folders"])
+        self.cancelled = False
+
+    def cancel(self, *_signal: object) -> None:
+        self.cancelled = True
+
+    def run(self) -> None:
+        state, reason = FINISHED, ""
+        try:
+            for position, step in enumerate(self.plan["steps"]):
+                if self.cancelled:
+                    break
+                if reason := self._run_step(position, step):
+                    state = STOPPED
+                    break
+                if position + 1 < len(self.plan["steps"]):
+                    self._rest(step["rest_s"])
+        except OSError as error:
+            state, reason = STOPPED, f"the job's state could not be written to {STATE_FOLDER}: {error.strerror}"
+        if self.cancelled:
+            state, reason = CANCELLED, "the job was cancelled"
+        self.machine.remove(f"{self.folder}/reserve")
+        self.store.write(f"{self.folder}/end.json", {"state": state, "reason": reason, "ended_at": time.time()})
+
+    def _rest(self, seconds: float) -> None:
+        until = time.monotonic() + seconds
+        while time.monotonic() < until and not self.cancelled:
+            time.sleep(TICK_S)
+
+    def _run_step(self, position: int, step: Facts) -> str:
+        """Returns the reason to stop the plan, if there is one."""
+        folder = self.store.folder(self.job_id, position)
+        self.machine.make_folder(folder)
+        started = {"started_at": time.time(), "boot_id": self.machine.read_value(BOOT_ID)}
+        self.store.write(f"{folder}/started.json", started)
+        watch = Watch(self.machine)
+
+        def tick() -> str:
+            watch.tick()
+            return "was cancelled" if self.cancelled else ""
+
+        context = StepContext(self.machine, folder, step["timeout_s"], self.plan["env"], tick)
+        result = _carry_out(context, step)
+        survivors = end_processes(self.job_id)
+        trouble = [f"the step {context.stopped}"] if context.stopped else []
+        if survivors:
+            trouble.append(f"processes {sorted(survivors)} could not be ended")
+        if self.machine.free_bytes(folder) < FULL_BELOW_BYTES:
+            self.machine.remove(f"{self.folder}/reserve")
+            trouble.append(f"the disk that holds {STATE_FOLDER} is full, so output may be missing")
+        rebooted = self.machine.read_value(BOOT_ID) != started["boot_id"]
+        if rebooted:
+            trouble.append(REBOOTED)
+        if trouble:
+            said = " ".join(result["problems"])
+            result["problems"] = [text for text in trouble if text.removeprefix("the step") not in said] + result[
+                "problems"
+            ]
+            result["outcome"] = "failed" if result["outcome"] == "failed" else "unknown"
+        result.update(started, ended_at=time.time(), rebooted=rebooted, watch=watch.finish())
+        self.store.write(f"{folder}/result.json", {**result, "raw": context.raw + watch.log.raw()})
+        if trouble:
+            return f"{step['key']}: {trouble[0]}"
+        if saw_fault(result["watch"]):
+            return f"{step['key']} provoked a hardware fault"
+        return f"{step['key']} failed" if step["stop_on_failure"] and result["outcome"] == "failed" else ""
+
+
+def _carry_out(context: StepContext, step: Facts) -> Facts:
+    try:
+        return KINDS[step["kind"]](context, step["params"])
+    except (Unreadable, OSError) as problem:
+        return outcome_of([], [str(problem)])
+    except Exception as error:  # The step's result must be written whatever went wrong.
+        context.keep({"source": "traceback", "text": traceback.format_exc()})
+        return outcome_of([], [f"the output was not understood ({type(error).__name__}: {error})"])
+
+
+def main(job_id: str, sysroot: str) -> None:
+    store = JobStore(Machine(sysroot))
+    runner = Runner(store, job_id)
+    signal.signal(CANCEL_SIGNAL, runner.cancel)
+    adopt_orphans()
+    with contextlib.ExitStack() as locks:
+        locks.enter_context(store.locked(f"{runner.folder}/alive"))
+        if store.read(f"{runner.folder}/end.json"):
+            return  # It was given up for lost while this process was starting.
+        locks.enter_context(store.locked(f"{STATE_FOLDER}/run.lock"))
+        store.write(f"{runner.folder}/runner.json", {"pid": os.getpid()})
+        runner.run()

@@ -1,0 +1,78 @@
+"""The error counters before and after a step, and the kernel log in between."""
+
+from __future__ import annotations
+
+import time
+
+from ..inventory.gather import gather
+from ..kernel.log import LogFollower
+from ..kernel.log_patterns import FAULT
+from ..machine import Facts, Machine
+
+LOG_INTERVAL_S = 60
+FATAL_COUNTERS = (
+    "ecc_uncorrectable",
+    "ecc_deferred",
+    "xgmi_uncorrectable",
+    "xgmi_deferred",
+    "xgmi_links_down",
+    "aer_fatal",
+    "aer_nonfatal",
+    "pcie_fatal_status",
+)
+
+
+def counters_of(gpu: Facts) -> dict[str, float]:
+    """Every readable error count of one GPU, with those of the bridges above it added in."""
+    counts = dict(gpu.get("counters") or {})
+    for kind in ("correctable", "nonfatal", "fatal"):
+        readable = [hop["aer"][kind] for hop in gpu["hops"] if hop["aer"][kind] is not None]
+        counts[f"aer_{kind}"] = sum(readable) if readable else None
+    counts["pcie_fatal_status"] = sum(
+        "FatalErr" in (hop["errors"] or []) or not hop["responding"] for hop in gpu["hops"]
+    )
+    if gpu.get("xgmi_links"):
+        counts["xgmi_links_down"] = sum("D" in state.split("/") for state in gpu["xgmi_links"])
+    return {name: count for name, count in counts.items() if count is not None}
+
+
+def growth(before: dict[str, float], after: dict[str, float]) -> dict[str, float]:
+    # A counter that fell was reset, so all that it shows is new.
+    grown = {
+        name: count - before[name] if count >= before[name] else count
+        for name, count in after.items()
+        if name in before
+    }
+    return {name: amount for name, amount in grown.items() if amount}
+
+
+def saw_fault(watched: Facts) -> bool:
+    before, after = watched["before"]["counters"], watched["after"]["counters"]
+    return any(entry["severity"] == FAULT for entry in watched["kernel_log"]["entries"]) or any(
+        address not in after or set(growth(counts, after[address])) & set(FATAL_COUNTERS)
+        for address, counts in before.items()
+    )
+
+
+class Watch:
+    def __init__(self, machine: Machine) -> None:
+        self.machine = machine
+        self.log = LogFollower(machine)
+        self.before = self._snapshot()
+        self._looked_at = time.monotonic()
+
+    def _snapshot(self) -> Facts:
+        facts = gather(self.machine, ["counters"])
+        counters = {address: counters_of(gpu) for address, gpu in facts.get("gpus", {}).items()}
+        return {"counters": counters, "unreadable": facts["unreadable"]}
+
+    def tick(self) -> None:
+        """Read on before the ring buffer can wrap."""
+        if time.monotonic() - self._looked_at > LOG_INTERVAL_S:
+            self.log.catch_up()
+            self._looked_at = time.monotonic()
+
+    def finish(self) -> Facts:
+        after = self._snapshot()
+        self.log.catch_up()
+        return {"before": self.before, "after": after, "kernel_log": self.log.facts()}

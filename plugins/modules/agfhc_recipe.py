@@ -1,0 +1,137 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: agfhc_recipe
+short_description: Run a recipe or a timed test of AMD's GPU Field Health Check
+version_added: "1.0.0"
+author: The instinct.acceptance maintainers (!UNKNOWN)
+description:
+  - Runs AGFHC as a detached job, in a new output folder, and returns the result of each test.
+  - The outcome is V(passed) only when the exit status, the console and results.json agree that tests ran and passed.
+options:
+  recipe:
+    description: A recipe's name, such as V(all_lvl5), or the path of a recipe file.
+    type: str
+  test:
+    description: A single test, such as V(minihpl). Its letter case is taken from C(agfhc --list).
+    type: str
+  duration:
+    description: How long O(test) runs, as a number followed by C(s), C(m) or C(h).
+    type: str
+  iterations:
+    description: How many times to run.
+    type: int
+    default: 1
+  extra_args:
+    description: More arguments for AGFHC. They are returned in RV(command), since some weaken the run.
+    type: list
+    elements: str
+    default: []
+  path:
+    description: The AGFHC program, if it is not in one of the usual folders.
+    type: str
+  timeout_s:
+    description: The run is ended after this time, and its outcome is V(unknown).
+    type: float
+    default: 86400
+extends_documentation_fragment:
+  - instinct.acceptance.sysroot
+  - instinct.acceptance.job
+"""
+
+EXAMPLES = r"""
+- name: Two passes over the HBM
+  instinct.acceptance.agfhc_recipe:
+    recipe: hbm_lvl5
+    iterations: 2
+  become: true
+
+- name: Start two hours of miniHPL and go on
+  instinct.acceptance.agfhc_recipe:
+    test: minihpl
+    duration: 120m
+    wait: false
+  become: true
+"""
+
+RETURN = r"""
+outcome:
+  description: V(passed), V(failed), or V(unknown) when the evidence is missing, cut short or contradictory.
+  returned: when finished
+  type: str
+problems:
+  description: Each reason why the outcome is not V(passed).
+  returned: when finished
+  type: list
+  elements: str
+tests:
+  description: The C(test), C(state), C(status), C(action) and C(subjects) of each record in results.json.
+  returned: when AGFHC ran
+  type: list
+  elements: dict
+console:
+  description: The console's C(rows), totals, C(elapsed_s), C(exit_name), C(product), C(gpus), C(mode) and C(checks).
+  returned: when AGFHC ran
+  type: dict
+command:
+  description: The arguments as run.
+  returned: when AGFHC ran
+  type: list
+  elements: str
+exit_code:
+  description: AGFHC's exit status.
+  returned: when AGFHC ran
+  type: int
+watch:
+  description: The error counters C(before) and C(after) the run, and the C(kernel_log) in between.
+  returned: when finished
+  type: dict
+raw:
+  description: The C(source) and C(text) of the console, results.json and the kernel log.
+  returned: when finished
+  type: list
+  elements: dict
+job_id:
+  description: The job, for M(instinct.acceptance.test_plan).
+  returned: when a job was started or attached to
+  type: str
+finished:
+  description: Whether the job has ended.
+  returned: when a job was started or attached to
+  type: bool
+"""
+
+from ansible.module_utils.basic import AnsibleModule
+
+from ..module_utils.jobs.single import JOB_OPTIONS, run_as_job
+from ..module_utils.tools.agfhc import selection
+
+STEP_OPTIONS = {
+    "recipe": {"type": "str"},
+    "test": {"type": "str"},
+    "duration": {"type": "str"},
+    "iterations": {"type": "int", "default": 1},
+    "extra_args": {"type": "list", "elements": "str", "default": []},
+    "path": {"type": "str"},
+}
+
+
+def main() -> None:
+    module = AnsibleModule(
+        argument_spec={**STEP_OPTIONS, "timeout_s": {"type": "float", "default": 86400}, **JOB_OPTIONS},
+        required_one_of=[("recipe", "test")],
+        mutually_exclusive=[("recipe", "test"), ("recipe", "duration")],
+        supports_check_mode=True,
+    )
+    params = {name: module.params[name] for name in STEP_OPTIONS}
+    try:
+        selection(params)
+    except ValueError as problem:
+        module.fail_json(msg=str(problem))
+    run_as_job(module, "agfhc", params, module.params["timeout_s"])
+
+
+if __name__ == "__main__":
+    main()
