@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from ..catalogue import run_hooks
 from ..node import Node
+from ..standin import complain
 
 POWER_BUTTON = "run/sim-power"
 """A pipe that exists where something else owns the node's processes. That owner ends them and runs sim/power-on."""
@@ -22,4 +23,10 @@ def reboot_program(node: Node, argv: list[str]) -> int:
     return 0
 
 
-PROGRAMS = {"usr/sbin/reboot": reboot_program, "sim/power-on": reboot_program}
+def shutdown(node: Node, argv: list[str]) -> int:
+    if not {"-r", "--reboot"} & set(argv):
+        return complain("shutdown: a simulated node can only reboot (-r)")
+    return reboot_program(node, argv)
+
+
+PROGRAMS = {"usr/sbin/reboot": reboot_program, "usr/sbin/shutdown": shutdown, "sim/power-on": reboot_program}
