@@ -11,6 +11,8 @@ from typing import Any
 from .catalogue import SimulatorError, all_faults
 from .fleet import write_fleet
 
+RESERVED_OPTIONS = ("folder", "count", "faults", "name", "number")
+
 
 def whole_number(request: dict[str, Any], key: str) -> int:
     text = str(request[key]).strip()
@@ -22,8 +24,8 @@ def whole_number(request: dict[str, Any], key: str) -> int:
 def simulate(request: dict[str, Any]) -> str:
     if not str(request["dir"] or "").strip():
         raise SimulatorError("simulate_dir is not set; name a new folder with -e simulate_dir=DIR")
-    if not isinstance(request["options"], dict):
-        raise SimulatorError("simulate_options must be a mapping")
+    if not isinstance(request["options"], dict) or set(request["options"]) & set(RESERVED_OPTIONS):
+        raise SimulatorError(f"simulate_options must be a mapping without the keys {', '.join(RESERVED_OPTIONS)}")
     folder = os.path.abspath(os.path.expanduser(str(request["dir"])))
     spec = {
         **request["options"],
