@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from ..finance.step import run_finance
 from ..machine import Facts
 from ..tools.agfhc import run_agfhc
 from .context import StepContext
 
 KINDS: dict[str, Callable[[StepContext, Facts], Facts]] = {
     "agfhc": run_agfhc,
+    "finance": run_finance,
 }
