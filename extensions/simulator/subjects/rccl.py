@@ -1,6 +1,8 @@
-"""The rccl-tests programs, on one node.
+"""The rccl-tests programs, on one node or under the stand-in mpirun.
 
-The knob `speed` of the topic `rccl` scales the bandwidth. Outcomes for script_load: wrong_values, init_error.
+Knobs of the topic `rccl`: `speed` scales the bandwidth, `fabric_speed` scales it only across nodes, `fabric_outcome` is
+an outcome only across nodes, and `without_mpi` makes each copy run alone.
+Outcomes for script_load: wrong_values, init_error.
 """
 
 from __future__ import annotations
@@ -12,6 +14,7 @@ from ..catalogue import fault
 from ..node import Node
 from ..standin import complain, load_script, run_load, script_load
 from .gpu import hip_order
+from .mpi import world
 
 # For each collective: busbw over algbw as a multiple of (n-1)/n (0 where the two are equal), its bandwidth
 # relative to all_reduce, and its redop and root cells.
@@ -50,6 +53,7 @@ HEADER = """\
 #       size         count      type   redop    root     time   algbw   busbw #wrong     time   algbw   busbw #wrong
 #        (B)    (elements)                               (us)  (GB/s)  (GB/s)            (us)  (GB/s)  (GB/s)"""
 LATENCY_US = 45
+ACROSS_NODES = {"alltoall": 0.24, "alltoallv": 0.3, "sendrecv": 0.83}
 
 
 def read_flags(argv: list[str]) -> dict[str, str] | None:
@@ -77,16 +81,30 @@ def sizes(first: int, last: int, factor: int, step: int) -> Iterator[int]:
         first = max(first * factor if factor > 1 else first + step, first + 1)
 
 
-def print_rows(node: Node, collective: str, ranks: int, sweep: list[int], checked: bool, wrong: bool) -> list[float]:
+def peak_of(nodes: list[Node], collective: str) -> float:
+    """The slowest node sets the pace."""
+    peak = (
+        nodes[0].model["busbw_gb_s"] * COLLECTIVES[collective][1] * min(n.knobs("rccl").get("speed", 1) for n in nodes)
+    )
+    if len(nodes) > 1:
+        peak *= ACROSS_NODES.get(collective, 0.96) * min(node.knobs("rccl").get("fabric_speed", 1) for node in nodes)
+    return float(peak)
+
+
+def print_rows(
+    nodes: list[Node], collective: str, ranks: int, sweep: list[int], flags: dict[str, str], wrong: bool
+) -> list[float]:
     """Returns every bus bandwidth printed."""
-    multiple, relative, redop, root = COLLECTIVES[collective]
+    node, checked = nodes[0], flags["check"] != "0"
+    multiple, _relative, redop, root = COLLECTIVES[collective]
     ratio = multiple * (ranks - 1) / ranks if multiple else 1
     noise = node.random("rccl", collective, len(node.calls(f"{collective}_perf")))
-    peak = node.model["busbw_gb_s"] * relative * node.knobs("rccl").get("speed", 1)
+    peak = peak_of(nodes, collective)
     bandwidths = []
     for requested in sweep:
         size = requested // ranks // 16 * 16 * ranks if multiple == 1 else requested
-        row = f"{size:12d}  {size // 4 // (ranks if multiple == 1 else 1):12d}  {'float':>8}  {redop:>6}  {root:6d}"
+        count = size // 4 // (ranks if multiple == 1 else 1)
+        row = f"{size:12d}  {count:12d}  {flags['datatype']:>8}  {redop:>6}  {root:6d}"
         for in_place in (False, True):
             micros = (LATENCY_US + size * (ratio or 0.2) / peak / 1e3) * noise.uniform(0.99, 1.01)
             algbw = size / micros / 1e3
@@ -100,6 +118,22 @@ def print_rows(node: Node, collective: str, ranks: int, sweep: list[int], checke
     return bandwidths
 
 
+def outcome_on(node: Node, program: str, nodes: int) -> str:
+    return str(load_script(node, program).get("outcome") or (nodes > 1 and node.knobs("rccl").get("fabric_outcome")))
+
+
+def print_ranks(members: list[tuple[Node, int]], gpus_per_process: int) -> int:
+    """Returns their number."""
+    print("#\nrccl-tests: Version simulated:0000000\n# Using devices")
+    places = [
+        f"Pid {os.getpid():6d} on {node.name:>10} device {device:2d} [{gpu[:-2]}] AMD Instinct {node.model['name']}"
+        for node, processes in members
+        for device, gpu in enumerate(hip_order(node)[: processes * gpus_per_process])
+    ]
+    print(*(f"#  Rank {rank:2d} Group  0 {place}" for rank, place in enumerate(places)), sep="\n")
+    return len(places)
+
+
 def perf(node: Node, argv: list[str]) -> int:
     program, flags = argv[0], read_flags(argv)
     if flags is None:
@@ -111,33 +145,35 @@ def perf(node: Node, argv: list[str]) -> int:
         ranks *= int(flags["nthreads"])
     except ValueError:
         return complain("invalid size specified", 255)
-    gpus, outcome, pid = hip_order(node), load_script(node, program).get("outcome"), os.getpid()
-    if not 0 < ranks <= len(gpus):
-        print(f"Invalid number of GPUs: {ranks} requested but only {len(gpus)} were found.")
-        return 3
+    members = [(node, 1)] if node.knobs("rccl").get("without_mpi") else world(node)
+    if members[0][0].root != node.root:
+        return 0  # Only rank 0 prints.
+    nodes = [member for member, _processes in members]
+    outcomes = {member.name: outcome_on(member, program, len(nodes)) for member in nodes}
+    for member, processes in members:
+        if not 0 < ranks * processes <= (found := len(hip_order(member))):
+            print(f"Invalid number of GPUs: {ranks * processes} requested but only {found} were found.")
+            return 3
     print(f"# Collective test starting: {program}")
     print(
         f"# nThread {flags['nthreads']} nGpus {flags['ngpus']} minBytes {first} maxBytes {last} "
         f"step: {f'{factor}(factor)' if factor > 1 else f'{step}(bytes)'} warmup iters: {flags['warmup_iters']} "
         f"iters: {flags['iters']} agg iters: 1 validation: {flags['check']} graph: 0"
     )
-    print("#\nrccl-tests: Version simulated:0000000\n# Using devices")
-    for rank, gpu in enumerate(gpus[:ranks]):
-        place = f"Pid {pid:6d} on {node.name:>10} device {rank:2d} [{gpu[:-2]}]"
-        print(f"#  Rank {rank:2d} Group  0 {place} AMD Instinct {node.model['name']}")
-    if outcome == "init_error":
-        print(f"{node.name}: Test NCCL failure common.cu.cpp:1291 'unhandled cuda error'")
-        print(f" .. {node.name} pid {pid}: Test failure common.cu.cpp:1165")
+    ranks = print_ranks(members, ranks)
+    for name in [name for name, outcome in outcomes.items() if outcome == "init_error"]:
+        print(f"{name}: Test NCCL failure common.cu.cpp:1291 'unhandled cuda error'")
+        print(f" .. {name} pid {os.getpid()}: Test failure common.cu.cpp:1165")
         return 3
     print(HEADER)
-    run_load(node, program)
-    checked = flags["check"] != "0"
-    wrong, bandwidths = checked and outcome == "wrong_values", []
+    for member in nodes:
+        run_load(member, program)
+    wrong, bandwidths = flags["check"] != "0" and "wrong_values" in outcomes.values(), []
     for cycle in range(1, cycles + 1):
         if cycles > 1:
             print(f"# Testing {cycle} cycle.")
         sweep = list(sizes(first, last, factor, step))
-        bandwidths += print_rows(node, program.removesuffix("_perf"), ranks, sweep, checked, wrong)
+        bandwidths += print_rows(nodes, program.removesuffix("_perf"), ranks, sweep, flags, wrong)
     print("# Errors with asterisks indicate errors that have exceeded the maximum threshold.")
     print(f"# Out of bounds values : {'2 FAILED' if wrong else '0 OK'}")
     print(f"# Avg bus bandwidth    : {sum(bandwidths) / max(len(bandwidths), 1):g} ")
