@@ -36,5 +36,4 @@ def table(request=None, peak=400.0, changed=None):
 
 def result_of(text, request=None, exit_code=0, cut_short=""):
     request = request or Request()
-    result = assess(request, Completed([request.program], exit_code, text, cut_short=cut_short))
-    return {**result, "collective": request.collective, "nodes": request.nodes, "label": request.label}
+    return assess(request, Completed([request.program], exit_code, text, cut_short=cut_short))

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from ..finance.step import run_finance
+from ..fabric.step import run_fabric
 from ..machine import Facts
+from ..rccl.step import run_rccl
 from ..tools.agfhc import run_agfhc
 from .context import StepContext
 
 KINDS: dict[str, Callable[[StepContext, Facts], Facts]] = {
     "agfhc": run_agfhc,
-    "finance": run_finance,
+    "fabric": run_fabric,
+    "rccl": run_rccl,
 }

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import itertools
+import dataclasses
 import math
 import os
 import posixpath
@@ -13,7 +13,7 @@ from collections.abc import Mapping, Sequence
 from ..jobs.context import Command
 from ..jobs.processes import JOB_MARK
 from ..machine import Machine, Unreadable
-from .request import Request
+from .request import Launch, Request
 
 MPI_FOLDERS = ("/opt/ompi/bin", "/opt/openmpi/bin", "/usr/lib64/openmpi/bin", "/usr/lib64/mpi/gcc/openmpi4/bin")
 RANK_GRACE_S = 10
@@ -24,6 +24,7 @@ REPORT_LINE = re.compile(r"^acceptance: environment of (\S+):(.*)$", re.M)
 SOURCE_SCRIPT = (
     "set -a; . {script} || {{ echo acceptance: on $HOSTNAME the environment script {script} failed; exit 1; }}; set +a"
 )
+RAISE_MEMLOCK = 'ulimit -l unlimited 2>/dev/null || ulimit -l "$(ulimit -H -l)"'
 REQUIRE_PROGRAM = "[ -x {program} ] || {{ echo acceptance: on $HOSTNAME the program {program} is missing; exit 1; }}"
 REPORT_ENVIRONMENT = (
     'if [ "${{OMPI_COMM_WORLD_LOCAL_RANK:-${{SLURM_LOCALID:-0}}}}" = 0 ]; then told=; for name in {names}; do '
@@ -33,8 +34,8 @@ REPORT_ENVIRONMENT = (
 )
 
 
-def find_program(machine: Machine, request: Request) -> str:
-    wanted = posixpath.join(request.tests_folder or "", request.program)
+def find_program(machine: Machine, name: str, folder: str | None = None) -> str:
+    wanted = posixpath.join(folder or "", name)
     if found := machine.which(wanted):
         return found
     raise Unreadable(f"{wanted} is not installed")
@@ -49,84 +50,95 @@ def find_mpirun(machine: Machine, folder: str | None) -> str:
     raise Unreadable(f"mpirun is not installed{f' in {folder}' if folder else ''}")
 
 
-def build_command(
-    machine: Machine, request: Request, argv: Sequence[str], base_env: Mapping[str, str], timeout_s: float
+def rccl_command(
+    machine: Machine, request: Request, program: str, base_env: Mapping[str, str], timeout_s: float
 ) -> Command:
-    """`argv` is the program, as a path on the node, and its arguments."""
-    defaults = {"NCCL_DEBUG": "WARN", **base_env, **request.default_env}
+    defaults = {"NCCL_DEBUG": "WARN", **request.default_env}
+    request = dataclasses.replace(request, default_env=defaults, env={**base_env, **request.env})
     if not (request.hosts or request.env_script or request.path or request.library_path):
-        return Command(argv, {**defaults, **request.env})
+        return Command([program, *request.arguments()], {**defaults, **request.env})
+    names = [*(f"${{!{prefix}*}}" for prefix in REPORTED.split()), *request.env, "PATH", "LD_LIBRARY_PATH"]
+    lines = [
+        require_program(machine, program),
+        REPORT_ENVIRONMENT.format(names=" ".join(names)),
+        shlex.join(["exec", machine.sysroot + program, *request.arguments()]),
+    ]
+    if not request.hosts:
+        return Command(["bash", "-c", "; ".join([*_preamble(machine, request, ""), *lines])])
+    return across(machine, request, dict.fromkeys(request.hosts, lines), request.processes_per_node, timeout_s)
 
-    def rank(host_lines: Sequence[str]) -> list[str]:
-        lines = [*_exports(defaults), *host_lines, *_rank_lines(machine, request, argv, timeout_s)]
-        return ["bash", "-c", "; ".join(lines)]
 
-    if request.launcher == "srun":
-        cases = [f"{host}) {_exports(env)[0]};;" for host, env in request.host_env.items() if env]
-        return Command([*_srun(request, timeout_s), *rank([f"case $SLURMD_NODENAME in {' '.join(cases)} esac"])])
-    if request.launcher == "none":
-        return Command(rank([]))
-    groups = []
-    for env, members in itertools.groupby(request.hosts, lambda host: request.host_env.get(host, {})):
-        slots = [f"{host}:{request.processes_per_node}" for host in members]
-        groups += [":", "-np", str(len(slots) * request.processes_per_node), "-H", ",".join(slots)]
-        groups += rank(_exports(env))
-    return Command([*_mpirun(machine, request), *groups[1:]])
+def require_program(machine: Machine, program: str) -> str:
+    return REQUIRE_PROGRAM.format(program=shlex.quote(machine.sysroot + program))
+
+
+def across(
+    machine: Machine, launch: Launch, lines: Mapping[str, Sequence[str]], processes: int, timeout_s: float
+) -> Command:
+    """Run each host's lines of bash there, `processes` times at once."""
+    scripts = {host: "; ".join([*_preamble(machine, launch, host), *own]) for host, own in lines.items()}
+    hosts_by_script: dict[str, list[str]] = {}
+    for host, script in scripts.items():
+        hosts_by_script.setdefault(script, []).append(host)
+    # Each rank has a deadline of its own, so it ends even if the head node can no longer reach it.
+    shell = ["timeout", "-s", "KILL", str(math.ceil(timeout_s) + RANK_GRACE_S), "bash", "-c"]
+    if launch.launcher == "srun":
+        cases = " ".join(f"{'|'.join(hosts)}) {script};;" for script, hosts in hosts_by_script.items())
+        argv = [find_program(machine, "srun"), *_srun_options(launch, list(lines), processes, timeout_s)]
+        argv += [*shell, f"case $SLURMD_NODENAME in {cases} esac"]
+    else:
+        groups = []
+        for script, hosts in hosts_by_script.items():
+            slots = ",".join(f"{host}:{processes}" for host in hosts)
+            groups += [":", "-np", str(len(hosts) * processes), "-H", slots, "--wdir", "/", *shell, script]
+        argv = [*_mpirun(machine, launch), *groups[1:]]
+    if launch.user:
+        argv = ["runuser", "-u", launch.user, "--", "env", "-C", "/", machine.sysroot + argv[0], *argv[1:]]
+    return Command(argv)
 
 
 def _exports(env: Mapping[str, str]) -> list[str]:
     return [shlex.join(["export", *(f"{name}={value}" for name, value in env.items())])] if env else []
 
 
-def _rank_lines(machine: Machine, request: Request, argv: Sequence[str], timeout_s: float) -> list[str]:
-    lines = ['ulimit -l "$(ulimit -H -l)"']
-    for name, folders in (("PATH", request.path), ("LD_LIBRARY_PATH", request.library_path)):
+def _preamble(machine: Machine, launch: Launch, host: str) -> list[str]:
+    lines = [RAISE_MEMLOCK, *_exports({**launch.default_env, **launch.host_env.get(host, {})})]
+    for name, folders in (("PATH", launch.path), ("LD_LIBRARY_PATH", launch.library_path)):
         if folders:
-            joined = shlex.quote(":".join(machine.locate(folder) for folder in folders))
+            joined = shlex.quote(":".join(machine.sysroot + folder for folder in folders))
             lines.append(f'export {name}={joined}"${{{name}:+:${name}}}"')
-    if request.env_script:
-        lines.append(SOURCE_SCRIPT.format(script=shlex.quote(machine.locate(request.env_script))))
+    if launch.env_script:
+        lines.append(SOURCE_SCRIPT.format(script=shlex.quote(machine.locate(launch.env_script))))
     mark = {JOB_MARK: os.environ[JOB_MARK]} if JOB_MARK in os.environ else {}
-    names = [*(f"${{!{prefix}*}}" for prefix in REPORTED.split()), *request.env, "PATH", "LD_LIBRARY_PATH"]
-    program = machine.sysroot + argv[0]
-    # Each rank has a deadline of its own, so it ends even if the head node can no longer reach it.
-    deadline = ["timeout", "-s", "KILL", str(math.ceil(timeout_s) + RANK_GRACE_S)] if request.hosts else []
-    return [
-        *lines,
-        *_exports({**request.env, **mark}),
-        REQUIRE_PROGRAM.format(program=shlex.quote(program)),
-        REPORT_ENVIRONMENT.format(names=" ".join(names)),
-        shlex.join(["exec", *deadline, program, *argv[1:]]),
-    ]
+    return [*lines, *_exports({**launch.env, **mark})]
 
 
-def _mpirun(machine: Machine, request: Request) -> list[str]:
+def _mpirun(machine: Machine, launch: Launch) -> list[str]:
     # Called by its full path, mpirun looks for its daemon under the same prefix on the other nodes.
-    argv = [find_mpirun(machine, request.mpi_folder)]
+    argv = [find_mpirun(machine, launch.mpi_folder)]
     settings = {
         "btl": "^vader,openib",
         "plm_rsh_no_tree_spawn": "1",
         "plm_rsh_args": "-o BatchMode=yes -o ConnectTimeout=20",
-        "oob_tcp_if_include": request.mpi_interface,
-        "btl_tcp_if_include": request.mpi_interface,
-        "pml": request.mpi_pml,
+        "oob_tcp_if_include": launch.mpi_interface,
+        "btl_tcp_if_include": launch.mpi_interface,
+        "pml": launch.mpi_pml,
     }
     for name, value in settings.items():
-        if value and name not in request.launcher_args:
+        if value and name not in launch.launcher_args:
             argv += ["--mca", name, value]
-    binding = [] if "--bind-to" in request.launcher_args else ["--bind-to", "numa:overload-allowed,if-supported"]
-    return [*argv, "--allow-run-as-root", "--wdir", "/", *binding, *request.launcher_args]
+    binding = [] if "--bind-to" in launch.launcher_args else ["--bind-to", "numa:overload-allowed,if-supported"]
+    return [*argv, "--allow-run-as-root", *binding, *launch.launcher_args]
 
 
-def _srun(request: Request, timeout_s: float) -> list[str]:
+def _srun_options(launch: Launch, hosts: Sequence[str], processes: int, timeout_s: float) -> list[str]:
     return [
-        "srun",
-        f"--nodes={request.nodes}",
-        f"--nodelist={','.join(request.hosts)}",
-        f"--ntasks-per-node={request.processes_per_node}",
+        f"--nodes={len(hosts)}",
+        f"--nodelist={','.join(hosts)}",
+        f"--ntasks-per-node={processes}",
         f"--time={math.ceil(timeout_s / 60) + 1}",
         *("--exclusive", "--kill-on-bad-exit=1", "--chdir=/", "--mpi=pmix", "--job-name=acceptance-rccl"),
-        *request.launcher_args,
+        *launch.launcher_args,
     ]
 
 

@@ -25,6 +25,7 @@ LAUNCHERS = ("none", "mpirun", "srun")
 PLACEMENTS = ("out_of_place", "in_place")
 UNITS = {"": 1, "K": 1 << 10, "M": 1 << 20, "G": 1 << 30}
 MAX_BYTES = 1 << 40
+SOAK_ALLOWANCE = 1.5  # Start-up and checking take time that a soak does not count.
 VARIABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 HOST_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]*")
 
@@ -35,6 +36,11 @@ def parse_size(size: object) -> int:
     if not match or not 1 <= float(match[1]) * UNITS[match[2]] <= MAX_BYTES:
         raise ValueError(f"expected a size from 1 byte to 1024G, such as 1024 or 8G, got {str(size)[:80]!r}")
     return int(float(match[1]) * UNITS[match[2]])
+
+
+def as_setting(value: object) -> str:
+    """RCCL reads `True` as 0."""
+    return "" if value is None else str(int(value) if isinstance(value, bool) else value)
 
 
 def size_argument(size: int) -> str:
@@ -54,7 +60,27 @@ def is_rounded_from(printed: int, requested: int, collective: str, ranks: int) -
 
 
 @dataclass(frozen=True)
-class Request:
+class Launch:
+    """How processes are started on the nodes, and in what environment."""
+
+    launcher: str = "none"
+    hosts: list[str] = field(default_factory=list)
+    user: str | None = None
+    mpi_folder: str | None = None
+    mpi_interface: str | None = None
+    mpi_pml: str | None = None
+    launcher_args: list[str] = field(default_factory=list)
+    env: dict[str, str] = field(default_factory=dict)
+    """Wins over `env_script`, which wins over `host_env`, which wins over `default_env`."""
+    env_script: str | None = None
+    host_env: dict[str, dict[str, str]] = field(default_factory=dict)
+    default_env: dict[str, str] = field(default_factory=dict)
+    path: list[str] = field(default_factory=list)
+    library_path: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Request(Launch):
     collective: str = "all_reduce"
     min_bytes: int = 8
     max_bytes: int = 8 << 30
@@ -74,21 +100,8 @@ class Request:
     """Makes this a soak: runs are repeated until their timed iterations add up to this."""
     tests_folder: str | None = None
     result_file: str | None = None
-    env: dict[str, str] = field(default_factory=dict)
-    """Wins over `env_script`, which wins over `default_env` and `host_env`."""
-    env_script: str | None = None
-    default_env: dict[str, str] = field(default_factory=dict)
-    host_env: dict[str, dict[str, str]] = field(default_factory=dict)
-    path: list[str] = field(default_factory=list)
-    library_path: list[str] = field(default_factory=list)
-    launcher: str = "none"
-    hosts: list[str] = field(default_factory=list)
     gpus_per_process: int = 1
     """Under a launcher. Without one, a single process drives every GPU."""
-    mpi_folder: str | None = None
-    mpi_interface: str | None = None
-    mpi_pml: str | None = None
-    launcher_args: list[str] = field(default_factory=list)
     label: str = ""
 
     @classmethod

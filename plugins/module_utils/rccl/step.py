@@ -11,7 +11,7 @@ import shlex
 
 from ..jobs.context import StepContext, outcome_of
 from ..machine import Facts, Machine, Unreadable
-from .launch import build_command, find_program, reported_environments
+from .launch import find_program, rccl_command, reported_environments
 from .output import as_records
 from .request import PLACEMENTS, Request
 from .wholeness import assess
@@ -25,27 +25,26 @@ def run_rccl(context: StepContext, params: Facts) -> Facts:
     except ValueError as error:
         raise Unreadable(str(error)) from error
     stale = _set_aside(context.machine, request.result_file)
-    argv = [find_program(context.machine, request)]
-    extra = _algorithm_flag(context.machine, argv[0]) if request.algorithm_columns else []
+    program = find_program(context.machine, request.program, request.tests_folder)
+    extra = _algorithm_flag(context.machine, program) if request.algorithm_columns else []
     request = dataclasses.replace(request, extra_args=[*request.extra_args, *extra])
-    result = _run_once(context, request, argv[0])
+    result = _run_once(context, request, program)
     if request.duration_s:
-        result = _soak(context, request, argv[0], result)
+        result = _soak(context, request, program, result)
     if request.result_file and result["whole"]:
         _write_records(context.machine, request.result_file, request, result)
     elif stale:
         result["problems"].append(f"{request.result_file} was left by an earlier run: it was moved to {stale}, unread")
-    return {**result, "collective": request.collective, "nodes": request.nodes, "label": request.label}
+    return result
 
 
 def _run_once(context: StepContext, request: Request, program: str) -> Facts:
-    argv = [program, *request.arguments()]
-    command = build_command(context.machine, request, argv, context.env, context.timeout_s)
+    command = rccl_command(context.machine, request, program, context.env, context.timeout_s)
     completed = context.execute(command.argv, command.env)
     return {
         **assess(request, completed),
         "command": shlex.join(command.argv),
-        "environment": {**request.default_env, **command.env, **request.env},
+        "environment": {**request.default_env, **command.env, **context.env, **request.env},
         "host_environments": reported_environments(completed.stdout),
         "runs": 1,
     }

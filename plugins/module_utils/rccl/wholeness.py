@@ -32,6 +32,10 @@ def assess(request: Request, completed: Completed) -> Facts:
     return {
         **outcome_of(failures, doubts),
         "whole": not failures and not doubts,
+        "collective": request.collective,
+        "label": request.label,
+        "nodes": request.nodes,
+        "rank_count": output.rank_count,
         "rows": output.rows,
         "ranks": output.ranks,
         "wrong_values": output.wrong_values,

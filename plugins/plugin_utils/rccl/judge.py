@@ -7,10 +7,10 @@ from dataclasses import replace
 from typing import Any
 
 from ...module_utils.machine import Facts
-from ...module_utils.rccl.request import is_rounded_from, size_label
+from ...module_utils.rccl.bandwidth import busbw_at, judged_placement, minimums
+from ...module_utils.rccl.request import size_label
 from ..checks.model import FAIL, PASS, UNKNOWN, UNTIL_PARTS_CHANGE, UNTIL_SETUP_CHANGES, WARN, Finding
 from . import curve
-from .thresholds import minimums
 
 Limits = Mapping[str, Any]
 
@@ -21,15 +21,8 @@ SLOW_NODE = (
 SLOW_FABRIC = "Check the NIC links, PFC and congestion control on the NICs and switches, and that ACS is off."
 
 
-def judged_placement(collective: str) -> str:
-    """The in-place half of an all-to-all is timed but moves the wrong data."""
-    return "out_of_place" if collective.startswith("alltoall") else "in_place"
-
-
 def judge_run(result: Facts, limits: Limits) -> list[Finding]:
-    findings = list(_measured(result, limits)) if result["outcome"] == "passed" else [_not_whole(result)]
-    label = result.get("label")
-    return [replace(found, observed=f"{label}: {found.observed}") for found in findings] if label else findings
+    return list(_measured(result, limits)) if result["outcome"] == "passed" else [_not_whole(result)]
 
 
 def _not_whole(result: Facts) -> Finding:
@@ -41,15 +34,6 @@ def _not_whole(result: Facts) -> Finding:
     corrupted = diagnosis.get("name") == "wrong_values"
     stands = UNTIL_PARTS_CHANGE if corrupted else "" if diagnosis.get("setup") else UNTIL_SETUP_CHANGES
     return Finding(FAIL, observed, expected, remedy=remedy, stands=stands)
-
-
-def busbw_at(result: Facts, size: int) -> float | None:
-    """The slowest reading of that size, however it was rounded."""
-    name, ranks = result["collective"], len(result["ranks"])
-    rows = [row for row in result["rows"] if is_rounded_from(row["size_bytes"], size, name, ranks)]
-    nearest = max((row["size_bytes"] for row in rows), default=0)
-    readings = [row[judged_placement(name)]["busbw_gbps"] for row in rows if row["size_bytes"] == nearest]
-    return min(readings, default=None)
 
 
 def _measured(result: Facts, limits: Limits) -> Iterator[Finding]:
@@ -135,7 +119,7 @@ def _shape(result: Facts, limits: Limits) -> Iterator[Finding]:
             continue
         if not curve.has_shape(result["rows"]):
             yield Finding(UNKNOWN, "only one size was measured", f"no {what}", remedy="Measure a range of sizes.")
-        elif found := find(result["rows"], placement, len(result["ranks"])):
+        elif found := find(result["rows"], placement, result["rank_count"]):
             yield _slow(result, Finding(FAIL, "; ".join(found[:4]), f"no {what}"))
         else:
             yield Finding(PASS, f"no {what}", f"no {what}")

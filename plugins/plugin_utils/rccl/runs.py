@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ...module_utils.machine import Facts
-from ...module_utils.rccl.request import VARIABLE_NAME, Request
+from ...module_utils.rccl.request import SOAK_ALLOWANCE, VARIABLE_NAME, Request, as_setting
 from .. import values
 from ..values import BadInput, Converter, optional
 from .thresholds import size, thresholds
@@ -34,7 +34,7 @@ def variable(value: Any) -> str:
 
 
 def setting(value: Any) -> str:
-    return str(int(value)) if isinstance(value, bool) else values.text(value)
+    return values.text(as_setting(value) if isinstance(value, bool) else value)
 
 
 def _swept_variable(value: Any) -> str:
@@ -58,6 +58,7 @@ PASSED_ON: dict[str, Converter] = {
     "max_bytes": size,
     "step_factor": values.count,
     "gpus": optional(values.count),
+    "gpus_per_process": optional(values.count),
     "warmup_iterations": optional(whole),
     "iterations": optional(values.count),
     "check_iterations": optional(whole),
@@ -133,7 +134,8 @@ def expand(name: str, limits: Mapping[str, Any], gpus: int, prefix: str = "") ->
     runs = []
     for data_type, env in itertools.product(limits["data_types"] or [None], _combinations(name, limits["sweep"])):
         words = [prefix, data_type, *(f"{variable}={value}" for variable, value in env.items())]
-        run = {**base, "env": {**limits["env"], **env}, "data_type": data_type, "label": " ".join(filter(None, words))}
+        chosen = {variable: value for variable, value in (limits["env"] | env).items() if value.lower() != "default"}
+        run = {**base, "env": chosen, "data_type": data_type, "label": " ".join(filter(None, words))}
         if data_type and limits["result_file"]:
             stem, extension = posixpath.splitext(limits["result_file"])
             run["result_file"] = f"{stem}_{data_type.replace('/', '_')}{extension}"
@@ -156,4 +158,4 @@ def expected_s(limits: Mapping[str, Any]) -> float:
 
 
 def timeout_s(limits: Mapping[str, Any]) -> float:
-    return float(limits["duration_s"] * 1.5 + limits["timeout_s"])
+    return float(limits["duration_s"] * SOAK_ALLOWANCE + limits["timeout_s"])

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import functools
 import re
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import yaml
 
+from ...module_utils.rccl.bandwidth import node_span
 from ...module_utils.rccl.request import COLLECTIVES, parse_size
 from ..values import BadInput, known_name, mapping_of, positive, text
 
@@ -28,14 +28,9 @@ def collective(value: Any) -> str:
     return known_name(text(value).lower().removesuffix("_perf"), COLLECTIVES, "collective")
 
 
-def _span(nodes: str) -> tuple[float, float]:
-    first, dash, last = ("1-" if nodes == "any" else nodes).partition("-")
-    return int(first), int(last) if last else float("inf") if dash else int(first)
-
-
 def _node_counts(value: Any) -> str:
     typed = text(value).lower().replace(" ", "")
-    if not re.fullmatch(r"any|[0-9]{1,6}(-[0-9]{0,6})?", typed) or _span(typed)[0] > _span(typed)[1]:
+    if not re.fullmatch(r"any|[0-9]{1,6}(-[0-9]{0,6})?", typed) or node_span(typed)[0] > node_span(typed)[1]:
         raise BadInput(f"expected a node count such as 2, 3-16, 17- or any, got {typed[:80]!r}")
     return typed
 
@@ -56,12 +51,3 @@ def thresholds(value: Any) -> Table:
         return named_sets()[known_name(value, named_sets(), "threshold set")]
     table: Table = _table(value)
     return table
-
-
-def minimums(table: Mapping[str, Any], nodes: int, name: str) -> dict[int, float]:
-    """By size in bytes, from the narrowest span of node counts that lists the collective."""
-    spans = [span for span in table if _span(span)[0] <= nodes <= _span(span)[1] and name in table[span]]
-    if not spans:
-        return {}
-    narrowest = min(spans, key=lambda span: (_span(span)[1] - _span(span)[0], -_span(span)[0]))
-    return {int(size_bytes): least for size_bytes, least in table[narrowest][name].items()}

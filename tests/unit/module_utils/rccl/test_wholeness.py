@@ -11,7 +11,7 @@ PAIR = Request(launcher="mpirun", hosts=["a", "b"])
 @pytest.mark.parametrize("nodes", [1, 2, 3, 5, 6])
 @pytest.mark.parametrize("collective", COLLECTIVES)
 def test_every_collective_is_whole_at_rounded_sizes(collective, nodes):
-    request = Request(collective, launcher="mpirun", hosts=[f"n{number}" for number in range(nodes)])
+    request = Request(collective=collective, launcher="mpirun", hosts=[f"n{number}" for number in range(nodes)])
     assert result_of(table(request), request)["problems"] == []
 
 

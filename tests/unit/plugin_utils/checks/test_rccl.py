@@ -1,6 +1,7 @@
 import copy
 
 import pytest
+from ansible_collections.instinct.acceptance.plugins.module_utils.rccl.bandwidth import minimums
 from ansible_collections.instinct.acceptance.plugins.module_utils.rccl.output import parse_output
 from ansible_collections.instinct.acceptance.plugins.module_utils.rccl.request import Request
 from ansible_collections.instinct.acceptance.plugins.plugin_utils import values
@@ -8,7 +9,7 @@ from ansible_collections.instinct.acceptance.plugins.plugin_utils.checks import 
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.checks.rccl import CHECKS
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.rccl import curve, runs
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.rccl.judge import judge_run
-from ansible_collections.instinct.acceptance.plugins.plugin_utils.rccl.thresholds import minimums, thresholds
+from ansible_collections.instinct.acceptance.plugins.plugin_utils.rccl.thresholds import thresholds
 
 from tests.rccl_tables import result_of, table
 
@@ -64,7 +65,7 @@ def test_captures_replayed_as_the_guides_run(samples, file, status):
 
 @pytest.mark.parametrize("nodes", [3, 5, 6])
 def test_rounded_sizes_meet_their_thresholds(nodes):
-    request = Request("all_gather", launcher="mpirun", hosts=[f"n{number}" for number in range(nodes)])
+    request = Request(collective="all_gather", launcher="mpirun", hosts=[f"n{number}" for number in range(nodes)])
     limit = {"3-6": {"all_gather_perf": {"8G": "330"}}}
     assert statuses(table(request), request, thresholds=limit) == ["pass"]
     assert statuses(table(request, peak=300), request, thresholds=limit) == ["fail"]

@@ -1,0 +1,134 @@
+"""The `fabric` subset of the inventory: RDMA devices, their links, their place on the PCI tree and their counters."""
+
+from __future__ import annotations
+
+import contextlib
+import ipaddress
+import posixpath
+import re
+import struct
+
+from ..inventory.pci import DEVICES, hops_of
+from ..inventory.reading import Reading
+from ..machine import Facts, Machine, Unreadable
+from .rdma_tools import parse_devinfo, parse_ethtool, parse_links, parse_statistics
+
+ACS_CAPABILITY = 0x000D
+ACS_REDIRECTING = 0x0D  # Source validation, request redirect, completion redirect.
+# Pause, CNP and ECN counts are left out: they show congestion control at work.
+ERROR_COUNTERS = frozenset(
+    """frames_rx_bad_fcs frames_rx_dropped hw_rx_dropped req_tx_retry_excd_err req_rx_pkt_seq_err tx_rdma_ack_timeout
+    resp_rx_outouf_seq rx_fcs_err_frames rx_stat_discard rx_fec_uncorrectable_blocks link_down_events to_retransmits
+    max_retry_exceeded seq_err_naks_rcvd unrecoverable_err rx_crc_errors_phy rx_symbol_err_phy rx_discards_phy
+    link_down_events_phy local_ack_timeout_err packet_seq_err out_of_sequence req_cqe_error""".split()  # noqa: SIM905
+)
+
+
+def acs_redirects(config: bytes) -> bool | None:
+    """None where the extended configuration space, which needs root, was not read."""
+    if len(config) <= 0x100:
+        return None
+    offset = 0x100
+    for _capability in range(480):
+        if not 0x100 <= offset <= len(config) - 8:
+            break
+        header, _offered, control = struct.unpack_from("<IHH", config, offset)
+        if header & 0xFFFF == ACS_CAPABILITY:
+            return bool(control & ACS_REDIRECTING)
+        offset = header >> 20 & 0xFFC
+    return False
+
+
+def _whole_number(text: str | None) -> int | None:
+    match = re.match(r"[0-9]{1,18}", text or "")
+    return int(match[0]) if match else None
+
+
+def _gids(machine: Machine, port: str) -> list[Facts]:
+    gids = []
+    for path in machine.glob(f"{port}/gids/*"):
+        index = posixpath.basename(path)
+        with contextlib.suppress(ValueError):
+            address = ipaddress.IPv6Address(machine.read_value(path) or "")
+            if not address.is_unspecified:
+                kind = machine.read_value(f"{port}/gid_attrs/types/{index}")
+                scope = "ipv4" if address.ipv4_mapped else "link_local" if address.is_link_local else "ipv6"
+                gids.append({"index": int(index), "type": kind, "scope": scope})
+    return sorted(gids, key=lambda gid: gid["index"])
+
+
+def _nic(machine: Machine, folder: str) -> Facts:
+    device = posixpath.dirname(posixpath.dirname(folder))
+    ports = machine.glob(f"{folder}/ports/*") or [f"{folder}/ports/1"]
+    port = next((port for port in ports if machine.read_value(f"{port}/state") == "4: ACTIVE"), ports[0])
+    netdev = next(iter(machine.glob(f"{device}/net/*")), f"{device}/net/")
+
+    def word(path: str) -> str | None:
+        return (machine.read_value(path) or "").rpartition(": ")[2].removeprefix("0x") or None
+
+    return {
+        "address": posixpath.basename(device),
+        "vendor_id": word(f"{device}/vendor"),
+        "device_id": word(f"{device}/device"),
+        "numa_node": _whole_number(word(f"{device}/numa_node")),
+        "guid": machine.read_value(f"{folder}/node_guid"),
+        "firmware": machine.read_value(f"{folder}/fw_ver"),
+        "port": _whole_number(posixpath.basename(port)),
+        "state": word(f"{port}/state"),
+        "physical_state": word(f"{port}/phys_state"),
+        "link_layer": word(f"{port}/link_layer"),
+        "rate_gbit_s": _whole_number(word(f"{port}/rate")),
+        "gids": _gids(machine, port),
+        "netdev": posixpath.basename(netdev) or None,
+        "speed_mbit_s": _whole_number(word(f"{netdev}/speed")),
+        "mtu": _whole_number(word(f"{netdev}/mtu")),
+        "hops": hops_of(machine, posixpath.basename(device)),
+        "counters": {},
+    }
+
+
+def collect_nics(reading: Reading) -> None:
+    machine = reading.machine
+    with reading.attempt("nics"):
+        machine.listdir(DEVICES)
+        folders = machine.glob(f"{DEVICES}/*/infiniband/*")
+        physical = [folder for folder in folders if not machine.exists(f"{folder.partition('/infiniband/')[0]}/physfn")]
+        nics = reading.facts["nics"] = {posixpath.basename(folder): _nic(machine, folder) for folder in physical}
+        devices = [*nics.values(), *reading.facts.get("gpus", {}).values()]
+        bridges = sorted({hop["address"] for device in devices for hop in device["hops"][1:]})
+        reading.facts["acs"] = {address: _acs_of(machine, address) for address in bridges}
+        if nics:
+            _ask_tools(reading, nics)
+
+
+def _acs_of(machine: Machine, address: str) -> bool | None:
+    try:
+        return acs_redirects(machine.read_bytes(f"{DEVICES}/{address}/config"))
+    except Unreadable:
+        return None
+
+
+def _ask_tools(reading: Reading, nics: dict[str, Facts]) -> None:
+    def count(name: str, counters: dict[str, int]) -> None:
+        nics[name]["counters"].update({key: value for key, value in counters.items() if key in ERROR_COUNTERS})
+
+    with reading.attempt("rdma.link"):
+        reading.facts["rdma_links"] = parse_links(reading.command(["rdma", "link"]))
+    with reading.attempt("verbs"):
+        completed = reading.machine.run(["ibv_devinfo"], reading.timeout_s)
+        reading.raw.append(completed.as_raw())
+        if completed.cut_short or (completed.problem and "No IB devices" not in completed.stderr + completed.stdout):
+            raise Unreadable(completed.problem)
+        complaint = re.search(r"^libibverbs: .*|No IB devices found", completed.stderr + completed.stdout, re.M)
+        reading.facts["verbs"] = {"devices": parse_devinfo(completed.stdout), "complaint": complaint and complaint[0]}
+    with reading.attempt("rdma.statistic"):
+        for name, counters in parse_statistics(reading.command(["rdma", "statistic", "-j"])).items():
+            if name in nics:
+                count(name, counters)
+    for name, nic in nics.items():
+        if nic["netdev"]:
+            with reading.attempt("ethtool"):
+                count(name, parse_ethtool(reading.command(["ethtool", "-S", nic["netdev"]])))
+            downs = reading.machine.read_value(f"{DEVICES}/{nic['address']}/net/{nic['netdev']}/carrier_down_count")
+            if _whole_number(downs) is not None:
+                nic["counters"]["carrier_down_count"] = _whole_number(downs)
