@@ -18,7 +18,7 @@ RULE = "-" * 74
 
 
 def build(node: Node) -> None:
-    node.write("bin/bash", '#!/bin/sh\nexec /bin/bash "$@"', 0o755)
+    node.write("usr/local/bin/bash", '#!/bin/sh\nexec /bin/bash "$@"', 0o755)
     set_memlock(node, "unlimited")
 
 
