@@ -90,6 +90,11 @@ jobs:
   returned: success
   type: list
   elements: dict
+cancelled:
+  description: The ids of the jobs that this task cancelled.
+  returned: success
+  type: list
+  elements: str
 started:
   description: The id of the job that this task started, if any.
   returned: success
@@ -123,6 +128,7 @@ def act(params: Facts, check_mode: bool) -> Facts:
     return {
         "changed": bool(started or (params["cancel"] and running)),
         "started": started,
+        "cancelled": running if params["cancel"] else [],
         "jobs": [jobs.status(job_id, known) for job_id in sorted(shown)],
     }
 

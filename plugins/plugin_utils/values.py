@@ -149,3 +149,10 @@ def fields(converters: Mapping[str, Converter], required: Iterable[str] = (), wh
         return result
 
     return converted
+
+
+def quoted(value: Any) -> str:
+    """Text that YAML would have changed if it had been read as a number, such as 00159017 or 1.10."""
+    if isinstance(value, (int, float)):
+        raise BadInput(f"put {value} in quotes, exactly as the tool prints it")
+    return text(value)

@@ -4,6 +4,7 @@ A kind of step is a function `(StepContext, params) -> result`, listed in `kinds
 
 - `outcome`: `passed`, `failed` or `unknown`, by the tool's own account. Limits are applied on the controller.
 - `problems`: a sentence for each reason why the outcome is not `passed`.
+- `files`, optionally: text by file name, to be kept beside the evidence in the sealed run.
 
 It may raise `Unreadable`, which makes the outcome `unknown`. The runner adds every command's output as `raw`.
 """

@@ -19,7 +19,11 @@ ACCEPTABLE = (PASS, WARN, WAIVED)
 
 # How long a failure outlives a later, better reading. With neither, the latest reading decides.
 UNTIL_PARTS_CHANGE = "parts"
+UNTIL_ANY_PART_CHANGES = "any_part"  # The subject may only be a victim: one fault resets all eight GPUs.
 UNTIL_SETUP_CHANGES = "setup"
+
+HOST = "host"
+"""The subject of a fault that no change of GPU can cure."""
 
 
 @dataclass(frozen=True)
@@ -45,7 +49,7 @@ class Rule:
     source: str
     limits: Mapping[str, Any]
     gpu: Mapping[str, Any]
-    """The profile's `model`, `device_id`, `count` and `target`."""
+    """The profile's `model`, `device_id`, `count` and `target`, and under `models` the known names by device id."""
     enabled: bool = True
     order: float = 0
 
@@ -84,7 +88,9 @@ class Check:
     steps: Callable[[Rule], list[Step]] | None = None
     """Makes this a load test: `judge` gets each step's result, with the node's inventory under `inventory`."""
     evidence: str = "inventory"
-    """The kind of evidence that `judge` reads, unless this is a load test."""
+    """The kind of evidence that `judge` reads, unless this is a load test. `{id}` stands for the check's id."""
+    missing: Callable[[Rule], Finding] | None = None
+    """What to say while there is no such evidence."""
     compare: Callable[[Mapping[str, Facts], Rule], Mapping[str, list[Finding]]] | None = None
     """Takes the current evidence of a group of peers by host name, and returns more findings by host name."""
     guards_load: bool = False

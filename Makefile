@@ -1,0 +1,41 @@
+# Needs Python 3.11 or later and make. Everything else is installed into .venv.
+PYTHON ?= python3
+export PATH := $(CURDIR)/.venv/bin:$(PATH)
+BIN := .venv/bin
+DEMO := build/demo
+# Molecule and ansible-lint install a copy of the collection under ANSIBLE_HOME, which must not shadow the checkout.
+THROWAWAY_HOME = home=$$(mktemp -d) && trap 'rm -rf "$$home"' EXIT && export ANSIBLE_HOME=$$home &&
+
+.PHONY: demo test lint test-python test-molecule test-system
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed; set PYTHON=")'
+	$(PYTHON) -m venv .venv
+
+.venv/%.installed: requirements/%.txt | $(BIN)/python
+	$(BIN)/python -m pip install --quiet -r $<
+	@touch $@
+
+demo: .venv/run.installed
+	rm -rf $(DEMO)
+	$(BIN)/ansible-playbook instinct.acceptance.simulate -e simulate_dir=$(DEMO) -e simulate_nodes=4 \
+		-e simulate_faults=node03:pcie_slow_bridge
+	$(BIN)/ansible-playbook accept.yml -i $(DEMO)/inventory.yml -e acceptance_dir=$(DEMO)/results -e acceptance_gate=false
+	@echo "Report: $(CURDIR)/$(DEMO)/results/report.html"
+
+test: lint test-python test-molecule
+
+lint: .venv/dev.installed
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(THROWAWAY_HOME) $(BIN)/ansible-lint --offline
+
+test-python: .venv/dev.installed
+	$(BIN)/pytest -n auto --dist loadfile
+
+test-molecule: .venv/dev.installed
+	$(THROWAWAY_HOME) $(BIN)/molecule test --all
+
+test-system: .venv/dev.installed
+	$(BIN)/pytest tests/system

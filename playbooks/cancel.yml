@@ -1,0 +1,11 @@
+- name: Cancel the running tests
+  hosts: "{{ acceptance_hosts | default('all') }}"
+  gather_facts: false
+  vars:
+    ansible_pipelining: "{{ acceptance_pipelining | default(true) }}"
+    __acceptance_errand: cancel
+  tasks:
+    - name: Visit the nodes
+      ansible.builtin.import_role:
+        name: instinct.acceptance.acceptance
+        tasks_from: errand

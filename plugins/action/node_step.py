@@ -1,0 +1,29 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+from __future__ import annotations
+
+from ..plugin_utils.adapter.base import StepAction
+from ..plugin_utils.checks.model import Facts
+from ..plugin_utils.sequence.load import Load, look
+
+
+class ActionModule(StepAction):
+    _VALID_ARGS = frozenset(("step",))
+
+    def step_inspect(self) -> Facts:
+        return self.visit().begin()
+
+    def step_advance(self) -> Facts:
+        return Load(self.visit()).advance()
+
+    def step_status(self) -> Facts:
+        return look(self.visit(), cancel=False)
+
+    def step_cancel(self) -> Facts:
+        return look(self.visit(), cancel=True)
+
+    def step_gate(self) -> Facts:
+        state = self.session.host(str(self.task_vars["inventory_hostname"]))
+        outcome = state["outcome"]
+        if outcome["passed"] or not state["gate"]:
+            return dict(outcome)
+        return {**outcome, "failed": True, "msg": f"{outcome['verdict']}: see the summary above"}

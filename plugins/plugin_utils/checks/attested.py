@@ -1,0 +1,34 @@
+"""Requirements of an edition that this collection does not run. Someone attests to them, with a file."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from .. import values
+from .model import NOT_RUN, PASS, Check, Facts, Finding, Rule
+
+
+def attested(attestation: Facts, rule: Rule) -> Iterator[Finding]:
+    observed = (
+        f"attested by {attestation['owner']}, not measured here: {attestation['statement']} "
+        f"({attestation['file']}, SHA-256 {attestation['sha256']})"
+    )
+    yield Finding(PASS, observed, rule["requirement"])
+
+
+def outstanding(rule: Rule) -> Finding:
+    remedy = "Run it yourself and add its log to acceptance_attestations, or waive it."
+    return Finding(NOT_RUN, "outstanding: this collection does not run it", rule["requirement"], remedy=remedy)
+
+
+CHECKS = [
+    Check(
+        "workload.*",
+        "performance",
+        "A workload that the edition requires is attested, with its log attached",
+        attested,
+        {"requirement": values.text},
+        evidence="attestation-{id}",
+        missing=outstanding,
+    ),
+]

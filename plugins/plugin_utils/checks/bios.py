@@ -1,0 +1,49 @@
+"""BIOS settings whose effect the operating system can see."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from .evidence import NoEvidence, each_gpu, need
+from .model import FAIL, PASS, WARN, Check, Facts, Finding, Rule, verdict_on
+
+
+def iommu(facts: Facts, _rule: Rule) -> Iterator[Finding]:
+    units = need(facts, "bios.iommu_units")
+    remedy = "Enable the IOMMU (VT-d on Intel) in the BIOS, and remove any kernel argument that turns it off."
+    yield Finding(verdict_on(units > 0), f"{units} IOMMU units", "an active IOMMU", remedy=remedy)
+
+
+def above_4g(facts: Facts, rule: Rule) -> list[Finding]:
+    expected = "memory window above 4 GiB"
+
+    def examine(address: str, gpu: Facts) -> Iterator[Finding]:
+        if gpu["bar_address"] is None:
+            raise NoEvidence("the GPU's PCI resources could not be read")
+        start = int(gpu["bar_address"], 16)
+        if start < 1 << 32:
+            observed = f"BAR 0 at {start:#x}" if start else "BAR 0 is not assigned"
+            yield Finding(FAIL, observed, expected, address, "Enable Above 4G Decoding in the BIOS.")
+
+    return each_gpu(facts, rule, examine, expected)
+
+
+def numa(facts: Facts, _rule: Rule) -> Iterator[Finding]:
+    nodes, sockets = need(facts, "bios.cpu_numa_nodes"), need(facts, "host.cpu.sockets")
+    observed, expected = f"{nodes} NUMA nodes on {sockets} sockets", "at least one NUMA node per socket (not NPS0)"
+    remedy = "Set NUMA nodes per socket to NPS1 in the BIOS."
+    yield Finding(verdict_on(nodes >= sockets), observed, expected, remedy=remedy)
+
+
+def smt(facts: Facts, _rule: Rule) -> Iterator[Finding]:
+    active = need(facts, "bios.smt_active")
+    remedy = "AMD advises turning SMT off in the BIOS for compute-bound work."
+    yield Finding(WARN if active else PASS, "SMT is on" if active else "SMT is off", "off (advice)", remedy=remedy)
+
+
+CHECKS = [
+    Check("bios.iommu", "prerequisites", "The IOMMU is on", iommu),
+    Check("bios.above_4g", "prerequisites", "Above 4G decoding is on", above_4g),
+    Check("bios.numa", "prerequisites", "Each socket has its own NUMA node", numa),
+    Check("bios.smt", "prerequisites", "SMT is off (advice)", smt),
+]

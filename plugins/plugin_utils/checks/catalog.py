@@ -1,0 +1,29 @@
+"""Every check, by id."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import pkgutil
+from pathlib import Path
+
+from .model import Check
+
+
+@functools.cache
+def all_checks() -> dict[str, Check]:
+    names = sorted(module.name for module in pkgutil.iter_modules([str(Path(__file__).parent)]))
+    modules = [importlib.import_module(f"{__name__.rpartition('.')[0]}.{name}") for name in names]
+    return {check.id: check for module in modules for check in getattr(module, "CHECKS", ())}
+
+
+def find_check(check_id: str) -> Check | None:
+    checks = all_checks()
+    return checks.get(check_id) or checks.get(check_id.partition(".")[0] + ".*")
+
+
+def check_for(check_id: str) -> Check:
+    check = find_check(check_id)
+    if check is None:
+        raise KeyError(f"this release has no check {check_id}")
+    return check

@@ -1,0 +1,109 @@
+"""Firmware and identity. AMD names no versions, so nodes are held to a site's baseline or to each other."""
+
+from __future__ import annotations
+
+import contextlib
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+
+from .. import values
+from .evidence import NoEvidence, each_gpu, from_smi, gpus_of, need
+from .model import FAIL, PASS, UNKNOWN, Check, Facts, Finding, Rule
+
+REMEDY = "Have the server's maker bring this firmware in line, with its own packages only."
+
+
+def majority(versions: Mapping[str, str]) -> str | None:
+    """The most common version, or None on a tie."""
+    ranked = Counter(versions.values()).most_common(2)
+    return None if len(ranked) == 2 and ranked[0][1] == ranked[1][1] else ranked[0][0]
+
+
+def compare_versions(versions_by_host: Mapping[str, Mapping[str, str]]) -> dict[str, list[Finding]]:
+    """Findings for the hosts that differ from the rest, given each host's version of each component."""
+    by_component: dict[str, dict[str, str]] = defaultdict(dict)
+    for host, components in versions_by_host.items():
+        for component, version in components.items():
+            by_component[component][host] = version
+    findings = defaultdict(list)
+    for component, versions in by_component.items():
+        usual, counts = majority(versions), Counter(versions.values())
+        for host, version in versions.items():
+            if usual is None:
+                expected = f"one version across the group, which is split between {', '.join(sorted(counts)[:4])}"
+                remedy = "Name the right version in the limit `baseline`, or bring the group in line."
+                findings[host].append(Finding(UNKNOWN, f"{component} {version}", expected, component, remedy))
+            elif version != usual:
+                expected = f"{usual}, as on {counts[usual]} of {len(versions)} nodes"
+                findings[host].append(Finding(FAIL, f"{component} {version}", expected, component, REMEDY))
+    return findings
+
+
+def _gpu_versions(facts: Facts, rule: Rule) -> dict[str, dict[str, str]]:
+    """Component, then PCI address, then version."""
+    components: dict[str, dict[str, str]] = defaultdict(dict)
+    for address, gpu in gpus_of(facts, rule).items():
+        for name, version in {"VBIOS": gpu.get("vbios"), **(gpu.get("firmware") or {})}.items():
+            if version:
+                components[name][address] = version
+    return components
+
+
+def _node_versions(facts: Facts, rule: Rule) -> dict[str, str]:
+    versions = {name: majority(by_gpu) for name, by_gpu in _gpu_versions(facts, rule).items()}
+    versions["BIOS"] = facts["host"]["dmi"]["bios_version"]
+    return {name: version for name, version in versions.items() if version}
+
+
+def within_node(facts: Facts, rule: Rule) -> Iterator[Finding]:
+    components = _gpu_versions(facts, rule)
+
+    def examine(address: str, gpu: Facts) -> Iterator[Finding]:
+        for name, by_gpu in components.items():
+            if address in by_gpu and by_gpu[address] != (usual := majority(by_gpu)):
+                expected = f"{usual}, as on the node's other GPUs" if usual else "one version on all GPUs"
+                yield Finding(FAIL, f"{name} {by_gpu[address]}", expected, address, REMEDY)
+        from_smi(facts, gpu.get("vbios"), "static", "VBIOS version")
+        from_smi(facts, gpu.get("firmware"), "firmware", "firmware list")
+        for name, by_gpu in components.items():
+            from_smi(facts, by_gpu.get(address), "firmware", f"{name} version")
+
+    yield from each_gpu(facts, rule, examine, "the same firmware")
+    need(facts, "host.dmi.bios_version")
+    versions = {name.upper(): version for name, version in _node_versions(facts, rule).items()}
+    for name, wanted in rule["baseline"].items():
+        version = versions.get(name.upper())
+        status = UNKNOWN if version is None else PASS if version == wanted else FAIL
+        yield Finding(status, f"{name} {version or 'was not reported'}", f"{wanted} (site baseline)", name, REMEDY)
+
+
+def across_group(peers: Mapping[str, Facts], rule: Rule) -> dict[str, list[Finding]]:
+    fixed = {name.upper() for name in rule["baseline"]}
+    versions = {}
+    for host, facts in peers.items():
+        with contextlib.suppress(NoEvidence):  # `within_node` reports it, and such a node has no vote.
+            found = _node_versions(facts, rule)
+            versions[host] = {name: version for name, version in found.items() if name.upper() not in fixed}
+    return compare_versions(versions)
+
+
+def identifiable(facts: Facts, rule: Rule) -> list[Finding]:
+    def examine(_address: str, gpu: Facts) -> list[Finding]:
+        from_smi(facts, gpu["serial"] or gpu["unique_id"] or gpu.get("asic_serial"), "static", "serial number")
+        return []
+
+    return each_gpu(facts, rule, examine, "a serial number each")
+
+
+CHECKS = [
+    Check(
+        "firmware.consistent",
+        "prerequisites",
+        "BIOS and GPU firmware are the same within the node and across its group",
+        within_node,
+        {"baseline": values.mapping_of(values.quoted)},
+        {"baseline": {}},
+        compare=across_group,
+    ),
+    Check("node.identity", "health", "Every GPU has a serial number that no other node shows", identifiable),
+]

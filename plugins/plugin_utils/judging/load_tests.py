@@ -1,0 +1,141 @@
+"""Judges the checks that put load on the node, and finds which of their steps are still outstanding."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from ..checks import logs
+from ..checks.catalog import check_for
+from ..checks.model import (
+    ACCEPTABLE,
+    FAIL,
+    NOT_RUN,
+    PASS,
+    UNKNOWN,
+    UNTIL_SETUP_CHANGES,
+    Finding,
+    Rule,
+    Step,
+    worst,
+)
+from ..checks.under_load import findings_under_load
+from ..records.run import Evidence
+from .case import NOT_YET, RESTORE, Case, PlannedStep, run_stage, step_key, summary
+from .history import REFUSED
+from .identity import what_changed
+from .results import NOT_UNDERSTOOD, Result, not_run, result_of, safely
+
+
+class LoadTestJudge:
+    def __init__(self, case: Case) -> None:
+        self.case, self.settings, self.history = case, case.settings, case.history
+        rules = case.settings.profile.rules
+        self.log_limits = {**logs.DEFAULTS, **(rules["log.kernel"].limits if "log.kernel" in rules else {})}
+        self.log_limits["allow"] = self.log_limits["allow"] + (
+            rules["log.driver"]["allow"] if "log.driver" in rules else []
+        )
+
+    def _step_findings(self, rule: Rule, piece: Evidence) -> list[Finding]:
+        if piece.damage:
+            return [Finding(UNKNOWN, piece.damage, remedy=RESTORE)]
+        inventory = self.history.inventory_at(piece)
+        result = {**piece.data, "inventory": inventory.data if inventory else {}}
+        findings = safely(lambda: check_for(rule.id).judge(result, rule))
+        if result["outcome"] != "passed":
+            # A step that was cut short lacks the keys that its check reads, and must never come out as a pass.
+            findings = [finding for finding in findings if not finding.observed.startswith(NOT_UNDERSTOOD)]
+            if all(finding.status in ACCEPTABLE for finding in findings):
+                status = FAIL if result["outcome"] == "failed" else UNKNOWN
+                findings.append(
+                    Finding(status, "; ".join(result["problems"]), remedy="Read the evidence, then run again.")
+                )
+        gpus = {
+            at: gpu
+            for at, gpu in (result["inventory"].get("gpus") or {}).items()
+            if gpu["device_id"] == rule.gpu["device_id"]
+        }
+        watched = safely(lambda: [*findings_under_load(result, self.log_limits, gpus), Finding(PASS, "")])
+        return findings + [finding for finding in watched if finding.status != PASS]
+
+    def _step_results(self, rule: Rule, step: Step, judged: list[tuple[Evidence, list[Finding]]]) -> list[Result]:
+        key = step_key(rule, step)
+        matching = [
+            (piece, findings)
+            for piece, findings in judged
+            if piece.damage
+            or (piece.data["key"], piece.data["kind"], piece.data["params"]) == (key, step.kind, step.params)
+        ]
+        for job_id, keys in self.history.unfinished_jobs.items():
+            if (keys is None or key in keys) and not any(piece.data.get("job_id") == job_id for piece, _ in matching):
+                waiting = not_run(
+                    rule, f"job {job_id} has yet to report", "Run accept.yml again to collect its results."
+                )
+                return [replace(waiting, in_progress=True)]
+        if not matching:
+            return [not_run(rule, NOT_YET, run_stage(rule), waivable=not judged)]
+        piece, findings = matching[-1]
+        if not piece.damage:
+            if changes := what_changed(self.history.identity_at(piece), self.history.identity):
+                return [
+                    not_run(rule, f"the result of {piece.recorded_at} is void: {summary(changes)}", run_stage(rule))
+                ]
+            if any(
+                finding.status == FAIL and finding.stands and self.case.is_cured(finding, piece) for finding in findings
+            ):
+                return [
+                    not_run(rule, f"the set-up has changed since it failed at {piece.recorded_at}", run_stage(rule))
+                ]
+        label = f"{step.label}: " if step.label else ""
+        return [result_of(rule, replace(finding, observed=label + finding.observed), piece) for finding in findings]
+
+    def judge(self, rule: Rule) -> list[Result]:
+        judged = [(piece, self._step_findings(rule, piece)) for piece in self.history.steps.get(rule.id, [])]
+        plan_steps = check_for(rule.id).steps
+        wanted = rule.enabled and rule.stage in (*self.settings.profile.stages, *self.settings["stages"])
+        now: list[Result] = []
+        for step in plan_steps(rule) if plan_steps else []:
+            results = self.case.waived(self._step_results(rule, step, judged))
+            settled = any(result.status == FAIL and result.finding.stands for result in results)
+            open_ = any(result.status not in ACCEPTABLE for result in results)
+            if rule.enabled:
+                self.case.report.steps.append(PlannedStep(rule, step, open_ and not settled))
+            now += [result for result in results if wanted or result.evidence]
+        used = {result.evidence.path for result in now if result.evidence}
+        for piece, findings in judged:
+            status = worst(finding.status for finding in findings)
+            changes = [] if piece.damage else what_changed(self.history.identity_at(piece), self.history.identity)
+            note = "current" if piece.path in used else f"void: {summary(changes)}" if changes else "superseded"
+            self.case.note(rule.id, piece, next(finding for finding in findings if finding.status == status), note)
+        results = now + self.case.waived(
+            self.case.standing(rule, [pair for pair in judged if pair[0].path not in used], now)
+        )
+        if any(result.status == FAIL and result.finding.stands not in ("", UNTIL_SETUP_CHANGES) for result in results):
+            self.case.report.failed_tests.append(rule.id)
+        return results
+
+    def faults_of_other_profiles(self) -> list[Result]:
+        """A change of profile does not erase the hardware fault that a test of the old one found."""
+        results: list[Result] = []
+        for check_id, pieces in self.history.steps.items():
+            if check_id in self.settings.profile.rules:
+                continue
+            for piece in (piece for piece in pieces if not piece.damage):
+                rule = Rule(id=check_id, gpu=self.settings.profile.data["gpu"], **piece.data["rule"])
+                faults = [f for f in self._step_findings(rule, piece) if f.stands != UNTIL_SETUP_CHANGES]
+                results += self.case.standing(rule, [(piece, faults)], results)
+        return self.case.waived(results)
+
+    def explain(self, result: Result) -> Result:
+        """Say why a test has not run."""
+        if result.status != NOT_RUN or result.in_progress or result.stage not in self.case.ever_selected:
+            return result
+        plan = self.history.plans[-1] if self.history.plans else None
+        prefix = "" if result.finding.observed == NOT_YET else f"{result.finding.observed}; "
+        if blockers := self.case.report.blockers + self.case.report.failed_tests:
+            finding = Finding(NOT_RUN, f"{prefix}blocked by {', '.join(blockers[:4])}", remedy="Deal with that first.")
+        elif plan and plan["reason"] and any(key.partition(" ")[0] == result.id for key in plan["keys"]):
+            status = UNKNOWN if plan["state"] == REFUSED else NOT_RUN
+            finding = Finding(status, prefix + plan["reason"], remedy="Deal with that, then run again.")
+        else:
+            return result
+        return replace(result, finding=finding)

@@ -1,0 +1,75 @@
+"""Judges the checks that read the node's state."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from ..checks.catalog import check_for
+from ..checks.model import (
+    ACCEPTABLE,
+    INSPECTION_STAGES,
+    UNKNOWN,
+    Finding,
+    Rule,
+)
+from ..records.run import Evidence
+from .case import ACCESS, NOT_YET, RESTORE, Case, run_stage, summary
+from .history import INVENTORY
+from .identity import what_changed
+from .results import Result, not_run, result_of, safely
+
+
+class ReadingJudge:
+    def __init__(self, case: Case) -> None:
+        self.case, self.history = case, case.history
+
+    def _reading_for(self, rule: Rule) -> Evidence | None:
+        check, current = check_for(rule.id), self.history.current
+        if check.evidence != INVENTORY:
+            return next(reversed(self.history.of_kind(check.evidence.format(id=rule.id))), None)
+        if current and check.at_rest and current.data.get("under_load"):
+            quiet = next(
+                (piece for piece in reversed(self.history.inventories) if not piece.data.get("under_load")), None
+            )
+            if quiet and not what_changed(self.history.identity_at(quiet), self.history.identity):
+                return quiet
+        return current
+
+    def _current_results(self, rule: Rule, piece: Evidence | None) -> list[Result]:
+        check = check_for(rule.id)
+        if piece is None and check.evidence == INVENTORY:
+            finding = Finding(UNKNOWN, "the node could not be examined", remedy=f"See {ACCESS}.")
+            return [replace(result_of(rule, finding), waivable=False)]
+        if piece is None:
+            return (
+                [result_of(rule, check.missing(rule))]
+                if check.missing
+                else [not_run(rule, NOT_YET, run_stage(rule), True)]
+            )
+        if piece.damage:
+            return [result_of(rule, Finding(UNKNOWN, piece.damage, remedy=RESTORE), piece)]
+        if check.at_rest and any(job["running"] for job in piece.data.get("jobs") or [] if job["owner"]):
+            return [replace(not_run(rule, "a test is running", "Run again when it has ended."), in_progress=True)]
+        if piece.kind != INVENTORY and (
+            changes := what_changed(self.history.identity_at(piece), self.history.identity)
+        ):
+            return [not_run(rule, f"the result of {piece.recorded_at} is void: {summary(changes)}", "Repeat it.", True)]
+        return [result_of(rule, finding, piece) for finding in safely(lambda: check.judge(piece.data, rule))]
+
+    def judge(self, rule: Rule) -> list[Result]:
+        check, latest = check_for(rule.id), self._reading_for(rule)
+        now = self.case.waived(self._current_results(rule, latest))
+        blocks = (check.guards_load or rule.stage == "health") and any(
+            result.status not in ACCEPTABLE for result in now
+        )
+        if blocks:
+            self.case.report.blockers.append(rule.id)
+        load_was_wanted = bool(self.case.ever_selected - set(INSPECTION_STAGES))
+        if rule.stage not in self.case.ever_selected and not (blocks and load_was_wanted and latest):
+            return [not_run(rule, f"the stage {rule.stage} has not been run", run_stage(rule))]
+        earlier = [
+            (piece, safely(lambda piece=piece: check.judge(piece.data, rule)))  # type: ignore[misc]
+            for piece in self.history.of_kind(check.evidence.format(id=rule.id))
+            if not piece.damage and not check.at_rest and not (piece is latest and now[0].evidence)
+        ]
+        return now + self.case.waived(self.case.standing(rule, earlier, now))

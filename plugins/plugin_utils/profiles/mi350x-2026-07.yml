@@ -1,0 +1,1 @@
+extends: [mi350x, parts/edition-2026-07]

@@ -1,0 +1,1 @@
+extends: [mi355x, parts/edition-2026-07]

@@ -1,0 +1,72 @@
+# What AMD's guide asks of every eight-GPU Instinct server. Paths are in ROCm/system-acceptance-docs.
+stages: [prerequisites, health, burn_in, performance]
+not_verified:
+  - That the firmware is the latest that applies. Equal versions prove consistency only.
+checks:
+  os.supported:
+    source: docs/common/health-checks.md; the ROCm compatibility matrices
+  rocm.version:
+    source: docs/common/prerequisites.md
+  kernel.cmdline:
+    source: docs/common/kernel-parameters.md and the model's page
+    required: [pci=realloc=off, pci=bfsort, iommu=pt, numa_balancing=disable, modprobe.blacklist=amdgpu]
+    by_cpu_vendor:
+      GenuineIntel: [intel_iommu=on]
+  memory.total:
+    source: The model's page; 97 % is this collection's margin, since a whole node shows 98.4 % and one module less 94 %
+    min_percent: 97
+  tools.installed:
+    source: docs/common/prerequisites.md
+    programs: [rvs, agfhc]
+  env.variables:
+    source: docs/common/kernel-parameters.md
+    wanted:
+      HIP_FORCE_DEV_KERNARG: "1"
+      HSA_OVERRIDE_CPU_AFFINITY_DEBUG: "0"
+  bios.iommu:
+    source: docs/common/bios-settings.md
+  bios.above_4g:
+    source: docs/common/bios-settings.md
+  bios.numa:
+    source: docs/common/bios-settings.md
+  bios.smt:
+    source: docs/common/bios-settings.md
+  firmware.consistent:
+    source: docs/common/firmware-updates.md
+  gpu.count:
+    source: docs/common/health-checks.md
+  gpu.driver:
+    source: docs/common/kernel-parameters.md
+  node.identity:
+    source: This collection's rule, so that results stay tied to parts
+  gpu.pcie_link:
+    source: docs/common/health-checks.md; this collection extends it to every bridge
+    speed_gts: 32
+    width: 16
+  gpu.pcie_errors:
+    source: ROCm/cvs, cvs/lib/verify_lib.py
+    max_retries: 100
+  gpu.xgmi:
+    source: This collection's rule; eight fully connected GPUs have seven links each
+    links: 7
+  gpu.vram:
+    source: The model's page; 99 % is this collection's margin
+    min_percent: 99
+  gpu.partition:
+    source: ROCm/gpu-operator, docs/test/agfhc.md
+    compute: SPX
+    memory: NPS1
+  gpu.power_cap:
+    source: ROCm/ROCmValidationSuite, the model's iet_stress.conf
+  gpu.idle:
+    source: docs/common/health-checks.md (0 % and 85 C); the other two limits are this collection's
+    fail_from_c: 85
+    warn_from_c: 75
+    max_use_percent: 0
+    max_vram_used_mib: 2048
+  gpu.ecc:
+    source: This collection's rule
+  log.driver:
+    source: docs/common/health-checks.md
+  log.kernel:
+    source: docs/common/health-checks.md

@@ -1,0 +1,183 @@
+"""`acceptance_dir`: runs are only ever added.
+
+open/ID/    a run in progress. Each file is written whole, so a killed controller loses and damages nothing
+runs/ID/    a sealed run
+SEALS       the digest of every run's seal, which shows a run that was removed or sealed anew
+"""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import json
+import os
+import shlex
+import shutil
+import socket
+import time
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from ..checks.model import Facts
+from ..settings import NodeSettings
+from .files import DRAFT_PREFIX, digest, format_sums, iso_time, parse_sums, safe_name, write_whole
+from .run import FORMAT, SEAL, Evidence, Run, names_in, stamp_of
+
+LEDGER = "SEALS"
+# Another machine's controller cannot be asked whether it lives, but it touches its run at every poll.
+ABANDONED_AFTER_S = 24 * 3600
+
+
+class RunClosed(Exception):
+    pass
+
+
+def raw_text(raw: list[Facts]) -> str:
+    sections = []
+    for entry in raw:
+        variables = "".join(
+            f"{name}={shlex.quote(str(value))} " for name, value in entry.get("environment", {}).items()
+        )
+        status = f"  [exit status {entry['exit_code']}]" if "exit_code" in entry else ""
+        sections.append(f"===== {variables}{entry['source']}{status}\n{entry['text'].rstrip()}\n")
+    return "\n".join(sections)
+
+
+class Archive:
+    def __init__(self, folder: str | Path) -> None:
+        self.folder = Path(folder)
+
+    @contextlib.contextmanager
+    def locked(self, exclusive: bool = False) -> Iterator[None]:
+        """Shared to read or add evidence; exclusive to seal a run or write the reports. Not re-entrant."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        with (self.folder / ".lock").open("a+b") as file:
+            fcntl.flock(file, fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH)
+            yield
+
+    def _ledger(self) -> dict[str, str]:
+        path = self.folder / LEDGER
+        return parse_sums(path.read_bytes()) if path.exists() else {}
+
+    def runs(self) -> list[Run]:
+        """Oldest first, open ones included: a fault that a killed run saw must not be lost."""
+        ledger = self._ledger()
+        sealed = [
+            Run(folder, True, ledger.get(f"runs/{name}/{SEAL}"))
+            for name in names_in(self.folder / "runs")
+            if (folder := self.folder / "runs" / name).is_dir()
+        ]
+        still_open = [Run(self.folder / "open" / name, False) for name in names_in(self.folder / "open")]
+        return sorted(sealed + still_open, key=lambda run: run.id)
+
+    def missing_runs(self) -> list[str]:
+        return [
+            name.split("/")[1] for name in self._ledger() if "/" in name and not (self.folder / name).parent.is_dir()
+        ]
+
+    def open_run(self, settings: Mapping[str, NodeSettings], about: Facts, controller_pid: int) -> str:
+        keys = {id(node.profile): node.profile for node in settings.values()}
+        digests = {key: digest(json.dumps(profile.data, sort_keys=True).encode())[:12] for key, profile in keys.items()}
+        hosts = {
+            host: {"profile": digests[id(node.profile)], "options": node.options} for host, node in settings.items()
+        }
+        for host in hosts:
+            safe_name(host)
+        with self.locked(exclusive=True):
+            self.seal_abandoned_runs()
+            # The number keeps runs in order whatever each controller's clock says.
+            number = max((stamp_of(run.id) for run in self.runs()), default=0) + 1
+            run_id = f"{number:04d}-{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{os.urandom(3).hex()}"
+            document = {
+                "format": FORMAT,
+                "id": run_id,
+                "started_at": iso_time(time.time()),
+                "controller": {"host": socket.gethostname(), "pid": controller_pid},
+                **about,
+                "profiles": {digests[key]: profile.data for key, profile in keys.items()},
+                "hosts": hosts,
+            }
+            draft = self.folder / "open" / f"{DRAFT_PREFIX}{run_id}"
+            draft.mkdir(parents=True)
+            write_whole(draft / "run.json", json.dumps(document, indent=1).encode())
+            draft.rename(draft.with_name(run_id))
+        return run_id
+
+    def touch(self, run_id: str) -> None:
+        with contextlib.suppress(FileNotFoundError):
+            os.utime(self.folder / "open" / run_id)
+
+    def add(
+        self, run_id: str, host: str, kind: str, data: Facts, label: str = "", files: Mapping[str, bytes] | None = None
+    ) -> None:
+        """Record evidence. Its `raw` list becomes a text file, and `files` are kept beside it, by name."""
+        node = safe_name(host)
+        with self.locked():
+            if not (self.folder / "open" / run_id).is_dir():
+                raise RunClosed(f"run {run_id} was taken for abandoned and sealed; run again")
+            earlier = [
+                stamp_of(name)
+                for state in ("runs", "open")
+                for run in names_in(self.folder / state)
+                for name in names_in(self.folder / state / run / "nodes" / node)
+            ]
+            stamp = max(time.time_ns() // 1000, max(earlier, default=0) + 1)
+            folder = self.folder / "open" / run_id / "nodes" / node
+            folder.mkdir(parents=True, exist_ok=True)
+            stem = f"{stamp}-{safe_name(kind)}" + (f"+{safe_name(label)}" if label else "")
+            data = dict(data)
+            if raw := data.pop("raw", None):
+                write_whole(folder / f"{stem}.txt", raw_text(raw).encode(errors="replace"))
+            for name, content in (files or {}).items():
+                # `~` sorts after `.`, so an attached .json is never taken for the evidence.
+                write_whole(folder / f"{stem}~{safe_name(name)[-100:]}", content)
+            document = {"format": FORMAT, "host": host, "kind": kind, "data": data}
+            write_whole(folder / f"{stem}.json", json.dumps(document).encode())
+
+    def seal(self, run_id: str) -> None:
+        """Needs the exclusive lock."""
+        folder = self.folder / "open" / run_id
+        if not folder.is_dir():
+            return
+        sums = {}
+        for parent, _folders, names in os.walk(folder):
+            for path in (Path(parent, name) for name in names):
+                if path.name.startswith(DRAFT_PREFIX):
+                    path.unlink()
+                elif path != folder / SEAL:
+                    sums[path.relative_to(folder).as_posix()] = digest(path.read_bytes())
+        write_whole(folder / SEAL, format_sums(sums))
+        (self.folder / "runs").mkdir(exist_ok=True)
+        folder.rename(self.folder / "runs" / run_id)
+        self.update_ledger()
+
+    def update_ledger(self) -> None:
+        """Enter new runs, also those copied in from another folder. An entry is never changed."""
+        seals = {f"runs/{run.id}/{SEAL}": run.seal_digest for run in self.runs() if run.seal_digest}
+        write_whole(self.folder / LEDGER, format_sums({**seals, **self._ledger()}))
+
+    def seal_abandoned_runs(self) -> None:
+        """Needs the exclusive lock."""
+        for draft in (self.folder / "open").glob(f"{DRAFT_PREFIX}*"):
+            shutil.rmtree(draft, ignore_errors=True)
+        for run in self.runs():
+            if not run.sealed and _abandoned(run):
+                write_whole(run.folder / "INTERRUPTED", b"The controller ended before this run did.\n")
+                self.seal(run.id)
+
+
+def _abandoned(run: Run) -> bool:
+    controller = run.about.get("controller", {})
+    if controller.get("host") == socket.gethostname():
+        try:
+            os.kill(controller["pid"], 0)
+        except ProcessLookupError:
+            return True
+        except PermissionError:
+            pass
+    return time.time() - run.folder.stat().st_mtime > ABANDONED_AFTER_S
+
+
+def history_of(runs: list[Run], host: str) -> list[Evidence]:
+    """All that is on record about a node, oldest first."""
+    return sorted((piece for run in runs for piece in run.evidence(host)), key=lambda piece: piece.stamp)

@@ -1,0 +1,54 @@
+"""Durable writes, safe names and `sha256sum` lists."""
+
+from __future__ import annotations
+
+import datetime
+import hashlib
+import os
+import re
+from pathlib import Path
+from urllib.parse import quote
+
+from ..values import BadInput
+
+DRAFT_PREFIX = ".draft-"
+MAX_NAME_BYTES = 200
+
+
+def safe_name(name: str) -> str:
+    """One path component for any text. `urllib.parse.unquote` reverses it."""
+    quoted = re.sub(r"^[.-]", lambda first: f"%{ord(first[0]):02X}", quote(name, safe=""))
+    if not 0 < len(quoted) <= MAX_NAME_BYTES:
+        raise BadInput(f"the name '{name[:60]}' is too long for a file name")
+    return quoted
+
+
+def write_whole(path: Path, data: bytes, durable: bool = True) -> None:
+    draft = path.with_name(f"{DRAFT_PREFIX}{os.getpid()}-{path.name}")
+    try:
+        with draft.open("wb") as file:
+            file.write(data)
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def format_sums(sums: dict[str, str]) -> bytes:
+    return "".join(f"{sums[name]}  {name}\n" for name in sorted(sums)).encode()
+
+
+def parse_sums(data: bytes) -> dict[str, str]:
+    """Digests by file name. A line that is not understood lists nothing, so its file counts as unlisted."""
+    lines = re.findall(r"^([0-9a-f]{64}) [ *](.+?)\r?$", data.decode("utf-8-sig", "replace"), re.MULTILINE)
+    return {name: value for value, name in lines}
+
+
+def iso_time(seconds: float) -> str:
+    return datetime.datetime.fromtimestamp(seconds, datetime.timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ")

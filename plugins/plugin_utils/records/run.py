@@ -1,0 +1,177 @@
+"""One run's folder, and the evidence in it.
+
+run.json                       the hosts, and the settings that each was run with
+nodes/HOST/STAMP-KIND.json     one piece of evidence
+nodes/HOST/STAMP-KIND.*        the raw text behind it, and attachments
+SHA256SUMS                     the seal
+"""
+
+from __future__ import annotations
+
+import functools
+import json
+import os
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import unquote
+
+from ..checks.model import Facts
+from ..profile import Profile
+from ..settings import NodeSettings
+from ..values import BadInput
+from .files import DRAFT_PREFIX, digest, iso_time, parse_sums, safe_name
+
+FORMAT = 1
+SEAL = "SHA256SUMS"
+LEFT_BY_FILE_MANAGERS = (".DS_Store", "Thumbs.db")
+
+
+class Damaged(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Evidence:
+    kind: str
+    stamp: int
+    """Microseconds since 1970, raised where needed to follow all that was known of the node."""
+    run: str
+    path: str
+    """Relative to `acceptance_dir`. The raw text has the same name, ending in `.txt`."""
+    data: Facts
+    damage: str = ""
+    """Why it cannot be trusted. `data` is then empty."""
+    label: str = ""
+
+    @property
+    def recorded_at(self) -> str:
+        return iso_time(self.stamp / 1e6)
+
+
+def stamp_of(file_name: str) -> int:
+    digits = file_name.partition("-")[0]
+    return int(digits) if digits.isdecimal() and len(digits) <= 17 else 0
+
+
+def names_in(folder: Path) -> list[str]:
+    try:
+        names = os.listdir(folder)
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+    return [name for name in names if not name.startswith(DRAFT_PREFIX) and name not in LEFT_BY_FILE_MANAGERS]
+
+
+class Run:
+    def __init__(self, folder: Path, sealed: bool, ledger_digest: str | None = None) -> None:
+        self.folder, self.sealed, self.id = folder, sealed, folder.name
+        self.ledger_digest = ledger_digest
+
+    @functools.cached_property
+    def _seal(self) -> bytes:
+        try:
+            return (self.folder / SEAL).read_bytes() if self.sealed else b""
+        except OSError:
+            return b""
+
+    @functools.cached_property
+    def seal_digest(self) -> str | None:
+        return digest(self._seal) if self._seal else None
+
+    @functools.cached_property
+    def sums(self) -> dict[str, str]:
+        return parse_sums(self._seal)
+
+    @functools.cached_property
+    def _listed_by_node(self) -> dict[str, list[str]]:
+        listed = defaultdict(list)
+        for name in self.sums:
+            if len(parts := name.split("/")) == 3 and parts[0] == "nodes":
+                listed[parts[1]].append(parts[2])
+        return listed
+
+    def read(self, name: str) -> bytes:
+        """A file's bytes, checked against the seal."""
+        place = f"runs/{self.id}/{name}"
+        if self.sealed and not self._seal:
+            raise Damaged(f"runs/{self.id}/{SEAL} is missing")
+        if self.sealed and self.ledger_digest not in (None, self.seal_digest):
+            raise Damaged(f"runs/{self.id}/{SEAL} was altered")
+        if self.sealed and (name not in self.sums or ".." in name.split("/") or name.startswith("/")):
+            raise Damaged(f"{place} is not covered by the seal")
+        try:
+            data = (self.folder / name).read_bytes()
+        except OSError as error:
+            raise Damaged(f"{place} cannot be read: {error.strerror}") from error
+        if self.sealed and digest(data) != self.sums[name]:
+            raise Damaged(f"{place} was altered")
+        return data
+
+    def _document(self, name: str) -> Facts:
+        try:
+            document = json.loads(self.read(name))
+            version = document["format"]
+        except (ValueError, KeyError, TypeError, RecursionError) as error:
+            raise Damaged(f"runs/{self.id}/{name} is not a record") from error
+        if version != FORMAT:
+            raise BadInput(f"runs/{self.id}/{name} is in format {version}; upgrade the collection to read it")
+        return dict(document)
+
+    @functools.cached_property
+    def about(self) -> Facts:
+        """run.json, or an empty stand-in whose `damage` says what is wrong."""
+        try:
+            return self._document("run.json")
+        except Damaged as damage:
+            return {"hosts": {}, "profiles": {}, "damage": str(damage)}
+
+    @functools.cached_property
+    def hosts(self) -> set[str]:
+        folders = {*names_in(self.folder / "nodes"), *self._listed_by_node}
+        return {*self.about["hosts"], *map(unquote, folders)}
+
+    @functools.cached_property
+    def _profiles(self) -> dict[str, Profile]:
+        return {key: Profile(data) for key, data in self.about["profiles"].items()}
+
+    def settings(self, host: str) -> NodeSettings | None:
+        stored = self.about["hosts"].get(host)
+        return NodeSettings(self._profiles[stored["profile"]], stored["options"]) if stored else None
+
+    def damaged_files(self) -> list[str]:
+        """Damage outside the nodes' folders."""
+        damage = [self.about.get("damage")]
+        for name in self.sums:
+            if not name.startswith("nodes/"):
+                try:
+                    self.read(name)
+                except Damaged as problem:
+                    damage.append(str(problem))
+        return [text for text in dict.fromkeys(damage) if text]
+
+    def evidence(self, host: str) -> list[Evidence]:
+        node = safe_name(host)
+        pieces = defaultdict(list)
+        for name in sorted({*names_in(self.folder / "nodes" / node), *self._listed_by_node.get(node, ())}):
+            pieces[name.partition("-")[0]].append(name)
+        found = []
+        for names in pieces.values():
+            main = next((name for name in names if name.endswith(".json")), None)
+            if main is None and (not self.sealed or all(f"nodes/{node}/{name}" in self.sums for name in names)):
+                continue  # The controller died between the raw text and the evidence itself.
+            main = main or names[0]
+            kind, _separator, label = main.removesuffix(".json").partition("-")[2].partition("+")
+            data: Facts = {}
+            damage = self.about.get("damage", "")
+            try:
+                for name in set(names) - {main}:
+                    self.read(f"nodes/{node}/{name}")
+                document = self._document(f"nodes/{node}/{main}")
+                if document.get("host") != host:
+                    raise Damaged(f"runs/{self.id}/nodes/{node}/{main} is another host's")
+                data = {} if damage else document["data"]
+            except Damaged as problem:
+                damage = damage or str(problem)
+            path = f"runs/{self.id}/nodes/{node}/{main}"
+            found.append(Evidence(unquote(kind), stamp_of(main), self.id, path, data, damage, unquote(label)))
+        return found

@@ -1,0 +1,46 @@
+"""Groups what did not pass by cause, worst and widest first."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from ..checks.model import NOT_RUN, PASS, UNKNOWN, WORST_FIRST, Facts
+
+CLUSTER = "(cluster)"
+
+
+@dataclass
+class Cause:
+    status: str
+    check_ids: list[str]
+    entries: list[tuple[str, Facts]] = field(default_factory=list)
+    """Each host with one of its check results."""
+
+    @property
+    def hosts(self) -> list[str]:
+        return list(dict.fromkeys(host for host, _entry in self.entries))
+
+
+def causes(document: Facts) -> list[Cause]:
+    """Checks that lack a result for one and the same reason make one cause."""
+    found: dict[tuple[str, str], Cause] = {}
+    owners = [*document["nodes"].items(), (CLUSTER, document["cluster"])]
+    for host, owner in owners:
+        for entry in owner["checks"]:
+            if entry["status"] == PASS:
+                continue
+            by_reason = entry["status"] == NOT_RUN or (entry["status"] == UNKNOWN and entry["id"] != "node.access")
+            key = (entry["status"], entry["observed"] if by_reason else entry["id"])
+            cause = found.setdefault(key, Cause(entry["status"], []))
+            if entry["id"] not in cause.check_ids:
+                cause.check_ids.append(entry["id"])
+            cause.entries.append((host, entry))
+    return sorted(found.values(), key=lambda cause: (WORST_FIRST.index(cause.status), -len(cause.hosts)))
+
+
+def gpu_label(node: Facts, address: str) -> str:
+    """The address with what a technician needs to find the module."""
+    gpu = node.get("gpus", {}).get(address) or {}
+    details = [f"OAM {gpu['oam_id']}"] if gpu.get("oam_id") is not None else []
+    details += [f"serial {gpu['serial']}"] if gpu.get("serial") else []
+    return f"{address} ({', '.join(details)})" if details else address

@@ -1,0 +1,92 @@
+"""verdict.json. Every other report is a view of this document. Keys may be added, never changed or removed."""
+
+from __future__ import annotations
+
+import json
+import time
+from collections import Counter
+
+from ..checks.model import Facts
+from ..judging.case import NodeReport
+from ..judging.fleet import Fleet
+from ..judging.results import ACCEPTED, INCOMPLETE, REJECTED
+from ..records.files import iso_time
+from .text import natural_order
+
+FORMAT = 1
+GPU_KEYS = ("device_id", "serial", "unique_id", "oam_id", "vbios")
+
+
+def _system(facts: Facts) -> Facts:
+    host = facts.get("host") or {}
+    return {
+        **(host.get("dmi") or {}),
+        "os": (host.get("os") or {}).get("name"),
+        "kernel": host.get("kernel"),
+        "rocm": (host.get("rocm") or {}).get("version"),
+        "driver": (facts.get("driver") or {}).get("version"),
+    }
+
+
+def _node(node: NodeReport) -> Facts:
+    facts, profile = node.history.last_known, node.settings.profile
+    return {
+        "verdict": node.verdict,
+        "simulated": bool(facts.get("simulated", node.settings["sysroot"])),
+        "group": node.settings["group"],
+        "profile": profile.name,
+        "edition": profile.data["edition"],
+        "overrides": profile.data["overrides"],
+        "system": _system(facts),
+        "gpus": {at: {key: gpu.get(key) for key in GPU_KEYS} for at, gpu in (facts.get("gpus") or {}).items()},
+        "checks": [result.as_json() for result in node.shown],
+        "metrics": [
+            {"id": result.id, "subject": result.finding.subject, "name": name, "value": value}
+            for result in node.results
+            if not result.earlier
+            for name, value in result.finding.metrics.items()
+        ],
+        "attempts": node.attempts,
+    }
+
+
+def _by_host(pairs: list[tuple[str, Facts]]) -> list[Facts]:
+    """Each distinct entry once, with the hosts that have it."""
+    merged: dict[str, Facts] = {}
+    for host, entry in pairs:
+        hosts = merged.setdefault(json.dumps(entry, sort_keys=True), {**entry, "hosts": []})["hosts"]
+        if host not in hosts[-1:]:
+            hosts.append(host)
+    return list(merged.values())
+
+
+def _waivers(fleet: Fleet) -> list[Facts]:
+    waivers = _by_host([(host, waiver) for host, node in fleet.nodes.items() for waiver in node.settings["waivers"]])
+    for entry in waivers:
+        waiver = {key: value for key, value in entry.items() if key != "hosts"}
+        used_on = [host for host in entry["hosts"] if any(r.waiver == waiver for r in fleet.nodes[host].results)]
+        used = used_on or any(result.waiver == waiver for result in fleet.cluster)
+        entry["state"] = "expired" if entry["expires"] < fleet.today else "applied" if used else "unused"
+        entry["hosts"] = used_on or entry["hosts"]
+    return waivers
+
+
+def verdict_document(fleet: Fleet) -> Facts:
+    nodes = {host: _node(fleet.nodes[host]) for host in sorted(fleet.nodes, key=natural_order)}
+    verdicts = Counter(node["verdict"] for node in nodes.values())
+    profiles = [(host, node.settings.profile.data) for host, node in fleet.nodes.items()]
+    return {
+        "format": FORMAT,
+        "verdict": fleet.verdict,
+        "simulated": any(node["simulated"] for node in nodes.values()),
+        "generated_at": iso_time(time.time()),
+        "counts": {verdict: verdicts[verdict] for verdict in (ACCEPTED, REJECTED, INCOMPLETE)},
+        "nodes": nodes,
+        "cluster": {"checks": [result.as_json() for result in fleet.cluster]},
+        "overrides": _by_host([(host, change) for host, data in profiles for change in data["overrides"]]),
+        "waivers": _waivers(fleet),
+        "notes": _by_host([(host, {"text": text}) for host, data in profiles for text in data["notes"]]),
+        "not_verified": _by_host([(host, {"text": text}) for host, data in profiles for text in data["not_verified"]]),
+        "retired": fleet.retired,
+        "runs": [{"id": run.id, "sha256": run.seal_digest, "sealed": run.sealed} for run in fleet.runs],
+    }

@@ -1,0 +1,106 @@
+"""One host within a run: calls its modules and records what they return."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from ..checks.model import Facts
+from ..documents import read_limited
+from ..judging.case import NodeReport
+from ..judging.fleet import judge_node, utc_today
+from ..judging.history import CONTACT, INVENTORY, History, own_jobs
+from ..profile import Profile
+from ..records.archive import history_of
+from ..records.files import digest
+from ..settings import MAX_ATTACHMENT_BYTES, NodeSettings
+from .session import Session
+
+
+class Unreachable(Exception):
+    pass
+
+
+class BecomeFailed(Unreachable):
+    pass
+
+
+class ModuleFailed(Exception):
+    pass
+
+
+Call = Callable[[str, Facts, bool], Facts]
+"""Runs one of our modules with the given arguments, with or without privilege escalation."""
+
+
+class Visit:
+    def __init__(self, session: Session, host: str, call: Call) -> None:
+        self.session, self.host, self._call = session, host, call
+        self.state = session.host(host)
+
+    @functools.cached_property
+    def settings(self) -> NodeSettings:
+        return NodeSettings(Profile(self.state["profile"]), self.state["options"])
+
+    def save(self) -> None:
+        self.session.save_host(self.host, self.state)
+
+    def call(self, module: str, become: bool = True, **arguments: object) -> Facts:
+        place = {"sysroot": self.settings["sysroot"], "tool_folders": self.settings["tool_folders"]}
+        return self._call(module, {**place, **arguments}, become)
+
+    def record(self, kind: str, data: Facts, label: str = "", files: Mapping[str, bytes] | None = None) -> None:
+        self.session.archive.add(self.session.fleet["run_id"], self.host, kind, data, label, files)
+
+    def history(self) -> History:
+        with self.session.archive.locked():
+            return History(history_of(self.session.archive.runs(), self.host))
+
+    def judge(self) -> NodeReport:
+        with self.session.archive.locked():
+            return judge_node(self.session.archive.runs(), self.host, self.settings, utc_today())
+
+    def lost_contact(self, problem: Exception) -> None:
+        what = "the module failed" if isinstance(problem, ModuleFailed) else "unreachable"
+        what = "no root privileges" if isinstance(problem, BecomeFailed) else what
+        self.record(CONTACT, {"problem": f"{what}: {' '.join(str(problem).split())[:600]}"})
+
+    def inspect(self, after_load: bool = False) -> Facts:
+        """Read the whole node, whatever the stages: identity and safety depend on all of it.
+
+        Raises Unreachable or ModuleFailed, having recorded nothing.
+        """
+        arguments = {"timeout_s": self.settings["tool_timeout_seconds"]}
+        try:
+            facts = self.call("gpu_inventory", load_driver=True, **arguments)
+        except BecomeFailed as refusal:
+            # What any user can see may be enough to reject the node, though never to accept it.
+            try:
+                facts = {**self.call("gpu_inventory", become=False, **arguments), "become_problem": str(refusal)}
+            except (Unreachable, ModuleFailed):
+                raise refusal from None
+        self.record(INVENTORY, {**facts, "under_load": after_load or bool(own_jobs(facts))})
+        return facts
+
+    def record_attestations(self) -> None:
+        """Each file once, so that it stays tied to the parts that the node had at the time."""
+        for attestation in self.settings["attestations"]:
+            kind, path = f"attestation-{attestation['check']}", Path(attestation["file"])
+            content = read_limited(path, MAX_ATTACHMENT_BYTES)
+            if digest(content) not in [piece.data.get("sha256") for piece in self.history().of_kind(kind)]:
+                data = {**attestation, "file": path.name, "sha256": digest(content)}
+                self.record(kind, data, files={path.name: content})
+
+    def begin(self) -> Facts:
+        try:
+            facts = self.inspect()
+        except (Unreachable, ModuleFailed) as problem:
+            self.lost_contact(problem)
+            return {"reached": False}
+        self.record_attestations()
+        self.state["watching"] = [job["id"] for job in own_jobs(facts)]
+        self.state["seen_running"] = [job["id"] for job in own_jobs(facts) if job["running"]]
+        self.state["reached"] = facts["privileged"]
+        self.save()
+        return {"reached": True, "changed": facts["driver_loaded_now"]}

@@ -1,0 +1,37 @@
+- name: Check the settings and open a run  # noqa: run-once[task]
+  instinct.acceptance.fleet_step:
+    step: begin
+    stage: "{{ __acceptance_stage | default(omit) }}"
+    hosts: "{{ __acceptance_fleet | default(omit) }}"
+  run_once: true
+  delegate_to: localhost
+  register: __acceptance_run
+
+- name: Read the node
+  instinct.acceptance.node_step:
+    step: inspect
+  become: "{{ __acceptance_become }}"
+
+- name: Run the load tests
+  ansible.builtin.include_tasks: load.yml
+  when: __acceptance_run.load
+
+- name: Seal the run and write the reports  # noqa: run-once[task]
+  instinct.acceptance.fleet_step:
+    step: finish
+  run_once: true
+  delegate_to: localhost
+  register: __acceptance_run
+
+- name: Publish the summary  # noqa: run-once[task]
+  ansible.builtin.set_stats:
+    data:
+      acceptance: "{{ __acceptance_run.summary }}"
+    aggregate: false
+  run_once: true
+  delegate_to: localhost
+
+- name: Pass or fail the node
+  instinct.acceptance.node_step:
+    step: gate
+  register: acceptance_result

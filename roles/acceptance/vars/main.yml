@@ -1,0 +1,1 @@
+__acceptance_become: "{{ acceptance_sysroot | default('', true) | length == 0 }}"
