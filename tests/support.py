@@ -86,8 +86,16 @@ def findings(check_id, evidence, profile="mi355x", **limits):
 
 
 _PLAN_DEFAULTS = {
-    **{"steps": None, "env": {}, "owner": "", "context": {}, "job_ids": [], "latest": False},
-    **{"known": [], "results": True, "collected": [], "cancel": False},
+    "steps": None,
+    "env": {},
+    "owner": "",
+    "context": {},
+    "job_ids": [],
+    "latest": False,
+    "known": [],
+    "results": True,
+    "collected": [],
+    "cancel": False,
 }
 
 
