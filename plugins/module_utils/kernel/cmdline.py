@@ -115,7 +115,7 @@ def unmet(line: str, wanted: Sequence[str]) -> list[Facts]:
     """
     last = {setting.subject: (setting, token) for token in split(line)[0] for setting in token.settings}
     everything = settings_of(wanted)
-    found = []
+    found: list[Facts] = []
     for argument in wanted:
         needs = settings_of([argument])
         against = [last[veto.subject][1] for need in needs for veto in vetoes(need, everything) if veto.subject in last]

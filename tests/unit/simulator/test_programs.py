@@ -52,6 +52,7 @@ def test_amd_smi_follows_the_files(node):
 
 
 def test_after_a_reboot_the_blacklisted_driver_needs_modprobe(node):
+    plant(node, "driver_not_loaded_at_boot")
     boot_id, serial = node.read("proc/sys/kernel/random/boot_id"), swap_gpu(node, GPUS[0])
     node.log("from the last boot")
     run(node, "usr/sbin/reboot")

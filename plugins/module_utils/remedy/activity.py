@@ -1,0 +1,47 @@
+"""Tells whether a node is at work, which rules out a reboot."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+import time
+
+from ..jobs.store import JobStore
+from ..machine import Machine
+
+_KFD_PROCESSES = "/sys/class/kfd/kfd/proc"
+_SAMPLES, _SAMPLE_GAP_S = 3, 0.3
+
+
+def _gpu_processes(machine: Machine) -> list[str]:
+    """Monitoring agents open the driver too, but hold no queue and no memory."""
+
+    def works(folder: str) -> bool:
+        held = {machine.read_value(path) for path in machine.glob(f"{folder}/vram_*")}
+        return held != {"0"} or bool(machine.glob(f"{folder}/queues/*"))
+
+    return [posixpath.basename(folder) for folder in machine.glob(f"{_KFD_PROCESSES}/[0-9]*") if works(folder)]
+
+
+def _busy_gpus(machine: Machine) -> list[str]:
+    paths = machine.glob("/sys/bus/pci/devices/*/gpu_busy_percent")
+    for sample in range(_SAMPLES):
+        time.sleep(_SAMPLE_GAP_S if sample and paths else 0)
+        paths = [path for path in paths if machine.read_value(path) not in ("0", None)]
+    return [path.split("/")[-2] for path in paths]
+
+
+def _slurm_jobs(machine: Machine) -> list[str]:
+    # A job's step is titled "slurmstepd: [ID.STEP]". The permanent "slurmstepd infinity" is not a job.
+    titles = (machine.read_value(path) or "" for path in machine.glob("/proc/[0-9]*/cmdline"))
+    return sorted({found[1] for title in titles if (found := re.match(r"slurmstepd: \[([0-9]+)", title))})
+
+
+def work_in_progress(machine: Machine) -> list[str]:
+    """A sentence for each sign of work."""
+    return [
+        *(f"acceptance job {job['id']} is running" for job in JobStore(machine).outstanding() if job["running"]),
+        *(f"Slurm job {job} is running" for job in _slurm_jobs(machine)),
+        *(f"process {pid} is using a GPU" for pid in _gpu_processes(machine)),
+        *(f"GPU {address} is busy" for address in _busy_gpus(machine)),
+    ]
