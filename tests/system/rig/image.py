@@ -73,8 +73,9 @@ def hide_programs(node):
         for name in HIDDEN_PROGRAMS:
             if os.path.lexists(f"/{folder}/{name}") and not node.exists(f"{folder}/{name}"):
                 os.mknod(node / folder / name, stat.S_IFCHR, 0)  # To an overlay this means "deleted".
-    # The real lspci reads the node's /sys unaided.
-    node.remove("usr/bin/lspci")
+    # The real ones work here unaided.
+    for path in ("usr/bin/lspci", "usr/bin/mpirun", "usr/local/bin/bash", "proc/self"):
+        node.remove(path)
 
 
 def add_users(node, keys):
