@@ -44,6 +44,8 @@ class StepContext:
     env: Mapping[str, str] = field(default_factory=dict)
     tick: Callable[[], str] = str
     """Called several times a second while a command runs. It returns a reason to stop, or nothing."""
+    files: Mapping[str, str] = field(default_factory=dict)
+    """Text that came with the step, by name. It is never returned, so `params` should hold its digest."""
     raw: list[Facts] = field(default_factory=list)
     stopped: str = ""
     """Why the step was stopped early, once it has been."""

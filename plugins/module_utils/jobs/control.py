@@ -118,6 +118,7 @@ class Jobs(JobStore):
             started = self.read(f"{folder}/started.json")
             done = self.machine.exists(f"{folder}/result.json") or bool(started and end)
             step = {**planned, "id": step_id, "state": "done" if done else RUNNING if started else "pending"}
+            step.pop("files", None)
             step["started_at"] = started["started_at"] if started else None
             if done and known is not None and step_id not in known:
                 step["result"] = self._result(folder, started or {}, end or {})

@@ -68,7 +68,7 @@ class Runner:
             watch.tick()
             return "was cancelled" if self.cancelled else ""
 
-        context = StepContext(self.machine, folder, step["timeout_s"], self.plan["env"], tick)
+        context = StepContext(self.machine, folder, step["timeout_s"], self.plan["env"], tick, step.get("files", {}))
         result = _carry_out(context, step)
         survivors = end_processes(self.job_id)
         trouble = [f"the step {context.stopped}"] if context.stopped else []

@@ -17,7 +17,7 @@ JOB_OPTIONS: Facts = {
 }
 
 
-def run_as_job(module: Any, kind: str, params: Facts, timeout_s: float) -> None:
+def run_as_job(module: Any, kind: str, params: Facts, timeout_s: float, files: Facts | None = None) -> None:
     """Run the step and end the module. It fails unless the tool's own outcome is `passed`.
 
     If this very step is already running on the node, it attaches to it instead.
@@ -26,7 +26,7 @@ def run_as_job(module: Any, kind: str, params: Facts, timeout_s: float) -> None:
         module.fail_json(msg="the time limit must be above 0")
     if module.check_mode:
         module.exit_json(changed=False, skipped=True, msg="No load is started in check mode.")
-    step = {"key": kind, "kind": kind, "params": params, "timeout_s": timeout_s}
+    step = {"key": kind, "kind": kind, "params": params, "timeout_s": timeout_s, "files": files or {}}
     env = {str(name): str(value) for name, value in module.params["env"].items()}
     try:
         jobs = Jobs(Machine(module.params["sysroot"], module.params["tool_folders"]))
