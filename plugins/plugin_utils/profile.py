@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import functools
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -90,9 +90,20 @@ def check_id_among(typed: Any, known: Iterable[str], may_add: bool) -> str:
     return known_name(check_id, [*known, *addable], "check id")
 
 
+def _each_check(changes: Any, known: Mapping[str, Any]) -> list[tuple[Any, Any]]:
+    """`topic.*` stands for every check of that topic. It comes first, so a check named in full has the last word."""
+    shared, named = [], []
+    for typed, given in values.mapping(changes).items():
+        family = str(typed).strip().lower()
+        members = [check_id for check_id in known if family == check_id.partition(".")[0] + ".*"]
+        shared += [(check_id, given) for check_id in members]
+        named += [] if members else [(typed, given)]
+    return shared + named
+
+
 def _merge_checks(data: Facts, changes: Any, origin: str | None, may_add: bool) -> None:
     """With an `origin`, each change is listed as a departure from AMD's criteria."""
-    for typed, given in values.mapping(changes).items():
+    for typed, given in _each_check(changes, data["checks"]):
         check_id = check_id_among(typed, data["checks"], may_add)
         check, is_new = check_for(check_id), check_id not in data["checks"]
         limits = within(check_id, values.fields({**check.limits, **COMMON_LIMITS}, what="limit"), given)
