@@ -33,7 +33,7 @@ def digest_of(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 
 
-def cpu_model(machine: Machine) -> str | None:
+def _cpu_model(machine: Machine) -> str | None:
     found = re.search(r"^model name\s*:\s*(.+)$", machine.read_value("/proc/cpuinfo") or "", re.MULTILINE)
     return found[1] if found else None
 
@@ -51,7 +51,7 @@ def build_program(context: StepContext, sources: Mapping[str, str], backend: str
         "flags": compiler_flags(backend, target),
         "source_digest": digest_of(sources),
     }
-    key = digest_of([recipe, cpu_model(machine) if backend == "cpu" else None])
+    key = digest_of([recipe, _cpu_model(machine) if backend == "cpu" else None])
     program = f"{CACHE_FOLDER}/{key[:16]}/{PROGRAM}"
     binary_digest = _intact_digest(machine, program)
     cached = binary_digest is not None

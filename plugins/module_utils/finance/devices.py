@@ -49,6 +49,8 @@ def _hwmon(machine: Machine, address: str, *names: str) -> str | None:
 def describe_gpu(machine: Machine, address: str) -> Facts:
     facts: Facts = {key: machine.read_value(f"{DEVICES}/{address}/{name}") for key, name in ATTRIBUTES.items()}
     cap = _hwmon(machine, address, "power1_cap")
+    # The driver offers this counter only while the memory has ECC.
+    facts["memory_ecc"] = True if machine.exists(f"{DEVICES}/{address}/ras/umc_err_count") else None
     return {**facts, "power_cap_w": int(machine.read_value(cap) or 0) / 1e6 if cap else None}
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ..jobs.context import StepContext, outcome_of
 from ..machine import Facts, Unreadable
-from .build import build_program, cpu_model, digest_of
+from .build import build_program, digest_of
 from .correctness import compare_outputs, same_wrong_answer
 from .devices import chosen_gpus, describe_gpu, device_options
 from .method import latest_measurement, median_of_peers, sound_times
@@ -45,7 +45,6 @@ def run_finance(context: StepContext, params: Facts) -> Facts:
         "judged_size": judged_size,
         "software_fault": software_fault,
         "build": build,
-        "cpu_model": cpu_model(machine),
         "gpus": gpus,
     }
 

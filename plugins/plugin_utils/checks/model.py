@@ -72,6 +72,8 @@ class Step:
     rest_s: float = 0
     label: str = ""
     """Tells apart the steps of one check."""
+    files: Mapping[str, str] = field(default_factory=dict)
+    """Text to send along, by name. It is not recorded, so `params` should hold its digest."""
 
 
 @dataclass(frozen=True)

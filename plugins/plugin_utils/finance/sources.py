@@ -5,6 +5,8 @@ from __future__ import annotations
 import functools
 from pathlib import Path
 
+from ...module_utils.finance.build import digest_of
+
 SOURCE_FOLDER = Path(__file__).parent / "src"
 
 
@@ -12,3 +14,8 @@ SOURCE_FOLDER = Path(__file__).parent / "src"
 def read_sources() -> dict[str, str]:
     paths = sorted(path for pattern in ("*.cpp", "*.h") for path in SOURCE_FOLDER.glob(pattern))
     return {path.name: path.read_text("utf-8") for path in paths}
+
+
+@functools.cache
+def source_digest() -> str:
+    return digest_of(read_sources())

@@ -7,6 +7,7 @@ import time
 from collections import Counter
 
 from ..checks.model import Facts
+from ..finance.rows import current_rows
 from ..judging.case import NodeReport
 from ..judging.fleet import Fleet
 from ..judging.results import ACCEPTED, INCOMPLETE, REJECTED
@@ -47,6 +48,7 @@ def _node(node: NodeReport) -> Facts:
             for name, value in result.finding.metrics.items()
         ],
         "attempts": node.attempts,
+        "finance": current_rows(node),
     }
 
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from ..checks.model import INSPECTION_STAGES, Facts
+from ..finance.records import write_gpu_records
 from ..judging.fleet import Fleet, judge_fleet, obstacles, recorded_settings
 from ..records.archive import Archive
 from ..reports.publish import publish, publish_into_run
@@ -101,6 +102,7 @@ def finish(session: Session, variables: Variables, say: Say) -> Facts:
         fleet = judge_fleet(archive, runs, settings, retired)
         document = verdict_document(fleet)
         if (archive.folder / "open" / run_id).is_dir():
+            write_gpu_records(archive.folder / "open" / run_id, run_id, fleet)
             publish_into_run(archive.folder / "open" / run_id, document)
         archive.seal(run_id)
         document = _publish(archive, fleet, document, say)

@@ -17,6 +17,7 @@ def _wire_step(planned: PlannedStep) -> Facts:
         "key": planned.key,
         "kind": step.kind,
         "params": step.params,
+        "files": dict(step.files),
         "expected_s": step.expected_s,
         "timeout_s": step.timeout_s,
         "rest_s": step.rest_s,
