@@ -88,11 +88,18 @@ def across_group(peers: Mapping[str, Facts], rule: Rule) -> dict[str, list[Findi
 
 
 def identifiable(facts: Facts, rule: Rule) -> list[Finding]:
-    def examine(_address: str, gpu: Facts) -> list[Finding]:
-        from_smi(facts, gpu["serial"] or gpu["unique_id"] or gpu.get("asic_serial"), "static", "serial number")
-        return []
+    serials = {
+        at: gpu["serial"] or gpu["unique_id"] or gpu.get("asic_serial") for at, gpu in gpus_of(facts, rule).items()
+    }
+    expected = "a serial number of its own"
 
-    return each_gpu(facts, rule, examine, "a serial number each")
+    def examine(address: str, _gpu: Facts) -> Iterator[Finding]:
+        serial = from_smi(facts, serials[address], "static", "serial number")
+        if list(serials.values()).count(serial) > 1:
+            remedy = "Ask the server's maker to correct the modules' identity data."
+            yield Finding(FAIL, f"serial {serial} is on several GPUs", expected, address, remedy)
+
+    return each_gpu(facts, rule, examine, expected)
 
 
 CHECKS = [
