@@ -145,7 +145,7 @@ class Site:
         about = {"check_mode": check_mode, "inventory_hosts": list(self.nodes)}
         fleet_steps.begin(session, fleet_steps.read_settings(hosts, variables, Tags()), about, os.getpid())
         for host in hosts:
-            self._visit(session, host).begin()
+            self._visit(session, host).begin(lambda host=host: variables(host).get("acceptance_bmc"))
         while sum(Load(self._visit(session, host)).advance()["waiting"] for host in hosts) and session.fleet["wait"]:
             if between_looks:
                 between_looks()

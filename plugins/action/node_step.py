@@ -2,6 +2,7 @@
 from __future__ import annotations
 
 from ..plugin_utils.adapter.base import StepAction
+from ..plugin_utils.adapter.variables import resolve
 from ..plugin_utils.checks.model import Facts
 from ..plugin_utils.sequence.load import Load, look
 
@@ -10,7 +11,7 @@ class ActionModule(StepAction):
     _VALID_ARGS = frozenset(("step",))
 
     def step_inspect(self) -> Facts:
-        return self.visit().begin()
+        return self.visit().begin(lambda: resolve(self.task_vars.get("acceptance_bmc"), self._templar))
 
     def step_advance(self) -> Facts:
         return Load(self.visit()).advance()

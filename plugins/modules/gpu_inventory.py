@@ -16,7 +16,7 @@ options:
     description: What to read. V(static), V(firmware), V(idle) and V(counters) come from amd-smi.
     type: list
     elements: str
-    choices: [all, jobs, host, tools, bios, pci, static, firmware, idle, counters, kernel_log]
+    choices: [all, jobs, host, tools, bios, os_settings, pci, static, firmware, idle, counters, kernel_log]
     default: [all]
   load_driver:
     description: Run C(modprobe amdgpu) first if a GPU has no driver. Never in check mode.
@@ -68,6 +68,15 @@ driver_loaded_now:
   description: Whether this task loaded the driver.
   returned: success
   type: bool
+os_settings:
+  description: Live C(numa_balancing), enabled C(deep_idle_states), this login's C(limits), each device's C(acs)
+    control word, and the C(multi_rail) sysctls.
+  returned: with subset V(os_settings)
+  type: dict
+next_boot:
+  description: The C(cmdline) of the default boot entry, and under C(amdgpu) what loads the driver if it is blacklisted.
+  returned: with subset V(os_settings)
+  type: dict
 host:
   description: C(hostname), C(os), C(kernel), C(boot_id), C(cmdline), C(cpu), C(memory_kib), C(rocm), C(dmi), and the
     GPU stack's variables in C(environment).

@@ -33,6 +33,11 @@ options:
     type: list
     elements: str
     default: []
+  amd_arguments:
+    description: Added to O(arguments) on a host with AMD CPUs.
+    type: list
+    elements: str
+    default: []
   state:
     description:
       - Without it, the module only reads, and needs root only where the boot files do.
@@ -127,6 +132,7 @@ def main() -> None:
         {
             "arguments": {"type": "list", "elements": "str", "default": []},
             "intel_arguments": {"type": "list", "elements": "str", "default": []},
+            "amd_arguments": {"type": "list", "elements": "str", "default": []},
             "state": {"type": "str", "choices": ["present", "absent", "restored"]},
             "force": {"type": "bool", "default": False},
             "sysroot": {"type": "path"},
@@ -136,8 +142,11 @@ def main() -> None:
     params = module.params
     try:
         machine = Machine(params["sysroot"])
-        intel = params["intel_arguments"] and "GenuineIntel" in machine.read_text("/proc/cpuinfo")
-        wish = Wish.of(params["arguments"] + (params["intel_arguments"] if intel else []), params["state"] == "absent")
+        arguments = params["arguments"]
+        for option, vendor in (("intel_arguments", "GenuineIntel"), ("amd_arguments", "AuthenticAMD")):
+            if params[option] and vendor in machine.read_text("/proc/cpuinfo"):
+                arguments = arguments + params[option]
+        wish = Wish.of(arguments, params["state"] == "absent")
         if params["state"] is None:
             result = {"changed": False, **read(machine, wish)}
         elif params["state"] == "restored":

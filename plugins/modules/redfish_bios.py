@@ -86,7 +86,7 @@ reboot_required:
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.redfish.client import RedfishError
+from ..module_utils.redfish.errors import RedfishError
 from ..module_utils.redfish.options import BMC_OPTIONS, client_for
 from ..module_utils.redfish.staging import Stager
 

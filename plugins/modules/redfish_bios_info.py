@@ -90,7 +90,7 @@ intel:
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils.redfish.bios import audit
-from ..module_utils.redfish.client import RedfishError
+from ..module_utils.redfish.errors import RedfishError
 from ..module_utils.redfish.options import BMC_OPTIONS, client_for
 
 

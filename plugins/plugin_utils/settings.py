@@ -14,6 +14,7 @@ from .checks.catalog import check_for
 from .checks.model import STAGES, Facts
 from .documents import read_limited
 from .profile import STAGE, Profile, load_profile, shipped_check_ids
+from .remedy.bmc import site_attributes
 from .values import BadInput, Converter, known_name, within
 
 PREFIX = "acceptance_"
@@ -62,10 +63,12 @@ VARIABLES = {
     "wait": Variable(values.flag, True, fleet_wide=True),
     "poll_seconds": Variable(values.positive, 300, fleet_wide=True),
     "grace_seconds": Variable(values.number, 1800),
+    "bios_attributes": Variable(site_attributes, {}),
     "tool_folders": Variable(values.list_of(values.text, commas=True), []),
     "tool_timeout_seconds": Variable(values.positive, 60),
 }
-OTHER_VARIABLES = ("hosts", "pipelining", "result")
+REMEDY_VARIABLES = ("remedies", "bios_tuning", "reboot", "reboot_batch", "reboot_timeout_seconds", "rollback_force")
+OTHER_VARIABLES = ("hosts", "pipelining", "result", "bmc", *REMEDY_VARIABLES)
 
 
 def refuse_misspelt_names(names: Collection[str]) -> None:

@@ -18,6 +18,7 @@ IDLE_STATES = {"amd": ("POLL", "C1", "C2"), "intel": ("POLL", "C1", "C1E", "C6")
 WANTS = "etc/systemd/system/multi-user.target.wants"
 SITE_UNIT, SITE_IDLE = f"{WANTS}/site-amdgpu.service", "etc/tmpfiles.d/site-idle.conf"
 SITE_LIMITS = "etc/security/limits.d/50-site.conf"
+SITE_ROUTING = "etc/sysctl.d/50-site-rails.conf"
 ROUTING = {"rp_filter": 1, "arp_ignore": 0, "arp_announce": 0}
 
 
@@ -27,6 +28,10 @@ def build(node: Node) -> None:
     node.write(SITE_LIMITS, "root - memlock unlimited\nroot - nofile 1048576")
     node.write("etc/systemd/system/site-amdgpu.service", "[Service]\nType=oneshot\nExecStart=/usr/sbin/modprobe amdgpu")
     node.link(SITE_UNIT, "etc/systemd/system/site-amdgpu.service")
+    node.write(
+        SITE_ROUTING,
+        "\n".join(f"net.ipv4.conf.all.{name}" for name in ("rp_filter=2", "arp_ignore=2", "arp_announce=1")),
+    )
     node.write("proc/sys/fs/nr_open", 1048576)
 
 
@@ -151,3 +156,10 @@ def acs_on_at_boot(node: Node) -> None:
     """Each boot leaves ACS on at every bridge."""
     node.set_knobs("tuning", acs_at_boot=True)
     _enable_acs(node)
+
+
+@fault("os.multi_rail", "warn", variables={"acceptance_overrides": {"os.multi_rail": {"enabled": True}}})
+def single_rail_routing(node: Node) -> None:
+    """Any NIC answers ARP for any other."""
+    node.remove(SITE_ROUTING)
+    node.write_all("proc/sys/net/ipv4/conf/all", ROUTING)

@@ -8,6 +8,7 @@ from ..jobs.store import JobStore
 from ..kernel.log import read_since_boot
 from ..machine import Facts, Machine, Unreadable
 from . import host, pci, smi
+from .os_settings import collect_os_settings
 from .reading import Reading
 
 DRIVER_LOAD_TIMEOUT_S = 600
@@ -30,6 +31,7 @@ SUBSETS: dict[str, tuple[Callable[[Reading], None], ...]] = {
     "host": (host.collect_host,),
     "tools": (host.collect_tools,),
     "bios": (host.collect_bios,),
+    "os_settings": (collect_os_settings,),
     "pci": (pci.collect_pci, pci.collect_lspci),
     "static": (pci.collect_pci, smi.collect_numbering, smi.collect_static),
     "firmware": (pci.collect_pci, smi.collect_numbering, smi.collect_firmware),

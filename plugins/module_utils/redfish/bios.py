@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..machine import Facts
-from .client import Client, RedfishError, link
+from .client import Client, link
+from .errors import RedfishError
 from .vendors import SETTINGS, attribute_map, find_attribute, meaning, vendor_of
 
 FIRMWARE = r"(?i)bundle_active|firmware_active|ifwi_active|\bbkc\b|pcie[ _]?switch"

@@ -17,18 +17,11 @@ from ansible.module_utils.urls import ConnectionError as UrlsConnectionError
 from ansible.module_utils.urls import open_url
 
 from ..machine import Facts
+from .errors import RedfishError
 
 MAX_BODY_BYTES = 16 << 20
 MAX_MEMBERS = 1000
 _MAX_REDIRECTS = 3
-
-
-class RedfishError(Exception):
-    """The BMC gave no usable answer, or a change cannot be made. The message never holds the password."""
-
-    def __init__(self, message: str, status: int = 0) -> None:
-        super().__init__(message)
-        self.status = status
 
 
 @dataclass(frozen=True)

@@ -10,25 +10,13 @@ from typing import Any
 
 from ..machine import Facts
 from .bios import Bios, describe, is_secret, last_part
-from .client import Client, RedfishError, link
-from .vendors import ON_ANY_CPU, SETTINGS, attribute_map, find_attribute, spelling, word
+from .client import Client, link
+from .errors import RedfishError
+from .vendors import accepted_words, applies, attribute_map, find_attribute, spelling, word
 
 
 def _nearest(name: str, names: Any) -> str:
     return "".join(f" Did you mean {match}?" for match in difflib.get_close_matches(name[:100], list(names), n=1))
-
-
-def accepted_words(setting: str, value: Any) -> list[str]:
-    """One value or several: any of them will do, and the first is the one to set. `any` leaves the setting alone."""
-    words = [word(item) for item in (value if isinstance(value, list) else [value])]
-    choices = (*SETTINGS.get(setting, words), "auto", "any")
-    if not words or value is None or not set(words) <= set(choices):
-        raise RedfishError(f"{setting} cannot be {', '.join(words) or 'empty'}. Valid: {', '.join(choices)}")
-    return [] if "any" in words else words
-
-
-def applies(setting: str, described: Facts, intel: bool) -> bool:
-    return not (intel and "unreadable" in described and setting not in ON_ANY_CPU)
 
 
 class Plan:

@@ -10,9 +10,10 @@ from typing import Any
 
 from ..machine import Facts, Machine
 from .bios import Bios, last_part, read_bios
-from .client import Client, RedfishError
+from .client import Client
+from .errors import RedfishError
 from .plan import Plan
-from .vendors import attribute_map
+from .vendors import another_server, attribute_map
 
 ATTEMPTS = 3
 
@@ -186,8 +187,3 @@ class Stager:
                 Machine().write_bytes(self.backup, json.dumps(saved, indent=1).encode())
             except OSError as error:
                 raise RedfishError(f"the previous values cannot be saved in {self.backup}: {error.strerror}") from None
-
-
-def another_server(serial: str | None, serials: list[str]) -> bool:
-    """True only when both sides give a serial number and they differ."""
-    return bool(serial and serials) and str(serial).strip().lower() not in [other.lower() for other in serials]

@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..machine import Facts
-from .client import RedfishError
+from .errors import RedfishError
 
 _SWITCH = ("enabled", "disabled")
 SETTINGS = {
@@ -192,3 +192,21 @@ def meaning(entry: Facts, value: Any) -> str:
 
 def spelling(entry: Facts, ours: str) -> Any:
     return entry["values"].get(ours, ours.capitalize())
+
+
+def accepted_words(setting: str, value: Any) -> list[str]:
+    """One value or several: any of them will do, and the first is the one to set. `any` leaves the setting alone."""
+    words = [word(item) for item in (value if isinstance(value, list) else [value])]
+    choices = (*SETTINGS.get(setting, words), "auto", "any")
+    if not words or value is None or not set(words) <= set(choices):
+        raise RedfishError(f"{setting} cannot be {', '.join(words) or 'empty'}. Valid: {', '.join(choices)}")
+    return [] if "any" in words else words
+
+
+def applies(setting: str, described: Facts, intel: bool) -> bool:
+    return not (intel and "unreadable" in described and setting not in ON_ANY_CPU)
+
+
+def another_server(serial: str | None, serials: list[str]) -> bool:
+    """True only when both sides give a serial number and they differ."""
+    return bool(serial and serials) and str(serial).strip().lower() not in [other.lower() for other in serials]

@@ -4,34 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from ..machine import Machine
 from .activity import work_in_progress
 from .changes import Changes
+from .os_state import acs_controls
 from .saved import Refused
 from .units import install_unit
 
-_DEVICES = "/sys/bus/pci/devices"
 _REGISTER = "ECAP_ACS+0x6.w"
 _OFF = "0000"
-_ACS_ID, _FIRST_EXTENDED = 0x000D, 0x100
-
-
-def controls(machine: Machine) -> dict[str, str]:
-    """The ACS control word, in hex, of each device that has one."""
-    found = {}
-    for address in machine.listdir(_DEVICES):
-        config, at, seen = machine.read_bytes(f"{_DEVICES}/{address}/config"), _FIRST_EXTENDED, set()
-        while _FIRST_EXTENDED <= at <= len(config) - 8 and at not in seen:
-            seen.add(at)
-            header = int.from_bytes(config[at : at + 4], "little")
-            if header & 0xFFFF == _ACS_ID:
-                found[address] = f"{int.from_bytes(config[at + 6 : at + 8], 'little'):04x}"
-            at = header >> 20 & 0xFFC
-    return found
 
 
 def _set(changes: Changes, wanted: Mapping[str, str]) -> None:
-    found = controls(changes.machine)
+    found = acs_controls(changes.machine)
     wrong = {address: word for address, word in wanted.items() if found.get(address, word) != word}
     if not wrong:
         return
@@ -43,7 +27,7 @@ def _set(changes: Changes, wanted: Mapping[str, str]) -> None:
         changes.saved.notes.setdefault(address, found[address])
         changes.on_failure(["setpci", "-s", address, f"{_REGISTER}={found[address]}"])
         changes.run(["setpci", "-s", address, f"{_REGISTER}={word}"])
-    now = wrong if changes.preview else controls(changes.machine)
+    now = wrong if changes.preview else acs_controls(changes.machine)
     if stuck := [address for address, word in wrong.items() if now.get(address) != word]:
         raise Refused(f"ACS did not change on {', '.join(stuck)}; with Secure Boot's lockdown, set it in the BIOS")
 
@@ -51,7 +35,7 @@ def _set(changes: Changes, wanted: Mapping[str, str]) -> None:
 def disable(changes: Changes) -> None:
     if not changes.machine.privileged:
         raise Refused("ACS can be read only by root: use become")
-    setpci, devices = changes.machine.which("setpci"), controls(changes.machine)
+    setpci, devices = changes.machine.which("setpci"), acs_controls(changes.machine)
     if setpci is None:
         raise Refused("setpci is not installed: install pciutils")
     if devices:

@@ -10,17 +10,12 @@ from dataclasses import dataclass, field
 from ..machine import Facts, Machine
 from . import acs
 from .changes import Changes, changing
-from .os_state import NUMA_BALANCING, deep_idle_states
+from .os_state import MULTI_RAIL, NUMA_BALANCING, deep_idle_states, sysctl_path
 from .saved import Refused, text_of
 from .units import HEADER, install_unit
 
 ENVIRONMENT = "/etc/environment"
 LIMITS = "/etc/security/limits.d/zz-instinct-acceptance.conf"
-MULTI_RAIL = {
-    "net.ipv4.conf.all.rp_filter": "2",
-    "net.ipv4.conf.all.arp_ignore": "2",
-    "net.ipv4.conf.all.arp_announce": "1",
-}
 
 
 @dataclass(frozen=True)
@@ -44,7 +39,7 @@ class Wanted:
 def _sysctls(changes: Changes, name: str, values: Mapping[str, str]) -> None:
     lines = "".join(f"{key} = {value}\n" for key, value in values.items())
     changes.write(f"/etc/sysctl.d/zz-instinct-{name}.conf", HEADER + lines)
-    changes.set_values("live values", {f"/proc/sys/{key.replace('.', '/')}": value for key, value in values.items()})
+    changes.set_values("live values", {sysctl_path(key): value for key, value in values.items()})
 
 
 def _numa_balancing(changes: Changes, _wanted: Wanted) -> None:

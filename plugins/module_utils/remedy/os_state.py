@@ -8,8 +8,19 @@ import re
 from ..machine import Facts, Machine, Unreadable
 
 NUMA_BALANCING = "/proc/sys/kernel/numa_balancing"
+MULTI_RAIL = {
+    "net.ipv4.conf.all.rp_filter": "2",
+    "net.ipv4.conf.all.arp_ignore": "2",
+    "net.ipv4.conf.all.arp_announce": "1",
+}
+_DEVICES = "/sys/bus/pci/devices"
+_ACS_ID, _FIRST_EXTENDED = 0x000D, 0x100
 _CPUS = "/sys/devices/system/cpu"
 _LIMIT_ROWS = {"memlock": "Max locked memory", "nofile": "Max open files"}
+
+
+def sysctl_path(key: str) -> str:
+    return "/proc/sys/" + key.replace(".", "/")
 
 
 def deep_idle_states(machine: Machine) -> dict[str, str]:
@@ -41,3 +52,17 @@ def login_limits(machine: Machine) -> Facts:
             raise Unreadable(f"/proc/self/limits has no row '{row}'")
         limits[name] = {"soft": found[1], "hard": found[2]}
     return limits
+
+
+def acs_controls(machine: Machine) -> dict[str, str]:
+    """The ACS control word, in hex, of each device that has one."""
+    found = {}
+    for address in machine.listdir(_DEVICES):
+        config, at, seen = machine.read_bytes(f"{_DEVICES}/{address}/config"), _FIRST_EXTENDED, set()
+        while _FIRST_EXTENDED <= at <= len(config) - 8 and at not in seen:
+            seen.add(at)
+            header = int.from_bytes(config[at : at + 4], "little")
+            if header & 0xFFFF == _ACS_ID:
+                found[address] = f"{int.from_bytes(config[at + 6 : at + 8], 'little'):04x}"
+            at = header >> 20 & 0xFFC
+    return found

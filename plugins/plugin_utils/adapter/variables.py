@@ -47,6 +47,13 @@ class HostVariables:
         return [str(host.name) for host in hosts]
 
 
+def resolve(value: Any, templar: Any) -> Any:
+    try:
+        return _resolved(value, templar)
+    except AnsibleError as error:
+        raise BadInput(str(error)) from error
+
+
 def _resolved(value: Any, templar: Any, depth: int = 0) -> Any:
     """Templates are expanded, except in prose, where braces are just text."""
     if depth > MAX_DEPTH:

@@ -6,11 +6,16 @@ from collections.abc import Iterator
 
 from .evidence import NoEvidence, each_gpu, need
 from .model import FAIL, PASS, WARN, Check, Facts, Finding, Rule, verdict_on
+from .remedies import fixed_by
+
+_THROUGH_BMC = f" With acceptance_bmc set: {fixed_by('bios')}"
 
 
 def iommu(facts: Facts, _rule: Rule) -> Iterator[Finding]:
     units = need(facts, "bios.iommu_units")
-    remedy = "Enable the IOMMU (VT-d on Intel) in the BIOS, and remove any kernel argument that turns it off."
+    remedy = (
+        "Enable the IOMMU (VT-d on Intel) in the BIOS, and remove any kernel argument that turns it off." + _THROUGH_BMC
+    )
     yield Finding(verdict_on(units > 0), f"{units} IOMMU units", "an active IOMMU", remedy=remedy)
 
 
@@ -23,7 +28,7 @@ def above_4g(facts: Facts, rule: Rule) -> list[Finding]:
         start = int(gpu["bar_address"], 16)
         if start < 1 << 32:
             observed = f"BAR 0 at {start:#x}" if start else "BAR 0 is not assigned"
-            yield Finding(FAIL, observed, expected, address, "Enable Above 4G Decoding in the BIOS.")
+            yield Finding(FAIL, observed, expected, address, "Enable Above 4G Decoding in the BIOS." + _THROUGH_BMC)
 
     return each_gpu(facts, rule, examine, expected)
 
@@ -31,7 +36,7 @@ def above_4g(facts: Facts, rule: Rule) -> list[Finding]:
 def numa(facts: Facts, _rule: Rule) -> Iterator[Finding]:
     nodes, sockets = need(facts, "bios.cpu_numa_nodes"), need(facts, "host.cpu.sockets")
     observed, expected = f"{nodes} NUMA nodes on {sockets} sockets", "at least one NUMA node per socket (not NPS0)"
-    remedy = "Set NUMA nodes per socket to NPS1 in the BIOS."
+    remedy = "Set NUMA nodes per socket to NPS1 in the BIOS." + _THROUGH_BMC
     yield Finding(verdict_on(nodes >= sockets), observed, expected, remedy=remedy)
 
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from .. import values
 from .evidence import NoEvidence, need, version_key
 from .model import FAIL, PASS, UNKNOWN, WARN, Check, Facts, Finding, Rule, verdict_on
+from .remedies import fixed_by
 
 KIB_PER_TIB = 1 << 30
 
@@ -81,7 +82,7 @@ def environment_variables(facts: Facts, rule: Rule) -> Iterator[Finding]:
     for name, wanted in rule["wanted"].items():
         wrong = {place: variables[name] for place, variables in places.items() if variables.get(name, wanted) != wanted}
         for place, value in list(wrong.items())[:1]:
-            remedy = f"Set {name}={wanted} in /etc/environment, and remove other settings of it."
+            remedy = f"{fixed_by('os')} It sets {name}={wanted} in /etc/environment; remove any setting elsewhere."
             yield Finding(FAIL, f"{name}={value} in {place}", f"{name}={wanted}, or unset", name, remedy)
     expected = ", ".join(f"{name}={wanted}" for name, wanted in rule["wanted"].items()) + ", or unset"
     yield Finding(PASS, "no other value is set", expected)

@@ -8,6 +8,7 @@ from ...module_utils.kernel.cmdline import unmet
 from .. import values
 from .evidence import need
 from .model import FAIL, PASS, WARN, Check, Facts, Finding, Rule
+from .remedies import REBOOT_PENDING, fixed_by
 
 _ARGUMENTS = values.list_of(values.text)
 
@@ -16,14 +17,26 @@ def required_arguments(facts: Facts, rule: Rule) -> list[str]:
     return [*rule["required"], *rule["by_cpu_vendor"].get(need(facts, "host.cpu")["vendor"], [])]
 
 
+def _state(problem: Facts) -> str:
+    return f"overridden by {problem['by']}" if problem["by"] else "missing"
+
+
 def kernel_arguments(facts: Facts, rule: Rule) -> Iterator[Finding]:
     line, required = need(facts, "host.cmdline"), required_arguments(facts, rule)
+    next_line = facts.get("next_boot", {}).get("cmdline")
+    later = {problem["argument"]: problem for problem in unmet(next_line or "", [*required, *rule["recommended"]])}
     for status, wanted in ((FAIL, required), (WARN, rule["recommended"])):
         for problem in unmet(line, wanted):
             argument = problem["argument"]
-            observed = f"{argument} is " + (f"overridden by {problem['by']}" if problem["by"] else "missing")
-            remedy = f"Put {argument} on the kernel command line, remove what contradicts it, and reboot."
+            observed, remedy = f"{argument} is {_state(problem)}", fixed_by("kernel")
+            if later.pop(argument, None) is None:
+                observed, remedy = f"{observed}; reboot pending", REBOOT_PENDING
+            elif next_line is None:
+                remedy = f"Put {argument} wherever this node gets its command line, remove any conflict, and reboot."
             yield Finding(status, observed, argument, argument, remedy)
+    for argument, problem in later.items() if next_line is not None else ():
+        observed = f"{argument} is in effect, but {_state(problem)} at the next boot"
+        yield Finding(WARN, observed, argument, argument, fixed_by("kernel"))
     yield Finding(PASS, line, " ".join(required))
 
 

@@ -97,6 +97,8 @@ class Check:
     """Takes the current evidence of a group of peers by host name, and returns more findings by host name."""
     guards_load: bool = False
     """No load starts unless this is acceptable. Always so in the health stage."""
+    per_boot: bool = False
+    """Its evidence is void once the node has rebooted."""
     at_rest: bool = False
     """Prefers a reading that was not taken during or just after our own load."""
 

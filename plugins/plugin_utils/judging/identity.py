@@ -11,7 +11,11 @@ Identity = dict[str, dict[str, str]]
 
 _ADDRESS = re.compile(r"[0-9a-f]{4,5}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]\Z")
 # Facts in which a correction can explain a better result. Inventory subsets that hold settings belong here.
-SETTING_FACTS = ("bios",)
+SETTING_FACTS = (
+    "bios",
+    "bios_setup",
+    "os_settings",
+)
 
 
 def identity_of(facts: Facts) -> Identity:

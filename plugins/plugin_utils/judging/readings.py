@@ -19,6 +19,10 @@ from .identity import what_changed
 from .results import Result, not_run, result_of, safely
 
 
+def _boot_id(inventory: Evidence | None) -> object:
+    return inventory.data.get("host", {}).get("boot_id") if inventory else None
+
+
 class ReadingJudge:
     def __init__(self, case: Case) -> None:
         self.case, self.history = case, case.history
@@ -54,6 +58,9 @@ class ReadingJudge:
             changes := what_changed(self.history.identity_at(piece), self.history.identity)
         ):
             return [not_run(rule, f"the result of {piece.recorded_at} is void: {summary(changes)}", "Repeat it.", True)]
+        if check.per_boot and _boot_id(self.history.inventory_at(piece)) != _boot_id(self.history.current):
+            observed = f"the reading of {piece.recorded_at} is void: the node has rebooted since"
+            return [not_run(rule, observed, "Run again with the variables of that run.", True)]
         return [result_of(rule, finding, piece) for finding in safely(lambda: check.judge(piece.data, rule))]
 
     def judge(self, rule: Rule) -> list[Result]:

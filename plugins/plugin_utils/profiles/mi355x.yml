@@ -1,6 +1,6 @@
 title: AMD Instinct MI355X
 edition: "2025"
-extends: [parts/instinct, parts/rccl, parts/finance]
+extends: [parts/instinct, parts/bmc, parts/rccl, parts/finance]
 gpu:
   model: MI355X
   device_id: "75a3"
@@ -17,6 +17,23 @@ checks:
   rocm.version:
     source: docs/gpus/mi355x.md of 2025-09-18
     minimum: "7.0.0"
+  bios.redfish:
+    # The model's page adds DF C-states. The table of 2025 asks for Auto in three places, and does not list ARI.
+    required:
+      - above_4g_decoding
+      - numa_nodes_per_socket
+      - memory_interleaving
+      - ten_bit_tags
+      - ari_support
+      - ari_enumeration
+      - iommu
+      - df_cstates
+    numa_nodes_per_socket: [nps1, nps2, nps4, auto]
+    memory_interleaving: [enabled, auto]
+    ten_bit_tags: [enabled, auto]
+    global_cstates: [enabled, auto]
+    ari_support: any
+    ari_enumeration: any
   memory.total:
     fitted_tib: 3
   gpu.vram:

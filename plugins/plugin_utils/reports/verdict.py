@@ -6,6 +6,7 @@ import json
 import time
 from collections import Counter
 
+from ..checks import bmc
 from ..checks.model import Facts
 from ..finance.rows import current_rows
 from ..judging.case import NodeReport
@@ -73,6 +74,13 @@ def _waivers(fleet: Fleet) -> list[Facts]:
     return waivers
 
 
+def _not_verified(node: NodeReport) -> list[str]:
+    return [
+        *node.settings.profile.data["not_verified"],
+        *([] if node.history.of_kind(bmc.EVIDENCE) else [bmc.WITHOUT_BMC]),
+    ]
+
+
 def verdict_document(fleet: Fleet) -> Facts:
     nodes = {host: _node(fleet.nodes[host]) for host in sorted(fleet.nodes, key=natural_order)}
     verdicts = Counter(node["verdict"] for node in nodes.values())
@@ -88,7 +96,9 @@ def verdict_document(fleet: Fleet) -> Facts:
         "overrides": _by_host([(host, change) for host, data in profiles for change in data["overrides"]]),
         "waivers": _waivers(fleet),
         "notes": _by_host([(host, {"text": text}) for host, data in profiles for text in data["notes"]]),
-        "not_verified": _by_host([(host, {"text": text}) for host, data in profiles for text in data["not_verified"]]),
+        "not_verified": _by_host(
+            [(host, {"text": text}) for host, node in fleet.nodes.items() for text in _not_verified(node)]
+        ),
         "retired": fleet.retired,
         "runs": [{"id": run.id, "sha256": run.seal_digest, "sealed": run.sealed} for run in fleet.runs],
     }

@@ -5,7 +5,9 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import Any
 
+from ..checks.bmc import EVIDENCE as BMC
 from ..checks.model import Facts
 from ..documents import read_limited
 from ..judging.case import NodeReport
@@ -14,6 +16,7 @@ from ..judging.history import CONTACT, INVENTORY, History, own_jobs
 from ..profile import Profile
 from ..records.archive import history_of
 from ..records.files import digest
+from ..remedy import bmc
 from ..settings import MAX_ATTACHMENT_BYTES, NodeSettings
 from .session import Session
 
@@ -66,7 +69,7 @@ class Visit:
         what = "no root privileges" if isinstance(problem, BecomeFailed) else what
         self.record(CONTACT, {"problem": f"{what}: {' '.join(str(problem).split())[:600]}"})
 
-    def inspect(self, after_load: bool = False) -> Facts:
+    def inspect(self, after_load: bool = False, more: Facts | None = None) -> Facts:
         """Read the whole node, whatever the stages: identity and safety depend on all of it.
 
         Raises Unreachable or ModuleFailed, having recorded nothing.
@@ -80,7 +83,7 @@ class Visit:
                 facts = {**self.call("gpu_inventory", become=False, **arguments), "become_problem": str(refusal)}
             except (Unreachable, ModuleFailed):
                 raise refusal from None
-        self.record(INVENTORY, {**facts, "under_load": after_load or bool(own_jobs(facts))})
+        self.record(INVENTORY, {**facts, **(more or {}), "under_load": after_load or bool(own_jobs(facts))})
         return facts
 
     def record_attestations(self) -> None:
@@ -92,12 +95,16 @@ class Visit:
                 data = {**attestation, "file": path.name, "sha256": digest(content)}
                 self.record(kind, data, files={path.name: content})
 
-    def begin(self) -> Facts:
+    def begin(self, bmc_variable: Callable[[], Any] = dict) -> Facts:
+        """The BMC's login comes apart from the settings, because those are stored."""
+        reading = bmc.read_bmc(bmc_variable, self.settings["bios_attributes"])
         try:
-            facts = self.inspect()
+            facts = self.inspect(more=bmc.settings_in_effect(reading))
         except (Unreachable, ModuleFailed) as problem:
             self.lost_contact(problem)
             return {"reached": False}
+        if reading:
+            self.record(BMC, {**reading, "host_serial": facts["host"]["dmi"]["product_serial"]})
         self.record_attestations()
         self.state["watching"] = [job["id"] for job in own_jobs(facts)]
         self.state["seen_running"] = [job["id"] for job in own_jobs(facts) if job["running"]]

@@ -74,3 +74,11 @@ argument_specs:
           How long one call of amd-smi or lspci may take.
         type: float
         default: 60
+      acceptance_bmc:
+        description: >-
+          The node's BMC, as address, username and password. With it, the BIOS and the BMC's firmware are checked.
+        type: raw
+      acceptance_bios_attributes:
+        description: >-
+          The site's own names of BIOS attributes, by vendor and setting.
+        type: dict

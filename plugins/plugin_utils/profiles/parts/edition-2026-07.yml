@@ -4,6 +4,13 @@ checks:
   rocm.version:
     source: docs/gpus/mi355x.md of 2026-07-10
     minimum: "7.0.1"
+  bios.redfish:
+    numa_nodes_per_socket: [nps1, nps2, nps4]
+    memory_interleaving: enabled
+    ten_bit_tags: enabled
+    global_cstates: enabled
+    ari_support: enabled
+    ari_enumeration: enabled
   agfhc.all_lvl5:
     source: docs/common/system-validation.md of 2026-07-10
     rest_s: 300

@@ -3,7 +3,8 @@ import json
 
 import pytest
 from ansible_collections.instinct.acceptance.plugins.module_utils.redfish.bios import audit
-from ansible_collections.instinct.acceptance.plugins.module_utils.redfish.client import Client, RedfishError, base_url
+from ansible_collections.instinct.acceptance.plugins.module_utils.redfish.client import Client, base_url
+from ansible_collections.instinct.acceptance.plugins.module_utils.redfish.errors import RedfishError
 from ansible_collections.instinct.acceptance.plugins.module_utils.redfish.staging import Stager
 
 from extensions.simulator import bmc

@@ -1,7 +1,7 @@
 import pytest
 from ansible_collections.instinct.acceptance.plugins.module_utils.inventory.host import parse_assignments
 from ansible_collections.instinct.acceptance.plugins.module_utils.machine import Machine
-from ansible_collections.instinct.acceptance.plugins.module_utils.remedy import acs, os_state
+from ansible_collections.instinct.acceptance.plugins.module_utils.remedy import os_state
 from ansible_collections.instinct.acceptance.plugins.module_utils.remedy.os_settings import (
     FIXES,
     Wanted,
@@ -26,7 +26,7 @@ LIVE = ("etc", "proc/sys/net", "sys/devices/system/cpu")
 
 @pytest.fixture
 def node(tmp_path):
-    return write_node(tmp_path / "node", [*FAULTS, "wrong_environment"], cpu="intel")
+    return write_node(tmp_path / "node", [*FAULTS, "wrong_environment", "single_rail_routing"], cpu="intel")
 
 
 def apply(node, topics=tuple(FIXES), preview=False, **wanted):
@@ -38,7 +38,7 @@ def live_state(node):
     return {
         "numa_balancing": node.read("proc/sys/kernel/numa_balancing"),
         "idle": os_state.enabled_idle_states(machine),
-        "acs": set(acs.controls(machine).values()),
+        "acs": set(os_state.acs_controls(machine).values()),
         "rp_filter": node.read("proc/sys/net/ipv4/conf/all/rp_filter"),
         "amdgpu": node.exists("sys/module/amdgpu"),
     }

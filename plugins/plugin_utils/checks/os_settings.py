@@ -1,0 +1,87 @@
+"""AMD's OS tuning. It is advice, so each check only warns, unless its limit `required` is set."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from ...module_utils.remedy.os_state import MULTI_RAIL
+from .. import values
+from .evidence import NoEvidence, need
+from .model import FAIL, PASS, UNKNOWN, WARN, Check, Facts, Finding, Rule
+from .remedies import fixed_by
+
+Assess = Callable[[Any, Rule], tuple[bool, str]]
+"""Takes the setting as the node reported it, and returns whether it is right and how to describe it."""
+
+
+def _numa_balancing(value: str, _rule: Rule) -> tuple[bool, str]:
+    return value == "0", f"kernel.numa_balancing is {value}"
+
+
+def _c2_state(enabled: Mapping[str, int], _rule: Rule) -> tuple[bool, str]:
+    observed = ", ".join(f"{name} is enabled on {cpus} CPUs" for name, cpus in enabled.items())
+    return not enabled, observed or "no state deeper than C1 is enabled"
+
+
+def _limits(found: Facts, rule: Rule) -> tuple[bool, str]:
+    memlock = float("inf") if rule["memlock"] == "unlimited" else int(rule["memlock"]) * 1024
+    least = {name: min(float(limit.replace("unlimited", "inf")) for limit in found[name].values()) for name in found}
+    observed = f"this login has memlock {found['memlock']['soft']} (bytes) and nofile {found['nofile']['soft']}"
+    return least["memlock"] >= memlock and least["nofile"] >= rule["nofile"], observed
+
+
+def _amdgpu(found: Facts, _rule: Rule) -> tuple[bool, str]:
+    if not found["blacklisted"]:
+        return True, "amdgpu is not blacklisted"
+    if found["loaded_by"]:
+        return True, f"loaded by {found['loaded_by'][0]}"
+    return False, "amdgpu is blacklisted, and no unit, crontab or rc.local was found that loads it"
+
+
+def _acs(controls: Mapping[str, str], _rule: Rule) -> tuple[bool, str]:
+    enabled = [address for address, word in controls.items() if int(word, 16) & 1]  # SrcValid, AMD's own test.
+    return not enabled, f"ACS is on at {len(enabled)} of {len(controls)} devices" + "".join(
+        f", first {at}" for at in enabled[:1]
+    )
+
+
+def _multi_rail(found: Mapping[str, str], _rule: Rule) -> tuple[bool, str]:
+    return found == MULTI_RAIL, ", ".join(f"{key}={value}" for key, value in found.items())
+
+
+def _memlock(value: Any) -> str:
+    return "unlimited" if values.text(value).lower() == "unlimited" else str(values.count(value))
+
+
+def _advice(name: str, fact: str, title: str, assess: Assess, **limits: values.Converter) -> Check:
+    def judge(facts: Facts, rule: Rule) -> Iterator[Finding]:
+        expected = ", ".join(f"{limit} {rule[limit]}" for limit in limits) or title
+        try:
+            right, observed = assess(need(facts, fact), rule)
+        except NoEvidence as problem:
+            yield Finding(
+                UNKNOWN if rule["required"] else WARN, f"not verified: {problem}", expected, remedy=problem.remedy
+            )
+            return
+        status = PASS if right else FAIL if rule["required"] else WARN
+        yield Finding(status, observed, expected, remedy="" if right else fixed_by("os"))
+
+    return Check(f"os.{name}", "prerequisites", title, judge, {"required": values.flag, **limits}, {"required": False})
+
+
+CHECKS = [
+    _advice("numa_balancing", "os_settings.numa_balancing", "NUMA balancing is off", _numa_balancing),
+    _advice("c2_state", "os_settings.deep_idle_states", "The C2 idle state is off", _c2_state),
+    _advice(
+        "limits",
+        "os_settings.limits",
+        "Logins may lock memory and open files",
+        _limits,
+        memlock=_memlock,
+        nofile=values.count,
+    ),
+    _advice("amdgpu_at_boot", "next_boot.amdgpu", "The driver is loaded after each boot", _amdgpu),
+    _advice("acs", "os_settings.acs", "PCIe ACS is off", _acs),
+    _advice("multi_rail", "os_settings.multi_rail", "ARP and reverse-path filtering suit several NICs", _multi_rail),
+]

@@ -1,0 +1,11 @@
+"""The commands that remedy texts name. They hold no host name, so that reports can group nodes by cause."""
+
+from __future__ import annotations
+
+_COMMAND = "ansible-playbook instinct.acceptance.remediate -i INVENTORY --limit NODE"
+REBOOT_PENDING = f"Reboot the node, for example with `{_COMMAND} -e acceptance_reboot=true`."
+
+
+def fixed_by(remedy: str, *variables: str) -> str:
+    extra = [f"acceptance_remedies={remedy}", *variables, *["acceptance_reboot=true"] * (remedy != "os")]
+    return f"Run `{_COMMAND} -e {' -e '.join(extra)}`."
