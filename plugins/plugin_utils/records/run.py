@@ -90,6 +90,10 @@ class Run:
                 listed[parts[1]].append(parts[2])
         return listed
 
+    def files_of(self, node: str) -> set[str]:
+        """What is in a node's folder, and what the seal says should be. `node` is the folder's name."""
+        return {*names_in(self.folder / "nodes" / node), *self._listed_by_node.get(node, ())}
+
     def read(self, name: str) -> bytes:
         """A file's bytes, checked against the seal."""
         place = f"runs/{self.id}/{name}"
@@ -152,7 +156,7 @@ class Run:
     def evidence(self, host: str) -> list[Evidence]:
         node = safe_name(host)
         pieces = defaultdict(list)
-        for name in sorted({*names_in(self.folder / "nodes" / node), *self._listed_by_node.get(node, ())}):
+        for name in sorted(self.files_of(node)):
             pieces[name.partition("-")[0]].append(name)
         found = []
         for names in pieces.values():
