@@ -54,10 +54,10 @@ def install_compiler(node, prebuilt=True):
 
 
 def run_step(node, workload="lmm", env=None, gpu_count=4, tick=str, **options):
-    """The step's result, with the parameters that the runner's caller adds."""
+    """The step's result, with the parameters and raw output that the core adds."""
     sources, folder = read_sources(), f"/steps/{next(_steps)}"
     params = make_params(workload, {**DEFAULTS, "gpus": GPUS[:gpu_count], **options}, digest_of(sources))
     machine = Machine(node.root)
     machine.make_folder(folder)
     context = StepContext(machine, folder, 3600, env or {}, tick, files=sources)
-    return {**run_finance(context, params), "params": params}
+    return {**run_finance(context, params), "params": params, "raw": context.raw}

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
+import itertools
 import json
+import os
 import zlib
 
 from ..catalogue import fault
@@ -11,6 +14,17 @@ from ..standin import complain, option, run_load
 from .pci import DEVICES, GPUS
 
 PROGRAM = "sim/finance_bench"
+# A node makes 160 timed launches, which would take too long if each started Python.
+BUILT = f"""#!/bin/sh
+if [ "$1" = time ]; then
+    for launch in "launch-$7-$5"-*; do cat "$launch" && exec rm "$launch"; done
+    exit 1
+fi
+root=${{0%/*}}
+while [ -n "$root" ] && [ ! -e "$root/{PROGRAM}" ]; do root=${{root%/*}}; done
+exec "$root/{PROGRAM}" "$@"
+"""
+MOST_LAUNCHES = 10
 SUPPLEMENTAL = {"acceptance_stages": "supplemental"}
 FIXED_COST_S, WATTS = 2e-4, 1000
 ITEMS_PER_S = {"lmm": 2.5e8, "barrier": 4e6, "binomial": 1e7, "black_scholes": 8e8}
@@ -29,15 +43,14 @@ SIZE_CHECKS = {
 
 
 def hipcc(node: Node, argv: list[str]) -> int:
-    import os
-    import shutil
-
     if "--version" in argv:
         print("HIP version: simulated")
         return 0
     if not any(word.endswith(".cpp") and os.path.exists(word) for word in argv):
         return complain("hipcc: error: no input files")
-    shutil.copy(node.path(PROGRAM), option(argv, "-o", default="a.out"))
+    with open(option(argv, "-o", default="a.out"), "w") as file:
+        file.write(BUILT)
+        os.fchmod(file.fileno(), 0o755)
     return 0
 
 
@@ -90,24 +103,26 @@ def _time(workload: str, size: int, trouble: str, slowness: float) -> None:
 
 
 def finance_bench(node: Node, argv: list[str]) -> int:
-    """Knobs of the topic `finance`, by GPU address: `slowness` (a factor) and `trouble`."""
+    """Validates, and leaves each launch's output in a file. Knobs, by GPU address: `slowness` and `trouble`."""
     workload, gpu = option(argv, "--workload"), option(argv, "--gpu")
     sizes = [int(size) for size in option(argv, "--sizes").split(",")]
     if not node.exists(f"{DEVICES}/{gpu}/driver") or not node.exists("sys/module/amdgpu"):
         return complain(f"no usable GPU at {gpu}")
     name = f"AMD Instinct {node.model['name']} (simulated)"
-    _say("device", backend="hip", workload=workload, address=gpu, name=name, width=64, numa_bound="--cpus" in argv)
+    device = {"backend": "hip", "workload": workload, "address": gpu, "name": name, "width": 64}
+    device["numa_bound"] = "--cpus" in argv
+    _say("device", **device)
     run_load(node, "finance_bench")
     knobs = node.knobs("finance")
-    trouble = knobs.get("trouble", {}).get(gpu, "")
-    if argv[1] == "validate":
-        _validate(workload, sizes, trouble)
-    else:
-        # Each launch differs a little from the last, the same way in every run.
-        launch = node.read("sim/calls.log").count("\n")
-        scatter = zlib.crc32(f"{node.name} {gpu} {launch}".encode()) % 101 / 2e4
-        _time(workload, sizes[0], trouble, knobs.get("slowness", {}).get(gpu, 1) + scatter)
+    trouble, slowness = knobs.get("trouble", {}).get(gpu, ""), knobs.get("slowness", {}).get(gpu, 1)
+    _validate(workload, sizes, trouble)
     _say("end")
+    for size, launch in itertools.product(sizes, range(MOST_LAUNCHES)):
+        scatter = node.random("finance", workload, gpu, size, launch).uniform(0, 0.005)
+        with open(f"launch-{gpu}-{size}-{launch}", "w") as file, contextlib.redirect_stdout(file):
+            _say("device", **device)
+            _time(workload, size, trouble, slowness + scatter)
+            _say("end")
     return 0
 
 

@@ -75,11 +75,11 @@ def _outcome(gpus: dict[str, Facts], software_fault: bool) -> Facts:
         return outcome_of([], [f"all {len(gpus)} GPUs give the same {fault}, which points at the build or software"])
 
     def said(key: str) -> list[str]:
-        return [f"{name_of(address, gpu)}: {text}" for address, gpu in gpus.items() for text in gpu[key][:3]]
+        return [f"{address}: {with_serial(text, gpu)}" for address, gpu in gpus.items() for text in gpu[key][:3]]
 
     return outcome_of(said("faults"), said("doubts"))
 
 
-def name_of(address: str, gpu: Facts) -> str:
+def with_serial(text: str, gpu: Facts) -> str:
     serial = gpu["serial"] or gpu["unique_id"]
-    return f"{address} (serial {serial})" if serial else address
+    return f"{text} (serial {serial})" if serial else text

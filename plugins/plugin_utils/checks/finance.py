@@ -11,7 +11,7 @@ from ...module_utils.finance.build import digest_of
 from ...module_utils.finance.correctness import agreed_digest
 from ...module_utils.finance.method import LAUNCHES
 from ...module_utils.finance.request import BACKENDS, DEFAULTS, longest_s, make_params
-from ...module_utils.finance.step import name_of
+from ...module_utils.finance.step import with_serial
 from ...module_utils.finance.workloads import WORKLOADS, size_label
 from .. import values
 from ..finance.sources import read_sources, source_digest
@@ -55,7 +55,7 @@ def _answers(result: Facts) -> Iterator[Finding]:
     if result["backend"] != "hip":
         remedy, stands = "This backend does not test AMD GPUs. Check the host and its compiler.", ""
     for address, gpu in gpus.items():
-        observed = f"{name_of(address, gpu)}: {'; '.join((gpu['faults'] or gpu['doubts'])[:3])}"
+        observed = with_serial("; ".join((gpu["faults"] or gpu["doubts"])[:3]), gpu)
         if gpu["faults"]:
             yield Finding(FAIL, observed, RIGHT_ANSWERS, address, remedy, stands)
         elif gpu["doubts"]:

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 
 from ...module_utils.finance.build import digest_of
 from ...module_utils.finance.method import MIN_PEERS, median_of_peers, sound_times
-from ...module_utils.finance.step import name_of
+from ...module_utils.finance.step import with_serial
 from ..checks.model import FAIL, UNKNOWN, UNTIL_SETUP_CHANGES, WARN, Facts, Finding, Rule
 
 CONDITIONS = ("compute_partition", "memory_partition", "power_cap_w")
@@ -61,7 +61,7 @@ def judge_speed(result: Facts, rule: Rule) -> Iterator[Finding]:
         ]
         if slow:
             status, observed, expected = min(slow, key=lambda found: found[0] != FAIL)
-            observed = f"{name_of(address, result['gpus'][address])}: {observed}"
+            observed = with_serial(observed, result["gpus"][address])
             yield Finding(status, observed, expected, address, SLOW_GPU, UNTIL_SETUP_CHANGES if status == FAIL else "")
     yield from _outpaced(times, rule)
 

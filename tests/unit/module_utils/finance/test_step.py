@@ -2,6 +2,7 @@ import pytest
 from ansible_collections.instinct.acceptance.plugins.module_utils.machine import Unreadable
 
 from extensions.simulator.fleet import write_node
+from extensions.simulator.subjects import finance
 from extensions.simulator.subjects.pci import DEVICES, GPUS
 from tests.finance_rig import QUICK, faulty_hardware, install_compiler, run_step
 
@@ -25,8 +26,10 @@ def times(result):
 
 def edit_output(node, script):
     """Passes all that the stand-in prints through sed."""
-    node.write("sim/original", node.read("sim/finance_bench"), 0o755)
-    node.write("sim/finance_bench", f"#!/bin/sh\n{node.path('sim/original')} \"$@\" | sed '{script}'", 0o755)
+    node.write("sim/built", finance.BUILT, 0o755)
+    node.write("sim/edited", f"#!/bin/sh\n{node.path('sim/built')} \"$@\" | sed '{script}'", 0o755)
+    compiler = f'#!/bin/sh\n[ "$1" = --version ] || cp {node.path("sim/edited")} finance_bench'
+    node.write("opt/rocm/bin/hipcc", compiler, 0o755)
 
 
 def test_the_lowest_bit_flipped_in_one_warm_call_fails_that_gpu_and_voids_its_time(node):
@@ -34,7 +37,8 @@ def test_the_lowest_bit_flipped_in_one_warm_call_fails_that_gpu_and_voids_its_ti
     serial = node.read(f"{DEVICES}/{GPUS[1]}/serial_number")
     (problem,) = result["problems"]
     assert result["outcome"] == "failed"
-    assert problem.startswith(f"{GPUS[1]} (serial {serial}): unrepeatable answer in launch 1 at size 2K: output 100 ")
+    assert problem.startswith(f"{GPUS[1]}: unrepeatable answer in launch 1 at size 2K: output 100 ")
+    assert problem.endswith(f"(serial {serial})")
     assert times(result) == [[pytest.approx(1e-3)], [None], [pytest.approx(1e-3)]]
     assert result["gpus"][GPUS[1]]["measurements"][0]["void"]
 
@@ -66,7 +70,7 @@ def test_each_launch_is_a_process_on_its_gpus_numa_node(node):
     )
     node.write("opt/rocm/lib/libamd_smi.so.26", "")
     result = run_step(node, "barrier", gpus=GPUS[7:], sizes=[2000, 4000])
-    calls = node.calls("finance_bench")
+    calls = [entry["source"].split() for entry in result["raw"][1:]]
     assert [call[1] for call in calls] == ["validate", *["time"] * 10]
     options = dict(zip(calls[-1][2::2], calls[-1][3::2]))
     assert options["--cpus"] == node.read("sys/devices/system/node/node1/cpulist")
