@@ -37,6 +37,10 @@ def cpu_program(source=SOURCE_FOLDER / "main.cpp"):
     return _compiled("g++", *compiler_flags("cpu", "native"), *warnings, f"-I{SOURCE_FOLDER}", source, "-ldl")
 
 
+def emulated_hip_program():
+    return _compiled("g++", "-O1", "-std=c++17", "-D__HIP__", f"-I{KERNEL_TESTS}", SOURCE_FOLDER / "main.cpp", "-ldl")
+
+
 def library(name):
     return _compiled("gcc", "-O1", "-fno-builtin", "-shared", "-fPIC", KERNEL_TESTS / f"{name}.c")
 

@@ -94,7 +94,12 @@ class Device {
 
   template <class Kernel>
   void launch(const Kernel& kernel, size_t tasks, int stream) {
-    run_tasks<<<dim3(unsigned(tasks)), dim3(unsigned(width)), 0, streams_[stream]>>>(kernel);
+    const dim3 blocks(tasks), threads(width);
+#ifdef __HIP__
+    hipLaunchKernelGGL(run_tasks<Kernel>, blocks, threads, 0, streams_[stream], kernel);
+#else
+    run_tasks<<<blocks, threads, 0, streams_[stream]>>>(kernel);
+#endif
     require_success(RUNTIME(GetLastError)(), "kernel launch");
   }
 
