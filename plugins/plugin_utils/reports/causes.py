@@ -20,6 +20,27 @@ class Cause:
     def hosts(self) -> list[str]:
         return list(dict.fromkeys(host for host, _entry in self.entries))
 
+    @property
+    def remedies(self) -> list[str]:
+        entries = (entry for _host, entry in self.entries if entry["remedy"] and "waiver" not in entry)
+        return list(dict.fromkeys(entry["remedy"] for entry in entries))
+
+    def sightings(self, nodes: Facts) -> dict[str, list[str]]:
+        """Hosts by what was seen on them, the most common first."""
+        seen: dict[str, dict[str, None]] = {}
+        for host, entry in self.entries:
+            subject = entry["subject"] if entry["subject"] not in entry["observed"] or ":" in entry["subject"] else ""
+            text = f"{gpu_label(nodes.get(host, {}), subject)}: " if subject else ""
+            text += entry["observed"] + (f" (on {entry['recorded_at']})" if entry.get("earlier") else "")
+            if entry["expected"] and len(self.check_ids) == 1:
+                text += f"; expected {entry['expected']}"
+            seen.setdefault(text, {})[host] = None
+        return {text: list(seen[text]) for text in sorted(seen, key=lambda text: -len(seen[text]))}
+
+
+def worst_first(entries: list[Facts]) -> list[Facts]:
+    return sorted(entries, key=lambda entry: WORST_FIRST.index(entry["status"]))
+
 
 def causes(document: Facts) -> list[Cause]:
     """Checks that lack a result for one and the same reason make one cause."""

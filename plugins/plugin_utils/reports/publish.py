@@ -7,8 +7,13 @@ from pathlib import Path
 
 from ..checks.model import Facts
 from ..judging.fleet import Fleet
-from ..records.files import write_whole
+from ..records.files import digest, write_whole
+from .bundle import FOLDER, write_bundles
 from .junit import junit_xml
+from .markdown import summary_markdown
+from .page.render import report_html
+from .tables import metrics_csv, results_csv
+from .view import View
 
 
 def publish_into_run(folder: Path, document: Facts) -> None:
@@ -17,8 +22,18 @@ def publish_into_run(folder: Path, document: Facts) -> None:
     write_whole(folder / "junit.xml", junit_xml(document))
 
 
-def publish(folder: Path, _fleet: Fleet, document: Facts) -> list[Path]:
+def publish(folder: Path, fleet: Fleet, document: Facts) -> list[Path]:
     """The current reports. Returns the paths worth telling the user, the one to open last."""
-    write_whole(folder / "verdict.json", json.dumps(document, indent=1).encode())
+    # Should writing stop half way, no page of an earlier verdict may be left beside the new one.
+    for name in ("report.html", "summary.md", "results.csv", "metrics.csv", "junit.xml"):
+        (folder / name).unlink(missing_ok=True)
+    verdict = json.dumps(document, indent=1).encode()
+    write_whole(folder / "verdict.json", verdict)
+    view, sha256 = View(folder, fleet, document), digest(verdict)
     write_whole(folder / "junit.xml", junit_xml(document))
-    return [folder / "junit.xml", folder / "verdict.json"]
+    write_whole(folder / "results.csv", results_csv(document))
+    write_whole(folder / "metrics.csv", metrics_csv(document))
+    write_whole(folder / "summary.md", summary_markdown(view, sha256))
+    bundles = write_bundles(view)
+    write_whole(folder / "report.html", report_html(view, sha256, bundles))
+    return [folder / "verdict.json", *([folder / FOLDER] if bundles else []), folder / "report.html"]

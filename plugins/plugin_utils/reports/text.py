@@ -5,11 +5,15 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
+SIMULATED = "SIMULATED: not evidence of any hardware"
 # Control characters, direction overrides, and what XML or UTF-8 cannot hold.
 _UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
 
 def plain(text: str, keep_lines: bool = False) -> str:
+    if text.isprintable():
+        return text
+
     def escaped(match: re.Match[str]) -> str:
         return "\n" if keep_lines and match[0] == "\n" else match[0].encode("unicode_escape").decode()
 

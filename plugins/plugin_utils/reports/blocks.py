@@ -1,0 +1,165 @@
+"""What a section of report.html is made of. Blocks hold data only, and all text in them is shown as text."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Union
+
+from ..checks.model import PASS
+
+Cell = Union[str, float, None, tuple[str, ...]]
+"""Text, a number, nothing, or what one of the four functions below returns."""
+
+
+def status_cell(status: str) -> Cell:
+    """A check's status or a node's verdict, as a sign and a word."""
+    return ("status", status)
+
+
+def code_cell(text: object) -> Cell:
+    """An address, serial number or version, in fixed width."""
+    return ("code", str(text)) if text else None
+
+
+def node_cell(host: str) -> Cell:
+    return ("node", host)
+
+
+def evidence_cell(label: str) -> Cell:
+    return ("evidence", label)
+
+
+def figure(value: float) -> str:
+    """Five significant digits, and no exponent for everyday sizes."""
+    return f"{value:,.0f}" if 1e4 <= abs(value) < 1e15 else f"{value:.5g}"
+
+
+@dataclass(frozen=True)
+class Text:
+    text: str
+
+
+@dataclass(frozen=True)
+class Table:
+    columns: Sequence[str]
+    rows: Sequence[Sequence[Cell]]
+    caption: str = ""
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """Names with their values."""
+
+    items: Sequence[tuple[str, Cell]]
+
+
+@dataclass(frozen=True)
+class Series:
+    name: str
+    points: Sequence[Sequence[float]]
+    """(x, y)"""
+    style: str = "line"
+    """`line`, `points`, or `limit`: a dashed level, which spans the plot if it has one point."""
+
+
+@dataclass(frozen=True)
+class Band:
+    name: str
+    points: Sequence[Sequence[float]]
+    """(x, low, high)"""
+
+
+@dataclass(frozen=True)
+class Plot:
+    caption: str
+    x_label: str
+    y_label: str
+    series: Sequence[Series]
+    band: Band | None = None
+    x_scale: str = "linear"
+    """`linear`, `log`, or `bytes`, which is logarithmic and labelled in KiB, MiB and GiB."""
+    y_scale: str = "linear"
+    """`linear`, which starts at zero, or `log`."""
+
+
+@dataclass(frozen=True)
+class Spot:
+    row: int
+    column: int
+    value: float | None
+    status: str = PASS
+
+
+@dataclass(frozen=True)
+class Heatmap:
+    """A square matrix. Where there is no spot, nothing was measured."""
+
+    caption: str
+    labels: Sequence[str]
+    spots: Sequence[Spot]
+    unit: str
+
+
+Block = Union[Text, Table, Pairs, Plot, Heatmap]
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    blocks: Sequence[Block]
+
+
+def _finite(points: Sequence[Sequence[float]]) -> list[Sequence[float]]:
+    return [point for point in points if all(map(math.isfinite, point))]
+
+
+class Packer:
+    """Turns sections into JSON for the page's script. Nodes mostly share rows and limits, so each is stored once."""
+
+    def __init__(self) -> None:
+        self.shared: list[object] = []
+        self._places: dict[object, int] = {}
+
+    def _share(self, value: object) -> int:
+        place = self._places.setdefault(value, len(self.shared))
+        if place == len(self.shared):
+            self.shared.append(value)
+        return place
+
+    def _row(self, row: Sequence[Cell]) -> int:
+        return self._share(tuple(("number", figure(cell)) if isinstance(cell, (int, float)) else cell for cell in row))
+
+    def _points(self, points: Sequence[Sequence[float]]) -> list[int]:
+        """By coordinate, since curves share their sizes."""
+        return [self._share(column) for column in zip(*_finite(points))]
+
+    def _block(self, block: Block) -> dict[str, object]:
+        if isinstance(block, Text):
+            return {"kind": "text", "text": self._share(block.text)}
+        if isinstance(block, Pairs):
+            return {"kind": "pairs", "rows": [self._row(item) for item in block.items]}
+        if isinstance(block, Table):
+            rows = [self._row(row) for row in block.rows]
+            return {"kind": "table", "caption": block.caption, "columns": self._row(block.columns), "rows": rows}
+        if isinstance(block, Plot):
+            return {
+                "kind": "plot",
+                "about": self._row((block.caption, block.x_label, block.y_label, block.x_scale, block.y_scale)),
+                "series": [(one.name, one.style, self._points(one.points)) for one in block.series],
+                "band": block.band and (block.band.name, self._points(block.band.points)),
+            }
+        places = tuple((spot.row, spot.column, spot.status) for spot in block.spots)
+        return {
+            "kind": "heatmap",
+            "about": self._row((block.caption, block.unit, *block.labels)),
+            "places": self._share(places),
+            "values": [
+                round(spot.value, 2) if spot.value is not None and math.isfinite(spot.value) else None
+                for spot in block.spots
+            ],
+        }
+
+    def pack(self, sections: Sequence[Section]) -> list[object]:
+        return [(section.title, [self._block(block) for block in section.blocks]) for section in sections]

@@ -1,0 +1,173 @@
+"""A zip file for the vendor of each rejected node: a page that states the fault, and the evidence for it."""
+
+from __future__ import annotations
+
+import io
+import re
+import zipfile
+from collections.abc import Iterator
+
+from ..checks.model import FAIL, PASS, Facts
+from ..judging.case import NodeReport
+from ..judging.history import INVENTORY, STEP
+from ..records.files import digest, format_sums, safe_name, write_whole
+from ..records.run import Damaged, Evidence, names_in
+from .causes import worst_first
+from .redaction import NodeNames, without_secrets
+from .text import SIMULATED, plain
+from .view import View
+
+FOLDER = "vendor"
+PAGE = "FAULT.txt"
+# Other evidence is shared with other nodes, or is the site's own paperwork.
+OWN_KINDS = (INVENTORY, STEP)
+
+
+def _fields(*pairs: tuple[str, object]) -> list[str]:
+    return [f"  {name + ':':<15}{value}" for name, value in pairs if value not in (None, "")]
+
+
+def _fault(number: int, check: Facts, node: NodeReport, entry: Facts) -> Iterator[str]:
+    piece = next((piece for piece in node.history.evidence if piece.path == check.get("evidence")), None)
+    # The GPU that was in the slot at the time, which a later reading may not show.
+    then = node.history.inventory_at(piece) if piece else None
+    gpu = ((then.data if then else entry).get("gpus") or {}).get(check["subject"])
+    parts = (node.history.identity_up_to(piece) if piece else node.history.identity)["parts"]
+    serial = parts.get(f"GPU {check['subject']} serial")
+    yield f"{number}. {check['id']}"
+    yield from _fields(
+        ("Observed", check["observed"]),
+        ("Expected", check["expected"]),
+        ("PCI address" if gpu else "Subject", check["subject"]),
+        ("OAM slot", gpu and gpu.get("oam_id")),
+        ("GPU serial", gpu and (serial or "could not be read")),
+        ("Recorded", check.get("recorded_at")),
+        ("Rule from", check["source"]),
+        ("Remedy", check["remedy"]),
+        ("Evidence", f"evidence/{_stem(piece)}.*" if piece and piece.kind in OWN_KINDS else None),
+    )
+    for change in (change for change in entry["overrides"] if change["check"] == check["id"]):
+        yield from _fields(("Site's limit", f"{change['limit']} = {change['value']}, shipped as {change['was']}"))
+    yield ""
+
+
+def _stem(piece: Evidence) -> str:
+    return piece.path.rpartition("/")[2].removesuffix(".json")
+
+
+def _system(node: NodeReport, entry: Facts) -> Iterator[str]:
+    system, facts = entry["system"], node.history.last_known
+    yield "SYSTEM"
+    yield from _fields(
+        ("Maker", system.get("sys_vendor")),
+        ("Model", system.get("product_name")),
+        ("System serial", system.get("product_serial")),
+        ("Board serial", system.get("board_serial")),
+        ("BIOS", system.get("bios_version")),
+        ("OS", system["os"]),
+        ("Kernel", system["kernel"]),
+        ("ROCm", system["rocm"]),
+        ("Driver", system["driver"]),
+        ("amd-smi", (facts.get("versions") or {}).get("amd_smi")),
+        *((name, tool.get("version")) for name, tool in (facts.get("tools") or {}).items()),
+    )
+    yield from ("", "GPUS", f"  {'OAM':<5}{'PCI address':<15}{'Serial':<18}{'Unique id':<19}VBIOS")
+    for address, gpu in entry["gpus"].items():
+        oam, serial, unique, vbios = (
+            "-" if gpu[key] is None else str(gpu[key]) for key in ("oam_id", "serial", "unique_id", "vbios")
+        )
+        yield f"  {oam:<5}{address:<15}{serial:<18}{unique:<19}{vbios}"
+
+
+def _page(entry: Facts, judged_at: str, node: NodeReport, files: dict[str, bytes], left_out: list[str]) -> str:
+    lines = [f"FAULT REPORT: {node.host} was rejected", *([SIMULATED] if entry["simulated"] else [])]
+    lines += [f"Judged {judged_at} by the profile {entry['profile']}, edition {entry['edition']}.", ""]
+    lines.append("FAULTS")
+    for number, check in enumerate((check for check in entry["checks"] if check["status"] == FAIL), 1):
+        lines += _fault(number, check, node, entry)
+    if others := [check for check in worst_first(entry["checks"]) if check["status"] not in (FAIL, PASS)]:
+        lines.append("ALSO NOT PASSED")
+        for check in others:
+            status = str(check.get("waived_status", check["status"])).replace("_", " ")
+            lines.append(f"  {status}: {' '.join(filter(None, [check['id'], check['subject']]))}: {check['observed']}")
+        lines.append("")
+    lines += _system(node, entry)
+    if entry["attempts"]:
+        lines += ["", "ATTEMPTS"]
+        lines += [f"  {one['recorded_at']} {one['id']} {one['status']}: {one['observed']}" for one in entry["attempts"]]
+    lines += ["", "COMMANDS AND FILES READ, BY THE FILE THAT HOLDS THEIR OUTPUT"]
+    for name, content in files.items():
+        if name.endswith(".txt"):
+            sources = [part.partition(b"\n")[0] for part in (b"\n" + content).split(b"\n===== ")[1:]]
+            lines += [f"  {name}", *(f"    {source.decode()}" for source in sources)]
+    lines += ["", *(f"Left out: {text}" for text in left_out)]
+    lines.append("Passwords and tokens are masked, so these copies may differ from the sealed record.")
+    return "\n".join(map(plain, lines)) + "\n"
+
+
+def _relevant(node: NodeReport) -> list[Evidence]:
+    """What the faults rest on, every other attempt at the same tests, and the latest reading of the node."""
+    faults = [result for result in node.results if result.status == FAIL]
+    pieces = [result.evidence for result in faults if result.evidence]
+    pieces += [piece for fault in faults for piece in node.history.steps.get(fault.id, [])]
+    own = {piece.path for piece in node.history.evidence}
+    return list(
+        {piece.path: piece for piece in [*pieces, *node.history.inventories[-1:]] if piece.path in own}.values()
+    )
+
+
+def _evidence(view: View, node: NodeReport) -> tuple[dict[str, bytes], list[str]]:
+    files, left_out = {}, []
+    for piece in _relevant(node):
+        if piece.kind not in OWN_KINDS:
+            left_out.append(f"{_stem(piece)}, which is not about this node alone")
+            continue
+        for name in view.files_of(piece):
+            try:
+                text = view.read(piece, name).decode(errors="replace")
+            except Damaged as damage:
+                left_out.append(str(damage))
+            else:
+                files[f"evidence/{name}"] = without_secrets(text).encode()
+    return files, left_out
+
+
+def _anonymous(check: Facts, names: NodeNames, host: str) -> Facts:
+    texts = [key for key in ("subject", "observed", "expected", "remedy") if key in check]
+    return {**check, **{key: names.without_others(check[key], host) for key in texts}}
+
+
+def bundle(view: View, node: NodeReport, names: NodeNames) -> bytes:
+    files, left_out = _evidence(view, node)
+    entry = dict(view.document["nodes"][node.host])
+    # A comparison with peers names them.
+    for key in ("checks", "attempts"):
+        entry[key] = [
+            _anonymous(check, names, node.host) for check in entry[key] if key == "attempts" or check["status"] != PASS
+        ]
+    page = _page(entry, view.document["generated_at"], node, files, left_out)
+    files = {PAGE: without_secrets(page).encode(), **files}
+    files["SHA256SUMS"] = format_sums({name: digest(content) for name, content in files.items()})
+    moment = tuple(map(int, re.findall(r"[0-9]+", view.document["generated_at"])))
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for name, content in files.items():
+            member = zipfile.ZipInfo(f"{safe_name(node.host)}/{name}", moment)  # type: ignore[arg-type]
+            member.external_attr = 0o100644 << 16
+            archive.writestr(member, content, zipfile.ZIP_DEFLATED, compresslevel=1)
+    return buffer.getvalue()
+
+
+def write_bundles(view: View) -> dict[str, str]:
+    """Returns each bundle's path by host. The bundle of a node that is no longer rejected is removed."""
+    rejected = [node for node in view.nodes if view.document["nodes"][node.host]["verdict"] == "rejected"]
+    paths = {node.host: f"{FOLDER}/{safe_name(node.host)}.zip" for node in rejected}
+    cleared = {f"{safe_name(host)}.zip" for host in [*view.fleet.nodes, *view.fleet.retired] if host not in paths}
+    for name in cleared.intersection(names_in(view.folder / FOLDER)):
+        (view.folder / FOLDER / name).unlink()
+    if rejected:
+        (view.folder / FOLDER).mkdir(exist_ok=True)
+        names = NodeNames([*view.fleet.nodes, *view.fleet.retired])
+        for node in rejected:
+            write_whole(view.folder / paths[node.host], bundle(view, node, names), durable=False)
+    return paths

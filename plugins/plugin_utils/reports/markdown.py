@@ -1,0 +1,58 @@
+"""summary.md, short enough to paste into a ticket."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from ..checks.model import Facts
+from . import signoff
+from .causes import Cause, causes
+from .text import SIMULATED, counted, host_list, plain
+from .view import View
+
+MOST_CAUSES = 20
+MOST_LINES = 8
+# Markup, HTML and entities; and what a tracker would turn into a mention, a link or a template.
+_MARKUP = re.compile(r"[\\`*\[\]<>&|~#@${}!]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])|:(?=//)")
+
+
+def _text(text: object) -> str:
+    return _MARKUP.sub(r"\\\g<0>", plain(str(text)))
+
+
+def _items(lines: list[str]) -> Iterator[str]:
+    for line in lines[:MOST_LINES]:
+        # At the start of an item these would begin a list of their own.
+        yield "- " + re.sub(r"^([0-9]*)([-+.)=])", r"\1\\\2", _text(line.strip()))
+    if len(lines) > MOST_LINES:
+        yield f"- and {len(lines) - MOST_LINES} more in report.html"
+
+
+def _cause(cause: Cause, nodes: Facts) -> Iterator[str]:
+    status = cause.status.replace("_", " ").capitalize()
+    yield from ("", f"## {status}: {_text(host_list(cause.check_ids, 4))} ({counted(len(cause.hosts), 'node')})", "")
+    yield from _items([f"{host_list(hosts)}: {text}" for text, hosts in cause.sightings(nodes).items()])
+    for remedy in cause.remedies[:3]:
+        yield from ("", f"To do: {_text(remedy)}")
+
+
+def summary_markdown(view: View, verdict_sha256: str) -> bytes:
+    document = view.document
+    counts = ", ".join(f"{number} {verdict}" for verdict, number in document["counts"].items())
+    lines = [f"# Fleet {document['verdict']}: {counts}", ""]
+    lines += [f"**{SIMULATED}**", ""] if document["simulated"] else []
+    for verdict in ("rejected", "incomplete", "accepted"):
+        if hosts := [host for host, node in document["nodes"].items() if node["verdict"] == verdict]:
+            lines.append(f"- {verdict.capitalize()}: {_text(host_list(hosts, 24))}")
+    lines += [f"- Profile: {_text(name)}, edition {_text(edition)}" for name, edition in signoff.profiles(document)]
+    lines.append(f"- Judged {document['generated_at']}; SHA-256 of verdict.json: `{verdict_sha256}`")
+    found = causes(document)
+    for cause in found[:MOST_CAUSES]:
+        lines += _cause(cause, document["nodes"])
+    if len(found) > MOST_CAUSES:
+        lines += ["", f"{len(found) - MOST_CAUSES} more causes are in report.html."]
+    gaps = [f"{text} ({host_list(hosts)})" for text, hosts in signoff.not_verified(view).items()]
+    for title, entries in (("Exceptions", list(signoff.exceptions(document))), ("Not verified", gaps)):
+        lines += ["", f"## {title}", "", *_items(entries)] if entries else []
+    return "\n".join([*lines, ""]).encode()

@@ -1,0 +1,70 @@
+"""The matrix of nodes and checks, by inventory group."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+
+from ...checks.catalog import find_check
+from ...checks.model import PASS, STAGES, WORST_FIRST, Facts
+from ..text import natural_order
+
+_RANK = {status: rank for rank, status in enumerate(WORST_FIRST)}
+
+
+@dataclass(frozen=True)
+class Row:
+    host: str
+    verdict: str
+    statuses: list[str]
+    """By column. Empty where the node has no such check."""
+    search_text: str
+
+    @property
+    def clean(self) -> bool:
+        return set(self.statuses) <= {PASS, ""}
+
+
+@dataclass(frozen=True)
+class Group:
+    name: str
+    rows: list[Row]
+
+    @property
+    def summary(self) -> list[tuple[str, int]]:
+        """For each column, the worst status and how many nodes have it."""
+        tallies = [Counter(column) for column in zip(*(row.statuses for row in self.rows))]
+        return [min(tally.items(), key=lambda pair: _RANK.get(pair[0], len(_RANK))) for tally in tallies]
+
+
+def title_of(check_id: str) -> str:
+    check = find_check(check_id)
+    return check.title if check else ""
+
+
+def columns_by_stage(document: Facts) -> dict[str, list[str]]:
+    stages: dict[str, str] = {}
+    for node in document["nodes"].values():
+        for entry in node["checks"]:
+            stages.setdefault(entry["id"], entry["stage"])
+    by_stage = {stage: [id_ for id_ in stages if stages[id_] == stage] for stage in ("", *STAGES)}
+    return {stage: ids for stage, ids in by_stage.items() if ids}
+
+
+def _row(host: str, node: Facts, columns: list[str]) -> Row:
+    # A check's worst result comes first.
+    statuses = {entry["id"]: entry["status"] for entry in reversed(node["checks"])}
+    words = [host, node["group"], node["system"].get("product_serial")]
+    words += [gpu["serial"] or gpu["unique_id"] for gpu in node["gpus"].values()]
+    for entry in node["checks"]:
+        if entry["status"] != PASS:
+            words += [entry["id"], entry["subject"], entry["observed"][:160]]
+    search_text = " ".join(dict.fromkeys(str(word) for word in words if word))
+    return Row(host, node["verdict"], [statuses.get(check_id, "") for check_id in columns], search_text)
+
+
+def groups(document: Facts, columns: list[str]) -> list[Group]:
+    rows = defaultdict(list)
+    for host, node in document["nodes"].items():
+        rows[node["group"] or "all"].append(_row(host, node, columns))
+    return [Group(name, rows[name]) for name in sorted(rows, key=natural_order)]

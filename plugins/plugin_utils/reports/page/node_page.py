@@ -1,0 +1,143 @@
+"""The page of one node, as sections."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ...checks.model import PASS, Facts, worst
+from ...judging.case import NodeReport
+from ...judging.history import PLAN
+from ...records.run import Evidence
+from ..blocks import Cell, Pairs, Section, Table, Text, code_cell, evidence_cell, status_cell
+from ..causes import gpu_label, worst_first
+
+
+def listed_evidence(node: NodeReport) -> list[Evidence]:
+    return [piece for piece in node.history.evidence if piece.kind != PLAN]
+
+
+def _system(entry: Facts) -> Pairs:
+    system = entry["system"]
+    return Pairs(
+        [
+            ("Group", entry["group"]),
+            ("Profile", f"{entry['profile']}, edition {entry['edition']}"),
+            ("Server", " ".join(filter(None, [system.get("sys_vendor"), system.get("product_name")])) or None),
+            ("System serial", code_cell(system.get("product_serial"))),
+            ("Board serial", code_cell(system.get("board_serial"))),
+            ("BIOS", system.get("bios_version")),
+            ("Operating system", system["os"]),
+            ("Kernel", system["kernel"]),
+            ("ROCm", system["rocm"]),
+            ("Driver", system["driver"]),
+        ]
+    )
+
+
+def _what_next(check: Facts) -> str:
+    if waiver := check.get("waiver"):
+        was = check["waived_status"].replace("_", " ")
+        return f"Waived ({was}) by {waiver['owner']} until {waiver['expires']}: {waiver['reason']}"
+    return str(check["remedy"])
+
+
+def _findings(entry: Facts, cite: dict[str, Cell]) -> Table:
+    rows = [
+        (
+            status_cell(check["status"]),
+            code_cell(check["id"]),
+            (f"{gpu_label(entry, check['subject'])}: " if check["subject"] else "")
+            + check["observed"]
+            + (f" (on {check['recorded_at']})" if check.get("earlier") else ""),
+            check["expected"],
+            _what_next(check),
+            ("aside", check["source"]),
+            cite.get(check.get("evidence", "")),
+        )
+        for check in worst_first(entry["checks"])
+        if check["status"] != PASS
+    ]
+    return Table(("Status", "Check", "Observed", "Expected", "To do", "Source of the rule", "Evidence"), rows)
+
+
+def _passes(entry: Facts, cite: dict[str, Cell]) -> Table:
+    rows = [
+        (
+            status_cell(PASS),
+            code_cell(check["id"]),
+            (f"{check['subject']}: " if check["subject"] else "") + check["observed"],
+            "" if check["expected"] in check["observed"] else check["expected"],
+            ("aside", check["source"]),
+            cite.get(check.get("evidence", "")),
+        )
+        for check in entry["checks"]
+        if check["status"] == PASS
+    ]
+    return Table(("Status", "Check", "Observed", "Expected", "Source of the rule", "Evidence"), rows)
+
+
+def _link(gpu: Facts) -> str | None:
+    """The narrowest point on the way to the CPU."""
+    hops = [hop for hop in gpu.get("hops") or [] if hop.get("speed_gts") and hop.get("width")]
+    slowest = min(hops, key=lambda hop: hop["speed_gts"] * hop["width"], default=None)
+    return f"{slowest['speed_gts']:g} GT/s x{slowest['width']}" if slowest else None
+
+
+def _gpu_row(address: str, gpu: Facts, checks: list[Facts]) -> tuple[Cell, ...]:
+    against = [check for check in checks if check["subject"] == address and check["status"] != PASS]
+    counters = gpu.get("counters") or {}
+    heat = [sample["hotspot_c"] for sample in gpu.get("idle_samples") or [] if sample.get("hotspot_c") is not None]
+    return (
+        gpu.get("oam_id"),
+        code_cell(address),
+        code_cell(gpu.get("serial")),
+        code_cell(gpu.get("unique_id")),
+        code_cell(gpu.get("vbios")),
+        _link(gpu),
+        max(heat, default=None),
+        counters.get("ecc_correctable"),
+        counters.get("ecc_uncorrectable"),
+        status_cell(worst(check["status"] for check in against)) if against else "",
+        ", ".join(dict.fromkeys(check["id"] for check in against)),
+    )
+
+
+def _gpus(node: NodeReport, entry: Facts) -> Section:
+    gpus = node.history.last_known.get("gpus") or {}
+    if not gpus:
+        return Section("GPUs", [Text("No GPU of this node is on record.")])
+    columns = ("OAM", "PCI address", "Serial", "Unique id", "VBIOS", "PCIe path", "Hotspot, °C")
+    columns_too = ("ECC corrected", "ECC uncorrected", "Findings", "")
+    by_slot = sorted(gpus, key=lambda address: (gpus[address].get("oam_id") is None, gpus[address].get("oam_id") or 0))
+    rows = [_gpu_row(address, gpus[address], entry["checks"]) for address in by_slot]
+    caption = "" if node.history.current else f"As last seen, at {node.history.inventories[-1].recorded_at}"
+    return Section("GPUs", [Table((*columns, *columns_too), rows, caption)])
+
+
+def _attempts(entry: Facts, cite: dict[str, Cell]) -> Table:
+    rows = [
+        (
+            code_cell(attempt["recorded_at"]),
+            status_cell(attempt["status"]),
+            code_cell(attempt["id"]),
+            (f"{attempt['subject']}: " if attempt["subject"] else "") + attempt["observed"],
+            attempt["note"],
+            cite.get(attempt["evidence"]),
+        )
+        for attempt in entry["attempts"]
+    ]
+    return Table(("Recorded", "Status", "Check", "Observed", "Standing", "Evidence"), rows)
+
+
+def own_sections(node: NodeReport, entry: Facts, subjects: list[Section]) -> Iterator[Section]:
+    """`entry` is the node in verdict.json, and `subjects` is what the files in `sections/` add."""
+    cite = {piece.path: evidence_cell(f"E{number}") for number, piece in enumerate(listed_evidence(node), 1)}
+    yield Section("", [_system(entry)])
+    if (findings := _findings(entry, cite)).rows:
+        yield Section("Findings", [findings])
+    yield _gpus(node, entry)
+    yield from subjects
+    if entry["attempts"]:
+        yield Section("Attempts", [_attempts(entry, cite)])
+    if (passes := _passes(entry, cite)).rows:
+        yield Section("Checks passed", [passes])

@@ -1,0 +1,127 @@
+"""report.html. The verdict, causes, matrix and sign-off are plain HTML; a script draws the plots and nodes' pages."""
+
+from __future__ import annotations
+
+import base64
+import functools
+import hashlib
+import importlib
+import json
+import pkgutil
+from collections.abc import Iterator
+from pathlib import Path
+from types import ModuleType
+from urllib.parse import quote
+
+import jinja2
+from markupsafe import Markup
+
+from ...checks.model import Facts
+from ...judging.case import NodeReport
+from ...records.run import Evidence
+from .. import sections, signoff
+from ..blocks import Packer, Section, Text
+from ..causes import CLUSTER, causes
+from ..text import counted, natural_order, plain
+from ..view import View
+from . import matrix
+from .node_page import listed_evidence, own_sections
+from .raw_evidence import embedded_texts
+
+HERE = Path(__file__).parent
+SIGNS = {"pass": "✓", "warn": "!", "fail": "✕", "unknown": "?", "not_run": "○", "waived": "W"}
+SIGNS.update(accepted=SIGNS["pass"], rejected=SIGNS["fail"], incomplete=SIGNS["unknown"])
+_CELLS = {"": "<td>", **{status: f"<td class={status}>{sign}" for status, sign in SIGNS.items()}}
+
+
+@functools.cache
+def _subjects() -> list[ModuleType]:
+    names = sorted(module.name for module in pkgutil.iter_modules([str(HERE.parent / "sections")]))
+    return [importlib.import_module(f"{sections.__name__}.{name}") for name in names]
+
+
+def _subject_sections(function: str, *arguments: object) -> Iterator[Section]:
+    for subject in (subject for subject in _subjects() if hasattr(subject, function)):
+        try:
+            yield from getattr(subject, function)(*arguments)
+        except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
+            # Odd evidence has already been judged as such. It must not also cost the operator the report.
+            problem = f"This section could not be drawn from the evidence ({type(error).__name__}: {error})."
+            yield Section(subject.__name__.rpartition(".")[2], [Text(problem)])
+
+
+def _node_data(view: View, node: NodeReport, packer: Packer, texts: dict[str, str], bundle: str | None) -> Facts:
+    entry = view.document["nodes"][node.host]
+    subjects = list(_subject_sections("node_sections", view, node))
+    return {
+        "host": node.host,
+        "verdict": entry["verdict"],
+        "bundle": bundle,
+        "sections": packer.pack(list(own_sections(node, entry, subjects))),
+        "evidence": [
+            (piece.label or piece.kind, piece.path, piece.damage, texts.get(piece.path), _others(view, piece))
+            for piece in listed_evidence(node)
+        ],
+    }
+
+
+def _others(view: View, piece: Evidence) -> list[str]:
+    """The files beside the evidence, by what their names add to its own."""
+    stem = piece.path.rpartition("/")[2].removesuffix(".json")
+    return [name.removeprefix(stem) for name in view.files_of(piece) if name != f"{stem}.json"]
+
+
+def _script_data(view: View, bundles: dict[str, str]) -> Markup:
+    packer, texts = Packer(), embedded_texts(view)
+    data = {
+        "signs": SIGNS,
+        "sections": packer.pack(list(_subject_sections("fleet_sections", view))),
+        "nodes": [_node_data(view, node, packer, texts, bundles.get(node.host)) for node in view.nodes],
+        "shared": packer.shared,
+    }
+    return Markup(json.dumps(data, separators=(",", ":"), default=str).replace("<", "\\u003c"))
+
+
+def _as_text(value: object) -> object:
+    return plain(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+def _asset(*names: str) -> Markup:
+    return Markup("\n".join((HERE / name).read_text(encoding="utf-8") for name in names))
+
+
+def report_html(view: View, verdict_sha256: str, bundles: dict[str, str]) -> bytes:
+    """`bundles` holds the path of each vendor bundle, by host."""
+    environment = jinja2.Environment(
+        autoescape=True, undefined=jinja2.StrictUndefined, finalize=_as_text, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters.update(
+        counted=counted,
+        limit=signoff.limit_text,
+        in_order=lambda hosts: sorted(hosts, key=natural_order),
+        address=lambda host: "#node/" + quote(host, safe="", errors="replace"),
+        cells=lambda statuses: Markup("".join(map(_CELLS.__getitem__, statuses))),
+        check_title=matrix.title_of,
+    )
+    document, script = view.document, _asset("charts.js", "report.js")
+    stages = matrix.columns_by_stage(document)
+    columns = [check_id for ids in stages.values() for check_id in ids]
+    page = environment.from_string(str(_asset("report.html.j2"))).render(
+        document=document,
+        causes=causes(document),
+        stages=stages,
+        columns=columns,
+        groups=matrix.groups(document, columns),
+        profiles=signoff.profiles(document),
+        not_verified=signoff.not_verified(view),
+        waiver_states=signoff.WAIVER_STATES,
+        runs=view.runs,
+        verdict_sha256=verdict_sha256,
+        signs=SIGNS,
+        cluster=CLUSTER,
+        style=_asset("report.css"),
+        script=script,
+        script_sha256=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        data=_script_data(view, bundles),
+    )
+    return page.encode()

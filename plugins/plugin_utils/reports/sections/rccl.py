@@ -1,0 +1,114 @@
+"""RCCL within each node: its curve against the limits and against the band that its peers span."""
+
+from __future__ import annotations
+
+import statistics
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ....module_utils.rccl.bandwidth import judged_placement, minimums
+from ...checks.model import PASS, Facts
+from ...judging.case import NodeReport
+from ..blocks import Band, Block, Plot, Section, Series, Text
+from ..text import counted
+from ..view import View, current_evidence
+
+MOST_NAMED_CURVES = 5
+FEWEST_FOR_PERCENTILES = 20
+Kind = tuple[str, str, str]
+"""Profile, check id and the run's label: curves of one kind can be compared."""
+
+
+@dataclass(frozen=True)
+class Curve:
+    host: str
+    points: dict[int, float]
+    limits: list[Series]
+    stands_out: bool
+
+
+def _limits(node: NodeReport, check_id: str, result: Facts) -> list[Series]:
+    rule = node.settings.profile.rules[check_id]
+    extra = [more for name, more in rule["extra_runs"].items() if result["label"].partition(" ")[0] == name]
+    limits = extra[0] if extra else rule.limits
+    size = limits.get("at_bytes") or max(row["size_bytes"] for row in result["rows"])
+    levels = [("Limit", limits.get("min_busbw_gbps")), ("Warning level", limits.get("warn_below_gbps"))]
+    found = [Series(f"{name}, {level:g}", [(size, level)], "limit") for name, level in levels if level]
+    if limits.get("thresholds") and (table := minimums(limits["thresholds"], 1, result["collective"])):
+        found.append(Series("Limits by size", sorted(table.items()), "points"))
+    return found
+
+
+def _curves_of(node: NodeReport) -> Iterator[tuple[Kind, Curve]]:
+    for piece in current_evidence(node, "rccl."):
+        if piece.data.get("kind") != "rccl" or not piece.data.get("rows"):
+            continue
+        placement = judged_placement(piece.data["collective"])
+        points: dict[int, float] = {}
+        for row in piece.data["rows"]:
+            if row["size_bytes"] and row[placement]:
+                busbw = row[placement]["busbw_gbps"]
+                points[row["size_bytes"]] = min(busbw, points.get(row["size_bytes"], busbw))
+        stands_out = any(result.evidence is piece and result.status != PASS for result in node.results)
+        if points:
+            curve = Curve(node.host, points, _limits(node, piece.label, piece.data), stands_out)
+            yield (node.settings.profile.name, piece.label, piece.data["label"]), curve
+
+
+def _curves(view: View) -> dict[Kind, dict[str, Curve]]:
+    by_kind: dict[Kind, dict[str, Curve]] = defaultdict(dict)
+    for node in view.nodes:
+        for kind, curve in _curves_of(node):
+            by_kind[kind][node.host] = curve
+    return by_kind
+
+
+def _spread(curves: list[Curve]) -> tuple[Series, Band]:
+    trimmed = len(curves) >= FEWEST_FOR_PERCENTILES
+    middle, edges = [], []
+    for size in sorted({size for curve in curves for size in curve.points}):
+        values = sorted(curve.points[size] for curve in curves if size in curve.points)
+        cut = len(values) // 20 if trimmed else 0
+        middle.append((size, round(statistics.median(values), 2)))
+        edges.append((size, values[cut], values[-1 - cut]))
+    name = f"{'Middle 90 %' if trimmed else 'Range'} of {counted(len(curves), 'node')}"
+    return Series("Median", middle), Band(name, edges)
+
+
+def _spreads(view: View) -> dict[Kind, tuple[Series, Band]]:
+    return {kind: _spread(list(curves.values())) for kind, curves in view.once(_curves).items()}
+
+
+def _plot(kind: Kind, series: list[Series], band: Band | None) -> Plot:
+    profile, check_id, label = kind
+    caption = f"{check_id} {label}".strip() + f" ({profile})"
+    return Plot(caption, "Message size", "Bus bandwidth, GB/s", series, band, x_scale="bytes")
+
+
+def _line(curve: Curve) -> Series:
+    return Series(curve.host, sorted(curve.points.items()))
+
+
+def fleet_sections(view: View) -> Iterator[Section]:
+    blocks: list[Block] = []
+    for kind, curves in view.once(_curves).items():
+        median, band = view.once(_spreads)[kind]
+        odd = [curve for curve in curves.values() if curve.stands_out]
+        odd.sort(key=lambda curve: curve.points[max(curve.points)])
+        limits = {limit.name: limit for curve in curves.values() for limit in curve.limits}
+        blocks.append(_plot(kind, [median, *map(_line, odd[:MOST_NAMED_CURVES]), *limits.values()], band))
+        if len(odd) > MOST_NAMED_CURVES:
+            blocks.append(Text(f"The slowest {MOST_NAMED_CURVES} of the {len(odd)} nodes that stand out are drawn."))
+    if blocks:
+        yield Section("RCCL within each node", blocks)
+
+
+def node_sections(view: View, node: NodeReport) -> Iterator[Section]:
+    plots = [
+        _plot(kind, [_line(curve), *curve.limits], view.once(_spreads)[kind][1] if len(curves) > 1 else None)
+        for kind, curves in view.once(_curves).items()
+        if (curve := curves.get(node.host))
+    ]
+    if plots:
+        yield Section("RCCL", plots)

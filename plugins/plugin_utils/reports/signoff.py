@@ -1,0 +1,58 @@
+"""What a signature under the verdict does and does not cover."""
+
+from __future__ import annotations
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator
+
+from ..checks.model import NOT_RUN, UNKNOWN, Facts
+from ..judging.case import NodeReport
+from .text import host_list
+from .view import View
+
+WAIVER_STATES = {"applied": "Applied", "expired": "Expired", "unused": "Matches nothing"}
+
+
+def profiles(document: Facts) -> dict[tuple[str, str], list[str]]:
+    """Hosts by profile and edition."""
+    hosts = defaultdict(list)
+    for host, node in document["nodes"].items():
+        hosts[node["profile"], node["edition"]].append(host)
+    return hosts
+
+
+def limit_text(value: object) -> str:
+    return "not set" if value is None else value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def exceptions(document: Facts) -> Iterator[str]:
+    for change in document["overrides"]:
+        was = "" if change["was"] is None else f", was {change['was']}"
+        yield f"Override: {change['check']} {change['limit']} = {change['value']}{was} ({host_list(change['hosts'])})"
+    for waiver in document["waivers"]:
+        state = {"applied": "Waiver", "expired": "EXPIRED waiver", "unused": "Waiver that matches nothing"}
+        what = " ".join(filter(None, [waiver["check"], waiver["subject"]]))
+        terms = f"{waiver['owner']}, until {waiver['expires']}; {host_list(waiver['hosts'])}"
+        yield f"{state[waiver['state']]}: {what}: {waiver['reason']} ({terms})"
+    yield from (f"Note: {note['text']} ({host_list(note['hosts'])})" for note in document["notes"])
+    if document["retired"]:
+        yield f"Left out as retired: {host_list(document['retired'])}"
+
+
+def _gaps(node: NodeReport) -> Iterator[str]:
+    lacking = [result.id for result in node.results if result.finding.status in (UNKNOWN, NOT_RUN)]
+    if lacking:
+        yield f"Without a result: {', '.join(dict.fromkeys(lacking))}."
+    judged, profile = {result.id for result in node.results}, node.settings.profile
+    if left_out := [check_id for check_id in profile.rules if check_id not in judged]:
+        yield f"Optional or not applicable, and not judged: {', '.join(left_out)}."
+
+
+def not_verified(view: View) -> dict[str, list[str]]:
+    """Hosts by statement."""
+    hosts = defaultdict(list, {entry["text"]: list(entry["hosts"]) for entry in view.document["not_verified"]})
+    for node in view.nodes:
+        for text in _gaps(node):
+            hosts[text].append(node.host)
+    return dict(sorted(hosts.items(), key=lambda pair: -len(pair[1])))
