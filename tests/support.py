@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import ansible_runner
+from ansible_collections.instinct.acceptance.plugins.module_utils.fabric.nics import gather_nics
 from ansible_collections.instinct.acceptance.plugins.module_utils.inventory.gather import (
     gather,
     load_driver,
@@ -20,6 +21,7 @@ from ansible_collections.instinct.acceptance.plugins.plugin_utils.checks.catalog
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.judging.results import safely
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.profile import load_profile
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.sequence import fleet_steps
+from ansible_collections.instinct.acceptance.plugins.plugin_utils.sequence.fabric import coordinate
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.sequence.load import Load
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.sequence.session import Session
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.sequence.visit import (
@@ -127,6 +129,8 @@ class Site:
                 loading = not session.fleet["check_mode"] and needs_driver(machine)
                 reply = {"driver_loaded_now": loading and not load_driver(machine)}
                 reply.update(gather(machine, timeout_s=arguments["timeout_s"]))
+            elif module == "nic_inventory":
+                reply = gather_nics(machine)
             else:
                 try:
                     for job_id in arguments.get("job_ids", []):
@@ -146,7 +150,9 @@ class Site:
         fleet_steps.begin(session, fleet_steps.read_settings(hosts, variables, Tags()), about, os.getpid())
         for host in hosts:
             self._visit(session, host).begin(lambda host=host: variables(host).get("acceptance_bmc"))
-        while sum(Load(self._visit(session, host)).advance()["waiting"] for host in hosts) and session.fleet["wait"]:
+        while sum(Load(self._visit(session, host)).advance()["waiting"] for host in hosts):
+            if not coordinate(session, fleet_steps.host_states(session, hosts)) and not session.fleet["wait"]:
+                break
             if between_looks:
                 between_looks()
         fleet_steps.finish(session, variables, said.append)

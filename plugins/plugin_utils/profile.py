@@ -165,6 +165,8 @@ def _validate(profile: Profile) -> None:
         check = check_for(rule.id)
         if missing := [name for name in check.limits if name not in rule.limits]:
             raise BadInput(f"{rule.id}: missing limit: {', '.join(missing)}")
+        if check.validate and rule.enabled:
+            within(rule.id, check.validate, rule)
         if check.steps:
             if rule.stage in INSPECTION_STAGES:
                 raise BadInput(f"{rule.id} puts load on the node, so it cannot be in the stage {rule.stage}")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import getpass
 import json
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -12,7 +13,9 @@ from typing import Any
 from . import values
 from .checks.catalog import check_for
 from .checks.model import STAGES, Facts
+from .cvs.rccl_config import RcclConfig, read_rccl_config
 from .documents import read_limited
+from .fabric.variables import FABRIC_VARIABLES, fill_in_options, with_config
 from .profile import STAGE, Profile, load_profile, shipped_check_ids
 from .remedy.bmc import site_attributes
 from .values import BadInput, Converter, known_name, within
@@ -66,6 +69,10 @@ VARIABLES = {
     "bios_attributes": Variable(site_attributes, {}),
     "tool_folders": Variable(values.list_of(values.text, commas=True), []),
     "tool_timeout_seconds": Variable(values.positive, 60),
+    "rccl_config": Variable(values.optional(_path), None),
+    "fabric_head": Variable(values.optional(values.text), None, fleet_wide=True),
+    "fabric_launcher": Variable(values.one_of("mpirun", "srun", what="launcher"), "mpirun"),
+    **{f"fabric_{name}": Variable(values.optional(convert), None) for name, convert in FABRIC_VARIABLES.items()},
 }
 REMEDY_VARIABLES = ("remedies", "bios_tuning", "reboot", "reboot_batch", "reboot_timeout_seconds", "rollback_force")
 OTHER_VARIABLES = ("hosts", "pipelining", "result", "bmc", *REMEDY_VARIABLES)
@@ -124,6 +131,7 @@ class SettingsReader:
         self.tags = tags or Tags()
         self._profiles: dict[str, Profile] = {}
         self._attachments: set[str] = set()
+        self._configured: dict[tuple[int, str, str], tuple[RcclConfig, Profile]] = {}
 
     def read(self, given: Mapping[str, Any], recorded: NodeSettings | None = None) -> NodeSettings:
         """`given` holds the variables that are set. With no profile among them, a `recorded` one stays."""
@@ -140,6 +148,8 @@ class SettingsReader:
                 profile = self._profile(profile.data["loaded_from"], overrides)
         else:
             profile = self._profile(name, overrides)
+        if options["rccl_config"] and not (recorded and profile is recorded.profile):
+            profile = within(PREFIX + "rccl_config", lambda base: self._with_rccl_config(base, options), profile)
         options["stages"] = self.tags.select(options["stages"], profile.stages)
         if not options["stages"]:
             raise BadInput("no stage is selected; see acceptance_stages, --tags and --skip-tags")
@@ -157,6 +167,14 @@ class SettingsReader:
             self._profiles[key] = load_profile(name, overrides)
             self._profiles[key].data["loaded_from"] = name
         return self._profiles[key]
+
+    def _with_rccl_config(self, profile: Profile, options: Facts) -> Profile:
+        key = id(profile), options["rccl_config"], options["fabric_user"] or getpass.getuser()
+        if key not in self._configured:
+            config = read_rccl_config(*key[1:])
+            self._configured[key] = config, with_config(profile, config, key[1])
+        fill_in_options(options, self._configured[key][0])
+        return self._configured[key][1]
 
     def _resolve_attestation(self, attestation: Facts, profile: Profile) -> None:
         ids = {*profile.rules, *shipped_check_ids()}

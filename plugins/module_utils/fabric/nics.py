@@ -1,4 +1,4 @@
-"""The `fabric` subset of the inventory: RDMA devices, their links, their place on the PCI tree and their counters."""
+"""A node's RDMA devices, their links, their place on the PCI tree and their counters."""
 
 from __future__ import annotations
 
@@ -6,15 +6,14 @@ import contextlib
 import ipaddress
 import posixpath
 import re
-import struct
 
-from ..inventory.pci import DEVICES, hops_of
+from ..inventory.pci import DEVICES, collect_pci, hops_of
 from ..inventory.reading import Reading
+from ..inventory.smi import collect_numbering
 from ..machine import Facts, Machine, Unreadable
+from ..remedy.os_state import acs_controls
 from .rdma_tools import parse_devinfo, parse_ethtool, parse_links, parse_statistics
 
-ACS_CAPABILITY = 0x000D
-ACS_REDIRECTING = 0x0D  # Source validation, request redirect, completion redirect.
 # Pause, CNP and ECN counts are left out: they show congestion control at work.
 ERROR_COUNTERS = frozenset(
     """frames_rx_bad_fcs frames_rx_dropped hw_rx_dropped req_tx_retry_excd_err req_rx_pkt_seq_err tx_rdma_ack_timeout
@@ -22,21 +21,6 @@ ERROR_COUNTERS = frozenset(
     max_retry_exceeded seq_err_naks_rcvd unrecoverable_err rx_crc_errors_phy rx_symbol_err_phy rx_discards_phy
     link_down_events_phy local_ack_timeout_err packet_seq_err out_of_sequence req_cqe_error""".split()  # noqa: SIM905
 )
-
-
-def acs_redirects(config: bytes) -> bool | None:
-    """None where the extended configuration space, which needs root, was not read."""
-    if len(config) <= 0x100:
-        return None
-    offset = 0x100
-    for _capability in range(480):
-        if not 0x100 <= offset <= len(config) - 8:
-            break
-        header, _offered, control = struct.unpack_from("<IHH", config, offset)
-        if header & 0xFFFF == ACS_CAPABILITY:
-            return bool(control & ACS_REDIRECTING)
-        offset = header >> 20 & 0xFFC
-    return False
 
 
 def _whole_number(text: str | None) -> int | None:
@@ -87,25 +71,22 @@ def _nic(machine: Machine, folder: str) -> Facts:
     }
 
 
-def collect_nics(reading: Reading) -> None:
-    machine = reading.machine
+def gather_nics(machine: Machine, timeout_s: float = 60) -> Facts:
+    reading = Reading(machine, timeout_s)
+    collect_pci(reading)
+    collect_numbering(reading)
     with reading.attempt("nics"):
         machine.listdir(DEVICES)
         folders = machine.glob(f"{DEVICES}/*/infiniband/*")
         physical = [folder for folder in folders if not machine.exists(f"{folder.partition('/infiniband/')[0]}/physfn")]
         nics = reading.facts["nics"] = {posixpath.basename(folder): _nic(machine, folder) for folder in physical}
-        devices = [*nics.values(), *reading.facts.get("gpus", {}).values()]
-        bridges = sorted({hop["address"] for device in devices for hop in device["hops"][1:]})
-        reading.facts["acs"] = {address: _acs_of(machine, address) for address in bridges}
         if nics:
             _ask_tools(reading, nics)
-
-
-def _acs_of(machine: Machine, address: str) -> bool | None:
-    try:
-        return acs_redirects(machine.read_bytes(f"{DEVICES}/{address}/config"))
-    except Unreadable:
-        return None
+    with reading.attempt("acs"):
+        if not machine.privileged:
+            raise Unreadable("ACS can be read only by root")
+        reading.facts["acs"] = acs_controls(machine)
+    return {**reading.facts, "simulated": machine.simulated, "unreadable": reading.unreadable, "raw": reading.raw}
 
 
 def _ask_tools(reading: Reading, nics: dict[str, Facts]) -> None:

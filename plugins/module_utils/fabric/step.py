@@ -1,7 +1,8 @@
 """The step kind `fabric`: one test of the fabric, run from the head node on the nodes that earlier steps left in.
 
-Its parameters are `test` (a key of TESTS), `nodes` (by name: `address`, `hostname`, `group`, `rails`, `env`), `launch`,
-and those of the test. Limits among them only steer the choice of pairs; the controller judges every trial again.
+Its parameters are `test` (a key of TESTS), `launch`, and those of the test. Its file `nodes.json` has each node's
+`address`, `hostname`, `group`, `rails` and `env`, and whether it is `wanted`: without a good result so far.
+Limits among the parameters only steer the choice of pairs; the controller judges every trial again.
 """
 
 from __future__ import annotations
@@ -38,7 +39,10 @@ def run_fabric(context: StepContext, params: Facts) -> Facts:
     shared = posixpath.join(posixpath.dirname(context.folder), LEFT_OUT)
     left_out = json.loads(context.machine.read_value(shared) or "{}")
     trials = Trials(context)
-    at_fault = TESTS[params["test"]](trials, params, [name for name in params["nodes"] if name not in left_out])
+    params = {**params, "nodes": json.loads(context.files["nodes.json"])}
+    nodes = [name for name in params["nodes"] if name not in left_out]
+    wanted = any(params["nodes"][name]["wanted"] for name in nodes)
+    at_fault = TESTS[params["test"]](trials, params, nodes) if wanted else []
     context.machine.write_bytes(shared, json.dumps({**dict.fromkeys(at_fault, params["check"]), **left_out}).encode())
     return {**outcome_of([], []), "trials": trials.done, "left_out": left_out}
 
@@ -83,7 +87,7 @@ def _rdma(trials: Trials, params: Facts, nodes: list[str]) -> list[str]:
     timeout_s = (RUN_S + params.get("seconds", 0) + 30) * rails * len(params["programs"])
     if params["loopback"]:
         trials.together(test, [[node] for node in nodes], timeout_s)
-        return []
+        return []  # A perftest without ROCm fails here on every node, which must not stop the other tests.
     return _named(trials.in_pairs(test, nodes, timeout_s), nodes)
 
 
@@ -151,6 +155,8 @@ def _rccl_sets(trials: Trials, params: Facts, nodes: list[str]) -> list[str]:
                     return at_fault
                 break
             at_fault += named
+            for trial in done:
+                trial["explained"] = not trial["good"] and bool(set(named) & set(trial["members"]))
     return at_fault
 
 

@@ -95,6 +95,8 @@ class Check:
     """What to say while there is no such evidence."""
     compare: Callable[[Mapping[str, Facts], Rule], Mapping[str, list[Finding]]] | None = None
     """Takes the current evidence of a group of peers by host name, and returns more findings by host name."""
+    validate: Callable[[Rule], object] | None = None
+    """Raises BadInput for limits that do not go together. A load test's `steps` serves for this."""
     guards_load: bool = False
     """No load starts unless this is acceptable. Always so in the health stage."""
     per_boot: bool = False

@@ -60,7 +60,7 @@ FLAT_DEFAULT_ENV = {
 }
 
 
-def _path(value: Any) -> str:
+def absolute_path(value: Any) -> str:
     if not text(value).startswith("/"):
         raise BadInput(f"expected an absolute path, got {text(value)[:80]!r}")
     return posixpath.normpath(text(value))
@@ -76,14 +76,16 @@ KEYS: dict[str, Converter] = {
     **dict.fromkeys(SWEPT, values.list_of(runs.setting, commas=True)),
     **{key: runs.RUN_LIMITS[limit] for key, limit in RENAMED.items()},
     **dict.fromkeys(("no_of_nodes", "no_of_global_ranks", "no_of_local_ranks", "ranks_per_node"), count),
-    **dict.fromkeys(("rccl_dir", "rccl_tests_dir", "mpi_dir", "mpi_path_var", "rocm_path_var", "rccl_path_var"), _path),
+    **dict.fromkeys(
+        ("rccl_dir", "rccl_tests_dir", "mpi_dir", "mpi_path_var", "rocm_path_var", "rccl_path_var"), absolute_path
+    ),
     **dict.fromkeys(("oob_port", "mpi_oob_port", "pairwise_results_file"), text),
     **dict.fromkeys(("cluster_snapshot_debug", "verify_bus_bw"), flag),
     "threads_per_gpu": count,
     "gid_index": lambda value: str(runs.whole(value)),
     "qp_count": lambda value: str(count(value)),
     "debug_level": _debug_level,
-    "env_source_script": lambda value: None if text(value).lower() == "none" else _path(value),
+    "env_source_script": lambda value: None if text(value).lower() == "none" else absolute_path(value),
     "rccl_collective": values.list_of(collective, commas=True),
     "mpi_pml": values.one_of("auto", "ucx", "ob1"),
     "nic_model": values.one_of(*NIC_VENDORS),

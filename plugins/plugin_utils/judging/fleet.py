@@ -8,7 +8,8 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 from ..checks.catalog import check_for
-from ..checks.model import ACCEPTABLE, FAIL, NOT_RUN, PASS, UNKNOWN, WARN, Finding, Rule
+from ..checks.model import ACCEPTABLE, FAIL, NOT_RUN, PASS, UNKNOWN, WARN, Facts, Finding, Rule
+from ..fabric.review import review_fabric
 from ..records.archive import Archive, history_of
 from ..records.run import Run
 from ..settings import RECORD_INTEGRITY, NodeSettings, SettingsReader
@@ -28,6 +29,8 @@ class Fleet:
     today: str
     retired: list[str] = field(default_factory=list)
     cluster: list[Result] = field(default_factory=list)
+    fabric: Facts = field(default_factory=dict)
+    """The figures of the `pairs` and of the larger `runs`, once the fabric stage has run."""
 
     @property
     def verdict(self) -> str:
@@ -174,6 +177,7 @@ def judge_fleet(
     fleet = Fleet(nodes, runs, today, sorted(retired))
     _compare_peers(fleet)
     _follow_serials(fleet, everyone)
+    review_fabric(fleet)
     expected_hosts: list[str] = next(
         (run.about["inventory_hosts"] for run in reversed(runs) if "inventory_hosts" in run.about), []
     )

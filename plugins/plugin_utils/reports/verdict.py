@@ -92,7 +92,10 @@ def verdict_document(fleet: Fleet) -> Facts:
         "generated_at": iso_time(time.time()),
         "counts": {verdict: verdicts[verdict] for verdict in (ACCEPTED, REJECTED, INCOMPLETE)},
         "nodes": nodes,
-        "cluster": {"checks": [result.as_json() for result in fleet.cluster]},
+        "cluster": {
+            "checks": [result.as_json() for result in fleet.cluster],
+            **({"fabric": fleet.fabric} if fleet.fabric else {}),
+        },
         "overrides": _by_host([(host, change) for host, data in profiles for change in data["overrides"]]),
         "waivers": _waivers(fleet),
         "notes": _by_host([(host, {"text": text}) for host, data in profiles for text in data["notes"]]),

@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from ..checks.model import INSPECTION_STAGES, Facts
+from ..fabric.pair_results import write_pair_results
 from ..finance.records import write_gpu_records
 from ..judging.fleet import Fleet, judge_fleet, obstacles, recorded_settings
 from ..records.archive import Archive
@@ -17,6 +18,7 @@ from ..reports.text import plain
 from ..reports.verdict import verdict_document
 from ..settings import NodeSettings, SettingsReader, Tags, agreed
 from ..values import BadInput, within
+from .fabric import coordinate
 from .progress import activities, describe, pause_seconds
 from .session import Session
 
@@ -54,6 +56,8 @@ def wait(session: Session, hosts: Collection[str], say: Say) -> Facts:
     fleet, states = session.fleet, host_states(session, hosts)
     if all(state.get("done") for state in states.values()):
         return {"rounds": 0}
+    if coordinate(session, states):
+        return {"rounds": 1}
     now, doing = time.time(), list(activities(states))
     if doing != fleet.get("said") or now - fleet["said_at"] >= fleet["poll_seconds"]:
         say(plain(describe(states), keep_lines=True))
@@ -118,6 +122,7 @@ def finish(session: Session, variables: Variables, say: Say) -> Facts:
 def _publish(archive: Archive, fleet: Fleet, document: Facts, say: Say) -> Facts:
     document["runs"] = [{"id": run.id, "sha256": run.seal_digest, "sealed": run.sealed} for run in archive.runs()]
     written = publish(archive.folder, fleet, document)
+    write_pair_results(fleet, say)
     say(summary(document, written))
     return document
 

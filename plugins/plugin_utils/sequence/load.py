@@ -7,6 +7,7 @@ import time
 from ..checks.model import INSPECTION_STAGES, Facts
 from ..judging.case import PlannedStep
 from ..judging.history import OWNER, PLAN, REFUSED, STEP
+from .fabric import FabricStage, fabric_stage_is_due, in_fabric_stage
 from .progress import position_of
 from .visit import ModuleFailed, Unreachable, Visit
 
@@ -40,14 +41,16 @@ class Load:
         if not state.get("reached") or not wanted or self.visit.session.fleet["check_mode"]:
             state["done"] = True
         try:
-            if not state.get("done"):
+            if not state.get("done") and not in_fabric_stage(state):
                 self._look_in()
+            if fabric_stage_is_due(self.visit):
+                self.changed = FabricStage(self.visit).advance() or self.changed
             state.pop("silent_since", None)
         except (Unreachable, ModuleFailed) as problem:
             silent_s = time.time() - state.setdefault("silent_since", time.time())
             if silent_s >= self.settings["grace_seconds"]:
                 self.visit.lost_contact(problem)
-                state["done"] = True
+                state.update(done=True, given_up=True)
         self.visit.save()
         return {"changed": self.changed, "waiting": not state.get("done")}
 

@@ -9,7 +9,9 @@ from typing import Any
 
 from ..checks.bmc import EVIDENCE as BMC
 from ..checks.model import Facts
+from ..checks.nic import NICS
 from ..documents import read_limited
+from ..fabric.review import running_plan
 from ..judging.case import NodeReport
 from ..judging.fleet import judge_node, utc_today
 from ..judging.history import CONTACT, INVENTORY, History, own_jobs
@@ -56,9 +58,9 @@ class Visit:
     def record(self, kind: str, data: Facts, label: str = "", files: Mapping[str, bytes] | None = None) -> None:
         self.session.archive.add(self.session.fleet["run_id"], self.host, kind, data, label, files)
 
-    def history(self) -> History:
+    def history(self, host: str = "") -> History:
         with self.session.archive.locked():
-            return History(history_of(self.session.archive.runs(), self.host))
+            return History(history_of(self.session.archive.runs(), host or self.host))
 
     def judge(self) -> NodeReport:
         with self.session.archive.locked():
@@ -86,6 +88,12 @@ class Visit:
         self.record(INVENTORY, {**facts, **(more or {}), "under_load": after_load or bool(own_jobs(facts))})
         return facts
 
+    def read_nics(self) -> Facts:
+        facts = self.call("nic_inventory", timeout_s=self.settings["tool_timeout_seconds"])
+        facts.update(devices=self.settings["fabric_devices"], gid_index=self.settings["fabric_gid_index"])
+        self.record(NICS, facts)
+        return facts
+
     def record_attestations(self) -> None:
         """Each file once, so that it stays tied to the parts that the node had at the time."""
         for attestation in self.settings["attestations"]:
@@ -98,8 +106,15 @@ class Visit:
     def begin(self, bmc_variable: Callable[[], Any] = dict) -> Facts:
         """The BMC's login comes apart from the settings, because those are stored."""
         reading = bmc.read_bmc(bmc_variable, self.settings["bios_attributes"])
+        plan = running_plan(self.history()) if "fabric" in self.settings["stages"] else None
+        if (
+            plan and not self.settings["force"]
+        ):  # Its ranks keep the GPUs busy, with no job on this node to show for it.
+            self.state["fabric_job"] = plan["job"]
         try:
-            facts = self.inspect(more=bmc.settings_in_effect(reading))
+            facts = self.inspect("fabric_job" in self.state, bmc.settings_in_effect(reading))
+            if self.session.fleet["check_mode"] and "fabric" in self.settings["stages"]:
+                self.read_nics()
         except (Unreachable, ModuleFailed) as problem:
             self.lost_contact(problem)
             return {"reached": False}

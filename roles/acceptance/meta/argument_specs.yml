@@ -82,3 +82,63 @@ argument_specs:
         description: >-
           The site's own names of BIOS attributes, by vendor and setting.
         type: dict
+      acceptance_rccl_config:
+        description: >-
+          An RCCL configuration file of AMD's Cluster Validation Suite, whose runs are added to the profile's.
+        type: path
+      acceptance_fabric_head:
+        description: >-
+          The host that launches the fabric tests. By default the first healthy one.
+        type: str
+      acceptance_fabric_launcher:
+        description: >-
+          mpirun (the default) or srun.
+        type: str
+      acceptance_fabric_launcher_args:
+        description: >-
+          More arguments for the launcher.
+        type: raw
+      acceptance_fabric_user:
+        description: >-
+          The user that the launcher runs as. By default root.
+        type: str
+      acceptance_fabric_address:
+        description: >-
+          The name or address by which other nodes reach this one. By default its inventory name.
+        type: str
+      acceptance_fabric_devices:
+        description: >-
+          The backend RDMA devices. By default the one beside each GPU.
+        type: raw
+      acceptance_fabric_gid_index:
+        description: >-
+          The GID index. By default each port's routable RoCE v2 entry.
+        type: int
+      acceptance_fabric_mpi_folder:
+        description: >-
+          The folder that holds mpirun, or Open MPI's prefix.
+        type: str
+      acceptance_fabric_mpi_interface:
+        description: >-
+          The interface or subnet for MPI's own TCP traffic.
+        type: str
+      acceptance_fabric_mpi_pml:
+        description: >-
+          ucx or ob1. By default Open MPI chooses.
+        type: str
+      acceptance_fabric_env:
+        description: >-
+          Variables for every rank. They are recorded, so they must hold no secret.
+        type: dict
+      acceptance_fabric_env_script:
+        description: >-
+          A script that every rank sources on its own node.
+        type: str
+      acceptance_fabric_path:
+        description: >-
+          Folders to put first in each rank's PATH.
+        type: raw
+      acceptance_fabric_library_path:
+        description: >-
+          Folders to put first in each rank's LD_LIBRARY_PATH.
+        type: raw

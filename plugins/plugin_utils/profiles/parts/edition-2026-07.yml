@@ -1,5 +1,6 @@
 # What the guide of 2026-07-10 changes for MI355X and MI350X. Where its tables disagree, the table of commands wins.
 edition: "2026-07"
+stages: [prerequisites, health, burn_in, performance, fabric]
 checks:
   rocm.version:
     source: docs/gpus/mi355x.md of 2026-07-10
@@ -42,6 +43,10 @@ checks:
   rccl.all_reduce:
     source: docs/common/rccl-benchmarking.md of 2026-07-10
     min_busbw_gbps: 350
+  fabric.rdma_soak:
+    enabled: true
+  fabric.rccl_soak:
+    enabled: true
   workload.jax_single_node:
     source: docs/gpus/mi355x.md of 2026-07-10
     requirement: Llama 3.1 70B trains on JAX on this node for 1 to 24 h without failure

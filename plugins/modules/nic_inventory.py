@@ -1,0 +1,92 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: nic_inventory
+short_description: Read a node's RDMA NICs and their place beside the GPUs
+version_added: "1.0.0"
+author: The instinct.acceptance maintainers (!UNKNOWN)
+description:
+  - Reads sysfs, C(rdma), C(ibv_devinfo) and C(ethtool) in one round trip, and changes nothing.
+  - What could not be read is absent or null, and RV(unreadable) says why.
+options:
+  timeout_s:
+    description: How long each call of a tool may take.
+    type: float
+    default: 60
+extends_documentation_fragment:
+  - instinct.acceptance.sysroot
+attributes:
+  check_mode:
+    description: Can run in check mode.
+    support: full
+"""
+
+EXAMPLES = r"""
+- name: Read the NICs
+  instinct.acceptance.nic_inventory:
+  become: true
+  register: rdma
+
+- name: List the ports that are not active
+  ansible.builtin.debug:
+    msg: "{{ rdma.nics | dict2items | rejectattr('value.state', 'eq', 'ACTIVE') | map(attribute='key') | list }}"
+"""
+
+RETURN = r"""
+nics:
+  description:
+    - By RDMA device name, front-end NICs included and virtual functions left out.
+    - Each has its PCI C(address) and ids, C(state), C(rate_gbit_s), C(netdev), C(speed_mbit_s), C(mtu), C(gids),
+      C(firmware), error C(counters), and the PCIe C(hops) up to its root port.
+  returned: when the PCI bus could be read
+  type: dict
+gpus:
+  description: By PCI address, as in M(instinct.acceptance.gpu_inventory).
+  returned: when the PCI bus could be read
+  type: dict
+rdma_links:
+  description: The C(ifname), C(port), C(state), C(physical_state) and C(netdev) of each line of C(rdma link).
+  returned: when there are NICs and the tool ran
+  type: list
+  elements: dict
+verbs:
+  description: The C(devices) that the verbs library can open, and its first C(complaint).
+  returned: when there are NICs and the tool ran
+  type: dict
+acs:
+  description: The ACS control word, in hex, of each PCI device that has one.
+  returned: with root privileges
+  type: dict
+unreadable:
+  description: The reason for each source that could not be read.
+  returned: always
+  type: dict
+raw:
+  description: The C(source) and C(text) of each tool's output.
+  returned: always
+  type: list
+  elements: dict
+"""
+
+from ansible.module_utils.basic import AnsibleModule
+
+from ..module_utils.fabric.nics import gather_nics
+from ..module_utils.machine import Machine, Unreadable
+from ..module_utils.options import SYSROOT_OPTIONS
+
+
+def main() -> None:
+    module = AnsibleModule(
+        argument_spec={"timeout_s": {"type": "float", "default": 60}, **SYSROOT_OPTIONS}, supports_check_mode=True
+    )
+    try:
+        machine = Machine(module.params["sysroot"], module.params["tool_folders"])
+    except Unreadable as problem:
+        module.fail_json(msg=str(problem))
+    module.exit_json(changed=False, **gather_nics(machine, module.params["timeout_s"]))
+
+
+if __name__ == "__main__":
+    main()

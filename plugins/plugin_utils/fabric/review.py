@@ -1,0 +1,150 @@
+"""What the fabric's evidence says beyond each node's latest result: the cluster's own checks, and the pair results."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from ...module_utils.fabric.pairing import NAMED, Pairing
+from ...module_utils.rccl.bandwidth import busbw_at, judged_placement
+from ..checks.fabric import EVIDENCE, TESTS, judge
+from ..checks.model import ACCEPTABLE, FAIL, NOT_RUN, PASS, UNKNOWN, UNTIL_PARTS_CHANGE, WARN, Facts, Finding, Rule
+from ..judging.case import NOT_YET, NodeReport
+from ..judging.history import History
+from ..judging.identity import what_changed
+from ..judging.results import Result, result_of, safely, with_waiver
+from ..reports.text import host_list
+from .findings import MORE_NODES, slowest_rail, worst_of
+from .plan import together
+
+if TYPE_CHECKING:
+    from ..judging.fleet import Fleet
+
+FABRIC_PLAN = "fabric-plan"
+
+
+def running_plan(history: History) -> Facts | None:
+    plans = history.of_kind(FABRIC_PLAN)
+    return plans[-1].data if plans and plans[-1].data.get("job") else None
+
+
+def _explained(result: Result, history: History) -> Result:
+    """Say why a test has not run."""
+    plans = history.of_kind(FABRIC_PLAN)
+    if result.stage != "fabric" or result.status != NOT_RUN or not plans or plans[-1].damage:
+        return result
+    if job := plans[-1].data["job"]:
+        remedy = f"Run accept.yml again with {job['head']} to collect it. If that node is gone, set acceptance_force."
+        finding = Finding(NOT_RUN, f"job {job['id']} on {job['head']} has yet to report", remedy=remedy)
+        return replace(result, finding=finding, in_progress=True)
+    before = "" if result.finding.observed == NOT_YET else f"{result.finding.observed}; "
+    return replace(result, finding=Finding(NOT_RUN, before + plans[-1].data["reason"], remedy="Deal with that first."))
+
+
+def _earlier(node: NodeReport, rule: Rule) -> Iterator[Result]:
+    """A pass does not hide an earlier failure, and corrupted data that no node was named for still needs an owner."""
+    if any(result.id == rule.id and result.status not in ACCEPTABLE for result in node.results):
+        return
+    for piece in reversed(node.history.of_kind(EVIDENCE.format(id=rule.id))[:-1]):
+        if piece.damage or what_changed(node.history.identity_at(piece), node.history.identity):
+            continue
+        found = worst_of(safely(lambda piece=piece: judge(piece.data, rule)))  # type: ignore[misc]
+        observed = f"at {piece.recorded_at}: {found.observed}"
+        if found.status == UNKNOWN and found.stands == UNTIL_PARTS_CHANGE:
+            remedy = "Find the part that corrupted the data, then waive this on the other nodes."
+            yield replace(result_of(rule, replace(found, observed=observed, remedy=remedy), piece), earlier=True)
+        elif found.status == FAIL and not found.stands:
+            remedy = "It passes now. Make sure that a repair explains that, and that the fault does not come and go."
+            finding = replace(found, status=WARN, observed=f"failed {observed}", remedy=remedy)
+            yield replace(result_of(rule, finding, piece), earlier=True)
+
+
+class _Check:
+    """The current evidence of one fabric check, from all the nodes that have some."""
+
+    def __init__(self, fleet: Fleet, check_id: str) -> None:
+        self.nodes: dict[str, tuple[Rule, Facts]] = {}
+        self.good: list[str] = []
+        self.trials: dict[tuple[str, str], tuple[Facts, Finding, list[str], Rule]] = {}
+        for host, node in fleet.nodes.items():
+            results = [result for result in node.results if result.id == check_id and not result.earlier]
+            if results and results[0].evidence and (data := results[0].evidence.data):
+                rule = node.settings.profile.rules[check_id]
+                self.nodes[host] = rule, data
+                self.good += [host] * all(result.finding.status in ACCEPTABLE for result in results)
+                for trial in data["trials"]:
+                    self._add(host, trial, data, rule)
+
+    def _add(self, host: str, trial: Facts, data: Facts, rule: Rule) -> None:
+        key = data["step_id"], trial["folder"]
+        if key not in self.trials:
+            found = worst_of(safely(lambda: TESTS[rule.id].trial(trial, rule)))
+            self.trials[key] = trial, found, list(trial["members"]), rule
+        if not trial["members"]:
+            self.trials[key][2].append(host)
+
+    def unexplained(self) -> Iterator[Finding]:
+        """Failed runs of several nodes for which no node was named."""
+        pairings: dict[tuple[str, int], Pairing] = defaultdict(Pairing)
+        for (step, _folder), (trial, found, members, _rule) in self.trials.items():
+            if "round" in trial:
+                pairings[step, trial.get("run", 0)].add(members, found.status in ACCEPTABLE)
+        for (step, _folder), (trial, found, members, _rule) in self.trials.items():
+            if trial["size"] < 2 or found.status in ACCEPTABLE or trial.get("explained"):
+                continue
+            named = any(pairings[step, trial.get("run", 0)].conclusion(host) == NAMED for host in members)
+            current = all(self.nodes.get(host, (None, {}))[1].get("step_id") == step for host in members)
+            if current and not named:
+                yield replace(found, subject=host_list(members), remedy=f"{found.remedy} {MORE_NODES}", metrics={})
+
+    def uncovered(self, fleet: Fleet) -> Iterator[Finding]:
+        steps: dict[str | None, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+        for host in self.good:
+            rule, data = self.nodes[host]
+            steps[together(rule, fleet.nodes[host].settings["group"])][data["step_id"]].append(host)
+        for parts in (parts for key, parts in steps.items() if key and len(parts) > 1):
+            observed = "tested only apart: " + "; ".join(host_list(hosts) for hosts in parts.values())
+            yield Finding(NOT_RUN, observed, "one run across them all", remedy="Run the fabric stage without --limit.")
+
+
+def review_fabric(fleet: Fleet) -> None:
+    nodes = [node for node in fleet.nodes.values() if node.history.of_kind(FABRIC_PLAN)]
+    if not nodes:
+        return
+    for node in nodes:
+        node.results = [_explained(result, node.history) for result in node.results]
+        rules = node.settings.profile.rules
+        fleet.add(node.host, [result for id_ in TESTS if id_ in rules for result in _earlier(node, rules[id_])])
+    waivers = [waiver for node in nodes for waiver in node.settings["waivers"]]
+    fleet.fabric = {"pairs": [], "runs": []}
+    for check_id in TESTS:
+        check = _Check(fleet, check_id)
+        if any(trial["size"] > 1 for trial, *_rest in check.trials.values()):
+            rule, _data = next(iter(check.nodes.values()))
+            findings = [*list(check.unexplained())[:20], *check.uncovered(fleet)]
+            findings = findings or [Finding(PASS, f"passed on {len(check.good)} of {len(fleet.nodes)} nodes")] * bool(
+                check.good
+            )
+            fleet.cluster += [with_waiver(result_of(rule, found), waivers, fleet.today) for found in findings]
+            _add_figures(fleet, check)
+
+
+def _add_figures(fleet: Fleet, check: _Check) -> None:
+    for trial, found, members, rule in check.trials.values():
+        about, whole = {"check": rule.id, "nodes": members, "status": found.status}, trial["outcome"] == "passed"
+        if "round" in trial and "min_gbit_s" in rule.limits:
+            figure = {"test": "rdma", "value": slowest_rail(trial) if whole else None, "unit": "Gb/s"}
+            fleet.fabric["pairs"].append({**about, **figure, "limit": rule["min_gbit_s"], "round": trial["round"]})
+        elif "round" in trial:
+            figure = {"test": "rccl", "value": busbw_at(trial, rule["at_bytes"]) if whole else None, "unit": "GB/s"}
+            fleet.fabric["pairs"].append({**about, **figure, "limit": rule["min_busbw_gbps"], "round": trial["round"]})
+        elif "rows" in trial:
+            half = judged_placement(trial["collective"])
+            curve = [[row["size_bytes"], row[half]["busbw_gbps"]] for row in trial["rows"] if row[half]]
+            groups = {fleet.nodes[host].settings["group"] for host in members if host in fleet.nodes}
+            names = {"collective": trial["collective"], "label": trial["label"]}
+            fleet.fabric["runs"].append(
+                {**about, **names, "group": groups.pop() if len(groups) == 1 else "all", "curve": curve}
+            )

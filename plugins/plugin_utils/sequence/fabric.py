@@ -1,0 +1,204 @@
+"""The fabric stage. Every node reads its NICs, the head node runs one job for all, and every node is read again.
+
+A host's state holds `fabric`: its `phase`, its `node` entry if it may take part, and the `job` that it is part of.
+Between two looks, `coordinate` sees all of these and gives its orders through the fleet's state.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from ..checks.fabric import EVIDENCE, TESTS
+from ..checks.model import ACCEPTABLE, FAIL, Facts
+from ..checks.nic import NIC_COUNTERS
+from ..fabric.plan import shares_of, steps_for
+from ..fabric.rails import rails_of, rccl_variables
+from ..fabric.review import FABRIC_PLAN, running_plan
+from ..judging.case import NodeReport
+from .progress import position_of
+from .session import Session
+from .visit import ModuleFailed, Visit
+
+OWNER = "instinct.acceptance.fabric"
+FABRIC_STEP = "fabric-step"
+READY, RUNNING, ENDED = "ready", "running", "ended"
+
+
+def coordinate(session: Session, states: Mapping[str, Facts]) -> bool:
+    """Returns whether there are new orders, which the hosts should see at once."""
+    waiting = {host: state["fabric"] for host, state in states.items() if "fabric" in state and not state.get("done")}
+    orders = session.fleet.get("fabric")
+    if not waiting or (orders and "ended" in orders):
+        return False
+    if orders:
+        head = states.get(orders["head"], {"done": True})
+        if head.get("fabric", {}).get("phase") == ENDED:
+            orders = {**orders, "ended": head["fabric"]["reason"], "left_out": head["fabric"]["left_out"]}
+        elif head.get("done"):
+            orders = {**orders, "ended": f"the head node {orders['head']} stopped answering", "lost": True}
+        else:
+            return False
+    elif any(not state.get("done") and "fabric" not in state for state in states.values()):
+        return False
+    else:
+        orders = _first_orders(waiting, next(iter(states.values()))["options"]["fabric_head"])
+    session.fleet["fabric"] = orders
+    session.save_fleet()
+    return True
+
+
+def _first_orders(waiting: Mapping[str, Facts], chosen: str | None) -> Facts:
+    job = next((own["job"] for own in waiting.values() if own.get("job")), None)
+    members = [host for host, own in waiting.items() if own.get("node")]
+    head = job["head"] if job else chosen or next(iter(members), "")
+    orders = {"head": head, "members": members, "job_id": job["id"] if job else None}
+    if head in waiting:
+        return orders
+    return {**orders, "ended": f"the head node {head} is not in this run, or did not answer", "lost": True}
+
+
+def _obstacles(report: NodeReport, force: bool) -> list[str]:
+    unfit = [
+        result.id
+        for result in report.results
+        if (result.id.startswith("nic.") and result.id != "nic.counters" and result.status not in ACCEPTABLE)
+        or (result.stage == "performance" and result.status == FAIL and not force)
+    ]
+    return list(dict.fromkeys([*report.blockers, *([] if force else report.failed_tests), *unfit]))
+
+
+def in_fabric_stage(state: Facts) -> bool:
+    return "fabric" in state or "fabric_job" in state
+
+
+def fabric_stage_is_due(visit: Visit) -> bool:
+    """It follows the node's own load tests."""
+    state = visit.state
+    if "fabric" in state:
+        return not state.get("done")
+    wanted = "fabric" in visit.settings["stages"] and state.get("reached") and not visit.session.fleet["check_mode"]
+    return bool(wanted and (state.get("done") or "fabric_job" in state) and not state.get("given_up"))
+
+
+class FabricStage:
+    def __init__(self, visit: Visit) -> None:
+        self.visit, self.settings, self.session = visit, visit.settings, visit.session
+        self.own: Facts = visit.state.get("fabric", {})
+        self.changed = False
+
+    def advance(self) -> bool:
+        """Returns whether a job was started."""
+        orders = self.session.fleet.get("fabric")
+        self.visit.state["done"] = False
+        if not self.own:
+            self.own = self.visit.state["fabric"] = self._prepare()
+        elif orders and "ended" in orders:
+            self._conclude(orders)
+            self.visit.state["done"] = True
+        elif orders and orders["head"] == self.visit.host and self.own["phase"] != ENDED:
+            self._lead(orders)
+        return self.changed
+
+    def _prepare(self) -> Facts:
+        self.visit.state["position"] = {"doing": "in the fabric stage", "running": False}
+        if job := self.visit.state.get("fabric_job"):
+            return {"phase": READY, "job": job}
+        facts, report, force = self.visit.read_nics(), self.visit.judge(), self.settings["force"]
+        if obstacles := _obstacles(report, force):
+            return {"phase": READY, "blocked": f"blocked by {', '.join(obstacles[:4])}"}
+        rails = rails_of(facts, self.settings.profile.rules["nic.ports"])
+        open_ = {result.id for result in report.results if result.status not in ACCEPTABLE}
+        if "nic.counters" in open_:  # Only traffic can settle it.
+            open_ |= {"fabric.rdma_host", "fabric.rccl_pairs"}
+        good = [result for result in report.results if result.id in TESTS and result.id not in open_ and not force]
+        node = {
+            "address": self.settings["fabric_address"] or self.visit.host,
+            "hostname": report.history.last_known["host"]["hostname"] or self.visit.host,
+            "group": self.settings["group"] or "",
+            "rails": rails,
+            "env": rccl_variables(rails),
+            "results": {result.id: result.evidence.data["step_id"] if result.evidence else "waived" for result in good},
+        }
+        counters = {rail["device"]: facts["nics"][rail["device"]]["counters"] for rail in rails}
+        return {"phase": READY, "node": node, "start": {"identity": report.history.identity, "counters": counters}}
+
+    def _other(self, host: str) -> Visit:
+        """For its state and its record only."""
+        return Visit(self.session, host, lambda *_arguments: {})
+
+    def _end(self, reason: str) -> None:
+        self.own.update(phase=ENDED, reason=reason, left_out=self.own.get("left_out", {}))
+        self.visit.state["position"] = {"doing": "in the fabric stage", "running": False}
+
+    def _lead(self, orders: Facts) -> None:
+        job_id = self.own.get("job_id") or orders["job_id"]
+        if job_id:
+            self._collect(job_id)
+        else:
+            self._start({host: self._other(host) for host in orders["members"]})
+
+    def _start(self, members: Mapping[str, Visit]) -> None:
+        nodes = {host: (other.settings, other.state["fabric"]["node"]) for host, other in members.items()}
+        if not (steps := steps_for(self.settings, nodes)):
+            self._end("")
+            return
+        rules = self.settings.profile.rules
+        env = rules["env.variables"]["wanted"] if "env.variables" in rules else {}
+        try:
+            # A job that no record knows of, such as one from another acceptance_dir, must not hold the node for ever.
+            stale = [job["id"] for job in self.visit.history().last_known.get("jobs", []) if job["owner"] == OWNER]
+            reply = self.visit.call("test_plan", steps=steps, env=env, owner=OWNER, collected=stale, results=False)
+        except ModuleFailed as refusal:
+            self._end(f"the tests could not be started on {self.visit.host}: {refusal}")
+            return
+        if not reply["started"]:
+            self._end(f"the head node {self.visit.host} is busy with another job; see the status playbook")
+            return
+        job = {"head": self.visit.host, "id": reply["started"]}
+        for other in members.values():
+            other.record(FABRIC_PLAN, {"job": job, "reason": "", **other.state["fabric"]["start"]})
+        self.own.update(phase=RUNNING, job_id=job["id"])
+        self.visit.state["position"] = position_of(reply["jobs"][-1])
+        self.changed = True
+
+    def _collect(self, job_id: str) -> None:
+        recorded = [piece.data for piece in self.visit.history().of_kind(FABRIC_STEP) if not piece.damage]
+        try:
+            reply = self.visit.call("test_plan", job_ids=[job_id], known=[data["step_id"] for data in recorded])
+        except ModuleFailed as problem:
+            if "there is no job" not in str(problem):
+                raise
+            self._end(f"job {job_id} is gone from {self.visit.host}")
+            return
+        job = next(job for job in reply["jobs"] if job["id"] == job_id)
+        for step in (step for step in job["steps"] if step.get("result")):
+            self._share_out(step, job_id)
+            recorded.append({**step["result"], "step_id": step["id"], "params": step["params"]})
+            self.visit.record(FABRIC_STEP, recorded[-1], step["check"])
+        self.visit.state["position"] = position_of(job)
+        if job["state"] != "running":
+            self.visit.call("test_plan", collected=[job_id], results=False)
+            steps = [data for data in recorded if data["step_id"].startswith(job_id)]
+            self.own["left_out"] = {host: why for data in steps for host, why in data.get("left_out", {}).items()}
+            trouble = [problem for data in steps for problem in data["problems"]]
+            self._end(job["reason"] or "; ".join(trouble[:1]))
+
+    def _share_out(self, step: Facts, job_id: str) -> None:
+        for host, share in shares_of(step).items():
+            plan = running_plan(self.visit.history(host))
+            if plan and plan["job"]["id"] == job_id:
+                kind = EVIDENCE.format(id=step["check"])
+                share.update(identity=plan["identity"], head=self.visit.host)
+                self.session.archive.add(self.session.fleet["run_id"], host, kind, share)
+
+    def _conclude(self, orders: Facts) -> None:
+        plan = running_plan(self.visit.history())
+        if plan and (orders.get("lost") or plan["job"]["head"] != orders["head"]):
+            return  # The job may still be running, and a later run can collect it.
+        if plan:
+            self.visit.inspect(after_load=True)
+            after = {name: nic["counters"] for name, nic in self.visit.read_nics().get("nics", {}).items()}
+            self.visit.record(NIC_COUNTERS, {"before": plan["counters"], "after": after, "identity": plan["identity"]})
+        left_out = orders.get("left_out", {}).get(self.visit.host)
+        reason = self.own.get("blocked") or (left_out and f"blocked by {left_out}") or orders["ended"]
+        self.visit.record(FABRIC_PLAN, {"job": None, "reason": reason or "too few healthy nodes were in this run"})
