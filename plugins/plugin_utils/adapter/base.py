@@ -19,6 +19,8 @@ from ..values import BadInput, known_name
 COLLECTION = "instinct.acceptance"
 _ANSIBLE_KEYS = ("invocation", "changed", "failed", "warnings", "deprecations", "ansible_facts")
 _BECOME_WORDS = ("sudo", "become", "privilege escalation", "su: ", "doas")
+# What Ansible says when a connection that it kept open has stopped answering.
+_SILENT_LINK = "waiting for privilege escalation prompt"
 
 
 class StepAction(ActionBase):
@@ -52,12 +54,15 @@ class StepAction(ActionBase):
         variables, escalation = self.task_vars, self._connection.become
         if self._connection.transport.endswith("local") and "ansible_python_interpreter" not in variables:
             variables = {**variables, "ansible_python_interpreter": sys.executable}
+        self._notice_dead_links()
         if not become:
             self._connection.become = None
         try:
             result = self._execute_module(f"{COLLECTION}.{module}", arguments, task_vars=variables)
         except AnsibleError as error:
             problem = str(error)
+            if _SILENT_LINK in problem:
+                raise Unreachable(problem) from error
             if escalation and become and _about_become(problem):
                 raise BecomeFailed(problem) from error
             raise (Unreachable if isinstance(error, AnsibleConnectionFailure) else ModuleFailed)(problem) from error
@@ -72,6 +77,15 @@ class StepAction(ActionBase):
         return {
             key: value for key, value in result.items() if key not in _ANSIBLE_KEYS and not key.startswith("_ansible")
         }
+
+    def _notice_dead_links(self) -> None:
+        """If a link dies during a call, ssh waits for hours, and the whole play with it."""
+        if self._connection.transport != "ssh":
+            return
+        given = self._connection.get_option("ssh_common_args") or ""
+        if "serveraliveinterval" not in given.lower():
+            interval_s = self._connection.get_option("timeout")
+            self._connection.set_option("ssh_common_args", f"{given} -o ServerAliveInterval={interval_s}")
 
     def _forget_remote_folder(self) -> None:
         try:
