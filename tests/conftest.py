@@ -1,8 +1,12 @@
+import json
 import os
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+
+from extensions.simulator.fleet import write_fleet, write_node
+from tests.support import Site
 
 settings.register_profile(
     "seeded", derandomize=True, max_examples=60, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -17,3 +21,23 @@ def samples():
     if not folder:
         pytest.skip("ACCEPTANCE_SAMPLES is not set")
     return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def node_sample(samples):
+    """Gives a capture's text, and the values that its index expects."""
+    index = {entry["file"]: entry["expect"] for entry in json.loads((samples / "node/index.json").read_bytes())}
+    return lambda name: ((samples / "node" / name).read_text(), index[name])
+
+
+@pytest.fixture
+def node(tmp_path):
+    return write_node(tmp_path / "node")
+
+
+@pytest.fixture
+def make_site(tmp_path):
+    def make(count=1, faults=None, **spec):
+        return Site(tmp_path, write_fleet(tmp_path / "fleet", count, faults, **spec))
+
+    return make

@@ -1,0 +1,59 @@
+"""What only shows between nodes."""
+
+import shutil
+
+from extensions.simulator.subjects.gpu import add_ecc_errors, attributes, set_state, state, swap_gpu
+from extensions.simulator.subjects.power import reboot
+
+GPU = "0000:05:00.0"
+
+
+def firmware(outcome):
+    return [outcome.status(host, "firmware.consistent") for host in outcome.verdicts()]
+
+
+def test_limited_runs_merge_and_unseen_hosts_hold_the_fleet_back(make_site):
+    site = make_site(2)
+    outcome = site.accept(limit=["node01"])
+    assert (outcome.passed, outcome.verdicts(), outcome.document["verdict"]) == (
+        True,
+        {"node01": "accepted"},
+        "incomplete",
+    )
+    assert site.accept(limit=["node02"]).document["verdict"] == "accepted"
+
+
+def test_a_retired_node_is_left_out_on_record(make_site):
+    site = make_site(2, {"node02": ["gpu_missing"]})
+    site.accept(stages="health")
+    outcome = site.accept(limit=["node01"], stages="health", retired="node02")
+    assert (list(outcome.verdicts()), outcome.document["retired"]) == (["node01"], ["node02"])
+
+
+def test_firmware_is_held_to_the_majority_and_a_tie_is_unknown(make_site):
+    site = make_site(3, {"node02": ["old_bios"]})
+    assert firmware(site.accept(limit=["node01", "node02"], stages="prerequisites")) == ["unknown", "unknown"]
+    assert firmware(site.accept(limit=["node03"], stages="prerequisites")) == ["pass", "fail", "pass"]
+    site.host_variables["node02"]["group"] = "other vendor"
+    assert firmware(site.accept(stages="prerequisites")) == ["pass", "warn", "pass"]
+
+
+def test_one_server_under_two_names_is_not_two_servers(make_site):
+    site = make_site(2)
+    site.nodes["node02"] = site.nodes["node01"]
+    outcome = site.accept(stages="health")
+    assert [outcome.status(host, "node.identity") for host in site.nodes] == ["unknown", "unknown"]
+
+
+def test_a_fault_follows_its_gpu_into_another_node(make_site):
+    site = make_site(2)
+    first, second = site.nodes.values()
+    add_ecc_errors(first, GPU, ue=1)
+    site.accept(stages="health")
+    for name in ("serial_number", "unique_id"):
+        shutil.copy(first / f"{attributes(first, GPU)}/{name}", second / f"{attributes(second, GPU)}/{name}")
+    set_state(second, GPU, **state(first, GPU))
+    swap_gpu(first, GPU)
+    reboot(first)
+    outcome = site.accept(stages="health")
+    assert [outcome.status(host, "gpu.ecc") for host in site.nodes] == ["pass", "fail"]
