@@ -39,13 +39,17 @@ def compare_versions(versions_by_host: Mapping[str, Mapping[str, str]]) -> dict[
     return findings
 
 
+def firmware_of(gpu: Facts) -> dict[str, str]:
+    versions = {"VBIOS": gpu.get("vbios"), "VBIOS part": gpu.get("vbios_part_number"), **(gpu.get("firmware") or {})}
+    return {name: version for name, version in versions.items() if version}
+
+
 def _gpu_versions(facts: Facts, rule: Rule) -> dict[str, dict[str, str]]:
     """Component, then PCI address, then version."""
     components: dict[str, dict[str, str]] = defaultdict(dict)
     for address, gpu in gpus_of(facts, rule).items():
-        for name, version in {"VBIOS": gpu.get("vbios"), **(gpu.get("firmware") or {})}.items():
-            if version:
-                components[name][address] = version
+        for name, version in firmware_of(gpu).items():
+            components[name][address] = version
     return components
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import re
 
+from ..checks.firmware import firmware_of
 from ..checks.model import HOST, UNTIL_ANY_PART_CHANGES, UNTIL_SETUP_CHANGES, Facts, Finding
 
 Identity = dict[str, dict[str, str]]
@@ -34,8 +35,7 @@ def identity_of(facts: Facts) -> Identity:
     setup.update({name: json.dumps(facts[name], sort_keys=True) for name in SETTING_FACTS if name in facts})
     for address, gpu in (facts.get("gpus") or {}).items():
         parts.update({f"GPU {address} {key}": gpu.get(key) for key in ("serial", "unique_id", "asic_serial")})
-        versions = {"VBIOS": gpu.get("vbios"), **(gpu.get("firmware") or {})}
-        software.update({f"GPU {address} {name}": version for name, version in versions.items()})
+        software.update({f"GPU {address} {name}": version for name, version in firmware_of(gpu).items()})
         setup[f"GPU {address} power cap"] = gpu.get("power_cap_w")
     sections = {"parts": parts, "software": software, "setup": setup}
     return {name: {key: str(value) for key, value in section.items() if value} for name, section in sections.items()}

@@ -24,7 +24,11 @@ def test_the_guides_own_captures(node_sample, name):
 
 def test_fatal_in_devctl_or_inside_nonfatal_is_not_fatal(node_sample):
     text, expect = node_sample("lspci/mi50-vvv-excerpt.txt")
-    assert parse_lspci(text)["0000:19:00.0"] == {"errors": ["CorrErr", "UnsupReq"], "speed_gts": expect["speed_gts"], "width": 16}
+    assert parse_lspci(text)["0000:19:00.0"] == {
+        "errors": ["CorrErr", "UnsupReq"],
+        "speed_gts": expect["speed_gts"],
+        "width": 16,
+    }
     errors = parse_lspci(node_sample("lspci/bridge-nonfatal-only-vvv.txt")[0])["0000:02:00.0"]["errors"]
     assert errors == ["CorrErr", "NonFatalErr", "UnsupReq"]
 

@@ -124,7 +124,7 @@ def test_a_slow_result_is_tested_again_once_a_setting_changes(site, node):
         (lambda node: node.write("sys/class/dmi/id/bios_version", "9.9"), "BIOS changed"),
         (lambda node: node.write("sys/module/amdgpu/version", "9.9"), "driver changed"),
         (lambda node: node.write("opt/rocm/.info/version", "7.9.0"), "ROCm changed"),
-        (lambda node: plant(node, "gpu_firmware_behind_fleet"), "VBIOS changed"),
+        (lambda node: plant(node, "gpu_firmware_behind_fleet"), "VBIOS part changed"),
     ],
 )
 def test_a_change_voids_results_and_is_named(site, node, change, named):
