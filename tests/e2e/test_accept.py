@@ -15,8 +15,8 @@ AWKWARD = "<b>{{ 6 * 7 }}\x1b[2J"
 def replay(node, program, text, ending="exit 0", only_with="-"):
     """Make a stand-in print a real capture whenever its arguments hold `only_with`."""
     node.write("sim/replay.txt", text)
-    (node / program).rename(node / f"{program}.real")
-    script = f'#!/bin/sh\ncase "$*" in *{only_with}*) cat {shlex.quote(str(node / "sim/replay.txt"))}; {ending};; esac\nexit 0'
+    capture = shlex.quote(str(node / "sim/replay.txt"))
+    script = f'#!/bin/sh\ncase "$*" in *{only_with}*) cat {capture}; {ending};; esac\nexit 0'
     node.write(program, script, 0o755)
 
 

@@ -69,7 +69,8 @@ def test_text_and_registers_agree(error_bits, speed, width, mark):
     config[0x34], config[0x40:0x42], config[0x64] = 0x40, b"\x01\x64", 0x10
     struct.pack_into("<H6xH", config, 0x6E, error_bits, width << 4 | speed)
     flags = " ".join(name + "-+"[error_bits >> bit & 1] for bit, name in enumerate(DEVICE_ERRORS))
-    text = f"{HEADER}\t\tDevCtl:\tFatalErr+\n\t\tDevSta:\t{flags}\n\t\tLnkSta:\tSpeed {SPEEDS_GTS[speed]:g}GT/s{mark}, Width x{width}{mark}\n"
+    link = f"Speed {SPEEDS_GTS[speed]:g}GT/s{mark}, Width x{width}{mark}"
+    text = f"{HEADER}\t\tDevCtl:\tFatalErr+\n\t\tDevSta:\t{flags}\n\t\tLnkSta:\t{link}\n"
     assert parse_lspci(text + "\t\tLnkSta2: Speed 1GT/s, Width x1\n")["0000:05:00.0"] == decode_config(bytes(config))
 
 

@@ -1,0 +1,37 @@
+"""Answers every module with one recorded inventory, under each host's own serials."""
+
+from __future__ import annotations
+
+import os
+import zlib
+from pathlib import Path
+from typing import Any
+
+from ansible.plugins.connection import ConnectionBase
+
+DOCUMENTATION = """
+name: replay
+short_description: Replay a recorded module result
+description: For benchmarks of the controller alone.
+extends_documentation_fragment: [connection_pipelining]
+"""
+
+
+class Connection(ConnectionBase):  # type: ignore[misc]
+    transport = "replay"
+    has_pipelining = True
+
+    def _connect(self) -> Connection:
+        return self
+
+    def exec_command(self, cmd: str, in_data: bytes | None = None, sudoable: bool = True) -> tuple[int, bytes, bytes]:
+        unique = b"%010d" % zlib.crc32(self._play_context.remote_addr.encode())
+        return 0, Path(os.environ["REPLAYED_RESULT"]).read_bytes().replace(b"@HOST@", unique), b""
+
+    def put_file(self, *_paths: Any) -> None:
+        raise NotImplementedError("pipelining must be on")
+
+    fetch_file = put_file
+
+    def close(self) -> None:
+        pass
