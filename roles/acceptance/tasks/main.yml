@@ -12,9 +12,10 @@
     step: inspect
   become: "{{ __acceptance_become }}"
 
-- name: Run the load tests
+- name: Run the load tests  # noqa: run-once[task]
   ansible.builtin.include_tasks: load.yml
   when: __acceptance_run.load
+  run_once: "{{ not __acceptance_run.load }}"  # Even skipping costs a process for each host.
 
 - name: Seal the run and write the reports  # noqa: run-once[task]
   instinct.acceptance.fleet_step:
