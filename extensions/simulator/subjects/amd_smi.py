@@ -9,12 +9,12 @@ from typing import Any
 from ..catalogue import fault
 from ..node import Node
 from ..standin import break_program, complain, under_load
-from .gpu import RAS_BLOCKS, bound_gpus, driver_loaded, ecc_counts, state
+from .gpu import RAS_BLOCKS, bound_gpus, driver_loaded, ecc_counts, hip_order, partitions, state
 from .host import ROCM_VERSION
+from .kfd import CPU_NODES
 from .pci import DEVICES
 
 Section = dict[str, Any]
-PARTITIONS = {"DPX": 2, "QPX": 4, "CPX": 8}
 ECC_NAMES = {"ce": "correctable_count", "ue": "uncorrectable_count", "de": "deferred_count"}
 THROTTLES = ("prochot", "ppt", "socket_thermal", "vr_thermal", "hbm_thermal")
 
@@ -40,11 +40,12 @@ class Device:
 
     def listing(self) -> Section:
         unique = self.sysfs("unique_id", "0" * 16)
+        devices_before = hip_order(self.node).index(self.address) * partitions(self.node, self.address)
         return {
             "bdf": self.bdf,
             "uuid": f"{unique[:2]}ff{self.sysfs('device')[2:]}-0000-1000-80{unique[2:4]}-{unique[4:]}",
             "kfd_id": self.state["kfd_id"] + self.partition,
-            "node_id": self.index + 2,
+            "node_id": CPU_NODES + devices_before + self.partition,
             "partition_id": self.partition,
         }
 
@@ -187,7 +188,7 @@ def devices(node: Node) -> list[Device]:
     found: list[Device] = []
     loaded = under_load(node)
     for gpu in bound_gpus(node):
-        for partition in range(PARTITIONS.get(node.read(f"{DEVICES}/{gpu}/current_compute_partition", ""), 1)):
+        for partition in range(partitions(node, gpu)):
             found.append(Device(node, gpu, len(found), partition, loaded))
     return found
 

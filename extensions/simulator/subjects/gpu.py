@@ -9,6 +9,7 @@ from ..catalogue import fault
 from ..node import Node
 from ..standin import complain
 from .host import boot_arguments
+from .kfd import TOPOLOGY, write_topology
 from .pci import DEVICES, GPUS, folder_of
 
 ORDER = 40
@@ -29,6 +30,7 @@ FIRMWARE = {
     "TA_XGMI": "20.00.00.14",
     "PM": "04.86.11.02",
 }
+PARTITIONS = {"DPX": 2, "QPX": 4, "CPX": 8}
 RAS_BLOCKS = ("umc", "sdma", "gfx", "mmhub", "pcie_bif", "hdp", "xgmi_wafl")
 PCIE_COUNTERS = (
     "replay_count",
@@ -69,6 +71,16 @@ def bound_gpus(node: Node) -> list[str]:
 
 def hip_order(node: Node) -> list[str]:
     return sorted(bound_gpus(node), key=lambda gpu: HIP_IDS[GPUS.index(gpu)])
+
+
+def partitions(node: Node, gpu: str) -> int:
+    return PARTITIONS.get(node.read(f"{DEVICES}/{gpu}/current_compute_partition", ""), 1)
+
+
+def show_topology(node: Node) -> None:
+    if driver_loaded(node):
+        devices = [(gpu, part) for gpu in hip_order(node) for part in range(partitions(node, gpu))]
+        write_topology(node, [(gpu, part, state(node, gpu)["kfd_id"] + part) for gpu, part in devices])
 
 
 def driver_loaded(node: Node) -> bool:
@@ -115,7 +127,9 @@ def fit_gpu(node: Node, gpu: str, generation: int) -> str:
 
 def swap_gpu(node: Node, gpu: str = GPUS[0]) -> str:
     """Replace a GPU with a healthy one, and return the new serial number."""
-    return fit_gpu(node, gpu, state(node, gpu)["generation"] + 1)
+    serial = fit_gpu(node, gpu, state(node, gpu)["generation"] + 1)
+    show_topology(node)
+    return serial
 
 
 def clear_counters(node: Node, gpu: str) -> None:
@@ -152,7 +166,7 @@ def unbind(node: Node, gpu: str) -> None:
 def unload_driver(node: Node) -> None:
     for gpu in present_gpus(node):
         unbind(node, gpu)
-    for path in ("sys/module/amdgpu", "dev/kfd", DRIVER):
+    for path in ("sys/module/amdgpu", "dev/kfd", DRIVER, TOPOLOGY):
         node.remove(path)
 
 
@@ -178,11 +192,16 @@ def load_driver(node: Node) -> None:
         node.link(f"{folder_of(node, gpu)}/driver", DRIVER)
         lines.append(f"amdgpu {gpu}: amdgpu: SMU is initialized successfully!")
     node.log(*lines)
+    show_topology(node)
 
 
 def build(node: Node) -> None:
     for gpu in GPUS:
         fit_gpu(node, gpu, 0)
+
+
+def finish(node: Node) -> None:
+    show_topology(node)
 
 
 def on_boot(node: Node) -> None:
