@@ -9,6 +9,7 @@ from extensions.simulator.fleet import write_fleet
 from extensions.simulator.subjects.pci import GPUS
 from tests.finance_rig import QUICK, faulty_hardware, install_compiler
 from tests.support import run_playbook
+from tests.tool_runs import NO_TOOLS
 
 SIZES = {"lmm": "2K", "barrier": 3, "binomial": 7, "black_scholes": 100}
 FLIPPED, SLOW = GPUS[1], GPUS[3]
@@ -31,7 +32,7 @@ def outcome(tmp_path_factory):
     (folder / "play.yml").write_text(yaml.safe_dump([play]))
     overrides = {f"finance.{name}": {"sizes": size} for name, size in SIZES.items()}
     overrides["finance.*"] = {"backend": "cpu", "gpus": list(GPUS[:5]), **QUICK}
-    variables = {"acceptance_overrides": overrides, "acceptance_gate": False}
+    variables = {"acceptance_overrides": NO_TOOLS | overrides, "acceptance_gate": False}
     outcome = run_playbook(folder / "play.yml", folder / "inventory.yml", folder / "results", **variables)
     assert outcome.passed, outcome.output
     return outcome

@@ -12,7 +12,7 @@ from .reading import Reading
 BOOT_ID = "/proc/sys/kernel/random/boot_id"
 ROCM_VERSION_FILES = ("/opt/rocm/.info/version", "/opt/rocm/core/.info/version", "/opt/rocm/core-*/.info/version")
 DMI_FIELDS = ("sys_vendor", "product_name", "product_serial", "board_serial", "bios_version", "bios_date")
-TOOLS = ("amd-smi", "rvs", "agfhc", "all_reduce_perf", "lspci", "hipcc")
+TOOLS = ("amd-smi", "rvs", "agfhc", "all_reduce_perf", "TransferBench", "rocblas-bench", "hip-stream", "lspci", "hipcc")
 # /etc/environment often holds proxy passwords, so only the GPU stack's own variables are read.
 GPU_VARIABLE = re.compile(r"(?:HIP|HSA|ROCR|ROCM|NCCL|RCCL|GPU)_(?!.*(?:TOKEN|SECRET|PASS|KEY|PROXY|URL))\w+\Z")
 

@@ -28,9 +28,10 @@ def supported_os(facts: Facts, rule: Rule) -> Iterator[Finding]:
     expected = f"one of {', '.join(listed)}" + (f" for ROCm {rocm}" if reached else "")
     if any(_listed(release, entry) for entry in listed):
         yield Finding(PASS, observed, expected)
-    elif reached and version_key(rocm or "") > version_key(rows[-1]):
+    elif reached and (reached[-1] in rule["partial_rows"] or version_key(rocm or "") > version_key(rows[-1])):
+        gap = f"ends at ROCm {rows[-1]}" if reached[-1] == rows[-1] else f"may be incomplete for ROCm {rocm}"
         remedy = f"Look in AMD's matrix for ROCm {rocm}. If it lists this OS, add it to the limit `also`."
-        yield Finding(UNKNOWN, f"{observed}, and the table ends at ROCm {rows[-1]}", expected, remedy=remedy)
+        yield Finding(UNKNOWN, f"{observed}, and the table {gap}", expected, remedy=remedy)
     else:
         yield Finding(FAIL, observed, expected, remedy="Install an operating system that AMD lists for this ROCm.")
 
@@ -97,8 +98,9 @@ CHECKS = [
         {
             "by_rocm": values.mapping_of(values.list_of(values.text, commas=True), keys=values.version),
             "also": values.list_of(values.text, commas=True),
+            "partial_rows": values.list_of(values.version, commas=True),
         },
-        {"also": []},
+        {"also": [], "partial_rows": []},
         guards_load=True,
     ),
     Check("rocm.version", "prerequisites", "ROCm is recent enough", rocm_version, {"minimum": values.version}),

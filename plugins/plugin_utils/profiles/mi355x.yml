@@ -1,6 +1,6 @@
 title: AMD Instinct MI355X
 edition: "2025"
-extends: [parts/instinct, parts/bmc, parts/rccl, parts/fabric, parts/finance]
+extends: [parts/instinct, parts/bmc, parts/rccl, parts/fabric, parts/finance, parts/tools]
 gpu:
   model: MI355X
   device_id: "75a3"

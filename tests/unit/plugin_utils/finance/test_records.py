@@ -7,8 +7,9 @@ import pytest
 from extensions.simulator.fleet import write_fleet
 from extensions.simulator.subjects.pci import DEVICES, GPUS
 from tests.support import Site
+from tests.tool_runs import NO_TOOLS
 
-ONLY_LMM = {"finance.*": {"enabled": False}, "finance.lmm": {"enabled": True}}
+ONLY_LMM = {**NO_TOOLS, "finance.*": {"enabled": False}, "finance.lmm": {"enabled": True}}
 BAD, GOOD = "0000-75-00.0", "0000-05-00.0"
 
 

@@ -1,0 +1,39 @@
+"""Runs RVS and the benchmarks of a simulated node in this process, and judges them as a profile would."""
+
+import itertools
+import json
+
+from ansible_collections.instinct.acceptance.plugins.module_utils.jobs.context import StepContext, outcome_of
+from ansible_collections.instinct.acceptance.plugins.module_utils.jobs.kinds import KINDS
+from ansible_collections.instinct.acceptance.plugins.module_utils.machine import Machine, Unreadable
+from ansible_collections.instinct.acceptance.plugins.plugin_utils.checks.catalog import check_for
+from ansible_collections.instinct.acceptance.plugins.plugin_utils.checks.model import WORST_FIRST
+from ansible_collections.instinct.acceptance.plugins.plugin_utils.profile import load_profile
+
+NO_TOOLS = {f"{tool}.*": {"enabled": False} for tool in ("rvs", "transferbench", "rocblas", "babelstream")}
+"""Overrides for a test of the rest of the supplemental stage."""
+_FOLDERS = itertools.count()
+
+
+def run_check(node, check_id, profile="mi300x", env=None, **limits):
+    """The step's result, with `raw`, and its findings, worst first."""
+    rule = load_profile(profile, {check_id: limits} if limits else None).rules[check_id]
+    check, machine, folder = check_for(check_id), Machine(node.root), f"/var/step-{next(_FOLDERS)}"
+    (step,) = check.steps(rule)
+    machine.make_folder(folder)
+    context = StepContext(machine, folder, step.timeout_s, env or {})
+    try:
+        result = KINDS[step.kind](context, step.params)
+    except Unreadable as problem:
+        result = outcome_of([], [str(problem)])
+    result = json.loads(json.dumps({**result, "raw": context.raw}))
+    return result, sorted(check.judge(result, rule), key=lambda finding: WORST_FIRST.index(finding.status))
+
+
+def worst_finding(node, check_id, profile="mi300x", **limits):
+    return run_check(node, check_id, profile, **limits)[1][0]
+
+
+def print_instead(node, program, text, exit_code=0):
+    node.write(f"{program}.txt", text.encode())
+    node.write(program, f'#!/bin/sh\ncat "$0.txt"\nexit {exit_code}', 0o755)
