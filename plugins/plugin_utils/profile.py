@@ -110,7 +110,7 @@ def _merge_checks(data: Facts, changes: Any, origin: str | None, may_add: bool) 
         current = data["checks"].setdefault(check_id, {})
         for name, value in limits.items():
             was = None if is_new else {"enabled": True, "stage": check.stage, **check.defaults, **current}.get(name)
-            if origin and value != was:
+            if origin and value != was and not (is_new and check.id == "site.*"):
                 change = {"check": check_id, "limit": name, "was": was, "value": value, "origin": origin}
                 data["overrides"].append(change)
         current.update(limits)
@@ -158,7 +158,7 @@ def _read(path: Path, chain: tuple[Path, ...]) -> Facts:
     return {**data, "name": path.stem if is_shipped else path.name}
 
 
-def _validate(profile: Profile) -> None:
+def validate(profile: Profile) -> None:
     if not {"model", "device_id", "count"} <= set(profile.data["gpu"]) or not profile.data["stages"]:
         raise BadInput(f"the profile {profile.name} names no GPU or no stage")
     for rule in profile.rules.values():
@@ -187,5 +187,5 @@ def load_profile(name: str, overrides: Any = None, folder: Path | None = None) -
         after = profile.rules[rule.id]
         if rule.enabled and rule.stage in profile.stages and (not after.enabled or after.stage != rule.stage):
             raise BadInput(f"acceptance_overrides: {rule.id} is required; excuse it in acceptance_waivers instead")
-    _validate(profile)
+    validate(profile)
     return profile

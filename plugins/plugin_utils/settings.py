@@ -18,6 +18,7 @@ from .documents import read_limited
 from .fabric.variables import FABRIC_VARIABLES, fill_in_options, with_config
 from .profile import STAGE, Profile, load_profile, shipped_check_ids
 from .remedy.bmc import site_attributes
+from .site_checks.inventory import added_checks, with_site_checks
 from .values import BadInput, Converter, known_name, within
 
 PREFIX = "acceptance_"
@@ -69,13 +70,16 @@ VARIABLES = {
     "bios_attributes": Variable(site_attributes, {}),
     "tool_folders": Variable(values.list_of(values.text, commas=True), []),
     "tool_timeout_seconds": Variable(values.positive, 60),
+    "site_checks": Variable(values.mapping, None),
+    "slurm": Variable(values.flag, False),
+    "slurm_node": Variable(values.optional(values.text), None),
     "rccl_config": Variable(values.optional(_path), None),
     "fabric_head": Variable(values.optional(values.text), None, fleet_wide=True),
     "fabric_launcher": Variable(values.one_of("mpirun", "srun", what="launcher"), "mpirun"),
     **{f"fabric_{name}": Variable(values.optional(convert), None) for name, convert in FABRIC_VARIABLES.items()},
 }
 REMEDY_VARIABLES = ("remedies", "bios_tuning", "reboot", "reboot_batch", "reboot_timeout_seconds", "rollback_force")
-OTHER_VARIABLES = ("hosts", "pipelining", "result", "bmc", *REMEDY_VARIABLES)
+OTHER_VARIABLES = ("hosts", "pipelining", "result", "slurm_host", "slurm_become", "bmc", *REMEDY_VARIABLES)
 
 
 def refuse_misspelt_names(names: Collection[str]) -> None:
@@ -130,6 +134,7 @@ class SettingsReader:
     def __init__(self, tags: Tags | None = None) -> None:
         self.tags = tags or Tags()
         self._profiles: dict[str, Profile] = {}
+        self._with_checks: dict[tuple[int, str], Profile] = {}
         self._attachments: set[str] = set()
         self._configured: dict[tuple[int, str, str], tuple[RcclConfig, Profile]] = {}
 
@@ -150,6 +155,7 @@ class SettingsReader:
             profile = self._profile(name, overrides)
         if options["rccl_config"] and not (recorded and profile is recorded.profile):
             profile = within(PREFIX + "rccl_config", lambda base: self._with_rccl_config(base, options), profile)
+        profile = self._add_site_checks(profile, options.pop("site_checks"), recorded)
         options["stages"] = self.tags.select(options["stages"], profile.stages)
         if not options["stages"]:
             raise BadInput("no stage is selected; see acceptance_stages, --tags and --skip-tags")
@@ -176,6 +182,18 @@ class SettingsReader:
         fill_in_options(options, self._configured[key][0])
         return self._configured[key][1]
 
+    def _add_site_checks(self, profile: Profile, given: Facts | None, recorded: NodeSettings | None) -> Profile:
+        """Judging again under another profile does not drop the site's checks."""
+        if given is None and recorded and recorded.profile is not profile:
+            given = added_checks(recorded.profile) or None
+        if given is None:
+            return profile
+        key = id(profile), repr(given)
+        if key not in self._with_checks:
+            place = PREFIX + "site_checks"
+            self._with_checks[key] = within(place, lambda checks: with_site_checks(profile, checks), given)
+        return self._with_checks[key]
+
     def _resolve_attestation(self, attestation: Facts, profile: Profile) -> None:
         ids = {*profile.rules, *shipped_check_ids()}
         attestable = sorted(id_ for id_ in ids if check_for(id_).evidence.startswith("attestation"))
@@ -190,6 +208,7 @@ def _waivers(listed: Any, profile: Profile) -> list[Facts]:
     waivers = VARIABLES["waivers"].convert(listed)
     # A waiver for a whole inventory may name a check that only another group's profile has.
     valid = [*profile.rules, *shipped_check_ids(), RECORD_INTEGRITY]
+    valid += [waiver["check"].lower() for waiver in waivers if waiver["check"].lower().startswith("site.")]
     if any(waiver["check"].lower() == "node.access" for waiver in waivers):
         raise BadInput("node.access cannot be waived: a node that cannot be examined is never accepted")
     return [{"subject": None, **waiver, "check": known_name(waiver["check"], valid, "check id")} for waiver in waivers]

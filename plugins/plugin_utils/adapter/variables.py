@@ -12,7 +12,7 @@ from ..settings import PREFIX, VARIABLES
 from ..values import BadInput
 
 MAX_DEPTH = 16
-PROSE = ("reason", "statement")
+PROSE = ("reason", "statement", "remedy")
 
 
 class HostVariables:

@@ -14,9 +14,11 @@ from ..records.archive import Archive, history_of
 from ..records.run import Run
 from ..settings import RECORD_INTEGRITY, NodeSettings, SettingsReader
 from .case import OWN_RULE, RESTORE, Case, NodeReport
+from .drift import drift
 from .history import History
 from .identity import gpu_addresses, gpu_serials
 from .node import NodeJudge
+from .outliers import outliers
 from .results import Result, result_of, verdict_of, with_waiver
 
 COVERAGE = "fleet.coverage"
@@ -178,6 +180,8 @@ def judge_fleet(
     _compare_peers(fleet)
     _follow_serials(fleet, everyone)
     review_fabric(fleet)
+    for host, results in [*outliers(nodes.values()), *drift(runs, nodes)]:
+        fleet.add(host, results)
     expected_hosts: list[str] = next(
         (run.about["inventory_hosts"] for run in reversed(runs) if "inventory_hosts" in run.about), []
     )

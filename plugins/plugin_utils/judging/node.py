@@ -25,6 +25,7 @@ class NodeJudge:
         report, readings, tests = self.case.report, ReadingJudge(self.case), LoadTestJudge(self.case)
         report.results = self.case.waived([self._access(), *self._integrity()])
         report.blockers = [ACCESS] if report.results[0].status != PASS else []
+        report.blockers += filter(None, [self.history.last_known.get("slurm", {}).get("obstacle")])
         rules = [rule for rule in self.settings.profile.rules.values() if self._applies(rule)]
         for rule in rules:
             if not check_for(rule.id).steps:
@@ -40,6 +41,8 @@ class NodeJudge:
     def _applies(self, rule: Rule) -> bool:
         """Evidence on record always counts: turning a check off does not undo its failure."""
         check = check_for(rule.id)
+        if check.compares_results:
+            return False
         if rule.enabled and rule.stage in (*self.settings.profile.stages, *self.settings["stages"]):
             return True
         if check.steps:

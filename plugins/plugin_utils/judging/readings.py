@@ -54,6 +54,8 @@ class ReadingJudge:
             return [result_of(rule, Finding(UNKNOWN, piece.damage, remedy=RESTORE), piece)]
         if check.at_rest and any(job["running"] for job in piece.data.get("jobs") or [] if job["owner"]):
             return [replace(not_run(rule, "a test is running", "Run again when it has ended."), in_progress=True)]
+        if check.at_rest and piece.data.get("slurm", {}).get("allocated"):
+            return [not_run(rule, "a Slurm job is running", "Run again when it has ended.")]
         if piece.kind != INVENTORY and (
             changes := what_changed(self.history.identity_at(piece), self.history.identity)
         ):

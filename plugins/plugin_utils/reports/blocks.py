@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Union
 
 from ..checks.model import PASS
+from .text import figure
 
 Cell = Union[str, float, None, tuple[str, ...]]
 """Text, a number, nothing, or what one of the four functions below returns."""
@@ -29,11 +30,6 @@ def node_cell(host: str) -> Cell:
 
 def evidence_cell(label: str) -> Cell:
     return ("evidence", label)
-
-
-def figure(value: float) -> str:
-    """Five significant digits, and no exponent for everyday sizes."""
-    return f"{value:,.0f}" if 1e4 <= abs(value) < 1e15 else f"{value:.5g}"
 
 
 @dataclass(frozen=True)

@@ -32,3 +32,8 @@ def host_list(hosts: Iterable[str], most: int = 8) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number} {noun}" + ("" if number == 1 else "s")
+
+
+def figure(value: float) -> str:
+    """Five significant digits, and no exponent for everyday sizes."""
+    return f"{value:,.0f}" if 1e4 <= abs(value) < 1e15 else f"{value:.5g}"

@@ -21,6 +21,7 @@ from ..values import BadInput, within
 from .fabric import coordinate
 from .progress import activities, describe, pause_seconds
 from .session import Session
+from .slurm import drain_reason
 
 Variables = Callable[[str], "Mapping[str, Any] | None"]
 """A host's `acceptance_*` variables, or None if the inventory does not have it."""
@@ -44,7 +45,8 @@ def begin(session: Session, settings: Mapping[str, NodeSettings], about: Facts, 
     for host, node in settings.items():
         session.save_host(host, {"profile": node.profile.data, "options": node.options})
     stages = sorted({stage for node in settings.values() for stage in node["stages"]})
-    return {"stages": stages, "load": bool(set(stages) - set(INSPECTION_STAGES)) and not about["check_mode"]}
+    load = bool(set(stages) - set(INSPECTION_STAGES)) and not about["check_mode"]
+    return {"stages": stages, "load": load, "slurm": any(node["slurm"] for node in settings.values())}
 
 
 def host_states(session: Session, hosts: Collection[str]) -> dict[str, Facts]:
@@ -115,7 +117,10 @@ def finish(session: Session, variables: Variables, say: Say) -> Facts:
         problems = obstacles(fleet, node, session.fleet["check_mode"])
         failed = list(dict.fromkeys(result.id for result in problems))
         outcome = {"verdict": node.verdict, "passed": not problems, "checks_not_passed": failed}
-        session.save_host(host, {"outcome": outcome, "gate": state["options"]["gate"]})
+        kept = {"outcome": outcome, "gate": state["options"]["gate"], "options": state["options"]}
+        if "slurm" in state:
+            kept["slurm"] = {**state["slurm"], "cause": drain_reason(node, failed)}
+        session.save_host(host, kept)
     return _counts(document, archive)
 
 

@@ -85,7 +85,10 @@ class Visit:
                 facts = {**self.call("gpu_inventory", become=False, **arguments), "become_problem": str(refusal)}
             except (Unreachable, ModuleFailed):
                 raise refusal from None
-        self.record(INVENTORY, {**facts, **(more or {}), "under_load": after_load or bool(own_jobs(facts))})
+        if self.settings["slurm"]:
+            facts["slurm"] = self.state.get("slurm") or {"obstacle": "Slurm, which was not asked"}
+        under_load = after_load or bool(own_jobs(facts) or facts.get("slurm", {}).get("allocated"))
+        self.record(INVENTORY, {**facts, **(more or {}), "under_load": under_load})
         return facts
 
     def read_nics(self) -> Facts:

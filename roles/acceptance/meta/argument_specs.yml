@@ -142,3 +142,23 @@ argument_specs:
         description: >-
           Folders to put first in each rank's LD_LIBRARY_PATH.
         type: raw
+      acceptance_site_checks:
+        description: >-
+          The site's own checks by name, each with a JMESPath query over the facts, a comparison and a remedy.
+        type: dict
+      acceptance_slurm:
+        description: >-
+          Drain the node in Slurm before any load, and return it to service once it is accepted.
+        type: bool
+      acceptance_slurm_host:
+        description: >-
+          The host that runs scontrol. By default the controller.
+        type: str
+      acceptance_slurm_become:
+        description: >-
+          Whether scontrol runs as root. By default it does.
+        type: bool
+      acceptance_slurm_node:
+        description: >-
+          The node's name in Slurm. By default its inventory name, or that name up to the first dot.
+        type: str

@@ -7,6 +7,14 @@
   delegate_to: localhost
   register: __acceptance_run
 
+- name: Take the nodes from Slurm  # noqa: run-once[task]
+  instinct.acceptance.slurm_step:
+    step: take
+  run_once: true
+  delegate_to: "{{ acceptance_slurm_host | default('localhost') }}"
+  become: "{{ acceptance_slurm_become | default(true) }}"
+  when: __acceptance_run.slurm
+
 - name: Read the node
   instinct.acceptance.node_step:
     step: inspect
@@ -22,12 +30,20 @@
     step: finish
   run_once: true
   delegate_to: localhost
-  register: __acceptance_run
+  register: __acceptance_end
+
+- name: Hand the accepted nodes to Slurm  # noqa: run-once[task]
+  instinct.acceptance.slurm_step:
+    step: hand_back
+  run_once: true
+  delegate_to: "{{ acceptance_slurm_host | default('localhost') }}"
+  become: "{{ acceptance_slurm_become | default(true) }}"
+  when: __acceptance_run.slurm
 
 - name: Publish the summary  # noqa: run-once[task]
   ansible.builtin.set_stats:
     data:
-      acceptance: "{{ __acceptance_run.summary }}"
+      acceptance: "{{ __acceptance_end.summary }}"
     aggregate: false
   run_once: true
   delegate_to: localhost

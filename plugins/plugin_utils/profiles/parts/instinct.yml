@@ -71,3 +71,7 @@ checks:
     source: docs/common/health-checks.md
   log.kernel:
     source: docs/common/health-checks.md
+  node.outlier:
+    source: This collection's rule; AMD's limits leave room for a node far slower than its peers
+  node.drift:
+    source: This collection's rule
