@@ -23,7 +23,8 @@ options:
   settings:
     description:
       - Settings in the words of M(instinct.acceptance.redfish_bios_info).
-      - A list means that any of its values will do; the first is staged otherwise. V(any) leaves a setting alone.
+      - A list means that any of its values will do; otherwise the first that the BIOS offers is staged.
+      - V(any) leaves a setting alone.
     type: dict
     default: {}
   attributes:

@@ -77,15 +77,17 @@ class Plan:
             return
         entry, attribute = self.entries[setting], found["attribute"]
         preset = {key: custom for key, custom in entry["preset"].items() if key in self.bios.current}
-        try:
-            staged = found["next_boot"] in words
-            wanted = self.bios.next_boot[attribute] if staged else spelling(entry, words[0])
-            self.targets[attribute] = self._as_taken(attribute, wanted, unlocked=bool(preset))
-        except LookupError as error:
-            self.unsupported[setting] = str(error)
+        staged = [self.bios.next_boot[attribute]] if found["next_boot"] in words else []
+        for candidate in staged or [spelling(entry, ours) for ours in words]:
+            try:
+                self.targets[attribute] = self._as_taken(attribute, candidate, unlocked=bool(preset))
+            except LookupError as error:
+                self.unsupported.setdefault(setting, str(error))
+                continue
+            self.unsupported.pop(setting, None)
+            if self.targets[attribute] != self.bios.current[attribute]:
+                self.targets |= preset
             return
-        if self.targets[attribute] != self.bios.current[attribute]:
-            self.targets |= preset
 
     def want_attribute(self, name: str, value: Any, together_with: Any) -> None:
         presets = {key for entry in self.entries.values() for key in entry["preset"]}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -107,7 +108,16 @@ def firmware_across_group(peers: Mapping[str, Facts], rule: Rule) -> dict[str, l
         for host, facts in peers.items()
         if facts.get("firmware")
     }
-    return compare_versions(versions)
+    findings = compare_versions(versions)
+    listed = Counter(name for components in versions.values() for name in components)
+    for host in versions:
+        for name, count in listed.items():
+            if name not in peers[host]["firmware"] and count * 2 > len(versions):
+                finding = Finding(
+                    UNKNOWN, f"the BMC does not list {name}", f"listed, as on {count} nodes", name, REMEDY
+                )
+                findings.setdefault(host, []).append(finding)
+    return findings
 
 
 CHECKS = [

@@ -7,5 +7,7 @@ REBOOT_PENDING = f"Reboot the node, for example with `{_COMMAND} -e acceptance_r
 
 
 def fixed_by(remedy: str, *variables: str) -> str:
-    extra = [f"acceptance_remedies={remedy}", *variables, *["acceptance_reboot=true"] * (remedy != "os")]
+    # The kernel arguments blacklist amdgpu, and one of the OS settings is what loads it.
+    remedies = "kernel,os" if remedy == "kernel" else remedy
+    extra = [f"acceptance_remedies={remedies}", *variables, *["acceptance_reboot=true"] * (remedy != "os")]
     return f"Run `{_COMMAND} -e {' -e '.join(extra)}`."

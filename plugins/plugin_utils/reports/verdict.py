@@ -75,9 +75,10 @@ def _waivers(fleet: Fleet) -> list[Facts]:
 
 
 def _not_verified(node: NodeReport) -> list[str]:
+    through_bmc = any(result.id == "bios.redfish" for result in node.results)
     return [
         *node.settings.profile.data["not_verified"],
-        *([] if node.history.of_kind(bmc.EVIDENCE) else [bmc.WITHOUT_BMC]),
+        *([] if through_bmc else [bmc.WITHOUT_BMC]),
     ]
 
 

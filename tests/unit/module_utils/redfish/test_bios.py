@@ -296,3 +296,9 @@ def test_captured_bios_data(serve, samples, file, vendor, expected, staged):
     if vendor == "supermicro":
         with pytest.raises(RedfishError, match="could be any of"):
             audit(server.client(), attributes=["ConsoleRedirection"])
+
+
+def test_the_first_value_that_the_bios_offers_is_staged(serve):
+    server = serve("dell")
+    server.stager().stage({"memory_interleaving": ["enabled", "auto"]}, {})
+    assert server.state["pending"] == {"MemoryInterleaving": "Auto"}

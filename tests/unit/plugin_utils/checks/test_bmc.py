@@ -1,6 +1,7 @@
 import copy
 
 import pytest
+from ansible_collections.instinct.acceptance.plugins.plugin_utils.checks.bmc import firmware_across_group
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.remedy.bmc import read_bmc
 
 from extensions.simulator import bmc
@@ -111,3 +112,9 @@ def test_a_fleet_with_and_without_bmcs(tmp_path):
     reboot(one)
     run = site.accept(["node01", "node02"], stages="prerequisites")
     assert [run.status(host, "bios.redfish") for host in ("node01", "node02")] == ["not_run", "fail"]
+
+
+def test_a_bundle_that_only_one_bmc_leaves_out_is_unknown(tuned):
+    peers = {"a": tuned, "b": tuned, "c": {"firmware": {"bmc": tuned["firmware"]["bmc"]}}, "d": {"problem": "down"}}
+    found = firmware_across_group(peers, {"baseline": {}})
+    assert {host: [finding.status for finding in listed] for host, listed in found.items()} == {"c": ["unknown"]}

@@ -1,0 +1,2 @@
+- name: Roll back
+  ansible.builtin.import_playbook: instinct.acceptance.rollback

@@ -1,0 +1,29 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+from __future__ import annotations
+
+from ..plugin_utils.adapter.base import StepAction
+from ..plugin_utils.adapter.variables import resolve
+from ..plugin_utils.checks.model import Facts
+from ..plugin_utils.remedy.plan import INPUTS, plan_for
+from ..plugin_utils.remedy.review import shortfalls
+from ..plugin_utils.settings import PREFIX
+from ..plugin_utils.values import within
+
+
+class ActionModule(StepAction):
+    _VALID_ARGS = frozenset(("step", "results"))
+    _requires_connection = False
+
+    def step_plan(self) -> Facts:
+        given = dict.fromkeys(str(name) for name in self.task_vars if str(name).startswith(PREFIX))
+        for name in set(given) & {PREFIX + name for name in INPUTS}:
+            given[name] = within(name, lambda value: resolve(value, self._templar), self.task_vars[name])
+        return plan_for(str(self.task_vars["inventory_hostname"]), given)
+
+    def step_read_back(self) -> Facts:
+        if found := shortfalls(self._task.args["results"]):
+            return {
+                "failed": True,
+                "msg": f"The node did not come back right, so no other is rebooted: {'; '.join(found)}",
+            }
+        return {}

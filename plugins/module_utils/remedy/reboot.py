@@ -1,0 +1,36 @@
+"""The node's side of a reboot."""
+
+from __future__ import annotations
+
+import contextlib
+
+from ..inventory.host import BOOT_ID
+from ..inventory.pci import gpu_addresses
+from ..machine import Facts, Machine, Unreadable
+from .activity import work_in_progress
+
+
+def condition(machine: Machine) -> Facts:
+    state = ""
+    with contextlib.suppress(Unreadable):  # No systemd.
+        state = machine.run(["systemctl", "is-system-running"]).stdout.strip()
+    return {
+        "boot_id": machine.read_text(BOOT_ID).strip(),
+        "system_state": state,
+        "gpus": len(gpu_addresses(machine)),
+        "busy": work_in_progress(machine),
+    }
+
+
+def start(machine: Machine, boot_id: str) -> str:
+    """Returns why the node was not rebooted, or nothing."""
+    if machine.read_text(BOOT_ID).strip() != boot_id:  # Ansible sent the request again after a lost connection.
+        return ""
+    if busy := work_in_progress(machine):
+        return busy[0]
+    try:
+        answer = machine.run(["reboot"])
+    except Unreadable as problem:
+        return str(problem)
+    killed_by_the_shutdown = (answer.exit_code or 0) < 0
+    return "" if killed_by_the_shutdown else answer.problem

@@ -1,0 +1,1 @@
+remediation_state: present

@@ -1,0 +1,2 @@
+remedy_bios_state: present
+remedy_bios_extra_attributes: {}

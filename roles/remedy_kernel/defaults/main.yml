@@ -1,0 +1,3 @@
+remedy_kernel_state: present
+remedy_kernel_extra_arguments: []
+remedy_kernel_absent_arguments: []

@@ -1,0 +1,25 @@
+- name: Read the profile
+  instinct.acceptance.remedy_step:
+    step: plan
+  when: __remedy_kernel_given is not defined
+  register: __remedy_kernel_own
+
+- name: Remove unwanted kernel arguments
+  instinct.acceptance.kernel_cmdline:
+    arguments: "{{ remedy_kernel_absent_arguments }}"
+    state: absent
+    sysroot: "{{ __remedy_kernel_plan.sysroot | default(omit, true) }}"
+  become: "{{ not __remedy_kernel_plan.sysroot }}"
+  when: remedy_kernel_state == 'present' and remedy_kernel_absent_arguments | length > 0
+  register: remedy_kernel_removal
+
+- name: Stage the kernel arguments
+  instinct.acceptance.kernel_cmdline:
+    arguments: "{{ __remedy_kernel_plan.kernel.arguments + remedy_kernel_extra_arguments }}"
+    intel_arguments: "{{ __remedy_kernel_plan.kernel.intel_arguments }}"
+    amd_arguments: "{{ __remedy_kernel_plan.kernel.amd_arguments }}"
+    state: "{{ remedy_kernel_state }}"
+    force: "{{ __remedy_kernel_plan.rollback_force }}"
+    sysroot: "{{ __remedy_kernel_plan.sysroot | default(omit, true) }}"
+  become: "{{ not __remedy_kernel_plan.sysroot }}"
+  register: remedy_kernel_result

@@ -1,0 +1,2 @@
+remedy_os_state: present
+remedy_os_topics: []

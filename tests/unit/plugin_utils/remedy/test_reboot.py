@@ -1,0 +1,114 @@
+import pytest
+from ansible_collections.instinct.acceptance.plugins.module_utils.jobs.store import JobStore
+from ansible_collections.instinct.acceptance.plugins.module_utils.machine import Machine
+from ansible_collections.instinct.acceptance.plugins.module_utils.remedy.reboot import condition, start
+from ansible_collections.instinct.acceptance.plugins.plugin_utils.remedy import reboot
+from ansible_collections.instinct.acceptance.plugins.plugin_utils.remedy.reboot import Reboot, RebootFailed
+from ansible_collections.instinct.acceptance.plugins.plugin_utils.sequence.visit import BecomeFailed, Unreachable
+
+from extensions.simulator.fleet import write_node
+
+UP = {"boot_id": "old", "system_state": "running", "gpus": 8, "busy": []}
+BACK = {**UP, "boot_id": "new"}
+STARTED = {"refusal": ""}
+
+
+class Script:
+    """Stands for a node, with one answer for each call. The last one repeats. Time passes only in `sleep`."""
+
+    def __init__(self, *answers):
+        self.answers, self.steps, self.now = list(answers), [], 0
+
+    def __call__(self, arguments):
+        self.steps.append(arguments["step"])
+        answer = self.answers.pop(0) if len(self.answers) > 1 else self.answers[0]
+        if isinstance(answer, Exception):
+            raise answer
+        return answer
+
+    def monotonic(self):
+        return self.now
+
+    def sleep(self, seconds):
+        self.now += seconds
+
+
+@pytest.fixture
+def run(monkeypatch):
+    def start_with(script, local=False, sysroot=None, controller="other", preview=False):
+        monkeypatch.setattr(reboot, "time", script)
+        return Reboot(script, lambda: None, local, sysroot, controller).run(600, preview)
+
+    return start_with
+
+
+def test_it_waits_through_the_shutdown_the_silence_and_the_start(run):
+    script = Script(UP, Unreachable("closed"), UP, Unreachable("refused"), {**BACK, "system_state": "starting"}, BACK)
+    assert run(script)["changed"]
+    assert script.steps == ["probe", "reboot", "probe", "probe", "probe", "probe"]
+
+
+@pytest.mark.parametrize("sysroot", [None, "/", "/tmp/.."])
+def test_the_local_connection_is_refused_before_any_call(run, sysroot):
+    script = Script(UP)
+    with pytest.raises(RebootFailed, match="would reboot the controller"):
+        run(script, local=True, sysroot=sysroot)
+    assert not script.steps
+
+
+@pytest.mark.parametrize(
+    ("found", "options", "reason"),
+    [(UP, {"controller": "old"}, "this host is the controller"), ({**UP, "busy": ["job 7 is running"]}, {}, "job 7")],
+)
+def test_the_controller_and_a_busy_node_are_not_rebooted(run, found, options, reason):
+    script = Script(found)
+    with pytest.raises(RebootFailed, match=reason):
+        run(script, **options)
+    assert script.steps == ["probe"]
+
+
+def test_a_preview_reboots_nothing(run):
+    script = Script(UP)
+    assert run(script, preview=True)["changed"] and script.steps == ["probe"]
+
+
+@pytest.mark.parametrize(
+    ("answers", "reason"),
+    [
+        ([{"refusal": "Slurm job 9 is running"}], "not rebooted: Slurm job 9"),
+        ([BecomeFailed("sudo refused")], "not rebooted: sudo refused"),
+        ([STARTED, Unreachable("timed out")], "not back after 600 s: it does not answer"),
+        ([STARTED, UP], "it never went down"),
+        ([STARTED, {**BACK, "system_state": "maintenance"}], "emergency mode"),
+        ([STARTED, {**BACK, "gpus": 7}], "7 of its 8 GPUs"),
+    ],
+)
+def test_a_node_that_does_not_come_back_right_fails(run, answers, reason):
+    with pytest.raises(RebootFailed, match=reason):
+        run(Script(UP, *answers))
+
+
+@pytest.mark.parametrize(
+    ("path", "content", "busy"),
+    [
+        ("proc/4242/cmdline", b"slurmstepd: [77.batch]\0", ["Slurm job 77 is running"]),
+        ("proc/4242/cmdline", b"/usr/sbin/slurmstepd\0infinity\0", []),
+        ("sys/class/kfd/kfd/proc/4242/vram_1", 4096, ["process 4242 is using a GPU"]),
+        ("sys/class/kfd/kfd/proc/4242/vram_1", 0, []),
+    ],
+)
+def test_the_node_looks_for_work_again_just_before_it_reboots(tmp_path, path, content, busy):
+    node = write_node(tmp_path / "node")
+    node.write(path, content)
+    found = condition(Machine(node.root))
+    assert (found["busy"], found["gpus"]) == (busy, 8)
+    for _sent_twice in range(2):
+        assert start(Machine(node.root), found["boot_id"]) == "".join(busy)
+    assert len(node.calls("reboot")) == (0 if busy else 1)
+
+
+def test_a_running_acceptance_job_counts_as_work(tmp_path):
+    node, folder = write_node(tmp_path / "node"), "/var/lib/instinct-acceptance/jobs/00001-a"
+    node.write_json(f"{folder}/plan.json", {"format": 1, "owner": "site"})
+    with JobStore(Machine(node.root)).locked(f"{folder}/alive"):
+        assert condition(Machine(node.root))["busy"] == ["acceptance job 00001-a is running"]
