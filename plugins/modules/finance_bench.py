@@ -102,6 +102,7 @@ EXAMPLES = r"""
     workload: lmm
     backend: cpu
     sizes: [4K]
+    max_seconds: 5
   become: true
 """
 

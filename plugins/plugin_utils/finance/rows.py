@@ -19,11 +19,12 @@ def holds_measurements(piece: Evidence) -> bool:
 
 
 def findings_about(node: NodeReport, piece: Evidence, address: str) -> list[Facts]:
-    """What the verdict says of one GPU in one step: its own findings, and those about all its node's GPUs."""
+    """What the verdict says of one GPU in one step: its own findings, and those that name no GPU."""
+    others = set(piece.data["gpus"]) - {address}
     results = [
         result
         for result in node.results
-        if result.id == piece.label and result.finding.subject in (address, "") and result.evidence
+        if result.id == piece.label and result.finding.subject not in others and result.evidence
         if result.earlier or result.evidence.path == piece.path
     ]
     return [result.as_json() for result in results if result.status != PASS]
