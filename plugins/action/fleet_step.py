@@ -13,11 +13,12 @@ from ..plugin_utils.reports.text import plain
 from ..plugin_utils.sequence import fleet_steps
 from ..plugin_utils.sequence.progress import describe
 from ..plugin_utils.settings import Tags
+from ..plugin_utils.topic import with_topic_alone
 from ..plugin_utils.values import BadInput
 
 
 class ActionModule(StepAction):
-    _VALID_ARGS = frozenset(("step", "stage", "hosts"))
+    _VALID_ARGS = frozenset(("step", "stage", "topic", "hosts"))
     _requires_connection = False
 
     @property
@@ -38,7 +39,9 @@ class ActionModule(StepAction):
         variables, stage = self.variables, self._task.args.get("stage")
 
         def given(host: str) -> Mapping[str, Any]:
-            return {**(variables(host) or {}), **({"acceptance_stages": [stage]} if stage else {})}
+            found = {**(variables(host) or {}), **({"acceptance_stages": [stage]} if stage else {})}
+            topic = self._task.args.get("topic")
+            return with_topic_alone(found, str(stage), str(topic)) if topic else found
 
         settings = fleet_steps.read_settings(self.batch, given, tags)
         about: Facts = {"check_mode": bool(self._task.check_mode), "user": getpass.getuser()}

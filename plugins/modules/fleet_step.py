@@ -19,6 +19,9 @@ options:
   stage:
     description: Run this stage alone, whatever the variables select.
     type: str
+  topic:
+    description: Of the optional load tests in O(stage), run only those of this topic.
+    type: str
   hosts:
     description: The host pattern of the whole fleet.
     type: raw

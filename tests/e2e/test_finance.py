@@ -1,4 +1,4 @@
-"""The supplemental role and the finance_bench module, compiling and computing for real on the CPU."""
+"""The finance role and the finance_bench module, compiling and computing for real on the CPU."""
 
 import json
 
@@ -9,7 +9,6 @@ from extensions.simulator.fleet import write_fleet
 from extensions.simulator.subjects.pci import GPUS
 from tests.finance_rig import QUICK, faulty_hardware, install_compiler
 from tests.support import run_playbook
-from tests.tool_runs import NO_TOOLS
 
 SIZES = {"lmm": "2K", "barrier": 3, "binomial": 7, "black_scholes": 100}
 FLIPPED, SLOW = GPUS[1], GPUS[3]
@@ -22,7 +21,7 @@ def outcome(tmp_path_factory):
     keep = {"content": "{{ alone | to_json }}", "dest": str(folder / "alone.json")}
     alone = {"workload": "binomial", "backend": "cpu", "sizes": [2], "cpu_width": 32, **QUICK}
     tasks = [
-        {"ansible.builtin.include_role": {"name": "instinct.acceptance.supplemental"}},
+        {"ansible.builtin.include_role": {"name": "instinct.acceptance.finance"}},
         {"instinct.acceptance.finance_bench": {**alone, "sysroot": "{{ acceptance_sysroot }}"}, "register": "alone"},
         {"ansible.builtin.copy": keep},
     ]
@@ -32,7 +31,7 @@ def outcome(tmp_path_factory):
     (folder / "play.yml").write_text(yaml.safe_dump([play]))
     overrides = {f"finance.{name}": {"sizes": size} for name, size in SIZES.items()}
     overrides["finance.*"] = {"backend": "cpu", "gpus": list(GPUS[:5]), **QUICK}
-    variables = {"acceptance_overrides": NO_TOOLS | overrides, "acceptance_gate": False}
+    variables = {"acceptance_overrides": overrides, "acceptance_gate": False}
     outcome = run_playbook(folder / "play.yml", folder / "inventory.yml", folder / "results", **variables)
     assert outcome.passed, outcome.output
     return outcome
@@ -44,6 +43,7 @@ def test_the_flipped_bit_and_the_slow_gpu_are_caught(outcome):
         return {entry["subject"]: entry["observed"] for entry in entries if entry["status"] == "fail"}
 
     assert [set(failed(name)) for name in SIZES] == [{FLIPPED, SLOW}, {SLOW}, {SLOW}, {SLOW}]
+    assert not outcome.entries("node01", "rvs.gst")
     assert "unrepeatable answer" in failed("lmm")[FLIPPED]
     assert "1.150 x the median of its peers" in failed("lmm")[SLOW]
 

@@ -2,6 +2,7 @@
   instinct.acceptance.fleet_step:
     step: begin
     stage: "{{ __acceptance_stage | default(omit) }}"
+    topic: "{{ __acceptance_topic | default(omit) }}"
     hosts: "{{ __acceptance_fleet | default(omit) }}"
   run_once: true
   delegate_to: localhost
