@@ -8,7 +8,8 @@ read -r pid_outside _ <"$scratch/../../outer-proc/self/stat"
 cd "$root"
 for folder in usr etc; do
     mkdir "$scratch/$folder"
-    mount -t overlay overlay -o "lowerdir=/$folder,upperdir=$root/$folder,workdir=$scratch/$folder" "$folder"
+    # Without `volatile`, unmounting would flush this machine's whole disk.
+    mount -t overlay overlay -o "volatile,lowerdir=/$folder,upperdir=$root/$folder,workdir=$scratch/$folder" "$folder"
 done
 for device in null zero full random urandom tty; do
     : >"dev/$device"

@@ -61,8 +61,9 @@ class Controller:
 
     def kill(self):
         """kill -9 of its process group."""
-        with contextlib.suppress(ProcessLookupError):
-            os.killpg(self.process.pid, signal.SIGKILL)
+        for leader in children_of(self.process.pid):
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(leader, signal.SIGKILL)
         self.process.wait()
 
 
@@ -160,7 +161,7 @@ class Rig:
         command = [sys.executable, "-m", "ansible", "playbook", "-i", self.inventory, playbook, *arguments]
         with log.open("w") as output:
             process = subprocess.Popen(
-                [*self._enter, "env", "-C", PROJECT, *command, "-e", json.dumps(variables)],
+                [*self._enter, "setsid", "env", "-C", PROJECT, *command, "-e", json.dumps(variables)],
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=subprocess.STDOUT,
@@ -175,6 +176,14 @@ class Rig:
 
     def verdict(self):
         return json.loads((self.results / "verdict.json").read_text())
+
+    def verdicts(self):
+        return {name: node["verdict"] for name, node in self.verdict()["nodes"].items()}
+
+    def not_passed(self, name):
+        """The node's worst result for each check that did not pass, by check id. A warning counts as a pass."""
+        entries = reversed(self.verdict()["nodes"][name]["checks"])
+        return {entry["id"]: entry for entry in entries if entry["status"] not in ("pass", "warn")}
 
     def _start(self, argv, stdin=subprocess.DEVNULL):
         with (self.folder / "console.log").open("a") as console:
