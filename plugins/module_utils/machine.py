@@ -108,6 +108,12 @@ class Machine:
     def exists(self, path: str) -> bool:
         return os.path.exists(self.locate(path))
 
+    def modified_at(self, path: str) -> float:
+        try:
+            return os.stat(self.locate(path)).st_mtime
+        except OSError as error:
+            raise Unreadable(f"{path}: {error.strerror}") from error
+
     def read_bytes(self, path: str) -> bytes:
         try:
             with open(self.locate(path), "rb") as file:

@@ -10,6 +10,7 @@ from .agfhc_output import parse_console, parse_results
 
 NAME = re.compile(r"[A-Za-z0-9_/][A-Za-z0-9_./-]*\Z")
 DURATION = re.compile(r"([1-9][0-9]{0,5})([smh])\Z")
+CLOCK_SLACK_S = 5
 
 
 def duration_seconds(duration: str) -> int:
@@ -39,8 +40,8 @@ def _spelled_as_listed(machine: Machine, program: str, test: str) -> str:
     return test if test in listed else next((word for word in listed if word.lower() == test.lower()), test)
 
 
-def _read_results(context: StepContext, output: str) -> Facts:
-    """Only a file in this run's new folder counts, whatever folder the console names."""
+def _read_results(context: StepContext, output: str, started_at: float) -> Facts:
+    """Only a new file in this run's new folder counts, whatever folder the console names."""
     paths = context.machine.glob(f"{output}/*/results.json") + context.machine.glob(f"{output}/results.json")
     if len(paths) != 1:
         raise Unreadable(f"AGFHC wrote {len(paths) or 'no'} results.json for this run")
@@ -48,6 +49,8 @@ def _read_results(context: StepContext, output: str) -> Facts:
     context.keep({"source": paths[0], "text": text})
     if not context.machine.realpath(paths[0]).startswith(context.machine.realpath(output) + "/"):
         raise Unreadable("results.json is a link to another run's file")
+    if context.machine.modified_at(paths[0]) < started_at - CLOCK_SLACK_S:
+        raise Unreadable("results.json is older than this run")
     return {**parse_results(text), "path": paths[0]}
 
 
@@ -124,13 +127,14 @@ def run_agfhc(context: StepContext, params: Facts) -> Facts:
         params = {**params, "test": _spelled_as_listed(context.machine, program, params["test"])}
     output = f"{context.folder}/agfhc"
     context.machine.make_folder(output)
+    started_at = context.machine.modified_at(output)  # By the clock that will stamp the results.
     extra = params.get("extra_args") or []
     argv = [program, *selection(params), "-o", context.machine.locate(output), "--simple-output", *extra]
     completed = context.execute(argv)
     console = parse_console(completed.stdout)
     results, unreadable = None, ""
     try:
-        results = _read_results(context, output)
+        results = _read_results(context, output, started_at)
     except Unreadable as problem:
         unreadable = str(problem)
     return {
