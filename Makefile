@@ -1,12 +1,14 @@
 # Needs Python 3.11 or later and make. Everything else is installed into .venv.
 PYTHON ?= python3
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
+# test-package runs the newest ansible-core that this Python takes, and node code on NODE_PYTHON (3.9).
+NEWEST_PYTHON ?= $(PYTHON)
 BIN := .venv/bin
 DEMO := build/demo
 # Molecule and ansible-lint install a copy of the collection under ANSIBLE_HOME, which must not shadow the checkout.
 THROWAWAY_HOME = home=$$(mktemp -d) && trap 'rm -rf "$$home"' EXIT && export ANSIBLE_HOME=$$home &&
 
-.PHONY: demo test lint test-python test-molecule test-system
+.PHONY: demo test lint test-python test-molecule test-system test-package bench
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed; set PYTHON=")'
@@ -39,3 +41,24 @@ test-molecule: .venv/dev.installed
 
 test-system: .venv/dev.installed
 	$(BIN)/pytest tests/system
+
+build/core-oldest/installed: meta/requirements.txt
+	$(PYTHON) -m venv --clear $(@D)
+	$(@D)/bin/pip install --quiet 'ansible-core==2.16.*' -r $<
+	@touch $@
+
+build/core-newest/installed: meta/requirements.txt
+	$(NEWEST_PYTHON) -m venv --clear $(@D)
+	$(@D)/bin/pip install --quiet ansible-core -r $<
+	@touch $@
+
+test-package: .venv/dev.installed build/core-oldest/installed build/core-newest/installed
+	$(BIN)/pytest -n auto tests/package
+
+bench: export PYTHONPATH := collections
+bench: .venv/dev.installed
+	$(BIN)/python -m benchmarks.over_ssh
+	$(BIN)/python -m benchmarks.scale
+	$(BIN)/python -m benchmarks.kernel_log
+	$(BIN)/python benchmarks/report.py
+	$(BIN)/python benchmarks/finance.py

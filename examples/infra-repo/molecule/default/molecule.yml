@@ -1,0 +1,10 @@
+ansible:
+  env:
+    ANSIBLE_ROLES_PATH: ${MOLECULE_PROJECT_DIRECTORY}/roles
+  executor:
+    args:
+      ansible_playbook:
+        - --inventory=${MOLECULE_EPHEMERAL_DIRECTORY}/fleet/inventory.yml
+prerun: false
+scenario:
+  test_sequence: [create, converge, idempotence, verify]

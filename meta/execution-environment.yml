@@ -1,0 +1,2 @@
+dependencies:
+  python: meta/requirements.txt

@@ -1,0 +1,84 @@
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests.support import ROOT
+
+
+@pytest.fixture
+def node_python():
+    python = os.environ.get("NODE_PYTHON") or pytest.skip("NODE_PYTHON does not name a Python 3.9")
+    assert subprocess.check_output([python, "-V"], text=True).startswith("Python 3.9.")
+    return python
+
+
+@pytest.mark.parametrize("route", ["tarball", "git"])
+@pytest.mark.parametrize("core", ["oldest", "newest"])
+def test_simulate_then_accept(install, tarball, node_python, core, route):
+    site = install(ROOT / f"build/core-{core}/bin", tarball if route == "tarball" else f"git+file://{ROOT}")
+    assert ("core 2.16." in site.run("ansible", "--version")) == (core == "oldest")
+    site.run("ansible-playbook", "instinct.acceptance.simulate", "-e", "simulate_dir=fleet simulate_nodes=1")
+    python = f"ansible_python_interpreter={node_python}"
+    output = site.run("ansible-playbook", "instinct.acceptance.accept", "-i", "fleet/inventory.yml", "-e", python)
+    assert json.loads((site.folder / "acceptance-results/verdict.json").read_bytes())["verdict"] == "accepted"
+    assert "WARNING]" not in output
+
+
+def test_all_node_code_loads_on_the_oldest_python_with_nothing_installed(node_python):
+    files = (ROOT / "plugins/module_utils").rglob("[!_]*.py")
+    names = [
+        ".".join(path.relative_to(ROOT).with_suffix("").parts)
+        for path in files
+        if "from ansible" not in path.read_text()
+    ]
+    assert len(names) > 20
+    subprocess.run([node_python, "-BSc", f"import {', '.join(names)}"], cwd=ROOT, check=True)
+
+
+def test_every_plugin_and_role_is_documented(installed):
+    for kind, pattern in (
+        ("module", "plugins/modules/*.py"),
+        ("inventory", "plugins/inventory/*.py"),
+        ("role", "roles/*"),
+    ):
+        names = [f"instinct.acceptance.{path.stem}" for path in installed.collection.glob(pattern)]
+        output = installed.run("ansible-doc", "--json", "-t", kind, *names)
+        pages = json.loads(output[output.index("{") :])
+        assert sorted(pages) == sorted(names)
+        assert all(page.get("doc") or page.get("entry_points") for page in pages.values())
+    assert [role.name for role in installed.collection.glob("roles/*") if not (role / "README.md").exists()] == []
+
+
+def test_validate_modules(installed):
+    import ansible_test
+
+    validator = Path(ansible_test.__file__).parent / "_util/controller/sanity/validate-modules"
+    installed.env.update(PYTHONPATH=str(validator), ANSIBLE_COLLECTIONS_PATH=str(installed.folder / "home/collections"))
+    modules = sorted(
+        path.relative_to(installed.collection) for path in installed.collection.glob("plugins/modules/*.py")
+    )
+    collection = ["--collection", "ansible_collections/instinct/acceptance", "--collection-version", "1.0.0"]
+    output = installed.run(
+        "python", validator / "validate.py", "--arg-spec", *collection, *modules, cwd=installed.collection
+    )
+    assert "plugins/modules" not in output
+
+
+def test_the_sanity_tests_that_work_offline(installed):
+    # These fetch a pip bootstrap script. ruff, ansible-lint and the tests above cover their ground.
+    online = (
+        "ansible-doc",
+        "changelog",
+        "import",
+        "pep8",
+        "pylint",
+        "runtime-metadata",
+        "validate-modules",
+        "yamllint",
+    )
+    skips = [word for test in online for word in ("--skip-test", test)]
+    output = installed.run("ansible-test", "sanity", "--local", *skips, cwd=installed.collection)
+    assert output.count("Running sanity test") >= 15
