@@ -8,7 +8,7 @@ DEMO := build/demo
 # Molecule and ansible-lint install a copy of the collection under ANSIBLE_HOME, which must not shadow the checkout.
 THROWAWAY_HOME = home=$$(mktemp -d) && trap 'rm -rf "$$home"' EXIT && export ANSIBLE_HOME=$$home &&
 
-.PHONY: demo test lint test-python test-molecule test-system test-package bench
+.PHONY: demo test lint test-python test-molecule test-system test-package bench docs
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed; set PYTHON=")'
@@ -62,3 +62,6 @@ bench: .venv/dev.installed
 	$(BIN)/python -m benchmarks.kernel_log
 	$(BIN)/python benchmarks/report.py
 	$(BIN)/python benchmarks/finance.py
+
+docs: .venv/dev.installed
+	$(BIN)/python -m scripts.check_reference > docs/checks.md

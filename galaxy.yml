@@ -23,5 +23,6 @@ build_ignore:
   - Makefile
   - pyproject.toml
   - requirements
+  - scripts
   - tests
   - "*/__pycache__"

@@ -1,6 +1,7 @@
 import json
 import os
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -28,12 +29,9 @@ def test_simulate_then_accept(install, tarball, node_python, core, route):
 
 
 def test_all_node_code_loads_on_the_oldest_python_with_nothing_installed(node_python):
-    files = (ROOT / "plugins/module_utils").rglob("[!_]*.py")
-    names = [
-        ".".join(path.relative_to(ROOT).with_suffix("").parts)
-        for path in files
-        if "from ansible" not in path.read_text()
-    ]
+    """Redfish is left out: it talks to the BMC from the controller."""
+    files = [path for path in (ROOT / "plugins/module_utils").rglob("[!_]*.py") if path.parent.name != "redfish"]
+    names = [".".join(path.relative_to(ROOT).with_suffix("").parts) for path in files]
     assert len(names) > 20
     subprocess.run([node_python, "-BSc", f"import {', '.join(names)}"], cwd=ROOT, check=True)
 
@@ -79,6 +77,7 @@ def test_the_sanity_tests_that_work_offline(installed):
         "validate-modules",
         "yamllint",
     )
+    python = f"{sys.version_info.major}.{sys.version_info.minor}"
     skips = [word for test in online for word in ("--skip-test", test)]
-    output = installed.run("ansible-test", "sanity", "--local", *skips, cwd=installed.collection)
+    output = installed.run("ansible-test", "sanity", "--local", "--python", python, *skips, cwd=installed.collection)
     assert output.count("Running sanity test") >= 15

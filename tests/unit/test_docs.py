@@ -1,0 +1,35 @@
+import re
+
+import pytest
+import yaml
+from ansible_collections.instinct.acceptance.plugins.plugin_utils.settings import (
+    OTHER_VARIABLES,
+    VARIABLES,
+    SettingsReader,
+)
+
+from scripts import check_reference
+from tests.support import ROOT
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("roles/*/README.md"))]
+
+
+def test_the_check_reference_is_current():
+    assert (ROOT / "docs/checks.md").read_text() == "\n".join(check_reference.lines()) + "\n", "run `make docs`"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_every_variable_and_page_is_mentioned():
+    manual = "".join(page.read_text() for page in PAGES)
+    assert [name for name in (*VARIABLES, *OTHER_VARIABLES) if f"acceptance_{name}" not in manual] == []
+    assert [page.name for page in ROOT.glob("docs/*.md") if f"docs/{page.name}" not in PAGES[0].read_text()] == []
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("inventory/*_vars/*.yml")), ids=lambda path: path.name)
+def test_the_example_inventory_is_valid(path):
+    assert SettingsReader().read(yaml.safe_load(path.read_bytes()))["stages"]
