@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 from ..checks.catalog import check_for
-from ..checks.model import ACCEPTABLE, FAIL, NOT_RUN, PASS, UNKNOWN, WARN, Facts, Finding, Rule
+from ..checks.model import ACCEPTABLE, FAIL, INSPECTION_STAGES, NOT_RUN, PASS, UNKNOWN, WARN, Facts, Finding, Rule
 from ..fabric.review import review_fabric
 from ..records.archive import Archive, history_of
 from ..records.run import Run
@@ -192,11 +192,14 @@ def judge_fleet(
 def obstacles(fleet: Fleet, node: NodeReport, check_mode: bool) -> list[Result]:
     """What keeps the stages of this run from having passed on this node."""
 
+    # A health check that the load itself made fail counts, whether or not its own stage is selected.
+    guards = node.blockers if set(node.settings["stages"]) - set(INSPECTION_STAGES) else []
+
     def counts(result: Result) -> bool:
         if (
             result.status in ACCEPTABLE
             or result.id == COVERAGE
-            or (result.stage and result.stage not in node.settings["stages"])
+            or (result.stage and result.stage not in node.settings["stages"] and result.id not in guards)
         ):
             return False
         if result.status == FAIL:
