@@ -46,6 +46,11 @@ gpus:
   description: By PCI address, as in M(instinct.acceptance.gpu_inventory).
   returned: when the PCI bus could be read
   type: dict
+hip_order:
+  description: The GPUs' PCI addresses, in the order in which HIP numbers them.
+  returned: when the driver is loaded
+  type: list
+  elements: str
 rdma_links:
   description: The C(ifname), C(port), C(state), C(physical_state) and C(netdev) of each line of C(rdma link).
   returned: when there are NICs and the tool ran

@@ -96,3 +96,26 @@ def test_a_time_out_leaves_no_rank_on_any_node(rig):
             "its ranks to end",
             60,
         )
+
+
+def test_the_fabric_stage_sweeps_and_names_a_slow_node(rig):
+    rig["node02"].write("sim/slow", "")
+    off = {f"fabric.{name}": {"enabled": False} for name in ("rdma_loopback", "rdma_host", "rdma_gpu", "rccl_groups")}
+    overrides = {
+        **off,
+        "fabric.launch": {"require_memlock": False},  # The limit is this machine's.
+        "fabric.rccl_pairs": {"gpus": 2},
+        "fabric.rccl_cluster": {"gpus": 2, "sweep": {"algorithm": ["Ring", "Tree"]}},
+    }
+    launch = {"acceptance_fabric_mpi_interface": "eth0", "acceptance_fabric_mpi_pml": "ob1"}
+    run = rig.play("accept.yml", acceptance_stages="fabric", acceptance_overrides=overrides, **launch)
+    statuses = {
+        host: [entry["status"] for entry in node["checks"] if entry["id"].startswith("fabric.")]
+        for host, node in rig.verdict()["nodes"].items()
+    }
+    assert run.returncode and statuses.pop("node02") == ["pass", "fail", "not_run"], run.output
+    assert list(statuses.values()) == [["pass"] * 4] * 3, run.output
+    for host in statuses:
+        ranks = rank_environments(rig[host])
+        assert {seen.get("NCCL_ALGO") for seen in ranks} == {None, "Ring", "Tree"}
+        assert all(seen["NCCL_IB_HCA"].startswith("=bnxt_re3:1,") for seen in ranks)

@@ -63,9 +63,12 @@ def _add_nic(node: Node, folder: str, name: str, netdev: str, gbits: int, subnet
     node.link(f"{device}/device", folder)
     node.link(f"sys/class/infiniband/{name}", device)
     node.link(f"sys/class/net/{netdev}", f"{folder}/net/{netdev}")
+    add_errors(node, name, 0)
 
 
 def build(node: Node) -> None:
+    # It is called for each NIC, and a shell starts ten times faster than Python.
+    node.write("usr/sbin/ethtool", '#!/bin/sh\nexec cat "${0%/*}/../../sim/ethtool/$2"', 0o755)
     for rail, gpu in enumerate(GPUS):
         bus = int(address_of(rail)[5:7], 16)
         buses = range(bus, bus + 1)
@@ -87,21 +90,16 @@ def _netdev(node: Node, name: str) -> str:
     return node.listdir(f"sys/class/infiniband/{name}/device/net")[0]
 
 
-def _counters(node: Node, name: str, counter: str) -> dict[str, int]:
-    return {
-        counter: 0,
-        **{key: count for key, count in node.knobs("nic_counters").get(name, {}).items() if key == counter},
-    }
-
-
-def add_errors(node: Node, name: str, counter: str, count: int) -> None:
-    counts = node.knobs("nic_counters").get(name, {})
-    node.set_knobs("nic_counters", **{name: {**counts, counter: counts.get(counter, 0) + count}})
+def add_errors(node: Node, name: str, count: int) -> None:
+    """Frames with a bad checksum, as `ethtool -S` shows them."""
+    path = f"sim/ethtool/{_netdev(node, name)}"
+    total = int(node.read(path, "0").split()[-1]) + count
+    node.write(path, f"NIC statistics:\n     rx_packets: 3116274\n     {vendor(node)[2]}: {total}")
 
 
 def rdma(node: Node, argv: list[str]) -> int:
     if "statistic" in argv:
-        ports = [{"ifname": name, "port": 1, **_counters(node, name, vendor(node)[3])} for name in devices(node)]
+        ports = [{"ifname": name, "port": 1, vendor(node)[3]: 0} for name in devices(node)]
         print(json.dumps(ports))
         return 0
     for name in devices(node):
@@ -127,13 +125,4 @@ def ibv_devinfo(node: Node, _argv: list[str]) -> int:
     return 0
 
 
-def ethtool(node: Node, argv: list[str]) -> int:
-    names = [name for name in devices(node) if _netdev(node, name) == argv[-1]]
-    if not names:
-        return complain("Cannot get stats strings information: No such device", 96)
-    counters = {"rx_packets": 3116274, **_counters(node, names[0], vendor(node)[2])}
-    print("NIC statistics:", *(f"     {name}: {count}" for name, count in counters.items()), sep="\n")
-    return 0
-
-
-PROGRAMS = {"usr/bin/rdma": rdma, "usr/bin/ibv_devinfo": ibv_devinfo, "usr/sbin/ethtool": ethtool}
+PROGRAMS = {"usr/bin/rdma": rdma, "usr/bin/ibv_devinfo": ibv_devinfo}

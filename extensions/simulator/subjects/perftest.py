@@ -8,7 +8,7 @@ from __future__ import annotations
 from ..node import Node
 from ..standin import complain, option
 from .mpi import peer
-from .nics import add_errors, devices, is_active, vendor
+from .nics import add_errors, devices, is_active
 
 LINE_RATE_GBITS = 389.5
 LOOPBACK_GBITS = 402
@@ -33,7 +33,7 @@ def perftest(node: Node, argv: list[str]) -> int:
     server.remove(note)
     for end, name in ends:
         if name in end.knobs("fabric").get("noisy_rails", []):
-            add_errors(end, name, vendor(end)[2], 1200)
+            add_errors(end, name, 1200)
         if name in end.knobs("fabric").get("dead_rails", []) and server is not node:
             return complain(" Completion with error at client\n Failed status 12: wr_id 0 syndrom 0x81")
     speed = min(end.knobs("fabric").get("rail_speed", {}).get(name, 1) for end, name in ends)

@@ -9,9 +9,9 @@ import re
 
 from ..inventory.pci import DEVICES, collect_pci, hops_of
 from ..inventory.reading import Reading
-from ..inventory.smi import collect_numbering
 from ..machine import Facts, Machine, Unreadable
 from ..remedy.os_state import acs_controls
+from ..tools.kfd import compute_devices
 from .rdma_tools import parse_devinfo, parse_ethtool, parse_links, parse_statistics
 
 # Pause, CNP and ECN counts are left out: they show congestion control at work.
@@ -74,7 +74,8 @@ def _nic(machine: Machine, folder: str) -> Facts:
 def gather_nics(machine: Machine, timeout_s: float = 60) -> Facts:
     reading = Reading(machine, timeout_s)
     collect_pci(reading)
-    collect_numbering(reading)
+    with reading.attempt("hip_order"):
+        reading.facts["hip_order"] = [device["address"] for device in compute_devices(machine)]
     with reading.attempt("nics"):
         machine.listdir(DEVICES)
         folders = machine.glob(f"{DEVICES}/*/infiniband/*")

@@ -55,7 +55,7 @@ def _run_rail(
 ) -> Facts:
     machine, gpu_memory, loopback = context.machine, params["gpu_memory"], len(ends) == 1
     if gpu_memory and any(rail["hip_index"] is None for rail in rails):
-        return {"problem": "amd-smi did not give the GPU's HIP number", "remedy": "", "gbit_s": None, "broken": False}
+        return {"problem": "the driver does not list this rail's GPU", "remedy": "", "gbit_s": None, "broken": False}
     located = machine.sysroot + program
     server = shlex.join(_command(located, rails[1], gpu_memory and not loopback, params))
     client = shlex.join([*_command(located, rails[0], gpu_memory, params), ends[-1]["address"]])

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 
 from ..checks.fabric import TESTS
-from ..checks.model import Facts, Rule
+from ..checks.model import WAIVED, Facts, Rule
 from ..rccl import runs
 from ..settings import NodeSettings
 
@@ -74,10 +74,10 @@ def _wanted(rules: Mapping[str, Rule], members: Mapping[str, tuple[NodeSettings,
         return set(rules)
     good = {host: step for host in rules if (step := members[host][1]["results"].get(check_id))}
     steps_of: dict[str | None, set[str]] = defaultdict(set)
-    keys = {host: together(rules[host], members[host][0]["group"]) for host in good}
+    keys = {host: together(rules[host], members[host][0]["group"]) for host in good if good[host] != WAIVED}
     for host, key in keys.items():
         steps_of[key].add(good[host])
-    return {host for host in rules if host not in good or (keys[host] and len(steps_of[keys[host]]) > 1)}
+    return {host for host in rules if host not in good or (keys.get(host) and len(steps_of[keys[host]]) > 1)}
 
 
 def shares_of(step: Facts) -> dict[str, Facts]:

@@ -44,19 +44,21 @@ def gid_index(facts: Facts, nic: Facts) -> int | None:
 
 
 def rails_of(facts: Facts, rule: Rule) -> list[Facts]:
-    # HIP numbers the GPUs in the order of the driver's topology nodes, not of the bus.
-    nodes = {address: gpu.get("kfd_node") for address, gpu in facts["gpus"].items()}
-    hip_order = [] if None in nodes.values() else sorted(nodes, key=lambda address: nodes[address])
+    hip_order = facts.get("hip_order") or []
     return [
         {
             "device": name,
             "port": facts["nics"][name]["port"],
             "gid_index": gid_index(facts, facts["nics"][name]),
-            "hip_index": hip_order.index(address) if hip_order else None,
+            "hip_index": hip_order.index(address) if address in hip_order else None,
         }
         for address, name in backend_nics(facts, rule).items()
         if name
     ]
+
+
+def nic_identity(facts: Facts) -> dict[str, str]:
+    return {nic["address"]: f"{nic['guid']} with firmware {nic['firmware']}" for nic in facts.get("nics", {}).values()}
 
 
 def rccl_variables(rails: list[Facts]) -> dict[str, str]:

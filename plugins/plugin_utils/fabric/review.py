@@ -9,15 +9,17 @@ from typing import TYPE_CHECKING
 
 from ...module_utils.fabric.pairing import NAMED, Pairing
 from ...module_utils.rccl.bandwidth import busbw_at, judged_placement
-from ..checks.fabric import EVIDENCE, TESTS, judge
+from ..checks.catalog import check_for
+from ..checks.fabric import TESTS
 from ..checks.model import ACCEPTABLE, FAIL, NOT_RUN, PASS, UNKNOWN, UNTIL_PARTS_CHANGE, WARN, Facts, Finding, Rule
+from ..checks.nic import NICS
 from ..judging.case import NOT_YET, NodeReport
 from ..judging.history import History
-from ..judging.identity import what_changed
 from ..judging.results import Result, result_of, safely, with_waiver
 from ..reports.text import host_list
 from .findings import MORE_NODES, slowest_rail, worst_of
 from .plan import together
+from .rails import nic_identity
 
 if TYPE_CHECKING:
     from ..judging.fleet import Fleet
@@ -28,6 +30,17 @@ FABRIC_PLAN = "fabric-plan"
 def running_plan(history: History) -> Facts | None:
     plans = history.of_kind(FABRIC_PLAN)
     return plans[-1].data if plans and plans[-1].data.get("job") else None
+
+
+def unless_nics_changed(result: Result, history: History) -> Result:
+    """A pass belongs to the NICs that earned it."""
+    if result.id not in TESTS or result.finding.status not in ACCEPTABLE or not result.evidence:
+        return result
+    then, now = result.evidence.data["nics"], nic_identity(history.of_kind(NICS)[-1].data)
+    if changed := [address for address in then if then[address] != now.get(address)]:
+        observed = f"the result is void: the NIC at {changed[0]} was {then[changed[0]]}"
+        return replace(result, finding=Finding(NOT_RUN, observed, remedy="Repeat it."), evidence=None)
+    return result
 
 
 def _explained(result: Result, history: History) -> Result:
@@ -47,10 +60,11 @@ def _earlier(node: NodeReport, rule: Rule) -> Iterator[Result]:
     """A pass does not hide an earlier failure, and corrupted data that no node was named for still needs an owner."""
     if any(result.id == rule.id and result.status not in ACCEPTABLE for result in node.results):
         return
-    for piece in reversed(node.history.of_kind(EVIDENCE.format(id=rule.id))[:-1]):
-        if piece.damage or what_changed(node.history.identity_at(piece), node.history.identity):
+    check = check_for(rule.id)
+    for piece in reversed(node.history.of_kind(check.evidence.format(id=rule.id))[:-1]):
+        if piece.damage or node.history.identity_at(piece)["parts"] != node.history.identity["parts"]:
             continue
-        found = worst_of(safely(lambda piece=piece: judge(piece.data, rule)))  # type: ignore[misc]
+        found = worst_of(safely(lambda piece=piece: check.judge(piece.data, rule)))  # type: ignore[misc]
         observed = f"at {piece.recorded_at}: {found.observed}"
         if found.status == UNKNOWN and found.stands == UNTIL_PARTS_CHANGE:
             remedy = "Find the part that corrupted the data, then waive this on the other nodes."
@@ -114,9 +128,12 @@ def review_fabric(fleet: Fleet) -> None:
     if not nodes:
         return
     for node in nodes:
-        node.results = [_explained(result, node.history) for result in node.results]
+        node.results = [_explained(unless_nics_changed(result, node.history), node.history) for result in node.results]
         rules = node.settings.profile.rules
-        fleet.add(node.host, [result for id_ in TESTS if id_ in rules for result in _earlier(node, rules[id_])])
+        fleet.add(
+            node.host,
+            [result for id_ in (*TESTS, "nic.counters") if id_ in rules for result in _earlier(node, rules[id_])],
+        )
     waivers = [waiver for node in nodes for waiver in node.settings["waivers"]]
     fleet.fabric = {"pairs": [], "runs": []}
     for check_id in TESTS:

@@ -9,11 +9,11 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from ..checks.fabric import EVIDENCE, TESTS
-from ..checks.model import ACCEPTABLE, FAIL, Facts
+from ..checks.model import ACCEPTABLE, FAIL, WAIVED, Facts
 from ..checks.nic import NIC_COUNTERS
 from ..fabric.plan import shares_of, steps_for
-from ..fabric.rails import rails_of, rccl_variables
-from ..fabric.review import FABRIC_PLAN, running_plan
+from ..fabric.rails import nic_identity, rails_of, rccl_variables
+from ..fabric.review import FABRIC_PLAN, running_plan, unless_nics_changed
 from ..judging.case import NodeReport
 from .progress import position_of
 from .session import Session
@@ -67,6 +67,16 @@ def _obstacles(report: NodeReport, force: bool) -> list[str]:
     return list(dict.fromkeys([*report.blockers, *([] if force else report.failed_tests), *unfit]))
 
 
+def _good_results(report: NodeReport) -> dict[str, str]:
+    """The tests that need not run again, each with the step that it passed in."""
+    results = [unless_nics_changed(result, report.history) for result in report.results]
+    open_ = {result.id for result in results if result.status not in ACCEPTABLE}
+    if "nic.counters" in open_:  # Only traffic can settle it.
+        open_ |= {"fabric.rdma_host", "fabric.rccl_pairs"}
+    good = [result for result in results if result.id in TESTS and result.id not in open_]
+    return {it.id: it.evidence.data["step_id"] if it.evidence and not it.waiver else WAIVED for it in good}
+
+
 def in_fabric_stage(state: Facts) -> bool:
     return "fabric" in state or "fabric_job" in state
 
@@ -107,20 +117,17 @@ class FabricStage:
         if obstacles := _obstacles(report, force):
             return {"phase": READY, "blocked": f"blocked by {', '.join(obstacles[:4])}"}
         rails = rails_of(facts, self.settings.profile.rules["nic.ports"])
-        open_ = {result.id for result in report.results if result.status not in ACCEPTABLE}
-        if "nic.counters" in open_:  # Only traffic can settle it.
-            open_ |= {"fabric.rdma_host", "fabric.rccl_pairs"}
-        good = [result for result in report.results if result.id in TESTS and result.id not in open_ and not force]
         node = {
             "address": self.settings["fabric_address"] or self.visit.host,
             "hostname": report.history.last_known["host"]["hostname"] or self.visit.host,
             "group": self.settings["group"] or "",
             "rails": rails,
             "env": rccl_variables(rails),
-            "results": {result.id: result.evidence.data["step_id"] if result.evidence else "waived" for result in good},
+            "results": {} if force else _good_results(report),
         }
         counters = {rail["device"]: facts["nics"][rail["device"]]["counters"] for rail in rails}
-        return {"phase": READY, "node": node, "start": {"identity": report.history.identity, "counters": counters}}
+        start = {"identity": report.history.identity, "nics": nic_identity(facts), "counters": counters}
+        return {"phase": READY, "node": node, "start": start}
 
     def _other(self, host: str) -> Visit:
         """For its state and its record only."""
@@ -188,7 +195,7 @@ class FabricStage:
             plan = running_plan(self.visit.history(host))
             if plan and plan["job"]["id"] == job_id:
                 kind = EVIDENCE.format(id=step["check"])
-                share.update(identity=plan["identity"], head=self.visit.host)
+                share.update(identity=plan["identity"], nics=plan["nics"], head=self.visit.host)
                 self.session.archive.add(self.session.fleet["run_id"], host, kind, share)
 
     def _conclude(self, orders: Facts) -> None:
@@ -201,4 +208,7 @@ class FabricStage:
             self.visit.record(NIC_COUNTERS, {"before": plan["counters"], "after": after, "identity": plan["identity"]})
         left_out = orders.get("left_out", {}).get(self.visit.host)
         reason = self.own.get("blocked") or (left_out and f"blocked by {left_out}") or orders["ended"]
-        self.visit.record(FABRIC_PLAN, {"job": None, "reason": reason or "too few healthy nodes were in this run"})
+        usual = (
+            "this run only collected an earlier job" if orders["job_id"] else "too few healthy nodes were in the run"
+        )
+        self.visit.record(FABRIC_PLAN, {"job": None, "reason": reason or usual})

@@ -80,3 +80,22 @@ def test_bad_requests_start_nothing(run, tmp_path, params):
     with pytest.raises(Unreadable):
         run(f"touch {tmp_path}/ran", **params)
     assert not (tmp_path / "ran").exists()
+
+
+def test_under_srun_each_node_gets_its_own_variables(run, tmp_path):
+    # Like srun, this runs the command that follows its options once for each node.
+    srun = f"""#!/bin/bash
+echo "$@" > {tmp_path}/asked
+while [[ $1 == --* ]]; do shift; done
+for node in a b; do HOSTNAME=$node SLURMD_NODENAME=$node "$@"; done
+"""
+    (tmp_path / "usr/bin").mkdir(parents=True)
+    (tmp_path / "usr/bin/srun").write_text(srun)
+    (tmp_path / "usr/bin/srun").chmod(0o755)
+    own = {"a": {"NCCL_IB_GID_INDEX": "1"}, "b": {"NCCL_IB_GID_INDEX": "3"}}
+    result = run(launcher="srun", hosts=["a", "b"], host_env=own, env={"NCCL_PROTO": "LL"}, launcher_args=["--qos=x"])
+    seen = {host: (env["NCCL_IB_GID_INDEX"], env["NCCL_PROTO"]) for host, env in result["host_environments"].items()}
+    assert seen == {"a": ("1", "LL"), "b": ("3", "LL")}
+    assert {"--nodes=2", "--nodelist=a,b", "--ntasks-per-node=8", "--qos=x"} <= set(
+        (tmp_path / "asked").read_text().split()
+    )
