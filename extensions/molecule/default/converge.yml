@@ -1,0 +1,2 @@
+- name: Accept the nodes
+  ansible.builtin.import_playbook: instinct.acceptance.accept
