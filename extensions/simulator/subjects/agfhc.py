@@ -258,7 +258,7 @@ def agfhc_crashes(node: Node) -> None:
     script_load(node, "all_lvl5", crash=True)
 
 
-@fault("agfhc.pcie_lvl3", "unknown")
+@fault("agfhc.pcie_lvl3", "unknown", variables={"acceptance_overrides": {"agfhc.pcie_lvl3": {"timeout_s": 5}}})
 def agfhc_hangs(node: Node) -> None:
     """pcie_lvl3 never ends."""
     script_load(node, "pcie_lvl3", hang=True)

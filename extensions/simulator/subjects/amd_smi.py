@@ -243,7 +243,7 @@ def amd_smi_crashes(node: Node) -> None:
     break_program(node, "amd-smi", "crash")
 
 
-@fault("gpu.idle", "unknown")
+@fault("gpu.idle", "unknown", variables={"acceptance_tool_timeout_seconds": 2})
 def amd_smi_hangs(node: Node) -> None:
     """amd-smi never answers."""
     break_program(node, "amd-smi", "hang")

@@ -202,7 +202,7 @@ def rccl_wrong_values(node: Node) -> None:
     script_load(node, "all_reduce_perf", outcome="wrong_values")
 
 
-@fault("rccl.all_reduce", "unknown")
+@fault("rccl.all_reduce", "unknown", variables={"acceptance_overrides": {"rccl.all_reduce": {"timeout_s": 5}}})
 def rccl_hangs(node: Node) -> None:
     """All-reduce prints its header and never ends."""
     script_load(node, "all_reduce_perf", hang=True)
