@@ -10,6 +10,15 @@ from tests.system.rig import wait_until
 
 PROGRAM = "opt/rccl-tests/build/all_reduce_perf"
 HOSTS = ["node01", "node02", "node03"]
+# Meets its peer over TCP as perftest does, and gives up at once when no server is listening yet.
+PERFTEST = """#!/usr/bin/python3 -IS
+import socket, sys
+if sys.argv[-1].startswith("-"):
+    socket.create_server(("", 18515)).accept()
+elif socket.socket().connect_ex((sys.argv[-1], 18515)):
+    sys.exit("Couldn't connect to " + sys.argv[-1])
+print(" #bytes #iterations BW peak[Gb/sec] BW average[Gb/sec] MsgRate[Mpps]\\n 8388608 5000 780 779 0.011608")
+"""
 
 
 @pytest.fixture(scope="module")
@@ -25,6 +34,7 @@ def rig(start_module_rig, programs):
     def prepare(node):
         node.write(PROGRAM, (programs / "with").read_bytes(), 0o755)
         node.write("opt/no-mpi/all_reduce_perf", (programs / "without").read_bytes(), 0o755)
+        node.write("usr/bin/ib_write_bw", PERFTEST, 0o755)
         node.write("opt/site.sh", f"export NCCL_ALGO=FromScript NCCL_IB_TC={node.spec['number']}")
 
     return start_module_rig(4, prepare=prepare)
@@ -100,7 +110,7 @@ def test_a_time_out_leaves_no_rank_on_any_node(rig):
 
 def test_the_fabric_stage_sweeps_and_names_a_slow_node(rig):
     rig["node02"].write("sim/slow", "")
-    off = {f"fabric.{name}": {"enabled": False} for name in ("rdma_loopback", "rdma_host", "rdma_gpu", "rccl_groups")}
+    off = {f"fabric.{name}": {"enabled": False} for name in ("rdma_loopback", "rdma_gpu", "rccl_groups")}
     overrides = {
         **off,
         "fabric.launch": {"require_memlock": False},  # The limit is this machine's.
@@ -113,8 +123,8 @@ def test_the_fabric_stage_sweeps_and_names_a_slow_node(rig):
         host: [entry["status"] for entry in node["checks"] if entry["id"].startswith("fabric.")]
         for host, node in rig.verdict()["nodes"].items()
     }
-    assert run.returncode and statuses.pop("node02") == ["pass", "fail", "not_run"], run.output
-    assert list(statuses.values()) == [["pass"] * 4] * 3, run.output
+    assert run.returncode and statuses.pop("node02") == ["pass", "pass", "fail", "not_run"], run.output
+    assert list(statuses.values()) == [["pass"] * 5] * 3, run.output
     for host in statuses:
         ranks = rank_environments(rig[host])
         assert {seen.get("NCCL_ALGO") for seen in ranks} == {None, "Ring", "Tree"}

@@ -9,6 +9,8 @@ Pair = tuple[str, str]
 CLEARED, NAMED, CANNOT_TELL = "cleared", "named", "cannot_tell"
 # One failure beside a good node could be the path between them.
 WITNESSES = 2
+# When no pair at all has passed by then, the cause is one that the nodes share.
+HOPELESS_ROUNDS = 3
 
 
 class Pairing:
@@ -36,6 +38,8 @@ class Pairing:
     def next_round(self, nodes: Sequence[str]) -> list[Pair]:
         """Disjoint pairs that have not met. Empty once more tests would settle nothing."""
         good = [node for node in nodes if self.passed_with[node]]
+        if not good and any(len(self.failed_with[node]) >= HOPELESS_ROUNDS for node in nodes):
+            return []
         waiting = [node for node in nodes if not self.passed_with[node] and self.conclusion(node) != NAMED]
         waiting.sort(key=lambda node: len(self.failed_with[node]))
         pairs = []

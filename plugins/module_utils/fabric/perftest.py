@@ -20,6 +20,8 @@ CLIENT = (
     "for attempt in {{1..100}}; do said=$({command} 2>&1); status=$?; "
     'case $said in *"Couldn\'t connect"*) sleep 0.3;; *) break;; esac; done; echo "$said"'
 )
+# Memory on the far socket would slow a healthy rail.
+BESIDE_NIC = 'taskset -pc "$(cat {cpus} 2>&-)" $$ >/dev/null 2>&1'
 SERVER = """said=$({command} 2>&1) || {{ echo "$said" | sed 's/^/server: /'; exit 1; }}"""
 
 
@@ -59,13 +61,15 @@ def _run_rail(
     located = machine.sysroot + program
     server = shlex.join(_command(located, rails[1], gpu_memory and not loopback, params))
     client = shlex.join([*_command(located, rails[0], gpu_memory, params), ends[-1]["address"]])
-    present, dial = require_program(machine, program), CLIENT.format(command=client)
+    dial = CLIENT.format(command=client)
+    cpus = [f"{machine.sysroot}/sys/class/infiniband/{rail['device']}/device/local_cpulist" for rail in rails]
+    ready = [f"{require_program(machine, program)}; {BESIDE_NIC.format(cpus=shlex.quote(path))}" for path in cpus]
     if loopback:
-        lines = {ends[0]["address"]: [present, f"{server} >/dev/null 2>&1 & {dial}", "kill $! 2>&-", "exit $status"]}
+        lines = {ends[0]["address"]: [ready[0], f"{server} >/dev/null 2>&1 & {dial}", "kill $! 2>&-", "exit $status"]}
     else:
         lines = {
-            ends[0]["address"]: [present, dial, "exit $status"],
-            ends[1]["address"]: [present, SERVER.format(command=server)],
+            ends[0]["address"]: [ready[0], dial, "exit $status"],
+            ends[1]["address"]: [ready[1], SERVER.format(command=server)],
         }
     timeout_s = RUN_S + params.get("seconds", 0)
     completed = context.execute(across(machine, launch, lines, 1, timeout_s).argv, timeout_s=timeout_s)

@@ -91,7 +91,7 @@ def across(
         for script, hosts in hosts_by_script.items():
             slots = ",".join(f"{host}:{processes}" for host in hosts)
             groups += [":", "-np", str(len(hosts) * processes), "-H", slots, "--wdir", "/", *shell, script]
-        argv = [*_mpirun(machine, launch), *groups[1:]]
+        argv = [*_mpirun(machine, launch, processes), *groups[1:]]
     if launch.user:
         argv = ["runuser", "-u", launch.user, "--", "env", "-C", "/", machine.sysroot + argv[0], *argv[1:]]
     return Command(argv)
@@ -113,7 +113,7 @@ def _preamble(machine: Machine, launch: Launch, host: str) -> list[str]:
     return [*lines, *_exports({**launch.env, **mark})]
 
 
-def _mpirun(machine: Machine, launch: Launch) -> list[str]:
+def _mpirun(machine: Machine, launch: Launch, processes: int) -> list[str]:
     # Called by its full path, mpirun looks for its daemon under the same prefix on the other nodes.
     argv = [find_mpirun(machine, launch.mpi_folder)]
     settings = {
@@ -127,7 +127,8 @@ def _mpirun(machine: Machine, launch: Launch) -> list[str]:
     for name, value in settings.items():
         if value and name not in launch.launcher_args:
             argv += ["--mca", name, value]
-    binding = [] if "--bind-to" in launch.launcher_args else ["--bind-to", "numa:overload-allowed,if-supported"]
+    place = "numa:overload-allowed,if-supported" if processes > 1 else "none"
+    binding = [] if "--bind-to" in launch.launcher_args else ["--bind-to", place]
     return [*argv, "--allow-run-as-root", *binding, *launch.launcher_args]
 
 
@@ -137,7 +138,14 @@ def _srun_options(launch: Launch, hosts: Sequence[str], processes: int, timeout_
         f"--nodelist={','.join(hosts)}",
         f"--ntasks-per-node={processes}",
         f"--time={math.ceil(timeout_s / 60) + 1}",
-        *("--exclusive", "--kill-on-bad-exit=1", "--chdir=/", "--mpi=pmix", "--job-name=acceptance-rccl"),
+        *(
+            "--exclusive",
+            "--cpu-bind=none",
+            "--kill-on-bad-exit=1",
+            "--chdir=/",
+            "--mpi=pmix",
+            "--job-name=acceptance-rccl",
+        ),
         *launch.launcher_args,
     ]
 

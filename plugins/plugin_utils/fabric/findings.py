@@ -63,7 +63,7 @@ def rdma_trial(trial: Facts, rule: Rule) -> list[Finding]:
     if trial["outcome"] != "passed":
         return [Finding(UNKNOWN, "; ".join(trial["problems"]), expected, remedy="Install perftest on every node.")]
     slowest = slowest_rail(trial)
-    metrics = {"slowest_rail_gbit_s": slowest} if slowest else {}
+    metrics = {"slowest_rail_gbit_per_s": slowest} if slowest else {}
     return [Finding(PASS, f"{slowest:g} Gb/s on the slowest rail" if slowest else expected, expected, metrics=metrics)]
 
 

@@ -15,6 +15,10 @@ from ..values import BadInput, Converter, optional
 from .thresholds import size, thresholds
 
 MAX_RUNS = 512
+NAMED_CHOICES = {
+    "NCCL_ALGO": ("algorithm", ("Ring", "Tree", "CollnetDirect", "CollnetChain", "NVLS", "NVLSTree", "PAT")),
+    "NCCL_PROTO": ("protocol", ("Simple", "LL", "LL128")),
+}
 SWEEP_NAMES = {
     "algorithm": "NCCL_ALGO",
     "protocol": "NCCL_PROTO",
@@ -50,8 +54,18 @@ def _swept_values(value: Any) -> list[str]:
     return settings
 
 
+def sweep(value: Any) -> dict[str, list[str]]:
+    swept: dict[str, list[str]] = values.mapping_of(_swept_values, keys=_swept_variable)(value)
+    # RCCL can ignore a name that it does not know, and the run would then be filed under a setting that it never had.
+    for name, (what, known) in NAMED_CHOICES.items():
+        for word in (
+            word for choice in swept.get(name, []) if ":" not in choice for word in choice.lstrip("^").split(",")
+        ):
+            values.known_name(word, (*known, "default"), what)
+    return swept
+
+
 environment = values.mapping_of(setting, keys=variable)
-sweep = values.mapping_of(_swept_values, keys=_swept_variable)
 
 PASSED_ON: dict[str, Converter] = {
     "min_bytes": size,

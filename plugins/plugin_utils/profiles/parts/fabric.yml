@@ -45,6 +45,7 @@ checks:
     source: docs/network/validation.md of 2026-07-10
     order: 50
     min_busbw_gbps: 350
+    timeout_s: 600
   fabric.rccl_groups:
     source: This collection's rule; the guide has no figure for more than two nodes
     order: 60

@@ -48,7 +48,7 @@ def test_any_two_slow_nodes_of_33_are_named_in_three_rounds():
 
 def test_it_cannot_tell_without_two_good_nodes():
     assert play(2, lambda pair: False) == ([CANNOT_TELL] * 2, 1)
-    assert play(5, lambda pair: False)[0] == [CANNOT_TELL] * 5
+    assert play(64, lambda pair: False) == ([CANNOT_TELL] * 64, 3)
 
 
 def test_a_failure_that_neither_node_repeats_clears_neither():

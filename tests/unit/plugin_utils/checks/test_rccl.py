@@ -143,6 +143,7 @@ def test_an_extra_run_has_limits_of_its_own():
         ("gather", {"min_bytes": "16G"}, "the first size"),
         ("gather", {"thresholds": "cvs-mi355x"}, "unknown threshold set"),
         ("gather", {"sweep": {"algoritm": "Ring"}}, "Did you mean 'algorithm'"),
+        ("gather", {"sweep": {"protocol": ["LL", "Simpel"]}}, "Did you mean 'Simple'"),
         ("gather", {"sweep": {"algorithm": "Tree"}}, "no combination"),
         ("gather", {"sweep": {f"V{n}": [0, 1] for n in range(40)}}, f"more than {runs.MAX_RUNS}"),
         ("gather", {"env": {"A;B": 1}}, "not the name of an environment variable"),
