@@ -1,4 +1,6 @@
+import functools
 import os
+import shutil
 
 import pytest
 from ansible_collections.instinct.acceptance.plugins.module_utils.boot.arguments import read, restore, stage
@@ -9,9 +11,9 @@ from ansible_collections.instinct.acceptance.plugins.module_utils.remedy.saved i
 from hypothesis import given, settings
 
 from extensions.simulator.fleet import write_node
+from extensions.simulator.node import Node
 from extensions.simulator.subjects import grub
 from extensions.simulator.subjects.grubby import update_arguments
-from extensions.simulator.subjects.power import reboot
 from tests.kernel_lines import MI355X, WANTED, kernel_state, lines
 from tests.node_files import snapshot
 
@@ -25,9 +27,19 @@ def system():
     return "ubuntu"
 
 
+@pytest.fixture(scope="module")
+def installed(tmp_path_factory):
+    return functools.cache(
+        lambda system: write_node(tmp_path_factory.mktemp(system), ["fresh_install_arguments"], os_name=system)
+    )
+
+
 @pytest.fixture
-def node(tmp_path, system):
-    return write_node(tmp_path / "node", ["fresh_install_arguments"], os_name=system)
+def node(tmp_path, installed, system):
+    """Only the folders that matter to a boot loader, which are far quicker to copy than a node is to write."""
+    for folder in ("boot", "etc", "proc", "sim", "usr"):
+        shutil.copytree(installed(system) / folder, tmp_path / folder, symlinks=True)
+    return Node(tmp_path)
 
 
 def apply(node, wish=WISH, preview=False):
@@ -60,7 +72,7 @@ def test_preview_staging_reboot_and_rollback(node):
     again = apply(node)
     assert (again["changed"], again["reboot_required"], len(again["running"]["unmet"])) == (False, True, 5)
 
-    reboot(node)
+    grub.on_boot(node)
     assert node.read("proc/cmdline").endswith(preview["next_boot"]["line"])
     assert {"crashkernel=512M", "pci=noaer", "modprobe.blacklist=nouveau"} <= set(node.read("proc/cmdline").split())
     booted = read(Machine(node.root), WISH)
@@ -70,7 +82,7 @@ def test_preview_staging_reboot_and_rollback(node):
     assert roll_back(node, preview=True)["reboot_required"] and snapshot(node, EVERYTHING) == staged
     assert roll_back(node)["changed"] and snapshot(node) == before
     assert (roll_back(node)["changed"], roll_back(node)["reboot_required"]) == (False, True)
-    reboot(node)
+    grub.on_boot(node)
     assert node.read("proc/cmdline") == first_line and not roll_back(node)["reboot_required"]
 
 
@@ -172,7 +184,7 @@ def test_files_as_people_write_them(node, text):
     node.write(grub.DEFAULTS, text.encode(errors="surrogateescape"))
     before = snapshot(node)
     apply(node)
-    reboot(node)
+    grub.on_boot(node)
     assert not WISH.unmet(node.read("proc/cmdline")) and "quiet" in node.read("proc/cmdline").split()
     roll_back(node)
     assert snapshot(node) == before
