@@ -15,9 +15,18 @@ NO_TOOLS = {f"{tool}.*": {"enabled": False} for tool in ("rvs", "transferbench",
 _FOLDERS = itertools.count()
 
 
+def _rule(check_id, profile, limits):
+    return load_profile(profile, {check_id: limits} if limits else None).rules[check_id]
+
+
+def judged(result, check_id, profile="mi300x", **limits):
+    found = check_for(check_id).judge(result, _rule(check_id, profile, limits))
+    return sorted(found, key=lambda finding: WORST_FIRST.index(finding.status))
+
+
 def run_check(node, check_id, profile="mi300x", env=None, **limits):
     """The step's result, with `raw`, and its findings, worst first."""
-    rule = load_profile(profile, {check_id: limits} if limits else None).rules[check_id]
+    rule = _rule(check_id, profile, limits)
     check, machine, folder = check_for(check_id), Machine(node.root), f"/var/step-{next(_FOLDERS)}"
     (step,) = check.steps(rule)
     machine.make_folder(folder)
@@ -27,7 +36,7 @@ def run_check(node, check_id, profile="mi300x", env=None, **limits):
     except Unreadable as problem:
         result = outcome_of([], [str(problem)])
     result = json.loads(json.dumps({**result, "raw": context.raw}))
-    return result, sorted(check.judge(result, rule), key=lambda finding: WORST_FIRST.index(finding.status))
+    return result, judged(result, check_id, profile, **limits)
 
 
 def worst_finding(node, check_id, profile="mi300x", **limits):

@@ -9,7 +9,7 @@ from ..jobs.context import StepContext
 from ..machine import Completed, Facts, Machine, Unreadable
 from .rvs_modules import READERS, Settings
 from .rvs_output import Output, parse_config, parse_output
-from .survey import REPORTED, Survey
+from .survey import REPORTED, WRONG_DATA, Survey
 
 CONFIG_FOLDER = "share/rocm-validation-suite/conf"
 # The first that exists is used. GST and IET never fall back on the general files, whose targets any GPU meets.
@@ -70,6 +70,8 @@ def assess(survey: Survey, completed: Completed, planned: Sequence[Settings]) ->
             unclaimed.remove(settings)
         if action.module in READERS:
             READERS[action.module](survey, action, settings)
+    for error in (error for error in output.errors if "Validation failed" in error):
+        survey.fault(WRONG_DATA, error)
     complaints = [*output.errors[:3], *(f"{name} failed" for name, verdict in output.summary if verdict == "FAIL")]
     for complaint in [] if survey.faults else complaints:
         # With an exit status other than 0 it is the set-up that failed, not the GPU.
@@ -92,12 +94,14 @@ def run_rvs(context: StepContext, params: Facts) -> Facts:
     paths = _choose_configs(machine, program, params)
     configs = {path: _read_config(context, path, params["module"]) for path in paths}
     elapsed_s, version = 0, None
-    for path, planned in list(configs.items()) * params["runs"]:
+    runs = list(configs.items()) * params["runs"]
+    for done, (path, planned) in enumerate(runs, 1):
         verbosity = ["-d", "3"] if any(action["module"].lower() == "mem" for action in planned) else []
         env = {"ROCBLAS_TENSILE_LIBPATH": TENSILE_LIBRARY} if path.endswith("/gst_ext.conf") else {}
         output = assess(survey, context.execute([program, "-c", machine.locate(path), *verbosity], env), planned)
         elapsed_s, version = elapsed_s + output.elapsed_s, output.about.get("RVS version")
-        if not survey.clean:
+        if not survey.clean and done < len(runs):
+            survey.doubt(f"only {done} of {len(runs)} runs were made")
             break
     actions = [action for planned in configs.values() for action in planned]
     return {

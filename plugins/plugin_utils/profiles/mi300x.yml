@@ -45,7 +45,7 @@ checks:
     source: docs/gpus/mi300x.md names no minimum; 6.0.0 is the first ROCm whose matrix lists the MI300X
     minimum: "6.0.0"
   kernel.cmdline:
-    source: docs/gpus/mi300x.md; an active IOMMU (bios.iommu) stands for its amd_iommu=on, which the kernel ignores
+    source: docs/gpus/mi300x.md; an active IOMMU (bios.iommu) stands for its amd_iommu=on, which Linux does not document
     required: [pci=realloc=off, iommu=pt]
     recommended: [pci=bfsort, numa_balancing=disable, modprobe.blacklist=amdgpu]
   memory.total:
