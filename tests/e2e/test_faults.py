@@ -1,6 +1,12 @@
-"""Every named fault of the simulator, each on a node of its own, in one run of accept.yml."""
+"""The simulator's named faults, each on a node of its own, in one run of accept.yml.
 
+ACCEPTANCE_FAULTS is a pattern of the check ids whose faults to plant, such as `*`. Without it, faults that need
+another GPU model, the finance workloads or tests between nodes are left out: they double the time.
+"""
+
+import fnmatch
 import json
+import os
 
 import pytest
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.checks.catalog import check_for
@@ -11,7 +17,14 @@ from extensions.simulator.fleet import write_node
 from tests.support import run_playbook
 from tests.tool_runs import NO_TOOLS
 
-FAULTS = all_faults()
+
+def is_chosen(fault):
+    if pattern := os.environ.get("ACCEPTANCE_FAULTS"):
+        return fnmatch.fnmatch(fault.check, pattern)
+    return fault.model in ("", "mi355x") and not fault.check.startswith(("finance.", "fabric."))
+
+
+FAULTS = {name: fault for name, fault in all_faults().items() if is_chosen(fault)}
 HEALTHY = {
     "healthy": {},
     "healthy_rhel_intel": {"os_name": "rhel", "cpu": "intel"},
@@ -40,7 +53,9 @@ def variables_for(fault):
 def fleet(tmp_path_factory):
     """Each faulty host has its fault's name. Hosts of one model are one group, and so are compared with each other."""
     folder = tmp_path_factory.mktemp("faults")
-    wanted = [(name, [], spec, {}) for name, spec in HEALTHY.items()]
+    # A fault between nodes can be pinned on one of them only beside two healthy partners.
+    as_partner = next((fault.variables for fault in FAULTS.values() if fault.check.startswith("fabric.")), {})
+    wanted = [(name, [], spec, {} if "model" in spec else as_partner) for name, spec in HEALTHY.items()]
     wanted += [
         (name, [name], {"model": fault.model or "mi355x"}, variables_for(fault)) for name, fault in FAULTS.items()
     ]
@@ -99,6 +114,6 @@ def test_a_node_that_is_not_known_to_be_healthy_is_not_stressed(fleet, name):
 
 
 def test_every_check_that_runs_by_default_has_a_fault():
-    provoked = {fault.check for fault in FAULTS.values() if fault.status != "pass"}
+    provoked = {fault.check for fault in all_faults().values() if fault.status != "pass"}
     default = {rule.id for rule in PROFILE.rules.values() if rule.enabled and rule.stage in PROFILE.stages}
     assert default - provoked == set()
