@@ -1,4 +1,4 @@
-"""Real Open MPI over real ssh, with a benchmark that is a real MPI program."""
+"""Real Open MPI over real ssh, and real Slurm, with a benchmark that is a real MPI program."""
 
 import json
 import subprocess
@@ -19,6 +19,22 @@ elif socket.socket().connect_ex((sys.argv[-1], 18515)):
     sys.exit("Couldn't connect to " + sys.argv[-1])
 print(" #bytes #iterations BW peak[Gb/sec] BW average[Gb/sec] MsgRate[Mpps]\\n 8388608 5000 780 779 0.011608")
 """
+SLURM = """ClusterName=rig
+SlurmctldHost=node01
+AuthType=auth/none
+CredType=cred/none
+ProctrackType=proctrack/linuxproc
+SlurmdParameters=config_overrides
+SlurmdTimeout=0
+MessageTimeout=100
+MailProg=/bin/true
+StateSaveLocation=/var/tmp/slurmctld
+SlurmdSpoolDir=/var/tmp/slurmd
+SlurmdLogFile=/var/tmp/slurmd.log
+SlurmctldLogFile=/var/tmp/slurmctld.log
+NodeName=node[01-03] CPUs=2
+PartitionName=all Nodes=ALL Default=YES
+"""
 
 
 @pytest.fixture(scope="module")
@@ -35,6 +51,7 @@ def rig(start_module_rig, programs):
         node.write(PROGRAM, (programs / "with").read_bytes(), 0o755)
         node.write("opt/no-mpi/all_reduce_perf", (programs / "without").read_bytes(), 0o755)
         node.write("usr/bin/ib_write_bw", PERFTEST, 0o755)
+        node.write_all("etc/slurm", {"slurm.conf": SLURM, "cgroup.conf": "CgroupPlugin=cgroup/v1"})
         node.write("opt/site.sh", f"export NCCL_ALGO=FromScript NCCL_IB_TC={node.spec['number']}")
 
     return start_module_rig(4, prepare=prepare)
@@ -83,6 +100,19 @@ def test_settings_and_the_script_reach_every_remote_rank(rig):
         for seen in ranks:
             assert wanted.items() <= seen.items()
             assert (seen["INSTINCT_ACCEPTANCE_JOB"], seen["USER"]) == (result["job_id"], "tester")
+
+
+def test_srun_delivers_them_too(rig):
+    rig["node01"].ssh("sudo slurmctld")
+    for host in HOSTS:
+        rig[host].ssh("sudo slurmd || ! sudo cat /var/tmp/slurmd.log")
+    wait_until(lambda: rig["node01"].ssh("sinfo -h -o '%D %T'", check=False).stdout == "3 idle\n", "Slurm", 120)
+    env = {"NCCL_ALGO": "Tree", "OMPI_MCA_pml": "ob1"}
+    (result,) = rccl_perf(rig, {"launcher": "srun", "env": env, "env_script": "/opt/site.sh"})
+    assert result["whole"], result["raw"]
+    for number, host in enumerate(HOSTS, 1):
+        seen = [(ranks["NCCL_ALGO"], ranks["NCCL_IB_TC"]) for ranks in rank_environments(rig[host])]
+        assert seen == [("Tree", str(number))] * 2
 
 
 def test_runs_that_measure_nothing_each_say_why(rig):
