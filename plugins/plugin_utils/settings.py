@@ -159,6 +159,8 @@ class SettingsReader:
         options["stages"] = self.tags.select(options["stages"], profile.stages)
         if not options["stages"]:
             raise BadInput("no stage is selected; see acceptance_stages, --tags and --skip-tags")
+        if "fabric" in options["stages"] and "nic.ports" not in profile.rules:
+            raise BadInput(f"the profile {profile.name} has no fabric stage; add parts/fabric to its `extends`")
         options["waivers"] = self.waivers(given, profile)
         for attestation in options["attestations"]:
             within(PREFIX + "attestations", lambda entry: self._resolve_attestation(entry, profile), attestation)

@@ -4,6 +4,7 @@ import json
 import shutil
 
 import pytest
+import yaml
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.settings import SettingsReader
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.values import BadInput
 
@@ -138,3 +139,11 @@ def test_the_documented_cvs_files_run_unedited(samples, tmp_path, file, count, s
 def test_mistakes_are_refused_before_any_node_is_touched(variables, message):
     with pytest.raises(BadInput, match=message):
         SettingsReader().read({f"acceptance_{name}": value for name, value in variables.items()})
+
+
+def test_a_profile_without_fabric_checks_cannot_pass_the_stage(tmp_path):
+    shipped = yaml.safe_load((ROOT / "plugins/plugin_utils/profiles/mi355x.yml").read_text())
+    shipped["extends"].remove("parts/fabric")
+    (tmp_path / "site.yml").write_text(json.dumps(shipped))
+    with pytest.raises(BadInput, match="has no fabric stage"):
+        SettingsReader().read({"acceptance_profile": str(tmp_path / "site.yml"), "acceptance_stages": "fabric"})
