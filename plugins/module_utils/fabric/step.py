@@ -156,8 +156,20 @@ def _rccl_sets(trials: Trials, params: Facts, nodes: list[str]) -> list[str]:
                 break
             at_fault += named
             for trial in done:
-                trial["explained"] = not trial["good"] and bool(set(named) & set(trial["members"]))
+                trial["explained"] = is_explained(trial, named, trials.done)
     return at_fault
+
+
+def is_explained(trial: Facts, named: Sequence[str], trials: Sequence[Facts]) -> bool:
+    """Whether a named node accounts for this failed run. One that is merely slow does not account for wrong values."""
+    suspects = set(named) & set(trial["members"])
+    if _corrupted(trial):
+        suspects &= {node for pair in trials if "round" in pair and _corrupted(pair) for node in pair["members"]}
+    return not trial["good"] and bool(suspects)
+
+
+def _corrupted(trial: Facts) -> bool:
+    return bool(trial.get("wrong_values") or trial.get("out_of_bounds"))
 
 
 TESTS: dict[str, Callable[[Trials, Facts, list[str]], list[str]]] = {

@@ -17,7 +17,7 @@ from ..judging.case import NOT_YET, NodeReport
 from ..judging.history import History
 from ..judging.results import Result, result_of, safely, with_waiver
 from ..reports.text import host_list
-from .findings import MORE_NODES, slowest_rail, worst_of
+from .findings import CANNOT_TELL, MORE_NODES, slowest_rail, worst_of
 from .plan import together
 from .rails import nic_identity
 
@@ -69,7 +69,7 @@ def _earlier(node: NodeReport, rule: Rule) -> Iterator[Result]:
         if found.status == UNKNOWN and found.stands == UNTIL_PARTS_CHANGE:
             remedy = "Find the part that corrupted the data, then waive this on the other nodes."
             yield replace(result_of(rule, replace(found, observed=observed, remedy=remedy), piece), earlier=True)
-        elif found.status == FAIL and not found.stands:
+        elif not found.stands and (found.status == FAIL or found.observed.startswith(CANNOT_TELL)):
             remedy = "It passes now. Make sure that a repair explains that, and that the fault does not come and go."
             finding = replace(found, status=WARN, observed=f"failed {observed}", remedy=remedy)
             yield replace(result_of(rule, finding, piece), earlier=True)

@@ -4,7 +4,7 @@ import itertools
 import json
 
 import pytest
-from ansible_collections.instinct.acceptance.plugins.module_utils.fabric.step import run_fabric, sets_of
+from ansible_collections.instinct.acceptance.plugins.module_utils.fabric.step import is_explained, run_fabric, sets_of
 from ansible_collections.instinct.acceptance.plugins.module_utils.jobs.context import StepContext
 from ansible_collections.instinct.acceptance.plugins.module_utils.machine import Machine
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.checks.fabric import TESTS, judge
@@ -107,6 +107,13 @@ def test_a_failed_run_of_all_nodes_is_traced_to_one_and_repeated_without_it(node
     job = Job(nodes, 4, {"fabric.rccl_cluster": {"collectives": ["alltoall", "gather"]}})
     assert job.statuses("fabric.rccl_cluster") == ["pass", "pass", "fail", "pass"]
     assert job.worst("fabric.rccl_cluster")["node03"].stands == "parts"
+
+
+def test_a_slow_node_does_not_explain_wrong_values():
+    run, pair = {"members": ["a", "b", "c"], "good": False}, {"members": ["a", "b"], "round": 1}
+    assert is_explained(run, ["a"], [pair])
+    assert not is_explained({**run, "wrong_values": 4}, ["a"], [pair])
+    assert is_explained({**run, "wrong_values": 4}, ["a"], [{**pair, "wrong_values": 1}])
 
 
 def test_a_run_that_is_slow_only_at_scale_passes_no_node(nodes):
