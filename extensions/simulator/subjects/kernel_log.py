@@ -40,9 +40,13 @@ def lines(node: Node) -> Iterator[str]:
             yield line.rstrip("\n")
 
 
+def is_error(line: str) -> bool:
+    """The file holds no priorities, so the driver's own marks for an error stand in for them."""
+    return "ERROR" in line or "Fatal error" in line
+
+
 def with_priority(line: str) -> str:
-    """The file holds no priorities, so the driver's own mark for an error stands in for them."""
-    return f"<{3 if '*ERROR*' in line or 'Fatal error' in line else 6}>{line}"
+    return f"<{3 if is_error(line) else 6}>{line}"
 
 
 def dmesg(node: Node, argv: list[str]) -> int:
@@ -81,6 +85,8 @@ def journalctl(node: Node, argv: list[str]) -> int:
         except (KeyError, ValueError):
             return complain("Failed to seek to cursor: Invalid argument")
     entries: Iterable[tuple[int, float, str]] = journal_entries(node, first)
+    if option(argv, "-p", "--priority") in ("err", "3"):
+        entries = (entry for entry in entries if is_error(entry[2]))
     if (newest := option(argv, "-n", "--lines")).isdecimal():
         entries = collections.deque(entries, int(newest))
     host, last, seconds = node.name, 0, 0.0

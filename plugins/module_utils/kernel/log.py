@@ -6,6 +6,7 @@ import shlex
 from dataclasses import dataclass, field
 
 from ..machine import Facts, Machine, Unreadable, decode
+from .log_patterns import ERROR_PRIORITY
 from .log_scan import LogScan, merge_entries
 
 SOURCES = {
@@ -33,6 +34,18 @@ def _tail(source: str, text: bytes) -> Facts:
     return {"source": f"{shlex.join(SOURCES[source])} (last lines)", "text": decode(text)}
 
 
+def _reaches_boot(scan: LogScan | None) -> bool:
+    return scan is not None and scan.first_seconds is not None and scan.first_seconds <= BOOT_WINDOW_S
+
+
+def _journal_errors(machine: Machine) -> tuple[dict[str, Facts], str]:
+    """The entries at error level, which the journal's text does not mark, and the reason if they are not whole."""
+    scan = LogScan(priority=ERROR_PRIORITY)
+    completed = machine.run([*SOURCES["journal"], "-p", "err"], READ_TIMEOUT_S, consume=scan.feed)
+    scan.finish()
+    return scan.entries, completed.problem
+
+
 def read_since_boot(machine: Machine) -> tuple[Facts, list[Facts]]:
     """The facts and the raw evidence. `gap` says why the log is not whole, and is empty when it is."""
     scans, problems = {}, []
@@ -44,12 +57,13 @@ def read_since_boot(machine: Machine) -> tuple[Facts, list[Facts]]:
     if not scans:
         raise Unreadable("; ".join(problems))
     start = min((scan.first_seconds for scan in scans.values() if scan.first_seconds is not None), default=None)
-    gap = ""
+    journal_alone = "journal" in scans and not _reaches_boot(scans.get("dmesg"))
+    errors, gap = _journal_errors(machine) if journal_alone else ({}, "")
     if start is None:
         gap = "the log has no time stamps, so it cannot be shown to begin at boot"
     elif start > BOOT_WINDOW_S:
         gap = f"the log begins {start:.0f} s after boot; earlier messages are lost"
-    entries = merge_entries((scan.entries for scan in scans.values()), same_period=True)
+    entries = merge_entries([errors, *(scan.entries for scan in scans.values())], same_period=True)
     facts = {"sources": list(scans), "gap": gap, "entries": list(entries.values())}
     return facts, [_tail(source, scan.tail) for source, scan in scans.items()]
 

@@ -37,11 +37,14 @@ _KNOWN = {
         "gpu_init": _GPU + r"(?:fatal error|invalid ip discovery|probe .*failed with error|firmware load failed"
         r"|(?:hw|sw|late|early|ip)_init.* failed|failed to load .*(?:firmware|ucode)|(?:ring|ib) (?:\S+ )?test failed"
         r"|psp .*failed|not added due to errors)",
+        "gpu_overheated": _GPU + r"(?:over temperature range|critical temperature fault)",
         "iommu_fault": r"amd-vi: .*(?:event logged|log overflow|loop timed out)|dmar: .*(?:fault addr|handling fault)",
         "pcie_uncorrectable": r"severity=uncorrect|aer: (?:multiple )?uncorrect|dpc: containment event"
         r"|aer: device recovery failed",
-        "machine_check": r"\[hardware error\]: .*(?:uncorrect|deferred error|fatal|severity: recoverable|\|ue\|"
-        r"|machine check exception|context corrupt)|edac .*\b[1-9]\d* ue\b|memory failure: 0x|mce: uncorrected",
+        # The firmware's record of a corrected error has lines such as "Uncorrected: false".
+        "machine_check": r"\[hardware error\]: (?!.*: false$).*(?:uncorrect|deferred error|fatal|\|ue\|"
+        r"|severity: recoverable|machine check exception|context corrupt|bank \d+: [abef][0-9a-f]{15})"
+        r"|edac .*\b[1-9]\d* ue\b|memory failure: 0x|mce: uncorrected",
         "nic_firmware": r"fw stall detected|infiniband \S+ couldn't start port|health compromised"
         r"|health issue observed|(?:bnxt|mlx5|ionic).*(?:firmware fatal|fw heartbeat stalled)",
         "kernel_crash": r"\boops:|\bbug: |call trace:|(?:soft|hard) lockup(?! detect)|kernel panic -"
@@ -54,6 +57,7 @@ _KNOWN = {
     },
     SUSPECT: {
         "oversubscribed": r"runlist is getting oversubscribed",
+        "reset_at_load": _GPU + r"pending hive reset",
         "out_of_memory": r"out of memory: kill",
         "device_removed": r"pciehp.*card not present",
     },

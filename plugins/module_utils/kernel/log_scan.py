@@ -27,8 +27,9 @@ _STAMPED_LINE = re.compile(rb"^(?:\xef\xbb\xbf)?(?:<\d{1,3}>)?\[ *(\d+\.\d+)\]",
 class LogScan:
     """Feed it bytes, cut anywhere. With `after`, only what follows that line counts, if the line is still there."""
 
-    def __init__(self, after: bytes = b"") -> None:
+    def __init__(self, after: bytes = b"", priority: int | None = None) -> None:
         self.after = after
+        self.priority = priority  # Of lines that do not state their own.
         self.continuous = False
         self.first_seconds: float | None = None
         self.last_line = b""
@@ -87,7 +88,7 @@ class LogScan:
         if message in self.entries:
             self.entries[message]["count"] += 1
             return
-        kind = classify(message, int(prefix["priority"]) % 8 if prefix and prefix["priority"] else None)
+        kind = classify(message, int(prefix["priority"]) % 8 if prefix and prefix["priority"] else self.priority)
         if kind is None:
             return
         severity, category = kind

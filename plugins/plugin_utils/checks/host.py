@@ -26,9 +26,13 @@ def supported_os(facts: Facts, rule: Rule) -> Iterator[Finding]:
     listed = rule["by_rocm"][reached[-1]] if reached else sorted({os for row in rows for os in rule["by_rocm"][row]})
     listed = [*listed, *rule["also"]]
     expected = f"one of {', '.join(listed)}" + (f" for ROCm {rocm}" if reached else "")
+    # A release that has no row of its own may be the one that added what the next row lists.
+    rowless = bool(reached) and version_key(rocm or "") > version_key(reached[-1])
+    following = rows[len(reached) :]
+    may_be_listed = rowless and (not following or any(_listed(release, os) for os in rule["by_rocm"][following[0]]))
     if any(_listed(release, entry) for entry in listed):
         yield Finding(PASS, observed, expected)
-    elif reached and (reached[-1] in rule["partial_rows"] or version_key(rocm or "") > version_key(rows[-1])):
+    elif may_be_listed or (reached and reached[-1] in rule["partial_rows"]):
         gap = f"ends at ROCm {rows[-1]}" if reached[-1] == rows[-1] else f"may be incomplete for ROCm {rocm}"
         remedy = f"Look in AMD's matrix for ROCm {rocm}. If it lists this OS, add it to the limit `also`."
         yield Finding(UNKNOWN, f"{observed}, and the table {gap}", expected, remedy=remedy)

@@ -33,6 +33,7 @@ LIMITS = {
 }
 DEFAULTS = {"allow": [], "unrecognised": WARN, "max_corrected": 100}
 
+_ORDERLY_RESET = re.compile(r"mode1 reset$|reset succeeded, trying to resume$|vram is lost due to gpu reset!$", re.I)
 _REPORT = "Report this line to the server's maker, with the evidence."
 _STANDS_AND_REMEDY = {
     "gpu_reset": (UNTIL_ANY_PART_CHANGES, "The cause is in the lines before the first reset. " + _REPORT),
@@ -43,6 +44,7 @@ _STANDS_AND_REMEDY = {
     "driver_error": ("", "Check the driver and its firmware. If the line is harmless, add it to the limit `allow`."),
     "unrecognised": ("", "Read the line. If it is harmless, add a pattern to the limit `allow`."),
     "oversubscribed": ("", "Too many GPU processes ran at once, so performance figures are suspect."),
+    "reset_at_load": ("", "The driver reset the GPUs as it loaded, which is usual after a reload. A reboot clears it."),
     "out_of_memory": ("", "Find what used up the host's memory."),
     "nic_link_down": ("", "If this is a backend port, check its cable and switch port."),
 }
@@ -75,9 +77,18 @@ def log_findings(entries: list[Facts], limits: Mapping[str, Any], gpus: Mapping[
         yield Finding(status, (group[0]["message"] or group[0]["line"])[:400] + more, EXPECTED, subject, remedy, stands)
 
 
+def _without_reset_at_load(entries: list[Facts]) -> list[Facts]:
+    """A reloaded driver announces a reset of its own. A recovery from a fault logs its beginning."""
+    resets = [entry["message"] for entry in entries if entry["category"] == "gpu_reset"]
+    announced = any(entry["category"] == "reset_at_load" for entry in entries)
+    if announced and all(_ORDERLY_RESET.search(message) for message in resets):
+        return [entry for entry in entries if entry["category"] != "gpu_reset"]
+    return entries
+
+
 def _judge(facts: Facts, rule: Rule, driver_only: bool) -> Iterator[Finding]:
     log = need(facts, "kernel_log")
-    entries = [entry for entry in log["entries"] if entry["driver"] or not driver_only]
+    entries = [entry for entry in _without_reset_at_load(log["entries"]) if entry["driver"] or not driver_only]
     if not driver_only:  # log.driver has the only say on these, so one allow list is enough for a line.
         entries = [entry for entry in entries if entry["severity"] != DRIVER_ERROR]
     else:

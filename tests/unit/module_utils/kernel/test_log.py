@@ -50,6 +50,11 @@ def test_every_captured_harmless_line_passes(node_sample):
         ("[ 0.0] Kernel command line: ro panic_on_warn=0", None),
         ("watchdog: BUG: soft lockup - CPU#3 stuck for 22s!", "fault"),
         ("NMI watchdog: Hard lockup detector is permanently disabled", None),
+        ("mce: [Hardware Error]: CPU 0: Machine Check: 0 Bank 5: bea0000000000108", "fault"),
+        ("mce: [Hardware Error]: CPU 0: Machine Check: 0 Bank 17: dc2040000000011b", "corrected"),
+        ("{1}[Hardware Error]:     Uncorrected: true", "fault"),
+        ("{1}[Hardware Error]:     Uncorrected: false", "corrected"),
+        ("amdgpu 0000:05:00.0: amdgpu: ERROR: GPU over temperature range(SW CTF) detected!", "fault"),
         ("foo: an EXCEPTION occurred", "suspect"),
     ],
 )
@@ -100,3 +105,14 @@ def test_frequent_looks_keep_up_with_a_small_buffer(node):
         node.log(*lines)
         follower.catch_up()
     assert (follower.facts()["gap"], follower.facts()["entries"][0]["count"]) == ("", 2)
+
+
+def test_a_driver_error_that_only_the_journal_still_has_is_an_error(node):
+    node.log("amdgpu 0000:05:00.0: amdgpu: ERROR: something new")
+    node.write("sim/kernel.log", node.read("sim/kernel.log") + f"\n[ 9000.000000] {QUIET}")
+    node.set_knobs("kernel_log", ring_lines=1)
+    log = read_since_boot(Machine(node.root))[0]
+    assert ([(entry["severity"], entry["count"]) for entry in log["entries"]], log["gap"]) == (
+        [("driver_error", 1)],
+        "",
+    )

@@ -179,3 +179,21 @@ def test_the_guides_literal_rule_can_be_chosen(healthy):
 )
 def test_a_site_baseline(healthy, baseline, expected):
     assert status("firmware.consistent", healthy, {"host/dmi/bios_version": "9"}, baseline=baseline) == expected
+
+
+@pytest.mark.parametrize(
+    ("cause", "expected"),
+    [(["Pending hive reset."], "warn"), (["Pending hive reset.", "GPU reset begin!"], "fail"), ([], "fail")],
+)
+def test_the_reset_that_a_reloaded_driver_makes_is_no_fault(node, cause, expected):
+    events = [*cause, "MODE1 reset", "GPU smu mode1 reset", "GPU reset succeeded, trying to resume"]
+    node.log(*(f"amdgpu 0000:05:00.0: amdgpu: {event}" for event in events), "[drm] VRAM is lost due to GPU reset!")
+    facts = facts_of(node, ["kernel_log"])
+    found = [*findings("log.kernel", facts), *findings("log.driver", facts)]
+    assert worst(finding.status for finding in found) == expected
+
+
+@pytest.mark.parametrize(("rocm", "expected"), [("7.1.0", "fail"), ("7.2.0", "unknown"), ("7.2.2", "pass")])
+def test_an_os_that_a_later_row_lists_is_not_rejected_between_rows(rocm, expected):
+    facts = {"host": {"os": {"id": "rhel", "version": "9.7", "name": ""}, "rocm": {"version": rocm}}}
+    assert [finding.status for finding in findings("os.supported", facts)] == [expected]
