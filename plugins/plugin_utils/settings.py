@@ -28,7 +28,7 @@ RECORD_INTEGRITY = "record.integrity"
 _WAIVER = values.fields(
     {
         "check": values.text,
-        "subject": values.optional(values.text),
+        "subject": values.optional(values.quoted),
         "reason": values.text,
         "owner": values.text,
         "expires": values.date,

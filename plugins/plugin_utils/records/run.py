@@ -20,11 +20,10 @@ from ..checks.model import Facts
 from ..profile import Profile
 from ..settings import NodeSettings
 from ..values import BadInput
-from .files import DRAFT_PREFIX, digest, iso_time, parse_sums, safe_name
+from .files import digest, iso_time, parse_sums, safe_name
 
 FORMAT = 1
 SEAL = "SHA256SUMS"
-LEFT_BY_FILE_MANAGERS = (".DS_Store", "Thumbs.db")
 
 
 class Damaged(Exception):
@@ -59,7 +58,8 @@ def names_in(folder: Path) -> list[str]:
         names = os.listdir(folder)
     except (FileNotFoundError, NotADirectoryError):
         return []
-    return [name for name in names if not name.startswith(DRAFT_PREFIX) and name not in LEFT_BY_FILE_MANAGERS]
+    # No record's name begins with a dot. Our drafts do, as does what editors and file managers leave.
+    return [name for name in names if not name.startswith(".") and name != "Thumbs.db"]
 
 
 class Run:

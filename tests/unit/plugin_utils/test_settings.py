@@ -117,3 +117,9 @@ def test_every_shipped_check_names_its_source(name):
 def test_every_variable_is_in_the_argument_spec():
     spec = yaml.safe_load((ROOT / "roles/acceptance/meta/argument_specs.yml").read_bytes())
     assert {f"acceptance_{name}" for name in VARIABLES} <= set(spec["argument_specs"]["main"]["options"])
+
+
+def test_an_address_that_yaml_read_as_a_number_is_refused():
+    waiver = yaml.safe_load("{check: gpu.ecc, subject: 0000:05:00.0, reason: x, owner: dc-ops, expires: 2999-01-01}")
+    with pytest.raises(BadInput, match=r"subject: put 300\.0 in quotes"):
+        SettingsReader().read({"acceptance_waivers": [waiver]})

@@ -140,3 +140,9 @@ def test_any_host_name_is_one_harmless_file_name(name):
     assert unquote(safe) == name
     assert "/" not in safe
     assert safe[0] not in ".-"
+
+
+def test_what_a_copy_by_way_of_a_mac_leaves_is_no_damage(site):
+    for path in [*site.results.glob("runs/*/nodes/*/*"), *site.results.glob("runs/*/nodes/*")]:
+        path.with_name(f"._{path.name}").write_text("resource fork")
+    assert "record.integrity" not in json.dumps(site.report().document)
