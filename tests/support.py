@@ -146,7 +146,7 @@ class Site:
         """`shared` holds variables without their prefix. `between_looks` is called while tests run."""
         variables, hosts, said = self._variables(shared), limit or list(self.nodes), []
         session = Session(self.folder / "session")
-        about = {"check_mode": check_mode, "inventory_hosts": list(self.nodes)}
+        about = {"check_mode": check_mode, "host_pattern": "all", "inventory_hosts": list(self.nodes)}
         fleet_steps.begin(session, fleet_steps.read_settings(hosts, variables, Tags()), about, os.getpid())
         for host in hosts:
             self._visit(session, host).begin(lambda host=host: variables(host).get("acceptance_bmc"))
@@ -160,5 +160,5 @@ class Site:
 
     def report(self, **shared):
         said, given = [], {f"acceptance_{name}": value for name, value in {"dir": str(self.results), **shared}.items()}
-        summary = fleet_steps.report(given, self._variables(shared), said.append)
+        summary = fleet_steps.report(given, self._variables(shared), said.append, lambda _pattern: list(self.nodes))
         return Outcome(summary["verdict"] == "accepted", "\n".join(said), self.results)

@@ -4,6 +4,7 @@ from __future__ import annotations
 import getpass
 import os
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 from ..plugin_utils.adapter.base import StepAction
@@ -46,6 +47,7 @@ class ActionModule(StepAction):
         settings = fleet_steps.read_settings(self.batch, given, tags)
         about: Facts = {"check_mode": bool(self._task.check_mode), "user": getpass.getuser()}
         if pattern := self._task.args.get("hosts"):
+            about["host_pattern"] = pattern
             about["inventory_hosts"] = variables.matching(pattern, within_limit=False)
         return fleet_steps.begin(self.session, settings, about, controller_pid)
 
@@ -75,7 +77,7 @@ class ActionModule(StepAction):
         del shared["acceptance_group"]
         first = variables(str(self.task_vars["inventory_hostname"])) or {}
         shared.update({name: first[name] for name in ("acceptance_dir", "acceptance_retired") if name in first})
-        summary = fleet_steps.report(shared, variables, self.say)
+        summary = fleet_steps.report(shared, variables, self.say, partial(variables.matching, within_limit=False))
         if summary.pop("gate") and summary["verdict"] != "accepted":
             return {"summary": summary, "failed": True, "msg": f"The fleet is {summary['verdict']}."}
         return {"summary": summary}

@@ -104,6 +104,11 @@ jobs:
   returned: with subset V(jobs)
   type: list
   elements: dict
+job_ids:
+  description: Every test job that the node keeps, oldest first.
+  returned: with subset V(jobs)
+  type: list
+  elements: str
 subsets:
   description: The subsets that were read.
   returned: success

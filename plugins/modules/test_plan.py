@@ -14,8 +14,9 @@ options:
   steps:
     description:
       - A plan to start. A running job, or an uncollected one of the same O(owner), is returned instead.
-      - Each step has C(key), C(kind), C(params) and C(timeout_s), and may have C(expected_s), C(rest_s) and
-        C(stop_on_failure). Its C(files), text by name, reach the tool and are never returned.
+      - Each step has C(key), C(kind), C(params) and C(timeout_s), and may have C(expected_s), C(rest_s),
+        C(stop_on_failure) and C(tool_timeout_s), the limit for each reading of the error counters.
+        Its C(files), text by name, reach the tool and are never returned.
     type: list
     elements: dict
   env:

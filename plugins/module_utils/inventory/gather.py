@@ -22,7 +22,8 @@ def collect_kernel_log(reading: Reading) -> None:
 
 def collect_jobs(reading: Reading) -> None:
     with reading.attempt("jobs"):
-        reading.facts["jobs"] = JobStore(reading.machine).outstanding()
+        store = JobStore(reading.machine)
+        reading.facts.update(jobs=store.outstanding(), job_ids=store.ids())
 
 
 # The log comes last, so that it holds whatever the other readings provoked.

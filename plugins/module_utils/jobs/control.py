@@ -21,7 +21,7 @@ MIN_FREE_BYTES = 16 << 20
 RESERVE_BYTES = 1 << 20
 START_PATIENCE_S = 60
 CANCEL_PATIENCE_S = 60
-STEP_DEFAULTS: Facts = {"params": {}, "expected_s": 0, "rest_s": 0, "stop_on_failure": True}
+STEP_DEFAULTS: Facts = {"params": {}, "expected_s": 0, "rest_s": 0, "stop_on_failure": True, "tool_timeout_s": 60}
 
 
 class Busy(Unreadable):

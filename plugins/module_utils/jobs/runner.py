@@ -62,7 +62,7 @@ class Runner:
         self.machine.make_folder(folder)
         started = {"started_at": time.time(), "boot_id": self.machine.read_value(BOOT_ID)}
         self.store.write(f"{folder}/started.json", started)
-        watch = Watch(self.machine)
+        watch = Watch(self.machine, step["tool_timeout_s"])
 
         def tick() -> str:
             watch.tick()

@@ -55,14 +55,14 @@ def saw_fault(watched: Facts) -> bool:
 
 
 class Watch:
-    def __init__(self, machine: Machine) -> None:
-        self.machine = machine
+    def __init__(self, machine: Machine, tool_timeout_s: float) -> None:
+        self.machine, self.tool_timeout_s = machine, tool_timeout_s
         self.log = LogFollower(machine)
         self.before = self._snapshot()
         self._looked_at = time.monotonic()
 
     def _snapshot(self) -> Facts:
-        facts = gather(self.machine, ["counters"])
+        facts = gather(self.machine, ["counters"], self.tool_timeout_s)
         counters = {address: counters_of(gpu) for address, gpu in facts.get("gpus", {}).items()}
         return {"counters": counters, "unreadable": facts["unreadable"]}
 

@@ -41,7 +41,7 @@ def _counter_findings(watch: Facts, device_addresses: list[str]) -> Iterator[Fin
 
 def findings_under_load(result: Facts, log_limits: Mapping[str, Any], gpus: Mapping[str, Facts]) -> Iterator[Finding]:
     if result.get("rebooted"):
-        remedy = "Read the BMC's event log. If someone rebooted it or cut the power, waive this and test again."
+        remedy = "Read the BMC's event log. If someone rebooted it or cut the power, waive the subject `reboot`."
         yield Finding(FAIL, "the node rebooted during the test", EXPECTED, "reboot", remedy, UNTIL_ANY_PART_CHANGES)
     watch = result.get("watch")
     if not watch:

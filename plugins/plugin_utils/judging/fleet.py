@@ -3,12 +3,24 @@
 from __future__ import annotations
 
 import datetime
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from ..checks.catalog import check_for
-from ..checks.model import ACCEPTABLE, FAIL, INSPECTION_STAGES, NOT_RUN, PASS, UNKNOWN, WARN, Facts, Finding, Rule
+from ..checks.model import (
+    ACCEPTABLE,
+    FAIL,
+    INSPECTION_STAGES,
+    NOT_RUN,
+    PASS,
+    UNKNOWN,
+    UNTIL_PARTS_CHANGE,
+    WARN,
+    Facts,
+    Finding,
+    Rule,
+)
 from ..fabric.review import review_fabric
 from ..records.archive import Archive, history_of
 from ..records.run import Run
@@ -16,12 +28,15 @@ from ..settings import RECORD_INTEGRITY, NodeSettings, SettingsReader
 from .case import OWN_RULE, RESTORE, Case, NodeReport
 from .drift import drift
 from .history import History
-from .identity import gpu_addresses, gpu_serials
+from .identity import cured, gpu_addresses, gpu_serials
 from .node import NodeJudge
 from .outliers import outliers
 from .results import Result, result_of, verdict_of, with_waiver
 
 COVERAGE = "fleet.coverage"
+
+Holders = dict[tuple[str, str], list[tuple[str, str]]]
+"""The hosts and addresses at which each serial is now."""
 
 
 @dataclass
@@ -114,9 +129,33 @@ def _compare_peers(fleet: Fleet) -> None:
             )
 
 
+def _moved_faults(fleet: Fleet, node: NodeReport, holders: Holders) -> Iterator[tuple[str, str, Result]]:
+    """The host and subject where each of the node's faults is now, if its parts have turned up anywhere."""
+
+    def places(serials: set[tuple[str, str]]) -> list[tuple[str, str]]:
+        return sorted({place for serial in serials for place in holders.get(serial, [])})
+
+    for serials, fault in node.gpu_faults:
+        yield from ((host, address, fault) for host, address in places(serials))
+    if node.host in fleet.nodes and node.history.current:
+        return
+    # Retired or out of reach, so its own record cannot show that it was renamed or stripped for parts.
+    for fault in node.results:
+        if fault.finding.status != FAIL or not fault.finding.stands or not fault.evidence:
+            continue
+        then, subject = node.history.identity_up_to(fault.evidence), fault.finding.subject
+        gpus = gpu_addresses(then)
+        if subject in gpus and fault.finding.stands == UNTIL_PARTS_CHANGE:
+            yield from ((host, address, fault) for host, address in places(gpu_serials(then, subject)))
+            continue
+        for host, shared in Counter(host for host, _address in places(gpu_serials(then))).items():
+            if shared > len(gpus) / 2 and not cured(fault.finding, then, fleet.nodes[host].history.identity, gpus):
+                yield host, subject, fault
+
+
 def _follow_serials(fleet: Fleet, everyone: Mapping[str, NodeReport]) -> None:
     """One GPU cannot be in two nodes, and a faulty one stays faulty in whichever node it is moved to."""
-    holders: dict[tuple[str, str], list[tuple[str, str]]] = defaultdict(list)
+    holders: Holders = defaultdict(list)
     for host, node in fleet.nodes.items():
         identity = node.history.identity
         for address in gpu_addresses(identity) if node.history.current else ():
@@ -132,16 +171,11 @@ def _follow_serials(fleet: Fleet, everyone: Mapping[str, NodeReport]) -> None:
         finding = Finding(UNKNOWN, f"serial {value} is also in {other}", "a GPU in one node only", address, remedy)
         if rule := fleet.nodes[host].settings.profile.rules.get("node.identity"):
             fleet.add(host, [result_of(rule, finding, fleet.nodes[host].history.current)])
-    for origin, node in everyone.items():
-        for serials, fault in node.gpu_faults:
-            for host, address in {
-                place for serial in serials for place in holders.get(serial, []) if place[0] != origin
-            }:
-                if host not in twins:
-                    finding = replace(
-                        fault.finding, subject=address, observed=f"while in {origin}: {fault.finding.observed}"
-                    )
-                    fleet.add(host, [replace(fault, finding=finding, earlier=True)])
+    moved = [(origin, *move) for origin, node in everyone.items() for move in _moved_faults(fleet, node, holders)]
+    for origin, host, subject, fault in moved:
+        if host != origin and host not in twins:
+            finding = replace(fault.finding, subject=subject, observed=f"while in {origin}: {fault.finding.observed}")
+            fleet.add(host, [replace(fault, finding=finding, earlier=True, waiver=None)])
 
 
 def _cluster_results(archive: Archive, fleet: Fleet, expected_hosts: Collection[str]) -> list[Result]:
@@ -172,6 +206,7 @@ def judge_fleet(
     settings: Mapping[str, NodeSettings],
     retired: Collection[str] = (),
     today: str = "",
+    also_expected: Collection[str] = (),
 ) -> Fleet:
     today = today or utc_today()
     everyone = {host: judge_node(runs, host, settings[host], today) for host in sorted(settings)}
@@ -185,7 +220,7 @@ def judge_fleet(
     expected_hosts: list[str] = next(
         (run.about["inventory_hosts"] for run in reversed(runs) if "inventory_hosts" in run.about), []
     )
-    fleet.cluster += _cluster_results(archive, fleet, expected_hosts)
+    fleet.cluster += _cluster_results(archive, fleet, [*expected_hosts, *also_expected])
     return fleet
 
 

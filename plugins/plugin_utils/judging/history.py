@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 from collections import defaultdict
 
+from ...module_utils.jobs.store import CANCELLED
 from ..checks.model import Facts
 from ..records.run import Evidence
 from .identity import Identity, identity_of
@@ -89,14 +90,26 @@ class History:
     def plans(self) -> list[Facts]:
         return [piece.data for piece in self.of_kind(PLAN) if not piece.damage]
 
+    def planned_again(self, key: str, result: Evidence) -> bool:
+        """Whether a later plan was to repeat this step. Only cancelling that plan withdraws the wish."""
+        first: dict[str, Evidence] = {}
+        for piece in (piece for piece in self.of_kind(PLAN) if not piece.damage):
+            first.setdefault(piece.data["id"] or piece.path, piece)
+        settled = {result.data["job_id"], *(plan["id"] for plan in self.plans if plan["state"] == CANCELLED)}
+        return any(
+            piece.stamp > result.stamp and key in piece.data["keys"] and job_id not in settled
+            for job_id, piece in first.items()
+        )
+
     @functools.cached_property
     def unfinished_jobs(self) -> dict[str, list[str] | None]:
         """Jobs whose end is not on record, with their steps' keys where those are known."""
         seen: dict[str, list[str] | None] = {job["id"]: None for job in own_jobs(self.last_known)}
         since = self.inventories[-1].stamp if self.inventories and "jobs" in self.last_known else 0
+        # The node keeps the results of a job that was collected into another record. One that it lacks is gone.
+        on_node = {*seen, *self.last_known.get("job_ids", [])}
         for piece in self.of_kind(PLAN):
-            # A job that the node no longer lists is gone, or was collected into another record.
-            if piece.data.get("state") == "running" and (piece.stamp > since or piece.data["id"] in seen):
+            if piece.data.get("state") == "running" and (piece.stamp > since or piece.data["id"] in on_node):
                 seen[piece.data["id"]] = piece.data["keys"]
         ended = {plan["id"] for plan in self.plans if plan["state"] != "running"}
         return {job_id: keys for job_id, keys in seen.items() if job_id not in ended}

@@ -85,6 +85,8 @@ class LoadTestJudge:
                 return [
                     not_run(rule, f"the set-up has changed since it failed at {piece.recorded_at}", run_stage(rule))
                 ]
+            if self.history.planned_again(key, piece):
+                return [not_run(rule, f"the result of {piece.recorded_at} was to be repeated", run_stage(rule))]
         label = f"{step.label}: " if step.label else ""
         return [result_of(rule, replace(finding, observed=label + finding.observed), piece) for finding in findings]
 

@@ -67,18 +67,23 @@ class ReadingJudge:
 
     def judge(self, rule: Rule) -> list[Result]:
         check, latest = check_for(rule.id), self._reading_for(rule)
-        now = self.case.waived(self._current_results(rule, latest))
-        blocks = (check.guards_load or rule.stage == "health") and any(
-            result.status not in ACCEPTABLE for result in now
-        )
+        results = self.case.waived(self._current_results(rule, latest))
+        selected, guards = rule.stage in self.case.ever_selected, check.guards_load or rule.stage == "health"
+        if selected or guards:
+            results += self.case.waived(self._standing(rule, latest, results))
+        blocks = guards and any(result.status not in ACCEPTABLE for result in results)
         if blocks:
             self.case.report.blockers.append(rule.id)
         load_was_wanted = bool(self.case.ever_selected - set(INSPECTION_STAGES))
-        if rule.stage not in self.case.ever_selected and not (blocks and load_was_wanted and latest):
+        if not selected and not (blocks and load_was_wanted and latest):
             return [not_run(rule, f"the stage {rule.stage} has not been run", run_stage(rule))]
+        return results
+
+    def _standing(self, rule: Rule, latest: Evidence | None, now: list[Result]) -> list[Result]:
+        check = check_for(rule.id)
         earlier = [
             (piece, safely(lambda piece=piece: check.judge(piece.data, rule)))  # type: ignore[misc]
             for piece in self.history.of_kind(check.evidence.format(id=rule.id))
             if not piece.damage and not check.at_rest and not (piece is latest and now[0].evidence)
         ]
-        return now + self.case.waived(self.case.standing(rule, earlier, now))
+        return self.case.standing(rule, earlier, now)

@@ -25,6 +25,8 @@ from .slurm import drain_reason
 
 Variables = Callable[[str], "Mapping[str, Any] | None"]
 """A host's `acceptance_*` variables, or None if the inventory does not have it."""
+Matching = Callable[[Any], "list[str]"]
+"""The inventory's hosts that match a pattern."""
 Say = Callable[[str], None]
 
 # Ansible can only repeat tasks by nesting includes, and nesting is limited, so later levels hold more rounds.
@@ -93,6 +95,8 @@ def finish(session: Session, variables: Variables, say: Say) -> Facts:
     """Seal the run, write the reports, and tell each host's gate its outcome."""
     archive, run_id, hosts = session.archive, session.fleet["run_id"], session.fleet["hosts"]
     states = host_states(session, set(hosts))
+    for host in (host for host, state in states.items() if "reached" not in state):
+        archive.add(run_id, host, "contact", {"problem": "Ansible failed the host before it was examined"})
     with archive.locked(exclusive=True):
         runs = archive.runs()
         settings = recorded_settings(runs)
@@ -132,7 +136,7 @@ def _publish(archive: Archive, fleet: Fleet, document: Facts, say: Say) -> Facts
     return document
 
 
-def report(shared: Mapping[str, Any], variables: Variables, say: Say) -> Facts:
+def report(shared: Mapping[str, Any], variables: Variables, say: Say, matching: Matching | None = None) -> Facts:
     """Judge the stored evidence again. `shared` holds the variables for hosts that the inventory does not have."""
     reader = SettingsReader()
     common = reader.read(shared)
@@ -150,6 +154,8 @@ def report(shared: Mapping[str, Any], variables: Variables, say: Say) -> Facts:
                 given = {"acceptance_waivers": recorded["waivers"], "acceptance_group": recorded["group"], **shared}
             given = {"acceptance_stages": recorded["stages"], **given, "acceptance_attestations": []}
             settings[host] = within(host, lambda found: reader.read(found, recorded), given)  # noqa: B023
-        fleet = judge_fleet(archive, runs, settings, common["retired"])
+        pattern = next((run.about["host_pattern"] for run in reversed(runs) if "host_pattern" in run.about), None)
+        listed_now = matching(pattern) if matching and pattern else []
+        fleet = judge_fleet(archive, runs, settings, common["retired"], also_expected=listed_now)
         document = _publish(archive, fleet, verdict_document(fleet), say)
     return {**_counts(document, archive), "gate": common["gate"]}

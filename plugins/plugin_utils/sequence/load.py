@@ -12,7 +12,7 @@ from .progress import position_of
 from .visit import ModuleFailed, Unreachable, Visit
 
 
-def _wire_step(planned: PlannedStep) -> Facts:
+def _wire_step(planned: PlannedStep, tool_timeout_s: float) -> Facts:
     rule, step = planned.rule, planned.step
     return {
         "key": planned.key,
@@ -21,6 +21,7 @@ def _wire_step(planned: PlannedStep) -> Facts:
         "files": dict(step.files),
         "expected_s": step.expected_s,
         "timeout_s": step.timeout_s,
+        "tool_timeout_s": tool_timeout_s,
         "rest_s": step.rest_s,
         "stop_on_failure": rule.stage == "burn_in",
         "check": rule.id,
@@ -72,7 +73,7 @@ class Load:
     def _start(self) -> None:
         report, force = self.visit.judge(), self.settings["force"]
         steps = [
-            _wire_step(planned)
+            _wire_step(planned, self.settings["tool_timeout_seconds"])
             for planned in report.steps
             if planned.rule.stage in self.settings["stages"]
             and (planned.outstanding or force)
@@ -133,6 +134,8 @@ class Load:
                 about.update(step_id=step["id"], job_id=job["id"], identity=job["context"]["identity"])
                 files = {name: text.encode() for name, text in result.pop("files", {}).items()}
                 self.visit.record(STEP, {**result, **about}, step["check"], files)
+        if job["id"] in self.state["collected_elsewhere"]:
+            return  # It may be months old, so it does not stand in for what this run is asked to do.
         done = [step["key"] for step in job["steps"] if step["state"] == "done"]
         cut_short = done[-1:] if job["state"] not in ("running", "finished") else []
         attempted = {*self.state.get("attempted", []), *done} - set(cut_short)

@@ -120,11 +120,16 @@ class Visit:
                 self.read_nics()
         except (Unreachable, ModuleFailed) as problem:
             self.lost_contact(problem)
+            self.state["reached"] = False
+            self.save()
             return {"reached": False}
         if reading:
             self.record(BMC, {**reading, "host_serial": facts["host"]["dmi"]["product_serial"]})
         self.record_attestations()
-        self.state["watching"] = [job["id"] for job in own_jobs(facts)]
+        offered = {job["id"] for job in own_jobs(facts)}
+        awaited = set(self.history().unfinished_jobs) if facts.get("job_ids") else set()
+        self.state["collected_elsewhere"] = sorted(awaited - offered)
+        self.state["watching"] = sorted(awaited | offered)
         self.state["seen_running"] = [job["id"] for job in own_jobs(facts) if job["running"]]
         self.state["reached"] = facts["privileged"]
         self.save()

@@ -9,7 +9,7 @@ from ansible_collections.instinct.acceptance.plugins.module_utils.jobs.control i
 from ansible_collections.instinct.acceptance.plugins.module_utils.jobs.processes import processes_of
 from ansible_collections.instinct.acceptance.plugins.module_utils.machine import Machine, Unreadable
 
-from extensions.simulator.standin import script_load
+from extensions.simulator.standin import break_program, script_load
 from extensions.simulator.subjects.power import reboot
 
 
@@ -132,3 +132,9 @@ def test_systemd_gets_a_unit_and_a_refusal_falls_back(node, jobs, works):
     job = ended(jobs, jobs.start([step()]))
     assert f"--unit=instinct-acceptance-{job['id']}" in node.read("unit")
     assert (job["state"], len(node.calls("agfhc"))) == ("finished", 1)
+
+
+def test_the_counters_are_read_within_the_steps_own_limit(node, jobs):
+    break_program(node, "amd-smi", "hang")
+    result = ended(jobs, jobs.start([step(tool_timeout_s=0.2)]))["steps"][0]["result"]
+    assert "within 0.2 s" in result["watch"]["before"]["unreadable"]["amd-smi list"]

@@ -2,6 +2,9 @@
 
 import shutil
 
+import pytest
+
+from extensions.simulator.catalogue import plant
 from extensions.simulator.subjects.gpu import add_ecc_errors, attributes, set_state, state, swap_gpu
 from extensions.simulator.subjects.power import reboot
 
@@ -45,7 +48,8 @@ def test_one_server_under_two_names_is_not_two_servers(make_site):
     assert [outcome.status(host, "node.identity") for host in site.nodes] == ["unknown", "unknown"]
 
 
-def test_a_fault_follows_its_gpu_into_another_node(make_site):
+@pytest.mark.parametrize("origin_is_off", [False, True])
+def test_a_fault_follows_its_gpu_into_another_node(make_site, origin_is_off):
     site = make_site(2)
     first, second = site.nodes.values()
     add_ecc_errors(first, GPU, ue=1)
@@ -55,5 +59,26 @@ def test_a_fault_follows_its_gpu_into_another_node(make_site):
     set_state(second, GPU, **state(first, GPU))
     swap_gpu(first, GPU)
     reboot(first)
+    site.unreachable = {"node01"} if origin_is_off else set()
     outcome = site.accept(stages="health")
-    assert [outcome.status(host, "gpu.ecc") for host in site.nodes] == ["pass", "fail"]
+    assert [outcome.status(host, "gpu.ecc") for host in site.nodes] == ["fail" if origin_is_off else "pass", "fail"]
+
+
+@pytest.mark.parametrize(
+    ("fault", "check"), [("agfhc_pcie_failure", "agfhc.pcie_lvl3"), ("machine_check_logged", "log.kernel")]
+)
+def test_a_server_keeps_its_faults_under_a_new_name(make_site, fault, check):
+    site = make_site()
+    node = site.nodes["node01"]
+    plant(node, fault)
+    site.accept(stages="health,burn_in")
+    reboot(node)
+    site.nodes = {"gpu-a01": node}
+    assert site.accept(stages="health", retired="node01").status("gpu-a01", check) == "fail"
+
+
+def test_a_report_misses_a_host_that_was_added_to_the_inventory(make_site):
+    site = make_site()
+    site.accept(stages="health")
+    site.nodes["node02"] = site.nodes["node01"]
+    assert [check["observed"] for check in site.report().document["cluster"]["checks"]] == ["never examined: node02"]

@@ -1,6 +1,8 @@
 """A node's verdict over many runs."""
 
 import pytest
+from ansible_collections.instinct.acceptance.plugins.module_utils.machine import Machine
+from ansible_collections.instinct.acceptance.plugins.plugin_utils.sequence.visit import Visit
 
 from extensions.simulator.catalogue import plant
 from extensions.simulator.standin import script_load
@@ -188,3 +190,38 @@ def test_an_attestation_covers_what_is_not_run_for_these_parts_only(site, node, 
     assert [path.read_text() for path in site.results.glob("runs/*/nodes/node01/*jax.json")] == ["step 1000: done"]
     swap_gpu(node)
     assert site.accept(**settings).status("node01", check) == "not_run"
+
+
+def test_a_forced_test_that_could_not_start_does_not_pass_on_the_old_result(site, node, monkeypatch):
+    site.accept(stages="performance")
+    with monkeypatch.context() as full_disk:
+        full_disk.setattr(Machine, "free_bytes", lambda *_: 0)
+        outcome = site.accept(stages="performance", force=True)
+    assert (outcome.passed, "is full" in outcome.entry("node01", "rccl.all_reduce")["observed"]) == (False, True)
+    assert site.accept(stages="performance").passed
+    assert len([call for call in node.calls("all_reduce_perf") if "-b" in call]) == 2
+
+
+def test_a_failure_that_another_record_collected_still_reaches_the_one_that_started_it(site, node):
+    plant(node, "rccl_slow")
+    site.accept(stages="performance", wait=False)
+    own, site.results = site.results, site.folder / "elsewhere"
+    assert not site.accept(stages="performance").passed
+    node.set_knobs("rccl", speed=1)
+    site.results = own
+    assert site.accept(stages="performance").status("node01", "rccl.all_reduce") == "fail"
+    assert len([call for call in node.calls("all_reduce_perf") if "-b" in call]) == 1
+
+
+def test_a_host_that_ansible_dropped_is_not_accepted_on_old_evidence(site, monkeypatch):
+    site.accept(stages="health")
+    monkeypatch.setattr(Visit, "begin", lambda *_: None)
+    assert site.accept(stages="health").status("node01", "node.access") == "unknown"
+
+
+@pytest.mark.parametrize("stages", ["health", "burn_in"])
+def test_a_health_fault_from_before_a_reboot_still_forbids_load(site, node, stages):
+    add_ecc_errors(node, GPU, ue=1)
+    site.accept(stages=stages)
+    reboot(node)
+    assert (site.accept(stages="burn_in").passed, recipes(node)) == (False, [])
