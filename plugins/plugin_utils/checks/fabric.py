@@ -15,6 +15,7 @@ from .model import ACCEPTABLE, FAIL, NOT_RUN, PASS, UNKNOWN, Check, Facts, Findi
 EVIDENCE = "trials-{id}"
 PERFTEST_PROGRAMS = ("ib_write_bw", "ib_send_bw", "ib_write_lat", "ib_send_lat", "ib_read_lat")
 RAILS = 8
+NO_LONGER_ENABLED = "Run again with the acceptance_rccl_config or the overrides that it ran with, or waive it."
 
 
 @dataclass(frozen=True)
@@ -60,9 +61,9 @@ def _judge_rccl(data: Facts, rule: Rule) -> Iterator[Finding]:
         sets = [trial for trial in trials if "round" not in trial and not trial.get("explained")]
         if pairs.by_partner and (pairs.conclusion == NAMED or data["request"]["test"] == "rccl_pairs"):
             yield from pairs.findings()
-            if pairs.conclusion == NAMED:
-                return
-        elif not sets:
+        elif sets:
+            yield from (found for found in pairs.findings() if found.stands and found.status not in ACCEPTABLE)
+        else:
             remedy = "Deal with what stopped the tests, then run the stage again."
             yield Finding(
                 NOT_RUN, f"{run['collective']} {run.get('label', '')}".strip() + " was not reached", remedy=remedy
@@ -71,12 +72,16 @@ def _judge_rccl(data: Facts, rule: Rule) -> Iterator[Finding]:
         for trial in sets:
             for found in rccl_trial(trial, rule):
                 yield found if found.status in ACCEPTABLE else undecided(found, f"in a run of {trial['size']} nodes")
+        if pairs.conclusion == NAMED:
+            return
 
 
 def _rdma(title: str, loopback: bool = False, gpu_memory: bool = False) -> FabricTest:
     def request(rule: Rule) -> Facts:
         if not rule["programs"]:
             raise values.BadInput("programs is empty")
+        if rule["min_gbit_s"] and not all(name.endswith("_bw") for name in rule["programs"]):
+            raise values.BadInput("a latency program cannot meet min_gbit_s: list it under fabric.rdma_soak")
         seconds = max(round(rule["duration_s"] / RAILS / len(rule["programs"])), 10) if rule["duration_s"] else 0
         given = {name: rule[name] for name in ("programs", "tcp_port", "extra_args")}
         return {"test": "rdma", "loopback": loopback, "gpu_memory": gpu_memory, "seconds": seconds, **given}
@@ -137,8 +142,9 @@ def judge(data: Facts, rule: Rule) -> Iterator[Finding]:
     if data["request"] == test.request(rule):
         yield from findings
     else:
-        yield from (found for found in findings if found.status == FAIL)
-        yield Finding(NOT_RUN, "the test's settings have changed since it ran", remedy="Run the fabric stage again.")
+        yield from (found for found in findings if found.status == FAIL or found.stands)
+        remedy = "Run the fabric stage again." if rule.enabled else NO_LONGER_ENABLED
+        yield Finding(NOT_RUN, "the test's settings have changed since it ran", remedy=remedy)
 
 
 CHECKS = [

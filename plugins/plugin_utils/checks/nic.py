@@ -166,6 +166,10 @@ def acs(facts: Facts, rule: Rule) -> list[Finding]:
 
 def counters(data: Facts, _rule: Rule) -> list[Finding]:
     expected, findings = "no link lost and no errors during the fabric tests", []
+    if data.get("rebooted"):
+        observed = "the node rebooted before its counters and kernel log were read"
+        remedy = "If nobody rebooted it, find out why it went down. Then run the fabric stage again."
+        return [Finding(UNKNOWN, observed, expected, remedy=remedy)]
     for name, before in data["before"].items():
         after = data["after"].get(name)
         if after is None:

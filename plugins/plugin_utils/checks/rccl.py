@@ -30,7 +30,8 @@ def steps(rule: Rule) -> list[Step]:
 
 
 def judge(result: Facts, rule: Rule) -> list[Finding]:
-    limits = {params.get("label", ""): limits for params, limits in _variants(rule)}
+    # A slow plain run still stands after a sweep or a data type has taken its place.
+    limits = {"": rule.limits} | {params.get("label", ""): limits for params, limits in _variants(rule)}
     return judge_run(result, limits[result["label"]] if result["outcome"] == "passed" else rule.limits)
 
 

@@ -43,15 +43,25 @@ def unless_nics_changed(result: Result, history: History) -> Result:
     return result
 
 
+def _awaited(job: Facts) -> Finding:
+    remedy = f"Run the fabric stage again with {job['head']} to collect it. If that node is gone, set acceptance_force."
+    return Finding(NOT_RUN, f"job {job['id']} on {job['head']} has yet to report", remedy=remedy)
+
+
+def _uncollected(node: NodeReport) -> Iterator[Result]:
+    """A node that is part of a running job is under test, whatever it passed before and whichever stages are chosen."""
+    plan, rule = running_plan(node.history), node.settings.profile.rules.get("fabric.launch")
+    if plan and rule and not any(result.in_progress and result.stage == "fabric" for result in node.results):
+        yield replace(result_of(rule, _awaited(plan["job"])), in_progress=True)
+
+
 def _explained(result: Result, history: History) -> Result:
     """Say why a test has not run."""
     plans = history.of_kind(FABRIC_PLAN)
     if result.stage != "fabric" or result.status != NOT_RUN or not plans or plans[-1].damage:
         return result
     if job := plans[-1].data["job"]:
-        remedy = f"Run accept.yml again with {job['head']} to collect it. If that node is gone, set acceptance_force."
-        finding = Finding(NOT_RUN, f"job {job['id']} on {job['head']} has yet to report", remedy=remedy)
-        return replace(result, finding=finding, in_progress=True)
+        return replace(result, finding=_awaited(job), in_progress=True)
     before = "" if result.finding.observed == NOT_YET else f"{result.finding.observed}; "
     return replace(result, finding=Finding(NOT_RUN, before + plans[-1].data["reason"], remedy="Deal with that first."))
 
@@ -64,9 +74,11 @@ def _earlier(node: NodeReport, rule: Rule) -> Iterator[Result]:
     for piece in reversed(node.history.of_kind(check.evidence.format(id=rule.id))[:-1]):
         if piece.damage or node.history.identity_at(piece)["parts"] != node.history.identity["parts"]:
             continue
-        found = worst_of(safely(lambda piece=piece: check.judge(piece.data, rule)))  # type: ignore[misc]
+        findings = safely(lambda piece=piece: check.judge(piece.data, rule))  # type: ignore[misc]
+        corrupted = [it for it in findings if it.status == UNKNOWN and it.stands == UNTIL_PARTS_CHANGE]
+        found = worst_of(corrupted or findings)
         observed = f"at {piece.recorded_at}: {found.observed}"
-        if found.status == UNKNOWN and found.stands == UNTIL_PARTS_CHANGE:
+        if corrupted:
             remedy = "Find the part that corrupted the data, then waive this on the other nodes."
             yield replace(result_of(rule, replace(found, observed=observed, remedy=remedy), piece), earlier=True)
         elif not found.stands and (found.status == FAIL or found.observed.startswith(CANNOT_TELL)):
@@ -130,6 +142,7 @@ def review_fabric(fleet: Fleet) -> None:
     for node in nodes:
         node.results = [_explained(unless_nics_changed(result, node.history), node.history) for result in node.results]
         rules = node.settings.profile.rules
+        fleet.add(node.host, list(_uncollected(node)))
         fleet.add(
             node.host,
             [result for id_ in (*TESTS, "nic.counters") if id_ in rules for result in _earlier(node, rules[id_])],

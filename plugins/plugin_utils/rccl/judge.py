@@ -100,7 +100,7 @@ def _against_table(result: Facts, limits: Limits) -> Iterator[Finding]:
     if not wanted:
         missing = f"no threshold is given for {result['collective']} on {result['nodes']} node(s)"
         remedy = "Add a threshold for this collective and node count."
-        yield _unlimited(result, UNKNOWN if enforced and not limits["min_busbw_gbps"] else WARN, missing, remedy)
+        yield _unlimited(result, UNKNOWN if enforced else WARN, missing, remedy)
     for size, least in wanted.items():
         found = _against(result, size, least)
         if not enforced:

@@ -72,7 +72,8 @@ def _good_results(report: NodeReport) -> dict[str, str]:
     results = [unless_nics_changed(result, report.history) for result in report.results]
     open_ = {result.id for result in results if result.status not in ACCEPTABLE}
     if "nic.counters" in open_:  # Only traffic can settle it.
-        open_ |= {"fabric.rdma_host", "fabric.rccl_pairs"}
+        unwatched = any(piece.data.get("rebooted") for piece in report.history.of_kind(NIC_COUNTERS)[-1:])
+        open_ |= set(TESTS) if unwatched else {"fabric.rdma_host", "fabric.rccl_pairs"}
     good = [result for result in results if result.id in TESTS and result.id not in open_]
     return {it.id: it.evidence.data["step_id"] if it.evidence and not it.waiver else WAIVED for it in good}
 
@@ -127,6 +128,7 @@ class FabricStage:
         }
         counters = {rail["device"]: facts["nics"][rail["device"]]["counters"] for rail in rails}
         start = {"identity": report.history.identity, "nics": nic_identity(facts), "counters": counters}
+        start["boot_id"] = report.history.last_known["host"]["boot_id"]
         return {"phase": READY, "node": node, "start": start}
 
     def _other(self, host: str) -> Visit:
@@ -203,9 +205,10 @@ class FabricStage:
         if plan and (orders.get("lost") or plan["job"]["head"] != orders["head"]):
             return  # The job may still be running, and a later run can collect it.
         if plan:
-            self.visit.inspect(after_load=True)
+            rebooted = self.visit.inspect(after_load=True)["host"]["boot_id"] != plan["boot_id"]
             after = {name: nic["counters"] for name, nic in self.visit.read_nics().get("nics", {}).items()}
-            self.visit.record(NIC_COUNTERS, {"before": plan["counters"], "after": after, "identity": plan["identity"]})
+            counters = {"before": plan["counters"], "after": after, "rebooted": rebooted}
+            self.visit.record(NIC_COUNTERS, {**counters, "identity": plan["identity"]})
         left_out = orders.get("left_out", {}).get(self.visit.host)
         reason = self.own.get("blocked") or (left_out and f"blocked by {left_out}") or orders["ended"]
         usual = (

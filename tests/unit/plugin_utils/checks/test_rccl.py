@@ -74,7 +74,13 @@ def test_rounded_sizes_meet_their_thresholds(nodes):
 def test_a_threshold_that_was_not_evaluated_is_no_pass():
     assert statuses(table(), thresholds="cvs-mi355x-1node") == ["pass", "unknown"]
     assert statuses(table(), thresholds="cvs-mi355x-2node") == ["unknown"]
+    assert statuses(table(), thresholds="cvs-mi355x-2node", **GUIDE) == ["pass", "unknown"]
     assert statuses(table(), min_busbw_gbps=1, at_bytes="3G") == ["unknown"]
+
+
+def test_a_slow_run_is_still_a_failure_once_a_data_type_is_named():
+    (found,) = CHECK.judge(result_of(table(peak=300)), rule(data_types="float", **GUIDE))
+    assert (found.status, found.stands) == ("fail", model.UNTIL_SETUP_CHANGES)
 
 
 def test_a_comparison_that_is_not_enforced_says_so():

@@ -78,7 +78,25 @@ def test_corrupted_data_with_no_owner_outlives_a_lucky_run(tmp_path):
     outcome = site.accept(**options)
     assert (outcome.document["verdict"], cluster(outcome)) == ("rejected", {"fabric.rccl_pairs": "fail"})
     site.nodes["node02"].remove("sim/knobs/rccl.json")
+    options["overrides"]["fabric.rccl_pairs"] = {"iterations": 30}  # Nor do other settings erase it.
     assert notable(site.accept(**options)) == {(host, "fabric.rccl_pairs"): "unknown" for host in site.nodes}
+
+
+def test_a_second_try_of_a_slow_pair_warns_and_counts_only_once_it_is_collected_in_the_same_boot(tmp_path):
+    site = site_of(tmp_path, 2, {"node02": ["fabric_slow"]})
+    options = {"stages": "fabric", "overrides": without(*RDMA, *SETS)}
+    site.accept(**options)
+    site.nodes["node02"].set_knobs("rccl", fabric_speed=1)
+    assert notable(site.accept(**options)) == {(host, "fabric.rccl_pairs"): "warn" for host in site.nodes}
+
+    script_load(site.nodes["node02"], "all_reduce_perf", wait_for="sim/go")
+    outcome = site.accept(wait=False, force=True, **options)
+    site.nodes["node02"].write("sim/go", "")
+    assert [notable(outcome).get((host, "fabric.launch")) for host in site.nodes] == ["not_run"] * 2
+
+    site.nodes["node02"].write("proc/sys/kernel/random/boot_id", "another boot")
+    outcome = site.accept(**options)
+    assert not outcome.passed and outcome.status("node02", "nic.counters") == "unknown"
 
 
 def test_the_job_goes_on_without_the_controller_and_a_fault_under_traffic_counts(tmp_path):
@@ -134,6 +152,7 @@ def test_the_documented_cvs_files_run_unedited(samples, tmp_path, file, count, s
         ({"fabric_adress": "a"}, "Did you mean 'acceptance_fabric_address'"),
         ({"rccl_config": "/absent.json"}, "acceptance_rccl_config: /absent.json: cannot be read"),
         ({"overrides": {"fabric.rccl_cluster": {"collectives": []}}}, "collectives is empty"),
+        ({"overrides": {"fabric.rdma_host": {"programs": "ib_write_bw,ib_write_lat"}}}, "cannot meet min_gbit_s"),
     ],
 )
 def test_mistakes_are_refused_before_any_node_is_touched(variables, message):

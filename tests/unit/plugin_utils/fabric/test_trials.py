@@ -4,6 +4,7 @@ import itertools
 import json
 
 import pytest
+from ansible_collections.instinct.acceptance.plugins.module_utils.fabric import step as fabric_step
 from ansible_collections.instinct.acceptance.plugins.module_utils.fabric.step import is_explained, run_fabric, sets_of
 from ansible_collections.instinct.acceptance.plugins.module_utils.jobs.context import StepContext
 from ansible_collections.instinct.acceptance.plugins.module_utils.machine import Machine
@@ -114,6 +115,21 @@ def test_a_slow_node_does_not_explain_wrong_values():
     assert is_explained(run, ["a"], [pair])
     assert not is_explained({**run, "wrong_values": 4}, ["a"], [pair])
     assert is_explained({**run, "wrong_values": 4}, ["a"], [{**pair, "wrong_values": 1}])
+
+
+def test_a_slow_node_does_not_account_for_wrong_values_seen_only_at_scale(nodes, monkeypatch):
+    run_rccl = fabric_step.run_rccl
+
+    def corrupting(context, params):
+        result = run_rccl(context, params)
+        wrong = {"outcome": "failed", "problems": ["7 wrong values"], "whole": False, "wrong_values": 7}
+        return {**result, **wrong, "diagnosis": {"name": "wrong_values"}} if len(params["hosts"]) == 4 else result
+
+    monkeypatch.setattr(fabric_step, "run_rccl", corrupting)
+    plant(nodes["node03"], "fabric_slow")
+    job = Job(nodes, 4, {"fabric.rccl_cluster": {"min_busbw_gbps": 350}})
+    assert job.statuses("fabric.rccl_cluster") == ["unknown", "unknown", "fail", "unknown"]
+    assert job.worst("fabric.rccl_cluster")["node01"].stands == "parts"
 
 
 def test_a_run_that_is_slow_only_at_scale_passes_no_node(nodes):
