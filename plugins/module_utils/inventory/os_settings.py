@@ -27,7 +27,7 @@ def _files_with(machine: Machine, patterns: tuple[str, ...], line: str) -> list[
     return [path for path in paths if re.search(line, machine.read_value(path) or "", re.MULTILINE)]
 
 
-def _amdgpu(machine: Machine) -> Facts:
+def amdgpu_at_boot(machine: Machine) -> Facts:
     on_the_line = not unmet(machine.read_text("/proc/cmdline"), ["modprobe.blacklist=amdgpu"])
     in_files = _files_with(machine, ("/etc/modprobe.d/*.conf",), r"^\s*blacklist\s+amdgpu\s*$")
     loaders = _files_with(machine, _STARTED_AT_BOOT, r"^(?!ExecStop)[^#\n]*\bmodprobe +(-[qv] +)*amdgpu\b")
@@ -52,7 +52,7 @@ _READERS: dict[str, dict[str, Callable[[Machine], Any]]] = {
         "acs": _acs,
         "multi_rail": _multi_rail,
     },
-    "next_boot": {"cmdline": lambda machine: read_setup(machine).default.line, "amdgpu": _amdgpu},
+    "next_boot": {"cmdline": lambda machine: read_setup(machine).default.line, "amdgpu": amdgpu_at_boot},
 }
 
 

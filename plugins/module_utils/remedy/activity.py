@@ -6,6 +6,7 @@ import posixpath
 import re
 import time
 
+from ..jobs.processes import JOB_MARK
 from ..jobs.store import JobStore
 from ..machine import Machine
 
@@ -37,10 +38,17 @@ def _slurm_jobs(machine: Machine) -> list[str]:
     return sorted({found[1] for title in titles if (found := re.match(r"slurmstepd: \[([0-9]+)", title))})
 
 
+def _acceptance_jobs(machine: Machine) -> list[str]:
+    """The node's own, and the fabric's, which another node holds and which show here only as marked processes."""
+    environments = (machine.read_value(path) or "" for path in machine.glob("/proc/[0-9]*/environ"))
+    marked = {job for text in environments for job in re.findall(rf"(?:^|\0){JOB_MARK}=([^\0]+)", text)}
+    return sorted(marked | {job["id"] for job in JobStore(machine).outstanding() if job["running"]})
+
+
 def work_in_progress(machine: Machine) -> list[str]:
     """A sentence for each sign of work."""
     return [
-        *(f"acceptance job {job['id']} is running" for job in JobStore(machine).outstanding() if job["running"]),
+        *(f"acceptance job {job} is running" for job in _acceptance_jobs(machine)),
         *(f"Slurm job {job} is running" for job in _slurm_jobs(machine)),
         *(f"process {pid} is using a GPU" for pid in _gpu_processes(machine)),
         *(f"GPU {address} is busy" for address in _busy_gpus(machine)),

@@ -5,7 +5,8 @@ from __future__ import annotations
 import contextlib
 
 from ..inventory.host import BOOT_ID
-from ..inventory.pci import gpu_addresses
+from ..inventory.os_settings import amdgpu_at_boot
+from ..inventory.pci import driver_of, gpu_addresses
 from ..machine import Facts, Machine, Unreadable
 from .activity import work_in_progress
 
@@ -14,10 +15,14 @@ def condition(machine: Machine) -> Facts:
     state = ""
     with contextlib.suppress(Unreadable):  # No systemd.
         state = machine.run(["systemctl", "is-system-running"]).stdout.strip()
+    gpus = gpu_addresses(machine)
     return {
         "boot_id": machine.read_text(BOOT_ID).strip(),
         "system_state": state,
-        "gpus": len(gpu_addresses(machine)),
+        "gpus": len(gpus),
+        "driven_gpus": sum(driver_of(machine, address) == "amdgpu" for address in gpus),
+        "driver_loaded": machine.exists("/sys/module/amdgpu"),
+        "driver_blacklisted": amdgpu_at_boot(machine)["blacklisted"],
         "busy": work_in_progress(machine),
     }
 

@@ -12,10 +12,17 @@ from ..sequence.visit import BecomeFailed, ModuleFailed, Unreachable
 
 _NOT_UP_YET = ("initializing", "starting", "stopping")
 _LONGEST_PAUSE_S = 10
+_DRIVER_PATIENCE_S = 300
 
 
 class RebootFailed(Exception):
     pass
+
+
+def _lacks_driver(before: Facts, after: Facts) -> bool:
+    """A GPU can be on the bus and still be of no use. A blacklisted driver may have been loaded by hand all along."""
+    by_hand = before["driver_blacklisted"] and after["driver_blacklisted"] and not after["driver_loaded"]
+    return after["driven_gpus"] < before["driven_gpus"] and not by_hand
 
 
 @dataclass
@@ -53,14 +60,20 @@ class Reboot:
             lost = f" (the request ended with: {problem})"
         if refusal:
             raise RebootFailed(f"not rebooted: {refusal}")
-        after = self._wait(before["boot_id"], timeout_s, lost)
+        after = self._wait(before, timeout_s, lost)
         if after["system_state"] == "maintenance":
             raise RebootFailed("the node came back in emergency mode")
         if after["gpus"] < before["gpus"]:
             raise RebootFailed(f"the node came back with {after['gpus']} of its {before['gpus']} GPUs")
+        if _lacks_driver(before, after):
+            raise RebootFailed(
+                f"the node came back, but amdgpu drives {after['driven_gpus']} of its {before['driven_gpus']} GPUs: "
+                + ("read its kernel log" if after["driver_loaded"] else "it is not loaded, which the remedy os does")
+            )
         return {"changed": True, "busy": after["busy"], "seconds": round(time.monotonic() - started)}
 
-    def _wait(self, old_boot: str, timeout_s: float, lost: str) -> Facts:
+    def _wait(self, before: Facts, timeout_s: float, lost: str) -> Facts:
+        old_boot, driver_deadline = before["boot_id"], 0.0
         deadline, pause = time.monotonic() + timeout_s, 0.1 if self.sysroot else 2.0
         while True:
             time.sleep(min(pause, timeout_s))
@@ -71,7 +84,10 @@ class Reboot:
                 why = f"it does not answer, so look at its console ({' '.join(str(problem).split())[:200]})"
             else:
                 if found["boot_id"] != old_boot and found["system_state"] not in _NOT_UP_YET:
-                    return found
+                    # The driver can still be taking on GPUs when the system calls itself started.
+                    driver_deadline = driver_deadline or min(deadline, time.monotonic() + _DRIVER_PATIENCE_S)
+                    if not _lacks_driver(before, found) or time.monotonic() >= driver_deadline:
+                        return found
                 why = f"it never went down{lost}" if found["boot_id"] == old_boot else "it is still starting"
             if time.monotonic() >= deadline:
                 raise RebootFailed(f"the node is not back after {timeout_s:g} s: {why}")

@@ -8,7 +8,9 @@ from ansible_collections.instinct.acceptance.plugins.plugin_utils.sequence.visit
 
 from extensions.simulator.fleet import write_node
 
-UP = {"boot_id": "old", "system_state": "running", "gpus": 8, "busy": []}
+DRIVEN = {"driven_gpus": 8, "driver_loaded": True, "driver_blacklisted": False}
+NO_DRIVER = {"driven_gpus": 0, "driver_loaded": False, "driver_blacklisted": True}
+UP = {"boot_id": "old", "system_state": "running", "gpus": 8, "busy": [], **DRIVEN}
 BACK = {**UP, "boot_id": "new"}
 STARTED = {"refusal": ""}
 
@@ -67,6 +69,11 @@ def test_the_controller_and_a_busy_node_are_not_rebooted(run, found, options, re
     assert script.steps == ["probe"]
 
 
+def test_a_slow_driver_is_waited_for_and_one_that_is_loaded_by_hand_is_not(run):
+    assert run(Script(UP, STARTED, {**BACK, "driven_gpus": 3}, BACK))["changed"]
+    assert run(Script({**UP, "driver_blacklisted": True}, STARTED, {**BACK, **NO_DRIVER}))["changed"]
+
+
 def test_a_preview_reboots_nothing(run):
     script = Script(UP)
     assert run(script, preview=True)["changed"] and script.steps == ["probe"]
@@ -81,6 +88,8 @@ def test_a_preview_reboots_nothing(run):
         ([STARTED, UP], "it never went down"),
         ([STARTED, {**BACK, "system_state": "maintenance"}], "emergency mode"),
         ([STARTED, {**BACK, "gpus": 7}], "7 of its 8 GPUs"),
+        ([STARTED, {**BACK, "driven_gpus": 6}], "amdgpu drives 6 of its 8 GPUs: read its kernel log"),
+        ([STARTED, {**BACK, **NO_DRIVER}], "amdgpu drives 0 of its 8 GPUs: it is not loaded"),
     ],
 )
 def test_a_node_that_does_not_come_back_right_fails(run, answers, reason):
@@ -93,6 +102,7 @@ def test_a_node_that_does_not_come_back_right_fails(run, answers, reason):
     [
         ("proc/4242/cmdline", b"slurmstepd: [77.batch]\0", ["Slurm job 77 is running"]),
         ("proc/4242/cmdline", b"/usr/sbin/slurmstepd\0infinity\0", []),
+        ("proc/4242/environ", b"A=\xff\0INSTINCT_ACCEPTANCE_JOB=00002-b\0", ["acceptance job 00002-b is running"]),
         ("sys/class/kfd/kfd/proc/4242/vram_1", 4096, ["process 4242 is using a GPU"]),
         ("sys/class/kfd/kfd/proc/4242/vram_1", 0, []),
     ],
@@ -101,10 +111,11 @@ def test_the_node_looks_for_work_again_just_before_it_reboots(tmp_path, path, co
     node = write_node(tmp_path / "node")
     node.write(path, content)
     found = condition(Machine(node.root))
-    assert (found["busy"], found["gpus"]) == (busy, 8)
+    assert (found["busy"], found["gpus"], found["driven_gpus"]) == (busy, 8, 8)
     for _sent_twice in range(2):
         assert start(Machine(node.root), found["boot_id"]) == "".join(busy)
     assert len(node.calls("reboot")) == (0 if busy else 1)
+    assert condition(Machine(node.root))["driven_gpus"] == 8
 
 
 def test_a_running_acceptance_job_counts_as_work(tmp_path):
