@@ -9,7 +9,7 @@ OUTLIER, DRIFT = "node.outlier", "node.drift"
 DRIFT_KINDS = PERFORMANCE, FIRMWARE, SETTINGS, ERRORS, PARTS = "performance", "firmware", "settings", "errors", "parts"
 FEWEST_PEERS = 3
 
-_RATES = ("_gbps", "_gbit_s", "_tflops", "_gflops", "_per_s")
+_RATES = ("_gbps", "_mbps", "_gbit_s", "_tflops", "_gflops", "_per_s")
 _TIMES = ("_s", "_ms", "_us", "_ns")
 
 
@@ -18,7 +18,7 @@ def shortfall_percent(metric: str, value: float, reference: float) -> float:
     if not reference:
         return 0
     excess = 100 * (value - reference) / abs(reference)
-    return -excess if metric.endswith(_RATES) else excess if metric.endswith(_TIMES) else abs(excess)
+    return -excess if f"_{metric}".endswith(_RATES) else excess if metric.endswith(_TIMES) else abs(excess)
 
 
 def compared_with(value: float, reference: float) -> str:

@@ -37,7 +37,7 @@ def _validate(rule: Rule) -> None:
         raise values.BadInput(f"it reads the node's facts, so its stage must be {' or '.join(INSPECTION_STAGES)}")
 
 
-def _expected(rule: Rule) -> str:
+def expectation(rule: Rule) -> str:
     terms = (f"{COMPARISONS[name].words} {shown(value)}".strip() for name, value in _wanted(rule).items())
     return f"{rule['query']}: {' and '.join(terms)}"
 
@@ -48,7 +48,7 @@ def _examine(facts: Facts, rule: Rule, subject: str = "") -> Finding:
     distinct = list(dict.fromkeys(map(shown, wrong or found)))
     observed = ", ".join(distinct[:8]) + (", ..." if distinct[8:] else "")
     observed += f" ({len(wrong or found)} of {len(found)} values)" if found[1:] else ""
-    return Finding(rule["severity"] if wrong else PASS, observed, _expected(rule), subject, rule["remedy"])
+    return Finding(rule["severity"] if wrong else PASS, observed, expectation(rule), subject, rule["remedy"])
 
 
 def judge(facts: Facts, rule: Rule) -> list[Finding]:
@@ -57,7 +57,7 @@ def judge(facts: Facts, rule: Rule) -> list[Finding]:
             yield finding
 
     try:
-        return each_gpu(facts, rule, against, _expected(rule)) if rule["each_gpu"] else [_examine(facts, rule)]
+        return each_gpu(facts, rule, against, expectation(rule)) if rule["each_gpu"] else [_examine(facts, rule)]
     except NoEvidence as problem:
         unread = ", ".join(facts.get("unreadable") or ())
         raise NoEvidence(f"{problem} (unreadable: {unread})" if unread else str(problem), problem.remedy) from None

@@ -27,6 +27,11 @@ def _fields(*pairs: tuple[str, object]) -> list[str]:
     return [f"  {name + ':':<15}{value}" for name, value in pairs if value not in (None, "")]
 
 
+def _hop(hop: Facts) -> str:
+    link = "{} GT/s x{} of {} GT/s x{}".format(*map(hop.get, ("speed_gts", "width", "max_speed_gts", "max_width")))
+    return " ".join([f"{hop['address']}: {link}".replace("None", "?"), *(hop.get("errors") or [])])
+
+
 def _fault(number: int, check: Facts, node: NodeReport, entry: Facts) -> Iterator[str]:
     piece = next((piece for piece in node.history.evidence if piece.path == check.get("evidence")), None)
     # The GPU that was in the slot at the time, which a later reading may not show.
@@ -46,6 +51,8 @@ def _fault(number: int, check: Facts, node: NodeReport, entry: Facts) -> Iterato
         ("Remedy", check["remedy"]),
         ("Evidence", f"evidence/{_stem(piece)}.*" if piece and piece.kind in OWN_KINDS else None),
     )
+    if gpu and "pcie" in check["id"]:
+        yield from _fields(*(("PCIe path", _hop(hop)) for hop in gpu.get("hops") or []))
     for change in (change for change in entry["overrides"] if change["check"] == check["id"]):
         yield from _fields(("Site's limit", f"{change['limit']} = {change['value']}, shipped as {change['was']}"))
     yield ""

@@ -9,6 +9,10 @@ from ..checks.model import NOT_RUN, PASS, UNKNOWN, WORST_FIRST, Facts
 CLUSTER = "(cluster)"
 
 
+def waiver_text(waiver: Facts) -> str:
+    return f"{waiver['reason']} ({waiver['owner']}, until {waiver['expires']})"
+
+
 @dataclass
 class Cause:
     status: str
@@ -24,6 +28,11 @@ class Cause:
     def remedies(self) -> list[str]:
         entries = (entry for _host, entry in self.entries if entry["remedy"] and "waiver" not in entry)
         return list(dict.fromkeys(entry["remedy"] for entry in entries))
+
+    @property
+    def excuses(self) -> list[str]:
+        waivers = (entry["waiver"] for _host, entry in self.entries if "waiver" in entry)
+        return list(dict.fromkeys(map(waiver_text, waivers)))
 
     def sightings(self, nodes: Facts) -> dict[str, list[str]]:
         """Hosts by what was seen on them, the most common first."""

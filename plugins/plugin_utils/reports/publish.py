@@ -16,6 +16,17 @@ from .tables import metrics_csv, results_csv
 from .view import View
 
 
+def _in_lines(value: object, depth: int = 0) -> str:
+    """JSON with a line for each check, GPU or figure. `indent` turns off the C encoder, which a large fleet needs."""
+    if depth >= 4 or not value or not isinstance(value, (dict, list)):
+        return json.dumps(value)
+    margin = "\n" + " " * depth
+    if isinstance(value, list):
+        return f"[{margin} " + f",{margin} ".join(map(json.dumps, value)) + f"{margin}]"
+    items = (f"{json.dumps(key)}: {_in_lines(item, depth + 1)}" for key, item in value.items())
+    return f"{{{margin} " + f",{margin} ".join(items) + f"{margin}}}"
+
+
 def publish_into_run(folder: Path, document: Facts) -> None:
     """The verdict as it stood, to be sealed with the run."""
     write_whole(folder / "verdict.json", json.dumps(document).encode())
@@ -27,9 +38,10 @@ def publish(folder: Path, fleet: Fleet, document: Facts) -> list[Path]:
     # Should writing stop half way, no page of an earlier verdict may be left beside the new one.
     for name in ("report.html", "summary.md", "results.csv", "metrics.csv", "junit.xml"):
         (folder / name).unlink(missing_ok=True)
-    verdict = json.dumps(document, indent=1).encode()
+    verdict = _in_lines(document).encode()
     write_whole(folder / "verdict.json", verdict)
     view, sha256 = View(folder, fleet, document), digest(verdict)
+    del verdict
     write_whole(folder / "junit.xml", junit_xml(document))
     write_whole(folder / "results.csv", results_csv(document))
     write_whole(folder / "metrics.csv", metrics_csv(document))

@@ -6,6 +6,8 @@ import json
 from collections import defaultdict
 from collections.abc import Iterator
 
+from ..checks import site
+from ..checks.catalog import check_for
 from ..checks.model import NOT_RUN, UNKNOWN, Facts
 from ..judging.case import NodeReport
 from .text import host_list
@@ -19,6 +21,16 @@ def profiles(document: Facts) -> dict[tuple[str, str], list[str]]:
     hosts = defaultdict(list)
     for host, node in document["nodes"].items():
         hosts[node["profile"], node["edition"]].append(host)
+    return hosts
+
+
+def site_checks(view: View) -> dict[tuple[str, str], list[str]]:
+    """Hosts by the id and the terms of each check of the site's own."""
+    hosts = defaultdict(list)
+    for node in view.nodes:
+        for rule in node.settings.profile.rules.values():
+            if rule.id.startswith("site.") and rule.enabled:
+                hosts[rule.id, site.expectation(rule)].append(node.host)
     return hosts
 
 
@@ -45,8 +57,12 @@ def _gaps(node: NodeReport) -> Iterator[str]:
     if lacking:
         yield f"Without a result: {', '.join(dict.fromkeys(lacking))}."
     judged, profile = {result.id for result in node.results}, node.settings.profile
-    if left_out := [check_id for check_id in profile.rules if check_id not in judged]:
-        yield f"Optional or not applicable, and not judged: {', '.join(left_out)}."
+    rules = [rule for rule in profile.rules.values() if not check_for(rule.id).compares_results]
+    begun = {rule.stage for rule in rules if rule.id in judged}
+    if stages := dict.fromkeys(rule.stage for rule in rules if rule.stage not in begun):
+        yield f"Stages that the profile does not require, and that were not run: {', '.join(stages)}."
+    if left_out := [rule.id for rule in rules if rule.stage in begun and rule.id not in judged]:
+        yield f"Checks that are off or do not apply: {', '.join(left_out)}."
 
 
 def not_verified(view: View) -> dict[str, list[str]]:

@@ -7,7 +7,7 @@ import io
 from collections.abc import Iterable, Iterator
 
 from ..checks.model import Facts
-from .causes import CLUSTER
+from .causes import CLUSTER, waiver_text
 from .text import plain
 
 _OF_NODE = ("group", "verdict", "profile")
@@ -38,7 +38,7 @@ def _result_rows(document: Facts) -> Iterator[list[object]]:
         first = [host, *map(node.get, _OF_NODE)]
         for entry in node["checks"]:
             gpu, waiver = node["gpus"].get(entry["subject"], {}), entry.get("waiver")
-            excuse = waiver and f"{waiver['reason']} ({waiver['owner']}, until {waiver['expires']})"
+            excuse = waiver and waiver_text(waiver)
             yield [*first, *map(entry.get, _OF_CHECK), gpu.get("serial"), gpu.get("oam_id"), excuse, node["simulated"]]
 
 

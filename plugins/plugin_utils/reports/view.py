@@ -19,6 +19,7 @@ T = TypeVar("T")
 class View:
     def __init__(self, folder: Path, fleet: Fleet, document: Facts) -> None:
         self.folder, self.fleet, self.document = folder, fleet, document
+        self._listings: dict[tuple[str, str], list[str]] = {}
         self._remembered: dict[object, Any] = {}
 
     @property
@@ -41,8 +42,10 @@ class View:
     def files_of(self, piece: Evidence) -> list[str]:
         """The names of the evidence, its raw text and its attachments."""
         node, name = piece.path.split("/")[-2:]
+        if (piece.run, node) not in self._listings:
+            self._listings[piece.run, node] = sorted(self.runs[piece.run].files_of(node))
         stamp = name.partition("-")[0] + "-"
-        return sorted(name for name in self.runs[piece.run].files_of(node) if name.startswith(stamp))
+        return [name for name in self._listings[piece.run, node] if name.startswith(stamp)]
 
     def read(self, piece: Evidence, name: str) -> bytes:
         """One of `files_of`. Raises Damaged unless it matches the seal."""

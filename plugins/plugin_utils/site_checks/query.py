@@ -50,6 +50,9 @@ def parsed(query: str) -> Any:
 class _Strict(TreeInterpreter):
     def visit_field(self, node: Any, value: Any) -> Any:
         found = super().visit_field(node, value)
+        if isinstance(value, list):
+            remedy = "Put [*] before the name. `gpus.*.a.b` must be written `values(gpus)[*].a.b`."
+            raise NoEvidence(f"the query looks for '{node['value']}' in a list", remedy)
         if found is None:
             raise NoEvidence(f"the facts hold no '{node['value']}' where the query looks for it", CORRECT_IT)
         return found

@@ -6,9 +6,11 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 
 from ...checks.catalog import find_check
+from ...checks.comparisons import DRIFT, OUTLIER
 from ...checks.model import PASS, STAGES, WORST_FIRST, Facts
 from ..text import natural_order
 
+COMPARED = "compared"
 _RANK = {status: rank for rank, status in enumerate(WORST_FIRST)}
 
 
@@ -47,7 +49,8 @@ def columns_by_stage(document: Facts) -> dict[str, list[str]]:
     for node in document["nodes"].values():
         for entry in node["checks"]:
             stages.setdefault(entry["id"], entry["stage"])
-    by_stage = {stage: [id_ for id_ in stages if stages[id_] == stage] for stage in ("", *STAGES)}
+    stages.update({check_id: COMPARED for check_id in (OUTLIER, DRIFT) if check_id in stages})
+    by_stage = {stage: [id_ for id_ in stages if stages[id_] == stage] for stage in ("", *STAGES, COMPARED)}
     return {stage: ids for stage, ids in by_stage.items() if ids}
 
 

@@ -9,7 +9,7 @@ from ...judging.case import NodeReport
 from ...judging.history import PLAN
 from ...records.run import Evidence
 from ..blocks import Cell, Pairs, Section, Table, Text, code_cell, evidence_cell, status_cell
-from ..causes import gpu_label, worst_first
+from ..causes import gpu_label, waiver_text, worst_first
 
 
 def listed_evidence(node: NodeReport) -> list[Evidence]:
@@ -37,7 +37,7 @@ def _system(entry: Facts) -> Pairs:
 def _what_next(check: Facts) -> str:
     if waiver := check.get("waiver"):
         was = check["waived_status"].replace("_", " ")
-        return f"Waived ({was}) by {waiver['owner']} until {waiver['expires']}: {waiver['reason']}"
+        return f"Waived ({was}): {waiver_text(waiver)}"
     return str(check["remedy"])
 
 

@@ -113,6 +113,7 @@ def report_html(view: View, verdict_sha256: str, bundles: dict[str, str]) -> byt
         columns=columns,
         groups=matrix.groups(document, columns),
         profiles=signoff.profiles(document),
+        site_checks=signoff.site_checks(view),
         not_verified=signoff.not_verified(view),
         waiver_states=signoff.WAIVER_STATES,
         runs=view.runs,

@@ -70,7 +70,7 @@ function drawEvidence([name, path, damage, packed, endings], index) {
   return element;
 }
 
-function drawNode(position) {
+function drawNode(position, brief = false) {
   const node = nodes[position], [before, after] = [nodes[position - 1], nodes[position + 1]];
   return html("article", {},
     html("div", { class: "headline" },
@@ -78,7 +78,7 @@ function drawNode(position) {
       html("div", { class: "turn" }, node.bundle && fileLink(node.bundle, "Vendor bundle"), html("a", { href: "#nodes" }, "All nodes"),
         before && html("a", { href: addressOf(before.host) }, `← ${before.host}`),
         after && html("a", { href: addressOf(after.host) }, `${after.host} →`))),
-    drawSections(node.sections),
+    drawSections(node.sections.filter(([title]) => !brief || title !== "Checks passed")),
     html("section", {}, html("h2", {}, "Evidence"), node.evidence.map(drawEvidence)));
 }
 
@@ -162,7 +162,7 @@ function prepareForPaper() {
   const order = ["rejected", "incomplete"];
   const wanted = order.flatMap((verdict) => nodes.filter((node) => node.verdict === verdict));
   const left = wanted.length - MOST_PRINTED_NODES;
-  const pages = wanted.slice(0, MOST_PRINTED_NODES).map((node) => drawNode(positions.get(node.host)));
+  const pages = wanted.slice(0, MOST_PRINTED_NODES).map((node) => drawNode(positions.get(node.host), true));
   if (left > 0) pages.at(-1).append(html("p", { class: "notice" }, `${left} more nodes were not accepted. Print each from its page in report.html.`));
   byId("appendix").replaceChildren(...pages);
 }

@@ -1,0 +1,200 @@
+"""The hand-over against a real slurmctld on loopback, with its own key, socket and port. Allocations need no slurmd."""
+
+import contextlib
+import os
+import re
+import shutil
+import socket
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import pytest
+from ansible_collections.instinct.acceptance.plugins.module_utils.machine import Machine, Unreadable
+from ansible_collections.instinct.acceptance.plugins.module_utils.tools.slurm import Slurm, update
+
+from extensions.simulator.fleet import write_fleet
+from tests.support import Site, run_playbook
+
+NEEDED = ("slurmctld", "scontrol", "salloc", "scancel", "munged")
+CONFIGURATION = """
+ClusterName=test
+SlurmctldHost={host}(127.0.0.1)
+SlurmctldPort={port}
+CommunicationParameters=NoCtldInAddrAny,NoInAddrAny
+SlurmUser=root
+AuthType=auth/munge
+AuthInfo=socket={folder}/munge.socket
+StateSaveLocation={folder}
+SlurmctldPidFile={folder}/slurmctld.pid
+SlurmctldLogFile={folder}/slurmctld.log
+SlurmdPort={spare_port}
+SlurmdTimeout=0
+MessageTimeout=3
+MailProg=/bin/true
+ProctrackType=proctrack/pgid
+SelectType=select/cons_tres
+NodeName=node[01-07] NodeAddr={addresses} CPUs=8 State=IDLE
+PartitionName=gpu Nodes=ALL Default=YES State=UP
+"""
+OURS = "instinct.acceptance: "
+
+
+def until(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
+
+
+def scontrol(*arguments):
+    return subprocess.check_output(["scontrol", *arguments], text=True)
+
+
+def standing(name):
+    """Read with sinfo, so as not to rest on the parser under test."""
+    state, reason = subprocess.check_output(["sinfo", "-h", "-n", name, "-o", "%T|%E"], text=True).strip().split("|")
+    return state.rstrip("*"), reason
+
+
+def allocate(name):
+    subprocess.run(["salloc", "--no-shell", "-n1", "-w", name], check=True, timeout=120)
+
+
+@contextlib.contextmanager
+def daemon(*argv):
+    with subprocess.Popen(argv, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+@pytest.fixture
+def slurmctld(monkeypatch):
+    monkeypatch.setenv("PATH", f"{os.environ['PATH']}:/usr/sbin")
+    if os.geteuid() or not all(map(shutil.which, NEEDED)):
+        pytest.fail(f"these tests need root and {', '.join(NEEDED)}", pytrace=False)
+    with contextlib.ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))  # Short enough for a socket's path.
+        with socket.socket() as probe:
+            probe.bind(("127.0.0.1", 0))
+            port = probe.getsockname()[1]
+        spare = stack.enter_context(socket.socket())  # Held and silent, so that calls to slurmd reach nobody else.
+        spare.bind(("127.0.0.1", 0))
+        host, addresses = socket.gethostname().partition(".")[0], ",".join(["127.0.0.1"] * 7)
+        (folder / "slurm.conf").write_text(
+            CONFIGURATION.format(
+                host=host, port=port, spare_port=spare.getsockname()[1], folder=folder, addresses=addresses
+            )
+        )
+        monkeypatch.setenv("SLURM_CONF", str(folder / "slurm.conf"))
+        (folder / "munge.key").write_bytes(os.urandom(128))
+        files = [f"--{kind}-file={folder}/munge.{kind}" for kind in ("key", "pid", "seed", "log")]
+        stack.enter_context(daemon("munged", "--foreground", "--force", f"--socket={folder}/munge.socket", *files))
+        until((folder / "munge.socket").exists)
+        process = stack.enter_context(daemon("slurmctld", "-D", "-c"))
+        until(lambda: "UP" in subprocess.run(["scontrol", "ping"], capture_output=True, text=True).stdout)
+        yield process
+
+
+def change(drain=None, undrain=(), check_mode=False):
+    return update(Slurm(Machine(), "instinct.acceptance", 60), drain or {}, undrain, check_mode)
+
+
+def short_profile(folder):
+    (folder / "short.yml").write_text("extends: mi355x\nstages: [prerequisites, health, performance]\n")
+    return str(folder / "short.yml")
+
+
+def accept(folder):
+    variables = {
+        "acceptance_slurm": True,
+        "acceptance_slurm_become": False,
+        "acceptance_profile": short_profile(folder),
+    }
+    return run_playbook("accept.yml", folder / "inventory.yml", folder / "results", **variables)
+
+
+def test_only_accepted_nodes_that_we_drained_return_to_service(slurmctld, tmp_path):
+    nodes = write_fleet(tmp_path, 6, {"node02": ["pcie_slow_bridge"], "node04": ["gpu_busy"]})
+    scontrol("update", "NodeName=node03", "State=DRAIN", "Reason=fan swap")
+    scontrol("update", "NodeName=node05", "State=DOWN", "Reason=no power")
+    allocate("node04")
+    # node06 was accepted earlier and is in use, but a new test of it is asked for.
+    Site(tmp_path, {"node06": nodes["node06"]}).accept(profile=short_profile(tmp_path))
+    (tmp_path / "host_vars").mkdir()
+    (tmp_path / "host_vars/node06.yml").write_text("acceptance_force: true")
+    allocate("node06")
+    # The load itself notes what Slurm says of its node at that moment.
+    program = nodes["node01"] / "opt/rccl-tests/build/all_reduce_perf"
+    program.rename(f"{program}.real")
+    sinfo = f"SLURM_CONF={os.environ['SLURM_CONF']} {shutil.which('sinfo')} -h -n node01 -o '%T|%E'"
+    program.write_text(f'#!/bin/sh\n{sinfo} > {tmp_path}/seen\nexec {program}.real "$@"\n')
+    program.chmod(0o755)
+
+    outcome = accept(tmp_path)
+
+    assert list(outcome.verdicts().values()) == [
+        "accepted",
+        "rejected",
+        "accepted",
+        "incomplete",
+        "incomplete",
+        "accepted",
+    ]
+    assert re.fullmatch(rf"drained\*?\|{OURS}under test\n", (tmp_path / "seen").read_text())
+    assert standing("node01") == ("idle", "none")
+    assert standing("node02") == ("drained", f"{OURS}rejected: gpu.pcie_link")
+    assert standing("node03") == ("drained", "fan swap")
+    assert standing("node04") == ("draining", f"{OURS}incomplete: gpu.idle, rccl.all_reduce")
+    assert standing("node05") == ("down", "no power")
+    assert standing("node07") == ("idle", "none")
+    assert "Slurm, which has a job on the node" in outcome.entry("node04", "rccl.all_reduce")["observed"]
+    assert "node03: left drained by someone else (fan swap)" in outcome.output
+    assert "Slurm: node01: in service" in outcome.output
+    assert standing("node06") == ("draining", f"{OURS}waiting to be tested again")
+    assert re.search(r'fatal: \[node06\].*"checks_not_passed": \["slurm"\]', outcome.output)
+    assert [len(list((nodes[host] / "var/lib").glob("instinct-acceptance/jobs/0*"))) for host in nodes] == [
+        1,
+        0,
+        1,
+        0,
+        0,
+        1,
+    ]
+
+
+def test_no_node_is_touched_when_slurm_does_not_answer(slurmctld, tmp_path):
+    write_fleet(tmp_path, 1)
+    slurmctld.kill()
+    outcome = accept(tmp_path)
+    assert not outcome.passed
+    assert "Slurm could not be asked, so no node was tested: scontrol exited 1" in outcome.output
+    assert list(outcome.folder.glob("*/*/nodes/*")) == []
+
+
+def test_draining_is_idempotent_and_check_mode_changes_nothing(slurmctld):
+    reason = {"node01": 'a "b"\nState=IDLE $(x) [c@d]'}
+    assert change(reason, check_mode=True)["changed"]
+    assert standing("node01") == ("idle", "none")
+    assert [change(reason)["changed"] for _ in range(2)] == [True, False]
+    assert standing("node01") == ("drained", f"{OURS}a 'b' State=IDLE $(x) [c@d]")
+    assert [change(undrain=["node01"])["changed"] for _ in range(2)] == [True, False]
+
+
+def test_a_drain_that_someone_took_over_is_theirs(slurmctld):
+    change({"node01": "under test", "node02": "under test"})
+    scontrol("update", "NodeName=node01", "State=DRAIN", "Reason=smells of smoke")
+    scontrol("update", "NodeName=node02", "State=DOWN", "Reason=pulled")
+    assert not change({"node01": "rejected"}, ["node02"])["changed"]
+    assert not change(undrain=["node01"])["changed"]
+    assert [standing(name)[1] for name in ("node01", "node02")] == ["smells of smoke", "pulled"]
+
+
+@pytest.mark.parametrize("name", ["node99", "node[01-02]", "ALL"])
+def test_a_name_that_is_not_one_node_changes_nothing(slurmctld, name):
+    with pytest.raises(Unreadable, match="Slurm has no node"):
+        change({"node01": "x", name: "x"})
+    assert standing("node01") == ("idle", "none")
