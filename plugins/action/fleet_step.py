@@ -73,7 +73,8 @@ class ActionModule(StepAction):
 
     def step_report(self) -> Facts:
         variables = self.variables
-        shared = variables("localhost") or {}
+        # The group `all` may use what only real hosts have, such as inventory_dir. Each of those is read strictly.
+        shared = variables("localhost", skip_unresolved=True) or {}
         del shared["acceptance_group"]
         first = variables(str(self.task_vars["inventory_hostname"])) or {}
         shared.update({name: first[name] for name in ("acceptance_dir", "acceptance_retired") if name in first})

@@ -76,6 +76,9 @@ def test_text_stays_text_and_the_report_needs_no_inventory(tmp_path):
     assert again.entry("node01", "gpu.idle")["waiver"]["reason"] == "<b>{{ 6 * 7 }}"
     assert AWKWARD in again.entry("node01", "log.kernel")["observed"]
     assert "<b>{{ 6 * 7 }}" in "".join(ElementTree.parse(tmp_path / "results/junit.xml").getroot().itertext())
+    (tmp_path / "more.yml").write_text("all: {hosts: {node02: {}}}")
+    inventories = f"{tmp_path / 'inventory.yml'} -i {tmp_path / 'more.yml'}"
+    assert "never examined: node02" in run_playbook("playbooks/report.yml", inventories, tmp_path / "results").output
 
 
 def test_start_status_and_cancel(tmp_path):

@@ -21,7 +21,7 @@ class HostVariables:
         self.manager = task.get_variable_manager()
         self.inventory = self.manager._inventory
 
-    def __call__(self, name: str) -> Facts | None:
+    def __call__(self, name: str, skip_unresolved: bool = False) -> Facts | None:
         host = self.inventory.hosts.get(name) or (self.inventory.get_host(name) if name == "localhost" else None)
         if host is None:
             return None
@@ -32,7 +32,8 @@ class HostVariables:
             try:  # Others are listed only so that a misspelling can be noticed.
                 found[key] = _resolved(everything[key], templar) if key.removeprefix(PREFIX) in VARIABLES else None
             except (AnsibleError, BadInput) as error:
-                raise BadInput(f"{name}: {key}: {error}") from error
+                if not skip_unresolved:
+                    raise BadInput(f"{name}: {key}: {error}") from error
         return found
 
     @staticmethod
