@@ -60,7 +60,7 @@ bench: .venv/dev.installed
 	$(BIN)/python -m benchmarks.over_ssh
 	$(BIN)/python -m benchmarks.scale
 	$(BIN)/python -m benchmarks.kernel_log
-	$(BIN)/python benchmarks/report.py
+	$(BIN)/python -m benchmarks.report
 	$(BIN)/python benchmarks/finance.py
 
 docs: .venv/dev.installed

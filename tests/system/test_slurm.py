@@ -31,7 +31,7 @@ SlurmctldPidFile={folder}/slurmctld.pid
 SlurmctldLogFile={folder}/slurmctld.log
 SlurmdPort={spare_port}
 SlurmdTimeout=0
-MessageTimeout=3
+MessageTimeout=100
 MailProg=/bin/true
 ProctrackType=proctrack/pgid
 SelectType=select/cons_tres
@@ -81,8 +81,10 @@ def slurmctld(monkeypatch):
         with socket.socket() as probe:
             probe.bind(("127.0.0.1", 0))
             port = probe.getsockname()[1]
-        spare = stack.enter_context(socket.socket())  # Held and silent, so that calls to slurmd reach nobody else.
+        spare = stack.enter_context(socket.socket())
+        # In place of slurmd. slurmctld waits for its answer, and until it gives up the nodes can be allocated.
         spare.bind(("127.0.0.1", 0))
+        spare.listen(64)
         host, addresses = socket.gethostname().partition(".")[0], ",".join(["127.0.0.1"] * 7)
         (folder / "slurm.conf").write_text(
             CONFIGURATION.format(
@@ -118,15 +120,15 @@ def accept(folder):
 
 
 def test_only_accepted_nodes_that_we_drained_return_to_service(slurmctld, tmp_path):
+    allocate("node04")
+    allocate("node06")
     nodes = write_fleet(tmp_path, 6, {"node02": ["pcie_slow_bridge"], "node04": ["gpu_busy"]})
     scontrol("update", "NodeName=node03", "State=DRAIN", "Reason=fan swap")
     scontrol("update", "NodeName=node05", "State=DOWN", "Reason=no power")
-    allocate("node04")
     # node06 was accepted earlier and is in use, but a new test of it is asked for.
     Site(tmp_path, {"node06": nodes["node06"]}).accept(profile=short_profile(tmp_path))
     (tmp_path / "host_vars").mkdir()
     (tmp_path / "host_vars/node06.yml").write_text("acceptance_force: true")
-    allocate("node06")
     # The load itself notes what Slurm says of its node at that moment.
     program = nodes["node01"] / "opt/rccl-tests/build/all_reduce_perf"
     program.rename(f"{program}.real")
@@ -169,6 +171,8 @@ def test_only_accepted_nodes_that_we_drained_return_to_service(slurmctld, tmp_pa
 def test_no_node_is_touched_when_slurm_does_not_answer(slurmctld, tmp_path):
     write_fleet(tmp_path, 1)
     slurmctld.kill()
+    configuration = Path(os.environ["SLURM_CONF"])
+    configuration.write_text(configuration.read_text().replace("MessageTimeout=100", "MessageTimeout=1"))
     outcome = accept(tmp_path)
     assert not outcome.passed
     assert "Slurm could not be asked, so no node was tested: scontrol exited 1" in outcome.output

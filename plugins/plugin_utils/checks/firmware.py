@@ -61,10 +61,11 @@ def _node_versions(facts: Facts, rule: Rule) -> dict[str, str]:
 
 def within_node(facts: Facts, rule: Rule) -> Iterator[Finding]:
     components = _gpu_versions(facts, rule)
+    majorities = {name: majority(by_gpu) for name, by_gpu in components.items()}
 
     def examine(address: str, gpu: Facts) -> Iterator[Finding]:
         for name, by_gpu in components.items():
-            if address in by_gpu and by_gpu[address] != (usual := majority(by_gpu)):
+            if address in by_gpu and by_gpu[address] != (usual := majorities[name]):
                 expected = f"{usual}, as on the node's other GPUs" if usual else "one version on all GPUs"
                 yield Finding(FAIL, f"{name} {by_gpu[address]}", expected, address, REMEDY)
         from_smi(facts, gpu.get("vbios"), "static", "VBIOS version")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime
+import gc
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -34,6 +35,7 @@ from .outliers import outliers
 from .results import Result, result_of, verdict_of, with_waiver
 
 COVERAGE = "fleet.coverage"
+NODES_BETWEEN_FREEZES = 32
 
 Holders = dict[tuple[str, str], list[tuple[str, str]]]
 """The hosts and addresses at which each serial is now."""
@@ -209,7 +211,11 @@ def judge_fleet(
     also_expected: Collection[str] = (),
 ) -> Fleet:
     today = today or utc_today()
-    everyone = {host: judge_node(runs, host, settings[host], today) for host in sorted(settings)}
+    everyone = {}
+    for host in sorted(settings):
+        everyone[host] = judge_node(runs, host, settings[host], today)
+        if len(everyone) % NODES_BETWEEN_FREEZES == 0:
+            gc.freeze()  # Or the collector walks all the evidence read so far, again and again.
     nodes = {host: node for host, node in everyone.items() if host not in retired}
     fleet = Fleet(nodes, runs, today, sorted(retired))
     _compare_peers(fleet)

@@ -62,10 +62,22 @@ def names_in(folder: Path) -> list[str]:
     return [name for name in names if not name.startswith(".") and name != "Thumbs.db"]
 
 
+def _sharing(data: Facts, earlier: Facts, depth: int = 3) -> Facts:
+    """Steps, readings and nodes mostly repeat each other. What is equal is kept once, so evidence is read-only."""
+    for key, value in data.items():
+        before = earlier.get(key)
+        if value == before and type(value) is type(before):
+            data[key] = before
+        elif depth and isinstance(value, dict) and isinstance(before, dict):
+            _sharing(value, before, depth - 1)
+    return data
+
+
 class Run:
     def __init__(self, folder: Path, sealed: bool, ledger_digest: str | None = None) -> None:
         self.folder, self.sealed, self.id = folder, sealed, folder.name
         self.ledger_digest = ledger_digest
+        self._last_read: Facts = {}
 
     @functools.cached_property
     def _seal(self) -> bytes:
@@ -173,7 +185,8 @@ class Run:
                 document = self._document(f"nodes/{node}/{main}")
                 if document.get("host") != host:
                     raise Damaged(f"runs/{self.id}/nodes/{node}/{main} is another host's")
-                data = {} if damage else document["data"]
+                data = {} if damage else _sharing(document["data"], self._last_read)
+                self._last_read.update(data)
             except Damaged as problem:
                 damage = damage or str(problem)
             path = f"runs/{self.id}/nodes/{node}/{main}"
