@@ -6,6 +6,6 @@ acceptance_profile: mi355x
 
 # With a BMC, the BIOS settings that only it can see are audited too. Keep the password in Ansible Vault.
 # acceptance_bmc:
-#   url: "https://{{ inventory_hostname_short }}-bmc.example.com"
+#   address: "{{ inventory_hostname_short }}-bmc.example.com"
 #   username: acceptance
 #   password: "{{ vault_bmc_password }}"
