@@ -8,7 +8,7 @@ DEMO := build/demo
 # Molecule and ansible-lint install a copy of the collection under ANSIBLE_HOME, which must not shadow the checkout.
 THROWAWAY_HOME = home=$$(mktemp -d) && trap 'rm -rf "$$home"' EXIT && export ANSIBLE_HOME=$$home &&
 
-.PHONY: demo test lint test-python test-molecule test-system test-package bench docs
+.PHONY: demo test lint test-python test-molecule test-kernels test-system test-package bench docs
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed; set PYTHON=")'
@@ -38,6 +38,10 @@ test-python: .venv/dev.installed
 
 test-molecule: .venv/dev.installed
 	$(THROWAWAY_HOME) $(BIN)/molecule test --all
+
+# Needs the toolchain that .ci/install-hip-toolchain.sh installs.
+test-kernels: .venv/dev.installed
+	$(BIN)/python tests/kernels/compile_for_gpus.py
 
 test-system: .venv/dev.installed
 	$(BIN)/pytest tests/system

@@ -14,9 +14,9 @@ from pathlib import Path
 os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-import finance_numpy
 import numpy as np
 
+from benchmarks import finance_numpy
 from plugins.module_utils.finance.build import compiler_flags
 from plugins.module_utils.finance.output import parse_output
 from plugins.plugin_utils.finance.sources import SOURCE_FOLDER

@@ -1,2 +1,3 @@
+version: 1
 dependencies:
   python: meta/requirements.txt

@@ -2,7 +2,7 @@
   hosts: all
   gather_facts: false
   tasks:
-    - name: Read the GPUs by the conventional name
+    - name: Read the GPUs by the conventional name  # noqa: fqcn[canonical]
       instinct.acceptance.gpu_info:
         subsets: [static]
         sysroot: "{{ acceptance_sysroot }}"

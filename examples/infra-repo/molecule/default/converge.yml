@@ -1,4 +1,4 @@
 - name: Apply the role under test
   hosts: all
   gather_facts: false
-  roles: [gpu_node]
+  roles: [../../roles/gpu_node]  # noqa: role-name[path]

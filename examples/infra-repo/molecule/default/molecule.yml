@@ -1,6 +1,4 @@
 ansible:
-  env:
-    ANSIBLE_ROLES_PATH: ${MOLECULE_PROJECT_DIRECTORY}/roles
   executor:
     args:
       ansible_playbook:
