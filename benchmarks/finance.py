@@ -10,6 +10,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
@@ -31,7 +32,7 @@ FIRST_VALUES = {"barrier": 13.183404786461, "binomial": 11.623538616277, "black_
 def kernel_seconds(program: str, name: str, size: int) -> float:
     command = [program, "time", "--workload", name, "--sizes", ",".join([str(size)] * REPEATS), "--max-calls", "1"]
     output = parse_output(subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout)
-    return min(launch["host_cpu_s"] for launch in output.lines["launch"])
+    return float(min(launch["host_cpu_s"] for launch in output.lines["launch"]))
 
 
 def cpu_seconds(work: Callable[[], object]) -> float:
@@ -43,7 +44,7 @@ def cpu_seconds(work: Callable[[], object]) -> float:
 def numpy_seconds(name: str, size: int) -> float:
     compute = getattr(finance_numpy, name)
     if name == "lmm":
-        inputs = size
+        inputs: Any = size
         np.testing.assert_allclose(compute(1024)[[0, 80]], [49.609570514873, 15.135895008873], rtol=1e-11)
     else:
         inputs = finance_numpy.options(size)

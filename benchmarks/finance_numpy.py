@@ -86,7 +86,7 @@ def binomial(inputs: Array, steps: int = 1024, block: int = 32) -> Array:
 def lmm(paths: int, block: int = 256) -> Array:
     """The mean price and the 80 mean deltas."""
     blocks = (np.arange(first, first + block) for first in range(0, paths, block))
-    return sum(_lmm_block(normals(1, 40, indexes)) for indexes in blocks) / paths
+    return np.asarray(sum(_lmm_block(normals(1, 40, indexes)) for indexes in blocks) / paths)
 
 
 def _lmm_block(shocks: Array) -> Array:

@@ -25,7 +25,8 @@ NOISE = (
 
 
 def read(folder: Path, megabytes: int) -> tuple[Cost, str, list[str]]:
-    numbers, faults = random.Random(1), []
+    numbers = random.Random(1)
+    faults: list[str] = []
     with (folder / "log").open("w") as log:
         for second in range(megabytes):
             while log.tell() < (second + 1) * 1e6:
