@@ -53,6 +53,7 @@ checks:
     source: docs/network/validation.md of 2026-07-10, which has no figure for more than two nodes
     order: 70
   fabric.rccl_config:
+    source: The site's own file, named in acceptance_rccl_config
     order: 75
     enabled: false
   fabric.rdma_soak:
