@@ -18,8 +18,11 @@ FAULTS = ("pcie_slow_bridge", "rccl_slow", "agfhc_hbm_failure")
 NODES_PER_FAULTY_NODE = 20
 
 
-def seconds_until_usable(report: Path, host: str) -> float:
-    """From opening the file, through a search, to the page of the node that was found. Wall time, best of three."""
+def seconds_until_usable(report: Path, host: str) -> tuple[float, float]:
+    """From opening the file, through a search, to the page of the node that was found.
+
+    Wall time, then the CPU time of the page's process, which a busy machine does not stretch. Best of three.
+    """
     times = []
     with chromium() as browser:
         for _ in range(3):
@@ -28,7 +31,10 @@ def seconds_until_usable(report: Path, host: str) -> float:
                 page.fill("#search", host)
                 page.click(f"#matrix a[href='#node/{host}']")
                 page.wait_for_selector("#node table")
-                times.append(time.perf_counter() - started)
+                wall_s, tools = time.perf_counter() - started, page.context.new_cdp_session(page)
+                tools.send("Performance.enable")
+                metrics = {one["name"]: one["value"] for one in tools.send("Performance.getMetrics")["metrics"]}
+                times.append((wall_s, metrics["ProcessTime"]))
     return min(times)
 
 
@@ -49,7 +55,8 @@ def main(count: int = 1024) -> None:
         row("Size of report.html", report.stat().st_size / 1e6, 15, "MB")
         if not CHROMIUM:
             raise SystemExit(NO_CHROMIUM)
-        row("Opening it, searching, and showing a node", seconds_until_usable(report, hosts[-1]), 3, "s", "wall time")
+        wall_s, cpu_s = seconds_until_usable(report, hosts[-1])
+        row("Opening it, searching, and showing a node", wall_s, 3, "s", f"wall time; {cpu_s:.1f} s of CPU")
 
 
 if __name__ == "__main__":
