@@ -48,6 +48,15 @@ def parsed(query: str) -> Any:
 
 
 class _Strict(TreeInterpreter):
+    def visit(self, node: Any, *args: Any, **kwargs: Any) -> Any:
+        found = super().visit(node, *args, **kwargs)
+        if found is not None or node["type"] == "literal":
+            return found
+        if node["type"] == "function_expression":
+            raise NoEvidence(f"{node['value']}() gives nothing for one of the values", CORRECT_IT)
+        remedy = "`[*]` and `[?...]` need a list, and `.*` a mapping. Write `values(gpus)[?...]` to filter the GPUs."
+        raise NoEvidence("a part of the query does not fit the facts", remedy)
+
     def visit_field(self, node: Any, value: Any) -> Any:
         found = super().visit_field(node, value)
         if isinstance(value, list):
