@@ -11,7 +11,19 @@ from ...module_utils.fabric.pairing import NAMED, Pairing
 from ...module_utils.rccl.bandwidth import busbw_at, judged_placement
 from ..checks.catalog import check_for
 from ..checks.fabric import TESTS
-from ..checks.model import ACCEPTABLE, FAIL, NOT_RUN, PASS, UNKNOWN, UNTIL_PARTS_CHANGE, WARN, Facts, Finding, Rule
+from ..checks.model import (
+    ACCEPTABLE,
+    FAIL,
+    NOT_RUN,
+    PASS,
+    UNKNOWN,
+    UNTIL_PARTS_CHANGE,
+    WARN,
+    WORST_FIRST,
+    Facts,
+    Finding,
+    Rule,
+)
 from ..checks.nic import NICS
 from ..judging.case import NOT_YET, NodeReport
 from ..judging.history import History
@@ -25,6 +37,7 @@ if TYPE_CHECKING:
     from ..judging.fleet import Fleet
 
 FABRIC_PLAN = "fabric-plan"
+MOST_LISTED = 20
 
 
 def running_plan(history: History) -> Facts | None:
@@ -111,7 +124,7 @@ class _Check:
         if not trial["members"]:
             self.trials[key][2].append(host)
 
-    def unexplained(self) -> Iterator[Finding]:
+    def unexplained(self) -> Iterator[tuple[Finding, list[str]]]:
         """Failed runs of several nodes for which no node was named."""
         pairings: dict[tuple[str, int], Pairing] = defaultdict(Pairing)
         for (step, _folder), (trial, found, members, _rule) in self.trials.items():
@@ -123,16 +136,26 @@ class _Check:
             named = any(pairings[step, trial.get("run", 0)].conclusion(host) == NAMED for host in members)
             current = all(self.nodes.get(host, (None, {}))[1].get("step_id") == step for host in members)
             if current and not named:
-                yield replace(found, subject=host_list(members), remedy=f"{found.remedy} {MORE_NODES}", metrics={})
+                remedy = f"{found.remedy} {MORE_NODES}"
+                yield replace(found, subject=host_list(members), remedy=remedy, metrics={}), members
 
-    def uncovered(self, fleet: Fleet) -> Iterator[Finding]:
+    def uncovered(self, fleet: Fleet) -> Iterator[tuple[Finding, list[str]]]:
         steps: dict[str | None, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
         for host in self.good:
             rule, data = self.nodes[host]
             steps[together(rule, fleet.nodes[host].settings["group"])][data["step_id"]].append(host)
         for parts in (parts for key, parts in steps.items() if key and len(parts) > 1):
             observed = "tested only apart: " + "; ".join(host_list(hosts) for hosts in parts.values())
-            yield Finding(NOT_RUN, observed, "one run across them all", remedy="Run the fabric stage without --limit.")
+            found = Finding(
+                NOT_RUN, observed, "one run across them all", remedy="Run the fabric stage without --limit."
+            )
+            yield found, [host for hosts in parts.values() for host in hosts]
+
+
+def _waived_by_all(result: Result, hosts: list[str], fleet: Fleet) -> Result:
+    """One node's waiver does not excuse the others."""
+    each = [with_waiver(result, fleet.nodes[host].settings["waivers"], fleet.today) for host in hosts]
+    return each[0] if each and all(own.waiver for own in each) else result
 
 
 def review_fabric(fleet: Fleet) -> None:
@@ -147,17 +170,16 @@ def review_fabric(fleet: Fleet) -> None:
             node.host,
             [result for id_ in (*TESTS, "nic.counters") if id_ in rules for result in _earlier(node, rules[id_])],
         )
-    waivers = [waiver for node in nodes for waiver in node.settings["waivers"]]
     fleet.fabric = {"pairs": [], "runs": []}
     for check_id in TESTS:
         check = _Check(fleet, check_id)
         if any(trial["size"] > 1 for trial, *_rest in check.trials.values()):
             rule, _data = next(iter(check.nodes.values()))
-            findings = [*list(check.unexplained())[:20], *check.uncovered(fleet)]
-            findings = findings or [Finding(PASS, f"passed on {len(check.good)} of {len(fleet.nodes)} nodes")] * bool(
-                check.good
-            )
-            fleet.cluster += [with_waiver(result_of(rule, found), waivers, fleet.today) for found in findings]
+            found = [*check.unexplained(), *check.uncovered(fleet)]
+            if check.good and not found:
+                found = [(Finding(PASS, f"passed on {len(check.good)} of {len(fleet.nodes)} nodes"), [])]
+            results = [_waived_by_all(result_of(rule, finding), hosts, fleet) for finding, hosts in found]
+            fleet.cluster += sorted(results, key=lambda result: WORST_FIRST.index(result.status))[:MOST_LISTED]
             _add_figures(fleet, check)
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 
 from ..checks.model import INSPECTION_STAGES, Facts
+from ..fabric.review import running_plan
 from ..judging.case import PlannedStep
 from ..judging.history import OWNER, PLAN, REFUSED, STEP
 from .fabric import FabricStage, fabric_stage_is_due, in_fabric_stage
@@ -81,6 +82,11 @@ class Load:
         ]
         if not steps or report.blockers or (report.failed_tests and not force):
             self.state["done"] = True
+            return
+        if (plan := running_plan(report.history)) and not force:  # Its traffic would make a healthy node look slow.
+            self._refused(
+                steps, f"the node is part of the fabric job {plan['job']['id']}; run that stage to collect it"
+            )
             return
         rules = self.settings.profile.rules
         # A service does not read /etc/environment, so the tests are given AMD's variables directly.

@@ -70,6 +70,11 @@ def test_bad_nodes_are_named_or_kept_out_and_a_repair_needs_the_whole_cluster(tm
     assert outcome.status("node03", "fabric.rccl_pairs") == "warn"
     assert not outcome.passed and cluster(outcome)["fabric.rccl_cluster"] == "not_run"
 
+    waivers = [{"check": "fabric.rccl_cluster", "reason": "It moves out.", "owner": "dc-ops", "expires": "2999-01-01"}]
+    site.host_variables["node01"]["waivers"] = waivers
+    assert cluster(site.report())["fabric.rccl_cluster"] == "not_run"
+    assert cluster(site.report(waivers=waivers))["fabric.rccl_cluster"] == "waived"
+
 
 def test_corrupted_data_with_no_owner_outlives_a_lucky_run(tmp_path):
     site = site_of(tmp_path, 2)
@@ -93,6 +98,8 @@ def test_a_second_try_of_a_slow_pair_warns_and_counts_only_once_it_is_collected_
     outcome = site.accept(wait=False, force=True, **options)
     site.nodes["node02"].write("sim/go", "")
     assert [notable(outcome).get((host, "fabric.launch")) for host in site.nodes] == ["not_run"] * 2
+    outcome = site.accept(stages="performance", limit=["node02"], overrides=options["overrides"])
+    assert "part of the fabric job" in outcome.entry("node02", "rccl.all_reduce")["observed"]
 
     site.nodes["node02"].write("proc/sys/kernel/random/boot_id", "another boot")
     outcome = site.accept(**options)
