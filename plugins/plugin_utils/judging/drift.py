@@ -13,7 +13,7 @@ from ..checks.model import FAIL, PASS, WARN, Facts, Finding, Rule
 from ..records.run import Damaged, Evidence, Run
 from ..reports.text import figure
 from .case import ACCESS, NodeReport
-from .identity import gpu_serials
+from .identity import Identity, gpu_serials
 from .outliers import samples_of
 from .results import Result
 
@@ -99,10 +99,10 @@ def _change(name: str, then: str, now: str) -> str:
     return f"{name}: removed {' '.join(gone) or 'none'}; added {' '.join(added) or 'none'}"
 
 
-def _changes(then: Mapping[str, str], now: Mapping[str, str], count_new: bool) -> Iterator[str]:
+def _changes(then: Mapping[str, str], now: Mapping[str, str]) -> Iterator[str]:
     """The same change on several GPUs is told once."""
     gpus: dict[str, list[str]] = defaultdict(list)
-    for name in {**then, **(now if count_new else {})}:
+    for name in {**then, **now}:
         if then.get(name) != now.get(name):
             _gpu, address, rest = name.split(" ", 2) if name.startswith("GPU ") else ("", "", name)
             gpus[_change(rest, then.get(name, UNREAD), now.get(name, UNREAD))].append(address)
@@ -110,13 +110,20 @@ def _changes(then: Mapping[str, str], now: Mapping[str, str], count_new: bool) -
         yield (f"{len(addresses)} GPUs: " if addresses[1:] else f"GPU {addresses[0]}: " if addresses[0] else "") + text
 
 
+def _identity_in_run(node: NodeReport, inventory: Evidence) -> Identity:
+    """The BMC is read only at the start of a run, so the reading after the load lacks its settings."""
+    readings = [piece for piece in node.history.inventories if piece.run == inventory.run]
+    setup = {name: text for piece in readings for name, text in node.history.identity_at(piece)["setup"].items()}
+    return {**node.history.identity_at(inventory), "setup": setup}
+
+
 def _configuration(node: NodeReport, baseline: Baseline) -> Iterator[tuple[str, str, str]]:
-    then, now = node.history.identity_at(baseline.inventory), node.history.identity
+    then, now = (_identity_in_run(node, piece) for piece in (baseline.inventory, node.history.inventories[-1]))
     for section, kind in SECTIONS.items():
         if then[section] != now[section]:
             # A family that is read for the first time, by a newer release or a BMC added since, has not changed.
             comparable = {name: text for name, text in now[section].items() if name in then[section] or kind == PARTS}
-            changes = _changes(_spelt_out(then[section]), _spelt_out(comparable), count_new=True)
+            changes = _changes(_spelt_out(then[section]), _spelt_out(comparable))
             yield from ((kind, kind, text) for text in changes)
 
 

@@ -102,8 +102,8 @@ function drawPlot([caption, xLabel, yLabel, xScale, yScale], series, band) {
 function drawHeatmap([caption, unit, ...labels], spots, signs) {
   const count = labels.length, cell = Math.min(46, 520 / count), side = cell * count, roomy = cell >= 30;
   const names = labels.map((label) => label.length > 22 ? `${label.slice(0, 10)}…${label.slice(-11)}` : label);
-  const margin = 10 + 6.2 * extent(names.map((name) => name.length))[1];
-  const [low, high] = extent(spots.map((spot) => spot.value).filter((value) => value !== null));
+  const margin = 10 + 6.8 * extent(names.map((name) => name.length))[1];
+  const [low, high] = extent(spots.filter((spot) => spot.status === "pass" && spot.value !== null).map((spot) => spot.value));
   // The scale spans at least a fifth of the best value, so that noise looks even.
   const span = Math.max(high - low, high / 5) || 1;
   const shade = (value) => `hsl(212 45% ${Math.round(95 - 25 * (1 - (high - value) / span))}%)`;

@@ -1,6 +1,8 @@
 import pytest
 
+from extensions.simulator import bmc
 from extensions.simulator.subjects import gpu, power
+from extensions.simulator.subjects.firmware_setup import fit_bmc
 
 GPU = "0000:05:00.0"
 
@@ -65,3 +67,11 @@ def test_a_slow_decline_is_measured_from_the_first_acceptance(site):
     ((status, subject, observed),) = drift(site.accept(stages=stages, force=True))
     assert (status, subject) == ("warn", "rccl.all_reduce")
     assert "% below" in observed
+
+
+def test_bios_settings_have_not_changed_just_because_the_reading_after_load_lacks_them(site):
+    fit_bmc(site.nodes["node01"], "supermicro")
+    with bmc.serving(site.nodes["node01"]) as login:
+        site.accept(bmc=login)
+        outcome = site.accept(bmc=login, stages="prerequisites,health,performance")
+    assert [status for status, _subject, _observed in drift(outcome)] == ["pass"]
