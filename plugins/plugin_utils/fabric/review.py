@@ -71,6 +71,8 @@ def _uncollected(node: NodeReport) -> Iterator[Result]:
 def _explained(result: Result, history: History) -> Result:
     """Say why a test has not run."""
     plans = history.of_kind(FABRIC_PLAN)
+    if plans and plans[-1].data.get("forced_in_vain") and result.id in TESTS and result.status in (PASS, WARN):
+        result = replace(result, finding=Finding(NOT_RUN, "the forced re-test did not take place"), evidence=None)
     if result.stage != "fabric" or result.status != NOT_RUN or not plans or plans[-1].damage:
         return result
     if job := plans[-1].data["job"]:

@@ -214,4 +214,5 @@ class FabricStage:
         usual = (
             "this run only collected an earlier job" if orders["job_id"] else "too few healthy nodes were in the run"
         )
-        self.visit.record(FABRIC_PLAN, {"job": None, "reason": reason or usual})
+        missed = self.settings["force"] and not plan
+        self.visit.record(FABRIC_PLAN, {"job": None, "reason": reason or usual, "forced_in_vain": missed})

@@ -7,10 +7,10 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
-from ..checks.model import INSPECTION_STAGES, Facts
+from ..checks.model import ACCEPTABLE, INSPECTION_STAGES, Facts
 from ..fabric.pair_results import write_pair_results
 from ..finance.records import write_gpu_records
-from ..judging.fleet import Fleet, judge_fleet, obstacles, recorded_settings
+from ..judging.fleet import COVERAGE, Fleet, judge_fleet, obstacles, recorded_settings
 from ..records.archive import Archive
 from ..reports.publish import publish, publish_into_run
 from ..reports.terminal import summary
@@ -116,6 +116,8 @@ def finish(session: Session, variables: Variables, say: Say) -> Facts:
             publish_into_run(archive.folder / "open" / run_id, document)
         archive.seal(run_id)
         document = _publish(archive, fleet, document, say)
+    # A later run that leaves a stage out must not free the nodes that its cluster check holds back.
+    held = [result.id for result in fleet.cluster if result.status not in ACCEPTABLE and result.id != COVERAGE]
     for host, state in states.items():
         node = fleet.nodes[host]
         problems = obstacles(fleet, node, session.fleet["check_mode"])
@@ -123,7 +125,7 @@ def finish(session: Session, variables: Variables, say: Say) -> Facts:
         outcome = {"verdict": node.verdict, "passed": not problems, "checks_not_passed": failed}
         kept = {"outcome": outcome, "gate": state["options"]["gate"], "options": state["options"]}
         if "slurm" in state:
-            kept["slurm"] = {**state["slurm"], "cause": drain_reason(node, failed)}
+            kept["slurm"] = {**state["slurm"], "cause": drain_reason(node, failed + held), "held": bool(held)}
         session.save_host(host, kept)
     return _counts(document, archive)
 

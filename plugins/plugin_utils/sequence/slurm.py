@@ -48,7 +48,7 @@ def _names(states: Mapping[str, Facts], nodes: Facts) -> dict[str, str]:
 def drain_reason(node: NodeReport, not_passed: list[str]) -> str:
     """The verdict with its worst checks. `not_passed` may name checks of the cluster, which hold back a good node."""
     if node.verdict == ACCEPTED:
-        return f"held by {host_list(not_passed, 4)}"
+        return f"held by {host_list(set(not_passed), 4)}"
     status = worst(result.status for result in node.results)
     return f"{node.verdict}: {host_list({result.id for result in node.results if result.status == status}, 4)}"
 
@@ -110,7 +110,7 @@ class Handover:
             if taken["obstacle"] and options["force"] and _wants_load(options) and not self.session.fleet["check_mode"]:
                 self._fail(host)  # Its earlier results stand, but the new test that was asked for did not happen.
                 drain[taken["name"]] = "waiting to be tested again"
-            elif outcome["verdict"] == ACCEPTED and outcome["passed"]:
+            elif outcome["verdict"] == ACCEPTED and outcome["passed"] and not taken["held"]:
                 undrain.append(taken["name"])
             elif outcome["verdict"] == REJECTED or taken["ours"]:
                 drain[taken["name"]] = taken["cause"]

@@ -173,3 +173,12 @@ def test_a_profile_without_fabric_checks_cannot_pass_the_stage(tmp_path):
     (tmp_path / "site.yml").write_text(json.dumps(shipped))
     with pytest.raises(BadInput, match="has no fabric stage"):
         SettingsReader().read({"acceptance_profile": str(tmp_path / "site.yml"), "acceptance_stages": "fabric"})
+
+
+def test_a_forced_test_that_cannot_start_does_not_pass_on_the_old_result(tmp_path):
+    site = site_of(tmp_path, 2)
+    assert site.accept(stages="fabric", overrides=without(*RDMA, *SETS)).passed
+    outcome = site.accept(
+        limit=["node01"], stages="fabric", overrides=without(*RDMA, *SETS), force=True, fabric_head="node02"
+    )
+    assert (outcome.passed, outcome.status("node01", "fabric.rccl_pairs")) == (False, "not_run")
