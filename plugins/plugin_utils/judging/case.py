@@ -49,7 +49,7 @@ class NodeReport:
     blockers: list[str] = field(default_factory=list)
     """Checks that forbid any load now."""
     failed_tests: list[str] = field(default_factory=list)
-    """Load tests whose standing fault forbids more load, unless it is forced."""
+    """Checks whose standing fault forbids more load, unless it is forced."""
     gpu_faults: list[tuple[set[tuple[str, str]], Result]] = field(default_factory=list)
     """Hardware faults of GPUs that have left this node, with their serials."""
 

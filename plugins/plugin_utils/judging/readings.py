@@ -71,9 +71,10 @@ class ReadingJudge:
         selected, guards = rule.stage in self.case.ever_selected, check.guards_load or rule.stage == "health"
         if selected or guards:
             results += self.case.waived(self._standing(rule, latest, results))
-        blocks = guards and any(result.status not in ACCEPTABLE for result in results)
+        blocks = [result for result in results if guards and result.status not in ACCEPTABLE]
         if blocks:
-            self.case.report.blockers.append(rule.id)
+            report = self.case.report
+            (report.failed_tests if all(result.earlier for result in blocks) else report.blockers).append(rule.id)
         load_was_wanted = bool(self.case.ever_selected - set(INSPECTION_STAGES))
         if not selected and not (blocks and load_was_wanted and latest):
             return [not_run(rule, f"the stage {rule.stage} has not been run", run_stage(rule))]

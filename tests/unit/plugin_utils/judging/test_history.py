@@ -220,8 +220,10 @@ def test_a_host_that_ansible_dropped_is_not_accepted_on_old_evidence(site, monke
 
 
 @pytest.mark.parametrize("stages", ["health", "burn_in"])
-def test_a_health_fault_from_before_a_reboot_still_forbids_load(site, node, stages):
+def test_a_health_fault_from_before_a_reboot_forbids_load_unless_forced(site, node, stages):
     add_ecc_errors(node, GPU, ue=1)
     site.accept(stages=stages)
     reboot(node)
     assert (site.accept(stages="burn_in").passed, recipes(node)) == (False, [])
+    outcome = site.accept(stages="performance", force=True)
+    assert (outcome.status("node01", "rccl.all_reduce"), outcome.verdicts()) == ("pass", {"node01": "rejected"})
