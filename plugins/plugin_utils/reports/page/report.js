@@ -1,4 +1,3 @@
-const MOST_ROWS_AT_FIRST = 48;
 const MOST_PRINTED_NODES = 40;
 const byId = (id) => document.getElementById(id);
 const { signs, shared, nodes, sections: fleetSections } = JSON.parse(byId("data").textContent);
@@ -185,5 +184,5 @@ document.addEventListener("click", onClick);
 addEventListener("hashchange", route);
 addEventListener("beforeprint", prepareForPaper);
 addEventListener("afterprint", () => byId("appendix").replaceChildren());
-setFilter(rows.length > MOST_ROWS_AT_FIRST ? "notable" : "");
+setFilter(byId("matrix").querySelector(".filtered") ? "notable" : "");
 route();
