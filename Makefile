@@ -34,7 +34,7 @@ lint: .venv/dev.installed
 	$(THROWAWAY_HOME) $(BIN)/ansible-lint --offline
 
 test-python: .venv/dev.installed
-	$(BIN)/pytest -n auto --dist loadfile
+	$(BIN)/pytest -n auto --dist loadfile --durations=10
 
 test-molecule: .venv/dev.installed
 	$(THROWAWAY_HOME) $(BIN)/molecule test --all
@@ -44,7 +44,7 @@ test-kernels: .venv/dev.installed
 	$(BIN)/python tests/kernels/compile_for_gpus.py
 
 test-system: .venv/dev.installed
-	$(BIN)/pytest tests/system
+	$(BIN)/pytest --durations=10 tests/system
 
 build/core-oldest/installed: meta/requirements.txt
 	$(PYTHON) -m venv --clear $(@D)

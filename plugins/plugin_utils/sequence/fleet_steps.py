@@ -31,6 +31,7 @@ Say = Callable[[str], None]
 
 # Ansible can only repeat tasks by nesting includes, and nesting is limited, so later levels hold more rounds.
 ROUNDS_PER_EXTRA_ROUND = 12
+REPORT_VARIABLES = ("acceptance_dir", "acceptance_gate", "acceptance_retired")
 
 
 def read_settings(hosts: Collection[str], variables: Variables, tags: Tags) -> dict[str, NodeSettings]:
@@ -141,7 +142,8 @@ def _publish(archive: Archive, fleet: Fleet, document: Facts, say: Say) -> Facts
 def report(shared: Mapping[str, Any], variables: Variables, say: Say, matching: Matching | None = None) -> Facts:
     """Judge the stored evidence again. `shared` holds the variables for hosts that the inventory does not have."""
     reader = SettingsReader()
-    common = reader.read(shared)
+    # Overrides and waivers are read for each host, against its own profile.
+    common = reader.read({name: value for name, value in shared.items() if name in REPORT_VARIABLES})
     archive = Archive(common["dir"])
     if not archive.runs():
         raise BadInput(f"there are no runs in {archive.folder}; set acceptance_dir to the folder that accept.yml wrote")
