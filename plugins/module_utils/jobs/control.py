@@ -11,7 +11,7 @@ from collections.abc import Collection, Mapping, Sequence
 from ..inventory.host import BOOT_ID
 from ..machine import Facts, Machine, Unreadable
 from .context import outcome_of
-from .kinds import KINDS
+from .kinds import KINDS, SALVAGE
 from .launch import launch
 from .processes import end_processes
 from .runner import CANCEL_SIGNAL, REBOOTED
@@ -121,7 +121,7 @@ class Jobs(JobStore):
             step.pop("files", None)
             step["started_at"] = started["started_at"] if started else None
             if done and known is not None and step_id not in known:
-                step["result"] = self._result(folder, started or {}, end or {})
+                step["result"] = self._result(planned["kind"], folder, started or {}, end or {})
             steps.append(step)
         return {
             "id": job_id,
@@ -133,7 +133,7 @@ class Jobs(JobStore):
             **{key: plan[key] for key in ("owner", "context", "created_at")},
         }
 
-    def _result(self, folder: str, started: Facts, end: Facts) -> Facts:
+    def _result(self, kind: str, folder: str, started: Facts, end: Facts) -> Facts:
         try:
             if result := self.read(f"{folder}/result.json"):
                 return result
@@ -142,7 +142,8 @@ class Jobs(JobStore):
             problem = str(damage)
         logs = self.machine.glob(f"{folder}/output-*.log")
         raw = [{"source": log, "text": (self.machine.read_value(log) or "")[-(1 << 20) :]} for log in logs]
-        return {**outcome_of([], [problem]), **started, "rebooted": problem == REBOOTED, "raw": raw}
+        failed = SALVAGE[kind](raw[0]["text"]) if raw and kind in SALVAGE else {}
+        return {**outcome_of([], [problem]), **failed, **started, "rebooted": problem == REBOOTED, "raw": raw}
 
     def wait(self, job_id: str, seconds: float) -> None:
         deadline = time.monotonic() + seconds

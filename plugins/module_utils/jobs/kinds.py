@@ -8,7 +8,7 @@ from ..fabric.step import run_fabric
 from ..finance.step import run_finance
 from ..machine import Facts
 from ..rccl.step import run_rccl
-from ..tools.agfhc import run_agfhc
+from ..tools.agfhc import run_agfhc, salvage_agfhc
 from ..tools.babelstream import run_babelstream
 from ..tools.rocblas_bench import run_rocblas_bench
 from ..tools.rvs import run_rvs
@@ -25,3 +25,6 @@ KINDS: dict[str, Callable[[StepContext, Facts], Facts]] = {
     "rvs": run_rvs,
     "transferbench": run_transferbench,
 }
+
+SALVAGE: dict[str, Callable[[str], Facts]] = {"agfhc": salvage_agfhc}
+"""Finds the failures in the output that a lost step left behind."""

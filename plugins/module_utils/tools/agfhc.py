@@ -121,6 +121,13 @@ def assess(completed: Completed, console: Facts, results: Facts | None, unreadab
     return outcome_of([], doubts)
 
 
+def salvage_agfhc(output: str) -> Facts:
+    """A test that failed before the run was lost has failed all the same."""
+    console = parse_console(output)
+    failures = _failures(console, None)
+    return {**outcome_of(failures, []), "console": console, "tests": None, "totals": None} if failures else {}
+
+
 def run_agfhc(context: StepContext, params: Facts) -> Facts:
     program = params.get("path") or "agfhc"
     if params.get("test"):

@@ -94,7 +94,7 @@ CHECKS = [
             "runs": 1,
             "rest_s": 0,
             "timeout_s": None,
-            "min_time_percent": 50,
+            "min_time_percent": 70,
         },
         steps=steps,
     ),

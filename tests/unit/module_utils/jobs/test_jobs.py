@@ -106,6 +106,13 @@ def test_a_killed_runner_is_lost_even_if_its_pid_lives_on(node, jobs, hung):
     assert not jobs.cancel(hung)
 
 
+def test_a_failure_before_the_runner_was_killed_still_counts(node, jobs):
+    row = "FAIL: hbm_ds-1-1 [00:00:25/00:01:20] TEST_HBM_STRESS_FAIL"
+    node.write("opt/amd/agfhc/agfhc", f"#!/bin/sh\necho '{row}'\nkill -9 $PPID", 0o755)
+    result = ended(jobs, jobs.start([step()]))["steps"][0]["result"]
+    assert (result["outcome"], result["problems"]) == ("failed", ["hbm_ds-1-1 failed (TEST_HBM_STRESS_FAIL)"])
+
+
 def test_a_reboot_is_told_from_a_killed_runner(node, jobs, hung):
     os.kill(runner_pid(jobs, hung), signal.SIGTERM)
     reboot(node)
