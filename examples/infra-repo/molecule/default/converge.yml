@@ -1,4 +1,4 @@
-- name: Apply the role under test
+- name: Apply the role under test  # noqa: role-name[path]
   hosts: all
   gather_facts: false
-  roles: [../../roles/gpu_node]  # noqa: role-name[path]
+  roles: [../../roles/gpu_node]
