@@ -1,5 +1,5 @@
 __remediation_results:
-  - "{{ remedy_kernel_removal }}"
+  - "{{ __remedy_kernel_removal }}"
   - "{{ remedy_kernel_result }}"
   - "{{ remedy_os_result }}"
   - "{{ remedy_bios_result }}"

@@ -11,7 +11,7 @@
     sysroot: "{{ __remedy_kernel_plan.sysroot | default(omit, true) }}"
   become: "{{ not __remedy_kernel_plan.sysroot }}"
   when: remedy_kernel_state == 'present' and remedy_kernel_absent_arguments | length > 0
-  register: remedy_kernel_removal
+  register: __remedy_kernel_removal
 
 - name: Stage the kernel arguments
   instinct.acceptance.kernel_cmdline:
