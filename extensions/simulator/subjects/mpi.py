@@ -9,8 +9,12 @@ from __future__ import annotations
 import json
 import os
 import sys
+from typing import TYPE_CHECKING
 
 from ..node import Node
+
+if TYPE_CHECKING:
+    from subprocess import Popen
 
 WORLD = "SIMULATED_MPI_WORLD"
 OPTION_VALUES = {"--mca": 2, "-x": 1, "-np": 1, "-H": 1, "--wdir": 1, "--bind-to": 1, "--map-by": 1, "--timeout": 1}
@@ -65,17 +69,18 @@ def mpirun(node: Node, argv: list[str]) -> int:
         rank = str(sum(count for _target, count, _command in ranks[:position]))
         env = {**base, "HOSTNAME": target.name, "OMPI_COMM_WORLD_RANK": rank, "OMPI_COMM_WORLD_LOCAL_RANK": "0"}
         sys.stdout.flush()
-        if status := _wait(subprocess.Popen(command, env=env).pid):
+        process = subprocess.Popen(command, env=env)
+        if status := _wait(process):
             print(RULE, "mpirun detected that one or more processes exited with non-zero status", RULE, sep="\n")
             return status
     return 0
 
 
-def _wait(pid: int) -> int:
+def _wait(process: Popen[bytes]) -> int:
     import signal
 
-    signal.signal(signal.SIGTERM, lambda *_: os.kill(pid, signal.SIGTERM))
-    status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+    signal.signal(signal.SIGTERM, lambda *_: process.terminate())
+    status = process.wait()
     return 128 - status if status < 0 else status
 
 
