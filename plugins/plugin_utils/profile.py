@@ -55,6 +55,11 @@ class Profile:
     def stages(self) -> list[str]:
         return list(self.data["stages"])
 
+    @property
+    def environment(self) -> dict[str, str]:
+        """AMD's variables. A service does not read /etc/environment, so tests are given them directly."""
+        return dict(self.rules["env.variables"]["wanted"]) if "env.variables" in self.rules else {}
+
     @functools.cached_property
     def rules(self) -> dict[str, Rule]:
         """In the order in which they run."""

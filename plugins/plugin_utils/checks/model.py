@@ -107,6 +107,10 @@ class Check:
     """Prefers a reading that was not taken during or just after our own load."""
 
 
+def wants_load(stages: Iterable[str]) -> bool:
+    return any(stage not in INSPECTION_STAGES for stage in stages)
+
+
 def verdict_on(acceptable: bool) -> str:
     return PASS if acceptable else FAIL
 

@@ -7,11 +7,11 @@ from dataclasses import replace
 from typing import Any
 
 from ...module_utils.jobs.watch import FATAL_COUNTERS, growth
+from .gpu import REPLACE
 from .logs import log_findings
 from .model import FAIL, UNKNOWN, UNTIL_ANY_PART_CHANGES, UNTIL_PARTS_CHANGE, WARN, Facts, Finding
 
 EXPECTED = "no hardware error under load"
-REPORT = "Report this GPU to the server's maker, with its serial number and the evidence."
 
 
 def _counter_findings(watch: Facts, device_addresses: list[str]) -> Iterator[Finding]:
@@ -20,7 +20,7 @@ def _counter_findings(watch: Facts, device_addresses: list[str]) -> Iterator[Fin
     for address in device_addresses or before:
         if address in before and address not in after and "gpus" not in watch["after"]["unreadable"]:
             yield Finding(
-                FAIL, "the GPU left the PCI bus during the test", EXPECTED, address, REPORT, UNTIL_PARTS_CHANGE
+                FAIL, "the GPU left the PCI bus during the test", EXPECTED, address, REPLACE, UNTIL_PARTS_CHANGE
             )
             continue
         was, now = before.get(address, {}), after.get(address, {})
@@ -28,7 +28,7 @@ def _counter_findings(watch: Facts, device_addresses: list[str]) -> Iterator[Fin
         if grown := growth(was, now):
             observed = "during the test: " + ", ".join(f"{name} +{amount}" for name, amount in grown.items())
             if set(grown) & set(FATAL_COUNTERS):
-                yield Finding(FAIL, observed, EXPECTED, address, REPORT, UNTIL_PARTS_CHANGE)
+                yield Finding(FAIL, observed, EXPECTED, address, REPLACE, UNTIL_PARTS_CHANGE)
             else:
                 yield Finding(
                     WARN, observed, EXPECTED, address, "These were corrected. Report them if they keep coming."

@@ -21,6 +21,7 @@ from ..checks.model import (
     Facts,
     Finding,
     Rule,
+    wants_load,
 )
 from ..fabric.review import review_fabric
 from ..records.archive import Archive, history_of
@@ -234,7 +235,7 @@ def obstacles(fleet: Fleet, node: NodeReport, check_mode: bool) -> list[Result]:
     """What keeps the stages of this run from having passed on this node."""
 
     # A health check that the load itself made fail counts, whether or not its own stage is selected.
-    guards = node.blockers if set(node.settings["stages"]) - set(INSPECTION_STAGES) else []
+    guards = node.blockers if wants_load(node.settings["stages"]) else []
 
     def counts(result: Result) -> bool:
         if (
@@ -246,7 +247,7 @@ def obstacles(fleet: Fleet, node: NodeReport, check_mode: bool) -> list[Result]:
         if result.status == FAIL:
             return True
         # Load that was not started, or not waited for, by the user's own wish.
-        left_out = check_mode and result.status == NOT_RUN and result.stage not in ("prerequisites", "health")
+        left_out = check_mode and result.status == NOT_RUN and result.stage not in INSPECTION_STAGES
         return not left_out and not (result.in_progress and (check_mode or not node.settings["wait"]))
 
     return [result for result in (*node.shown, *fleet.cluster) if counts(result)]

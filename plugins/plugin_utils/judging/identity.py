@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import json
-import re
 
+from ...module_utils.inventory.pci import ADDRESS
 from ..checks.firmware import firmware_of
 from ..checks.model import HOST, UNTIL_ANY_PART_CHANGES, UNTIL_SETUP_CHANGES, Facts, Finding
 
 Identity = dict[str, dict[str, str]]
 
-_ADDRESS = re.compile(r"[0-9a-f]{4,5}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]\Z")
 # Facts in which a correction can explain a better result. Inventory subsets that hold settings belong here.
 SETTING_FACTS = (
     "bios",
@@ -83,4 +82,4 @@ def cured(fault: Finding, then: Identity, now: Identity, gpus: set[str]) -> bool
         return any_replaced
     if fault.subject in gpus:
         return _gpu_replaced(then, now, fault.subject)
-    return host_replaced if fault.subject == HOST or _ADDRESS.match(fault.subject) else any_replaced
+    return host_replaced if fault.subject == HOST or ADDRESS.match(fault.subject) else any_replaced

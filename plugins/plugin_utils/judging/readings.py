@@ -7,10 +7,10 @@ from dataclasses import replace
 from ..checks.catalog import check_for
 from ..checks.model import (
     ACCEPTABLE,
-    INSPECTION_STAGES,
     UNKNOWN,
     Finding,
     Rule,
+    wants_load,
 )
 from ..records.run import Evidence
 from .case import ACCESS, NOT_YET, RESTORE, Case, run_stage, summary
@@ -75,7 +75,7 @@ class ReadingJudge:
         if blocks:
             report = self.case.report
             (report.failed_tests if all(result.earlier for result in blocks) else report.blockers).append(rule.id)
-        load_was_wanted = bool(self.case.ever_selected - set(INSPECTION_STAGES))
+        load_was_wanted = wants_load(self.case.ever_selected)
         if not selected and not (blocks and load_was_wanted and latest):
             return [not_run(rule, f"the stage {rule.stage} has not been run", run_stage(rule))]
         return results

@@ -151,8 +151,7 @@ class FabricStage:
         if not (steps := steps_for(self.settings, nodes)):
             self._end("")
             return
-        rules = self.settings.profile.rules
-        env = rules["env.variables"]["wanted"] if "env.variables" in rules else {}
+        env = self.settings.profile.environment
         try:
             # A job that no record knows of, such as one from another acceptance_dir, must not hold the node for ever.
             stale = [job["id"] for job in self.visit.history().last_known.get("jobs", []) if job["owner"] == OWNER]

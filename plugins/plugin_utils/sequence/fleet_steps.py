@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
-from ..checks.model import ACCEPTABLE, INSPECTION_STAGES, Facts
+from ..checks.model import ACCEPTABLE, Facts, wants_load
 from ..fabric.pair_results import write_pair_results
 from ..finance.records import write_gpu_records
 from ..judging.fleet import COVERAGE, Fleet, judge_fleet, obstacles, recorded_settings
@@ -48,7 +48,7 @@ def begin(session: Session, settings: Mapping[str, NodeSettings], about: Facts, 
     for host, node in settings.items():
         session.save_host(host, {"profile": node.profile.data, "options": node.options})
     stages = sorted({stage for node in settings.values() for stage in node["stages"]})
-    load = bool(set(stages) - set(INSPECTION_STAGES)) and not about["check_mode"]
+    load = wants_load(stages) and not about["check_mode"]
     return {"stages": stages, "load": load, "slurm": any(node["slurm"] for node in settings.values())}
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 
-from ..checks.model import INSPECTION_STAGES, Facts
+from ..checks.model import Facts, wants_load
 from ..fabric.review import running_plan
 from ..judging.case import PlannedStep
 from ..judging.history import OWNER, PLAN, REFUSED, STEP
@@ -39,7 +39,7 @@ class Load:
 
     def advance(self) -> Facts:
         state = self.state
-        wanted = set(self.settings["stages"]) - set(INSPECTION_STAGES)
+        wanted = wants_load(self.settings["stages"])
         if not state.get("reached") or not wanted or self.visit.session.fleet["check_mode"]:
             state["done"] = True
         try:
@@ -88,9 +88,7 @@ class Load:
                 steps, f"the node is part of the fabric job {plan['job']['id']}; run that stage to collect it"
             )
             return
-        rules = self.settings.profile.rules
-        # A service does not read /etc/environment, so the tests are given AMD's variables directly.
-        env = rules["env.variables"]["wanted"] if "env.variables" in rules else {}
+        env = self.settings.profile.environment
         context = {"identity": report.history.identity, "run": self.visit.session.fleet["run_id"]}
         try:
             reply = self.visit.call("test_plan", steps=steps, env=env, owner=OWNER, context=context, results=False)

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 
-from ..checks.model import INSPECTION_STAGES, Facts, worst
+from ..checks.model import Facts, wants_load, worst
 from ..judging.case import NodeReport
 from ..judging.results import ACCEPTED, REJECTED
 from ..reports.text import host_list, plain
@@ -19,10 +19,6 @@ from .visit import Call, ModuleFailed, Unreachable
 HANDOVER = "slurm"
 """Stands among a host's `checks_not_passed` when Slurm kept the run from doing what was asked."""
 UNDER_TEST = "under test"
-
-
-def _wants_load(options: Facts) -> bool:
-    return bool(set(options["stages"]) - set(INSPECTION_STAGES))
 
 
 def _obstacle(node: Facts) -> str:
@@ -74,7 +70,7 @@ class Handover:
 
     def take(self) -> Facts:
         """Raises BadInput if Slurm cannot be asked: without its answer, no node is known to be free."""
-        loaded = [host for host, state in self.states.items() if _wants_load(state["options"])]
+        loaded = [host for host, state in self.states.items() if wants_load(state["options"]["stages"])]
         for options in (self.states[host]["options"] for host in loaded):
             if "fabric" in options["stages"] and options["fabric_launcher"] == "srun":
                 raise BadInput("srun cannot start on nodes that acceptance_slurm has drained; use mpirun")
@@ -107,7 +103,12 @@ class Handover:
         drain, undrain = {}, []
         for host, state in self.states.items():
             options, outcome, taken = state["options"], state["outcome"], state["slurm"]
-            if taken["obstacle"] and options["force"] and _wants_load(options) and not self.session.fleet["check_mode"]:
+            if (
+                taken["obstacle"]
+                and options["force"]
+                and wants_load(options["stages"])
+                and not self.session.fleet["check_mode"]
+            ):
                 self._fail(host)  # Its earlier results stand, but the new test that was asked for did not happen.
                 drain[taken["name"]] = "waiting to be tested again"
             elif outcome["verdict"] == ACCEPTED and outcome["passed"] and not taken["held"]:
