@@ -135,6 +135,7 @@ def ecc(facts: Facts, rule: Rule) -> list[Finding]:
         if faults:
             yield Finding(FAIL, ", ".join(faults), expected, address, REPLACE, UNTIL_PARTS_CHANGE)
         from_smi(facts, counters.get("ecc_uncorrectable"), "metric", "ECC count")
+        from_smi(facts, gpu.get("bad_pages"), "bad-pages", "list for this GPU")
         retired = (pages.get("retired") or 0) + (pages.get("pending") or 0)
         if not faults and (counters["ecc_correctable"] or retired):
             observed = f"{counters['ecc_correctable'] or 0} corrected ECC errors, {retired} retired pages"

@@ -99,6 +99,7 @@ def xgmi(facts: Facts, rule: Rule) -> list[Finding]:
             yield Finding(FAIL, observed, expected, address, remedy, stands)
         elif states.count("U") < rule["links"]:
             from_smi(facts, None, "xgmi", "status for some links")
+        from_smi(facts, gpu.get("counters"), "metric", "error counts for this GPU")
 
     return each_gpu(facts, rule, examine, expected)
 

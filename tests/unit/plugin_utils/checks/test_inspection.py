@@ -92,6 +92,7 @@ CASES = {
         ("fail", {f"{GPU}/counters/ecc_deferred": 1}),
         ("warn", {f"{GPU}/counters/ecc_correctable": 1}),
         ("unknown", {f"{GPU}/counters/ecc_uncorrectable": None}),
+        ("unknown", {f"{GPU}/bad_pages": GONE}),
     ],
     "gpu.pcie_link": [
         *[("fail", {f"{GPU}/hops/{hop}/speed_gts": 16.0}) for hop in range(6)],
@@ -114,6 +115,7 @@ CASES = {
         ("fail", {f"{GPU}/xgmi_links": [*"UUUUUU", "U/D", "SELF"]}),
         ("fail", {f"{GPU}/counters/xgmi_uncorrectable": 2}),
         ("unknown", {f"{GPU}/xgmi_links": ["N/A"] * 8}),
+        ("unknown", {f"{GPU}/counters": GONE}),
     ],
     "log.driver": [
         ("fail", logged("driver_error", "driver_error", "*ERROR* x", driver=True)),
