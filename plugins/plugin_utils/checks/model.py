@@ -38,6 +38,8 @@ class Finding:
     """For a failure: UNTIL_PARTS_CHANGE (a hardware fault) or UNTIL_SETUP_CHANGES (a setting could explain it)."""
     metrics: Mapping[str, float] = field(default_factory=dict)
     """Figures worth comparing across a fleet and over time. The name ends in the unit, such as `busbw_gbps`."""
+    not_verified: bool = False
+    """A warning that the node cannot show this. The sign-off lists `observed` among what was not verified."""
 
 
 @dataclass(frozen=True)

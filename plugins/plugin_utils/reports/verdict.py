@@ -79,6 +79,7 @@ def _not_verified(node: NodeReport) -> list[str]:
     return [
         *node.settings.profile.data["not_verified"],
         *([] if through_bmc else [bmc.WITHOUT_BMC]),
+        *(f"{result.id}: {result.finding.observed}" for result in node.results if result.finding.not_verified),
     ]
 
 
