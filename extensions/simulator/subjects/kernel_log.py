@@ -95,7 +95,8 @@ def journalctl(node: Node, argv: list[str]) -> int:
         last = number
     if not last:
         print("-- No entries --")
-    elif "--show-cursor" in argv:
+        return int("--show-cursor" in argv)
+    if "--show-cursor" in argv:
         micros = round(seconds * 1e6)
         print(f"-- cursor: s={boot[::-1]};i={last:x};b={boot};m={micros:x};t={(0x64 << 44) + micros:x};x={last:016x}")
     return 0

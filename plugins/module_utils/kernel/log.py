@@ -9,10 +9,8 @@ from ..machine import Facts, Machine, Unreadable, decode
 from .log_patterns import ERROR_PRIORITY
 from .log_scan import LogScan, merge_entries
 
-SOURCES = {
-    "dmesg": ["dmesg", "-r"],
-    "journal": ["journalctl", "-k", "-b", "--no-pager", "-o", "short-monotonic", "--show-cursor"],
-}
+_JOURNAL = ["journalctl", "-k", "-b", "--no-pager", "-o", "short-monotonic"]
+SOURCES = {"dmesg": ["dmesg", "-r"], "journal": [*_JOURNAL, "--show-cursor"]}
 READ_TIMEOUT_S = 600
 # A large server can overflow its ring buffer before the journal starts, so the very first line is not demanded.
 BOOT_WINDOW_S = 30
@@ -41,7 +39,8 @@ def _reaches_boot(scan: LogScan | None) -> bool:
 def _journal_errors(machine: Machine) -> tuple[dict[str, Facts], str]:
     """The entries at error level, which the journal's text does not mark, and the reason if they are not whole."""
     scan = LogScan(priority=ERROR_PRIORITY)
-    completed = machine.run([*SOURCES["journal"], "-p", "err"], READ_TIMEOUT_S, consume=scan.feed)
+    # No cursor is asked for: with no entry to point at, journalctl would exit 1.
+    completed = machine.run([*_JOURNAL, "-p", "err"], READ_TIMEOUT_S, consume=scan.feed)
     scan.finish()
     return scan.entries, completed.problem
 

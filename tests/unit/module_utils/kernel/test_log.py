@@ -116,3 +116,10 @@ def test_a_driver_error_that_only_the_journal_still_has_is_an_error(node):
         [("driver_error", 1)],
         "",
     )
+
+
+def test_a_clean_journal_is_enough_once_the_buffer_has_wrapped(node):
+    node.write("sim/kernel.log", node.read("sim/kernel.log") + f"\n[ 9000.000000] {QUIET}")
+    node.set_knobs("kernel_log", ring_lines=1)
+    log = read_since_boot(Machine(node.root))[0]
+    assert (log["entries"], log["gap"]) == ([], "")
