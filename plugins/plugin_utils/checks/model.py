@@ -65,7 +65,7 @@ class Rule:
 
 @dataclass(frozen=True)
 class Step:
-    """One piece of load for a node's plan. A stored result counts only while `kind` and `params` still match."""
+    """One piece of load for a node's plan. A stored result counts while `kind` and `params` name the same load."""
 
     kind: str
     params: Facts

@@ -13,6 +13,7 @@ from ..checks.model import (
     PASS,
     UNKNOWN,
     UNTIL_SETUP_CHANGES,
+    Facts,
     Finding,
     Rule,
     Step,
@@ -24,6 +25,12 @@ from .case import NOT_YET, RESTORE, Case, PlannedStep, run_stage, step_key, summ
 from .history import REFUSED
 from .identity import what_changed
 from .results import NOT_UNDERSTOOD, Result, not_run, result_of, safely
+from .same_load import load_of
+
+
+def _is_of(result: Facts, key: str, step: Step) -> bool:
+    same_step = (result["key"], result["kind"]) == (key, step.kind)
+    return same_step and load_of(step.kind, result["params"]) == load_of(step.kind, step.params)
 
 
 class LoadTestJudge:
@@ -59,12 +66,7 @@ class LoadTestJudge:
 
     def _step_results(self, rule: Rule, step: Step, judged: list[tuple[Evidence, list[Finding]]]) -> list[Result]:
         key = step_key(rule, step)
-        matching = [
-            (piece, findings)
-            for piece, findings in judged
-            if piece.damage
-            or (piece.data["key"], piece.data["kind"], piece.data["params"]) == (key, step.kind, step.params)
-        ]
+        matching = [(piece, findings) for piece, findings in judged if piece.damage or _is_of(piece.data, key, step)]
         for job_id, keys in self.history.unfinished_jobs.items():
             if (keys is None or key in keys) and not any(piece.data.get("job_id") == job_id for piece, _ in matching):
                 waiting = not_run(
