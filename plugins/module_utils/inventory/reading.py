@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from ..machine import Facts, Machine, Unreadable
@@ -31,11 +31,11 @@ class Reading:
         self.raw.append({"source": path, "text": text})
         return text
 
-    def command(self, argv: Sequence[str]) -> str:
+    def command(self, argv: Sequence[str], env: Mapping[str, str] | None = None) -> str:
         """The output of a clean run. A program that hung once is not waited for again."""
         if argv[0] in self._hung:
             raise Unreadable(self._hung[argv[0]])
-        completed = self.machine.run(argv, self.timeout_s)
+        completed = self.machine.run(argv, self.timeout_s, env)
         self.raw.append(completed.as_raw())
         if completed.cut_short:
             self._hung[argv[0]] = completed.problem
