@@ -1,26 +1,33 @@
-"""amd-smi as ROCm 7.2 prints it."""
+"""amd-smi, in the forms of the node's ROCm release. Those of 7.1 and later are compared with AMD's own CLI."""
 
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from ..catalogue import fault
 from ..node import Node
 from ..standin import break_program, complain, under_load
-from .gpu import RAS_BLOCKS, bound_gpus, driver_loaded, ecc_counts, hip_order, partitions, state
-from .host import ROCM_VERSION
+from .gpu import OAM_IDS, RAS_BLOCKS, bound_gpus, driver_loaded, ecc_counts, hip_order, partitions, state
+from .host import ROCM_VERSION, boot_arguments
 from .kfd import CPU_NODES
-from .pci import DEVICES
+from .pci import DEVICES, GPUS
 
 Section = dict[str, Any]
 ECC_NAMES = {"ce": "correctable_count", "ue": "uncorrectable_count", "de": "deferred_count"}
 THROTTLES = ("prochot", "ppt", "socket_thermal", "vr_thermal", "hbm_thermal")
+PAGE_LISTS = {"retired": "RESERVED", "pending": "PENDING", "un_res": "UNRESERVABLE"}
 
 
-def measured(value: object, unit: str) -> Section:
-    return {"value": value, "unit": unit}
+def measured(value: object, unit: str) -> Section | str:
+    return "N/A" if value is None else {"value": value, "unit": unit}
+
+
+def rocm_release(node: Node) -> tuple[int, ...]:
+    text = node.read(ROCM_VERSION, "") or node.read("opt/rocm/core/.info/version", "")
+    return tuple(map(int, re.findall("[0-9]+", text)[:3]))
 
 
 class Device:
@@ -30,6 +37,48 @@ class Device:
         self.node, self.address, self.index, self.partition, self.loaded = node, address, index, partition, loaded
         self.state = state(node, address)
         self.bdf = f"{address[:-1]}{partition}"
+        self.ras_blocks = [] if "0" in boot_arguments(node, "amdgpu.ras_enable") else self.state["ras_blocks"]
+        self.decodes_metrics = self.state["metrics_revision"] <= node.knobs("amd-smi").get("metrics_revision", 9)
+        self.vram_mib = self.number("mem_info_vram_total") >> 20
+        self.vram_used_mib = self.vram_mib * 9 // 10 if loaded else self.number("mem_info_vram_used") >> 20
+
+    @property
+    def market_name(self) -> str:
+        model, device_id = self.node.model, self.sysfs("device")
+        return f"AMD Instinct {model['name']}" if device_id == model["device_id"] else device_id
+
+    @property
+    def pages(self) -> list[Section] | None:
+        if self.state["bad_pages"] is None or "umc" not in self.ras_blocks:
+            return None
+        statuses = ["RESERVED"] * self.state["bad_pages"] + self.state.get("other_pages", [])
+        return [{"page_address": 0x1F400 + 16 * n, "page_size": 4096, "status": s} for n, s in enumerate(statuses)]
+
+    @property
+    def mapped_peers(self) -> list[str]:
+        """The GPUs that the driver's port map leads to. Older drivers have no such map."""
+        return [gpu for gpu in bound_gpus(self.node) if gpu != self.address and self.state.get("port_map", True)]
+
+    def ecc_counts(self, block: str) -> dict[str, int] | None:
+        if block not in self.ras_blocks or not self.sysfs(f"ras/{block}_err_count", ""):
+            return None
+        return {ECC_NAMES[kind]: count for kind, count in ecc_counts(self.node, self.address, block).items()}
+
+    def sensors(self) -> dict[str, int]:
+        """What comes from gpu_metrics."""
+        if not self.decodes_metrics:
+            return {}
+        busy = 100 if self.loaded else self.number("gpu_busy_percent")
+        idle_w, cap_w = self.state["idle_power_w"], self.state["power_cap_w"]
+        return {
+            "power_w": idle_w + (cap_w - idle_w) * busy // 105,
+            "hotspot_c": self.state["hotspot_c"] + busy // 5,
+            "memory_c": self.state["memory_c"] + busy // 5,
+            "gfx_percent": busy,
+            "memory_percent": busy // 2,
+            "gfx_mhz": 2100 if busy else 144,
+            "memory_mhz": self.node.model["idle_memory_clock_mhz"],
+        }
 
     def sysfs(self, name: str, default: str = "N/A") -> str:
         return self.node.read(f"{DEVICES}/{self.address}/{name}", default)
@@ -51,9 +100,11 @@ class Device:
 
     def static(self) -> Section:
         model, device_id, unique = self.node.model, self.sysfs("device"), self.sysfs("unique_id", "")
+        threshold, pages = self.state["bad_page_threshold"], self.pages
+        exceeded = "N/A" if threshold is None or pages is None else str(self.state["bad_pages"] > threshold)
         return {
             "asic": {
-                "market_name": f"AMD Instinct {model['name']}" if device_id == model["device_id"] else device_id,
+                "market_name": self.market_name,
                 "vendor_id": "0x1002",
                 "vendor_name": "Advanced Micro Devices Inc. [AMD/ATI]",
                 "device_id": device_id,
@@ -94,61 +145,57 @@ class Device:
                 "manufacturer_name": "AMD",
             },
             "ras": {
-                "bad_page_threshold": self.state["bad_page_threshold"],
-                "bad_page_threshold_exceeded": str(self.state["bad_pages"] >= self.state["bad_page_threshold"]),
+                "bad_page_threshold": "N/A" if threshold is None else threshold,
+                "bad_page_threshold_exceeded": exceeded,
                 "poison_schema": "ENABLED",
-                "ecc_block_state": {block.upper(): "ENABLED" for block in RAS_BLOCKS},
+                "ecc_block_state": {
+                    block.upper(): "ENABLED" if block in self.ras_blocks else "DISABLED" for block in RAS_BLOCKS
+                },
             },
             "numa": {"node": self.number("numa_node"), "affinity": self.number("numa_node")},
             "vram": {
                 "type": "HBM",
-                "size": measured(self.number("mem_info_vram_total") >> 20, "MB"),
+                "size": measured(self.vram_mib, "MB"),
                 "bit_width": 8192,
             },
         }
 
     def monitor(self) -> Section:
-        busy = 100 if self.loaded else self.number("gpu_busy_percent")
-        idle_w, cap_w = self.state["idle_power_w"], self.state["power_cap_w"]
+        now = self.sensors()
         return {
             "xcp": self.partition,
-            "power_usage": measured(idle_w + (cap_w - idle_w) * busy // 105, "W"),
-            "max_power": measured(cap_w, "W"),
-            "hotspot_temperature": measured(self.state["hotspot_c"] + busy // 5, "C"),
-            "memory_temperature": measured(self.state["memory_c"] + busy // 5, "C"),
-            "gfx_clk": measured(2100 if busy else 144, "MHz"),
-            "gfx": measured(busy, "%"),
-            "mem": measured(busy // 2, "%"),
-            "mem_clock": measured(self.node.model["idle_memory_clock_mhz"], "MHz"),
+            "power_usage": measured(now.get("power_w"), "W"),
+            "max_power": measured(self.state["power_cap_w"], "W"),
+            "hotspot_temperature": measured(now.get("hotspot_c"), "C"),
+            "memory_temperature": measured(now.get("memory_c"), "C"),
+            "gfx_clk": measured(now.get("gfx_mhz"), "MHz"),
+            "gfx": measured(now.get("gfx_percent"), "%"),
+            "mem": measured(now.get("memory_percent"), "%"),
+            "mem_clock": measured(now.get("memory_mhz"), "MHz"),
         }
 
     def metric(self) -> Section:
         now = self.monitor()
-        blocks = {
-            block.upper(): {
-                ECC_NAMES[kind]: count for kind, count in ecc_counts(self.node, self.address, block).items()
-            }
-            for block in RAS_BLOCKS
+        counted = {block.upper(): self.ecc_counts(block) for block in self.ras_blocks}
+        # The totals pass over every block that is off or unreadable.
+        totals = {f"total_{name}": sum(n[name] for n in counted.values() if n) for name in ECC_NAMES.values()}
+        vram = {"total": self.vram_mib, "used": self.vram_used_mib, "free": self.vram_mib - self.vram_used_mib}
+        pcie = {
+            "width": self.number("current_link_width"),
+            "speed": measured(self.number("current_link_speed"), "GT/s"),
+            **self.state["pcie"],
+            "max_packet_size": "N/A",
         }
-        total = self.number("mem_info_vram_total") >> 20
-        used = total * 9 // 10 if self.loaded else self.number("mem_info_vram_used") >> 20
-        vram = {"total_vram": total, "used_vram": used, "free_vram": total - used}
         throttled = {"ppt": 5114, **self.state.get("throttle", {})}
         return {
             "usage": {"gfx_activity": now["gfx"], "umc_activity": now["mem"], "mm_activity": "N/A"},
             "power": {"socket_power": now["power_usage"], "throttle_status": "N/A"},
             "temperature": {"edge": "N/A", "hotspot": now["hotspot_temperature"], "mem": now["memory_temperature"]},
-            "pcie": {
-                "width": self.number("current_link_width"),
-                "speed": measured(self.number("current_link_speed"), "GT/s"),
-                **self.state["pcie"],
-                "max_packet_size": "N/A",
-                "lc_perf_other_end_recovery": 0,
-            },
-            "ecc": {f"total_{name}": sum(block[name] for block in blocks.values()) for name in ECC_NAMES.values()},
-            "ecc_blocks": blocks,
+            "pcie": pcie if self.decodes_metrics else dict.fromkeys(pcie, "N/A"),
+            "ecc": totals,
+            "ecc_blocks": {block: n or dict.fromkeys(ECC_NAMES.values(), "N/A") for block, n in counted.items()},
             "xgmi_err": "N/A",
-            "mem_usage": {name: measured(size, "MB") for name, size in vram.items()},
+            "mem_usage": {f"{name}_vram": measured(size, "MB") for name, size in vram.items()},
             "throttle": {
                 "accumulation_counter": 2207431,
                 **{f"{cause}_accumulated": throttled.get(cause, 0) for cause in THROTTLES},
@@ -160,28 +207,56 @@ class Device:
         return {"fw_list": [{"fw_id": name, "fw_version": version} for name, version in self.state["firmware"].items()]}
 
     def bad_pages(self) -> Section:
-        count, none = self.state["bad_pages"], "No bad pages found."
-        pages = [{"page_address": 0x1F400 + 16 * n, "page_size": 4096, "status": "RESERVED"} for n in range(count)]
-        return {"retired": pages[0] if count == 1 else pages or none, "pending": none, "un_res": none}
+        def shown(status: str) -> object:
+            if self.pages is None:
+                return "N/A"
+            pages = [page for page in self.pages if page["status"] == status]
+            return pages[0] if len(pages) == 1 else pages or "No bad pages found."
 
-    def xgmi(self) -> Section:
-        return {"bdf": self.bdf, "link_status": "N/A" if self.partition else self.state["xgmi"]}
+        return {name: shown(status) for name, status in PAGE_LISTS.items()}
+
+    def xgmi_metric(self) -> Section:
+        rate, width = self.state["xgmi_rate_gbps"], self.state["xgmi_width"]
+        if rocm_release(self.node) < (7,):  # These releases print the figures of the PCIe link here.
+            rate, width = self.number("max_link_speed"), self.number("max_link_width")
+        figures = {"bit_rate": rate, "max_bandwidth": rate * width}
+        shown = {name: measured(value if self.decodes_metrics else None, "Gb/s") for name, value in figures.items()}
+        return {"bdf": self.bdf, "link_metrics": {**shown, "link_type": "XGMI"}}
+
+    def xgmi_ports(self) -> Section:
+        unread = ["N/A"] * len(bound_gpus(self.node))
+        return {"bdf": self.bdf, "link_status": self.state["xgmi"] if self.decodes_metrics else unread}
+
+    def xgmi_peers(self) -> Section:
+        def status(peer: str) -> str:
+            if self.decodes_metrics and peer in self.mapped_peers:
+                return str(self.state["xgmi"][OAM_IDS[GPUS.index(peer)]])
+            return "SELF" if peer == self.address else "N/A"
+
+        return {"bdf": self.bdf, "link_status": [status(peer) for peer in bound_gpus(self.node)]}
 
     def process(self) -> Section:
         return {"process_list": [{"process_info": "No running processes detected"}]}
 
 
-# Each subcommand's section, and the key of the object that its list is wrapped in.
-COMMANDS: dict[str, tuple[Callable[[Device], Section], str]] = {
-    "list": (Device.listing, ""),
-    "static": (Device.static, "gpu_data"),
-    "metric": (Device.metric, "gpu_data"),
-    "monitor": (Device.monitor, ""),
-    "firmware": (Device.firmware, ""),
-    "bad-pages": (Device.bad_pages, ""),
-    "process": (Device.process, ""),
-    "xgmi": (Device.xgmi, "link_status"),
+COMMANDS: dict[str, Callable[[Device], Section]] = {
+    "list": Device.listing,
+    "static": Device.static,
+    "metric": Device.metric,
+    "monitor": Device.monitor,
+    "firmware": Device.firmware,
+    "bad-pages": Device.bad_pages,
+    "process": Device.process,
 }
+# The section that each option selects. A long option may also be a section's own name.
+SELECTORS = {
+    "static": {"--vbios": "ifwi"},
+    "metric": {"-e": "ecc", "-k": "ecc_blocks", "-P": "pcie", "-m": "mem_usage"},
+}
+
+
+class Refused(Exception):
+    pass
 
 
 def devices(node: Node) -> list[Device]:
@@ -194,15 +269,65 @@ def devices(node: Node) -> list[Device]:
 
 
 def version(node: Node) -> Section:
-    rocm = node.read(ROCM_VERSION, "") or node.read("opt/rocm/core/.info/version", "N/A")
+    release = rocm_release(node)
+    library = "24.7.1" if (6,) <= release < (6, 4) else "25.3.0" if release[:1] == (6,) else "26.2.2"
     return {
         "tool": "AMDSMI Tool",
-        "version": "26.2.2+simulated",
-        "amdsmi_library_version": "26.2.2",
-        "rocm_version": rocm.partition("-")[0],
+        "version": f"{library}+simulated",
+        "amdsmi_library_version": library,
+        "rocm_version": ".".join(map(str, release)) or "N/A",
         "amdgpu_version": node.read("sys/module/amdgpu/version", "N/A"),
         "amd_hsmp_driver_version": "N/A",
     }
+
+
+def selected(command: str, section: Section, options: list[str]) -> Section:
+    if command not in SELECTORS or not options:
+        return section
+    names = {option: SELECTORS[command].get(option, option[2:].replace("-", "_")) for option in options}
+    if strange := [option for option, name in names.items() if name not in section]:
+        raise Refused(f"Parameter '{strange[0]}' is invalid.")
+    return {name: value for name, value in section.items() if name in names.values()}
+
+
+def xgmi_documents(node: Node, options: list[str]) -> list[Any]:
+    """Link status came with ROCm 6.4, as a document of its own. In 7.1 it became -s, and -l a table of peers."""
+    release = rocm_release(node) or (7, 2)
+    views = {"-m": ("xgmi_metric", Device.xgmi_metric)}
+    if release >= (7, 1):
+        views.update({"-s": ("link_port_status", Device.xgmi_ports), "-l": ("link_status", Device.xgmi_peers)})
+    elif release >= (6, 4):
+        views["-l"] = ("link_status", Device.xgmi_ports)
+    if strange := [option for option in options if option not in views]:
+        raise Refused(f"Parameter '{strange[0]}' is invalid.")
+    whole = [device for device in devices(node) if not device.partition]
+    tables = {
+        key: [{"gpu": device.index, **view(device)} for device in whole]
+        for option, (key, view) in views.items()
+        if option in (options or views)
+    }
+    if release < (7,):
+        return list(tables.values())
+    return [{key: [table] if key == "xgmi_metric" else table for key, table in tables.items()}]
+
+
+def documents(node: Node, command: str, options: list[str]) -> list[Any]:
+    if command not in (*COMMANDS, "version", "xgmi") or command in node.knobs("amd-smi").get("refuses", ()):
+        raise Refused(f"Command '{command}' is not supported on the system.")
+    if command == "version":
+        return [[version(node)]]
+    if command == "xgmi":
+        return xgmi_documents(node, options)
+    entries = [{"gpu": each.index, **selected(command, COMMANDS[command](each), options)} for each in devices(node)]
+    return [{"gpu_data": entries} if command in SELECTORS and rocm_release(node)[:1] != (6,) else entries]
+
+
+def entries_of(document: Any) -> Iterator[Section]:
+    if isinstance(document, dict) and document.keys() & {"gpu", "tool"}:
+        yield document
+    else:
+        for part in document.values() if isinstance(document, dict) else document:
+            yield from entries_of(part)
 
 
 def text_lines(section: Section, indent: str = "") -> Iterator[str]:
@@ -216,21 +341,18 @@ def text_lines(section: Section, indent: str = "") -> Iterator[str]:
 
 
 def amd_smi(node: Node, argv: list[str]) -> int:
-    command = (argv[1:] or ["list"])[0]
+    command, *options = [word for word in argv[1:] if word != "--json"] or ["list"]
     if not driver_loaded(node):
         return complain("ERROR:root:Drivers not loaded (amdgpu, amd_hsmp drivers not found in modules)", 255)
-    if command != "version" and (command not in COMMANDS or command in node.knobs("amd-smi").get("refuses", ())):
-        print(json.dumps({"error": f"Command '{command}' is not supported on the system.", "code": -7}))
+    try:
+        printed = documents(node, command, options)
+    except Refused as refusal:
+        print(json.dumps({"error": str(refusal), "code": -7}))
         return 0  # As some real releases do.
-    if command == "version":
-        entries, wrapper = [version(node)], ""
-    else:
-        section, wrapper = COMMANDS[command]
-        entries = [{"gpu": device.index, **section(device)} for device in devices(node)]
     if "--json" in argv:
-        print(json.dumps({wrapper: entries} if wrapper else entries, indent=4))
+        print("\n".join(json.dumps(document, indent=4) for document in printed))
     else:
-        print("\n\n".join("\n".join(text_lines(entry)) for entry in entries))
+        print("\n\n".join("\n".join(text_lines(entry)) for entry in entries_of(printed)))
     return 0
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import struct
 from typing import Any
 
 from ..catalogue import fault
@@ -48,7 +49,11 @@ DRIVER_FILES = (
     "mem_info_vram_total",
     "mem_info_vram_used",
     "gpu_busy_percent",
+    "mem_busy_percent",
     "ras",
+    "hwmon",
+    "gpu_metrics",
+    "xgmi_num_links",
 )
 
 
@@ -58,6 +63,28 @@ def state(node: Node, gpu: str) -> dict[str, Any]:
 
 def set_state(node: Node, gpu: str, **values: object) -> None:
     node.write_json(f"sim/gpus/{gpu}.json", {**state(node, gpu), **values})
+    show_state(node, gpu)
+
+
+def metrics_table(revision: int, width: int, rate: int) -> bytes:
+    """gpu_metrics with the xGMI figures alone: 1.8 has fixed places, and 1.9 a tag before each value."""
+    if revision == 9:
+        entries = b"".join(struct.pack("<QH", 2 << 20 | id_ << 10 | 1, n) for id_, n in ((18, width), (19, rate)))
+        return struct.pack("<HBBi", 8 + len(entries), 1, 9, 2) + entries
+    return (struct.pack("<HBB", 3872, 1, 8).ljust(72, b"\xff") + struct.pack("<HH", width, rate)).ljust(3872, b"\xff")
+
+
+def show_state(node: Node, gpu: str) -> None:
+    """What the driver also shows in sysfs."""
+    now = state(node, gpu)
+    files = {
+        "hwmon/hwmon0/temp2_input": now["hotspot_c"] * 1000,
+        "hwmon/hwmon0/temp3_input": now["memory_c"] * 1000,
+        "gpu_metrics": metrics_table(now["metrics_revision"], now["xgmi_width"], now["xgmi_rate_gbps"]),
+        "xgmi_num_links": "".join("01 " if port == "U" else "00 " for port in now["xgmi"]),
+    }
+    if node.exists(attributes(node, gpu)):
+        node.write_all(attributes(node, gpu), files)
 
 
 def present_gpus(node: Node) -> list[str]:
@@ -105,6 +132,7 @@ def fit_gpu(node: Node, gpu: str, generation: int) -> str:
         "mem_info_vram_total": model["vram_mib"] << 20,
         "mem_info_vram_used": 283 << 20,
         "gpu_busy_percent": 0,
+        "mem_busy_percent": 0,
     }
     node.write_all(attributes(node, gpu), files)
     hidden = {
@@ -117,6 +145,10 @@ def fit_gpu(node: Node, gpu: str, generation: int) -> str:
         "hotspot_c": numbers.randint(48, 52),
         "memory_c": numbers.randint(41, 45),
         "xgmi": ["X" if port == OAM_IDS[index] else "U" for port in range(8)],
+        "xgmi_rate_gbps": model["xgmi_rate_gbps"],
+        "xgmi_width": 16,
+        "metrics_revision": 8,
+        "ras_blocks": RAS_BLOCKS,
         "bad_pages": 0,
         "bad_page_threshold": 128,
     }
@@ -181,6 +213,8 @@ def load_driver(node: Node) -> None:
         f"[drm] amdgpu version: {DRIVER_VERSION}",
     ]
     for gpu in present_gpus(node):
+        if "nomodeset" in node.read("proc/cmdline", "").split():
+            continue
         if state(node, gpu).get("probe_fails"):
             lines += [
                 f"amdgpu {gpu}: amdgpu: Fatal error during GPU init",
