@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import fnmatch
+import functools
 import os
 import posixpath
+import re
 import selectors
 import shlex
 import signal
@@ -19,7 +21,8 @@ from typing import IO, Any
 Facts = dict[str, Any]
 
 SYSTEM_FOLDERS = ("/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin")
-TOOL_FOLDERS = ("/opt/rocm/bin", "/opt/rocm/core/bin", "/opt/amd/agfhc", "/opt/rccl-tests/build")
+AGFHC_FOLDER = "/opt/amd/agfhc"
+TOOL_FOLDERS = ("/opt/rocm/bin", "/opt/rocm/core/bin", AGFHC_FOLDER, "/opt/rccl-tests/build")
 MAX_READ_BYTES = 32 << 20
 MAX_LINKS = 40
 
@@ -185,9 +188,31 @@ class Machine:
         usage = os.statvfs(self.locate(path))
         return usage.f_bavail * usage.f_frsize
 
+    def _newest(self, stem: str) -> list[str]:
+        """Of the folders STEM-7, STEM-10 and so on, the last release's, if there is any."""
+        return sorted(self.glob(f"{stem}-[0-9]*"), key=lambda path: list(map(int, re.findall("[0-9]+", path))))[-1:]
+
+    @functools.cached_property
+    def _rocm_prefixes(self) -> list[str]:
+        """Current packages put ROCm itself in `core` or `core-N`, and RVS in `extras-N`."""
+        core = self.glob("/opt/rocm/core") or self._newest("/opt/rocm/core") or ["/opt/rocm"]
+        return [*self._newest("/opt/rocm/extras"), *core]
+
+    def _rvs_variables(self, program: str, inherited: Mapping[str, str]) -> dict[str, str]:
+        """RVS in `extras-N` needs what AMD sets in /etc/profile.d, which neither sudo nor a service reads."""
+        *extras, core = self._rocm_prefixes
+        if not extras or not program.startswith((extras[0], AGFHC_FOLDER)):  # AGFHC starts RVS.
+            return {}
+        libraries = [self.sysroot + folder for folder in (f"{extras[0]}/lib", f"{core}/lib", f"{core}/lib/llvm/lib")]
+        return {
+            "ROCM_PATH": inherited.get("ROCM_PATH") or self.sysroot + core,
+            "LD_LIBRARY_PATH": ":".join(filter(None, [inherited.get("LD_LIBRARY_PATH"), *libraries])),
+        }
+
     def _search_path(self) -> list[str]:
+        packaged = [f"{prefix}/bin" for prefix in self._rocm_prefixes]
         login = [folder for folder in self.process_environment().get("PATH", "").split(":") if folder.startswith("/")]
-        return list(dict.fromkeys([*self.tool_folders, *TOOL_FOLDERS, *SYSTEM_FOLDERS, *login]))
+        return list(dict.fromkeys([*self.tool_folders, *TOOL_FOLDERS, *packaged, *SYSTEM_FOLDERS, *login]))
 
     def which(self, program: str) -> str | None:
         candidates = [program] if "/" in program else [f"{folder}/{program}" for folder in self._search_path()]
@@ -213,6 +238,7 @@ class Machine:
         if self.sysroot:
             folders.append(os.environ.get("PATH", os.defpath))  # Stand-in scripts need an interpreter.
         environment = {**os.environ, "PATH": ":".join(folders), "LC_ALL": "C", **(env or {})}
+        environment.update(self._rvs_variables(program, environment))
         try:
             return subprocess.Popen(
                 [self.sysroot + program, *argv[1:]],  # Some programs act on the name that they were called by.
