@@ -15,7 +15,7 @@ from .kinds import KINDS, SALVAGE
 from .launch import launch
 from .processes import end_processes
 from .runner import CANCEL_SIGNAL, REBOOTED
-from .store import CANCELLED, FORMAT, LOST, RUNNING, STATE_FOLDER, JobStore
+from .store import CANCELLED, FORMAT, LOGIN_VARIABLES, LOST, RUNNING, STATE_FOLDER, JobStore
 
 MIN_FREE_BYTES = 16 << 20
 RESERVE_BYTES = 1 << 20
@@ -78,14 +78,20 @@ class Jobs(JobStore):
         self.machine.make_folder(folder)
         self.machine.write_bytes(f"{folder}/reserve", bytes(RESERVE_BYTES))  # Room to report a full disk.
         self.write(f"{folder}/plan.json", plan)
-        launch(self, job_id)
-        deadline = time.monotonic() + START_PATIENCE_S
+        try:
+            launch(self, job_id)
+            self._await_runner(job_id)
+        finally:
+            self.machine.remove(f"{folder}/{LOGIN_VARIABLES}")
+        return job_id
+
+    def _await_runner(self, job_id: str) -> None:
+        folder, deadline = self.folder(job_id), time.monotonic() + START_PATIENCE_S
         while not self.machine.exists(f"{folder}/runner.json"):
             if time.monotonic() > deadline:
                 said = self.machine.read_value(f"{folder}/runner.log") or "no output"
                 raise Unreadable(f"the runner of job {job_id} did not start: {said[-500:]}")
             time.sleep(0.02)
-        return job_id
 
     def _settle(self, job_id: str) -> Facts | None:
         """How the job ended, or None while it runs. What a dead runner left is concluded once and kept."""

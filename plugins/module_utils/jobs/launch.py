@@ -10,13 +10,17 @@ import zipfile
 
 from ..machine import Unreadable
 from .processes import JOB_MARK
-from .store import JobStore
+from .store import LOGIN_VARIABLES, JobStore
 
 PACKAGE = __name__.rsplit(".", 2)[0]
 BOOTSTRAP = (
-    "import sys; sys.path.insert(0, sys.argv[1]); from acceptance_node.jobs.runner import main; main(*sys.argv[2:])"
+    "import os, sys; os.dup2(os.open(sys.argv[1] + '/runner.log', os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600), 2); "
+    "sys.path.insert(0, sys.argv[1] + '/runner.zip'); from acceptance_node.jobs.runner import main; main(*sys.argv[2:])"
 )
 DETACH = "import os\nif os.fork(): os._exit(0)\n"
+# RefuseManualStop keeps needrestart, which follows unattended upgrades, from restarting a burn-in.
+PROPERTIES = ("LimitMEMLOCK=infinity", "LimitNOFILE=1048576", "TasksMax=infinity", "RefuseManualStop=yes")
+SINCE_SYSTEMD_243 = ("OOMPolicy=continue",)
 
 
 def runner_archive() -> bytes:
@@ -30,28 +34,26 @@ def runner_archive() -> bytes:
             if hasattr(module, "__path__"):
                 archive.writestr(f"{path}/__init__.py", "")
             else:
-                archive.writestr(f"{path}.py", module.__loader__.get_data(module.__file__))  # type: ignore[union-attr]
+                archive.writestr(f"{path}.py", module.__loader__.get_source(name))  # type: ignore[union-attr]
     return buffer.getvalue()
 
 
 def launch(store: JobStore, job_id: str) -> None:
     machine, folder = store.machine, store.folder(job_id)
     machine.write_bytes(f"{folder}/runner.zip", runner_archive(), 0o600)
-    arguments = [machine.locate(f"{folder}/runner.zip"), job_id, machine.sysroot]
-    log = machine.locate(f"{folder}/runner.log")
+    arguments = [machine.locate(folder), job_id, machine.sysroot]
     if _start_unit(store, job_id, [sys.executable, "-ISc", BOOTSTRAP, *arguments]):
         return
-    with open(log, "ab") as output:
-        subprocess.run(
-            [sys.executable, "-ISc", DETACH + BOOTSTRAP, *arguments],
-            stdin=subprocess.DEVNULL,
-            stdout=output,
-            stderr=output,
-            env={**os.environ, JOB_MARK: job_id},
-            cwd="/",
-            start_new_session=True,
-            check=False,
-        )
+    subprocess.run(
+        [sys.executable, "-ISc", DETACH + BOOTSTRAP, *arguments],
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        env={**os.environ, JOB_MARK: job_id},
+        cwd="/",
+        start_new_session=True,
+        check=False,
+    )
 
 
 def _start_unit(store: JobStore, job_id: str, command: list[str]) -> bool:
@@ -59,26 +61,25 @@ def _start_unit(store: JobStore, job_id: str, command: list[str]) -> bool:
     machine = store.machine
     if not (machine.privileged and machine.exists("/run/systemd/system") and machine.which("systemd-run")):
         return False
+    # A unit inherits nothing. The login's variables may hold a password, so they stay off its command line.
     login = machine.process_environment()
-    passed_on: dict[str, str] = {
-        name: login[name] for name in ("PATH", "HOME", "USER", "LD_LIBRARY_PATH") if name in login
-    }
-    passed_on[JOB_MARK] = job_id
-    completed = machine.run(
-        [
-            "systemd-run",
-            f"--unit=instinct-acceptance-{job_id}",
-            "--description=Instinct acceptance tests",
-            "--collect",
-            "--quiet",
-            "--property=LimitMEMLOCK=infinity",
-            "--property=LimitNOFILE=1048576",
-            "--property=TasksMax=infinity",
-            "--property=OOMPolicy=continue",
-            *(f"--setenv={name}={value}" for name, value in passed_on.items()),
-            *command,
-        ]
-    )
-    if completed.cut_short:  # The unit may yet start, so a second runner must not.
-        raise Unreadable(completed.problem)
-    return not completed.problem
+    store.write(f"{store.folder(job_id)}/{LOGIN_VARIABLES}", login)
+    to_start_python = {name: login[name] for name in ("LD_LIBRARY_PATH",) if name in login}
+    for properties in ((*PROPERTIES, *SINCE_SYSTEMD_243), PROPERTIES):
+        completed = machine.run(
+            [
+                "systemd-run",
+                f"--unit=instinct-acceptance-{job_id}",
+                "--description=Instinct acceptance tests",
+                "--collect",
+                "--quiet",
+                *(f"--property={setting}" for setting in properties),
+                *(f"--setenv={name}={value}" for name, value in {**to_start_python, JOB_MARK: job_id}.items()),
+                *command,
+            ]
+        )
+        if completed.cut_short:  # The unit may yet start, so a second runner must not.
+            raise Unreadable(completed.problem)
+        if not completed.problem:
+            return True
+    return False

@@ -12,8 +12,8 @@ from ..inventory.host import BOOT_ID
 from ..machine import Facts, Machine, Unreadable
 from .context import TICK_S, StepContext, outcome_of
 from .kinds import KINDS
-from .processes import adopt_orphans, end_processes
-from .store import CANCELLED, FINISHED, STATE_FOLDER, STOPPED, JobStore
+from .processes import JOB_MARK, adopt_orphans, end_processes
+from .store import CANCELLED, FINISHED, LOGIN_VARIABLES, STATE_FOLDER, STOPPED, JobStore
 from .watch import Watch, saw_fault
 
 # Not SIGTERM: a shutdown sends that, and a reboot must not pass for a cancellation.
@@ -114,6 +114,9 @@ def main(job_id: str, sysroot: str) -> None:
         locks.enter_context(store.locked(f"{runner.folder}/alive"))
         if store.read(f"{runner.folder}/end.json"):
             return  # It was given up for lost while this process was starting.
+        if store.read(f"{runner.folder}/runner.json"):
+            return  # The unit was restarted. Beginning again would overwrite the results so far.
+        os.environ.update({**(store.read(f"{runner.folder}/{LOGIN_VARIABLES}") or {}), JOB_MARK: job_id})
         locks.enter_context(store.locked(f"{STATE_FOLDER}/run.lock"))
         store.write(f"{runner.folder}/runner.json", {"pid": os.getpid()})
         runner.run()

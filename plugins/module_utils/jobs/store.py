@@ -20,6 +20,8 @@ from ..machine import Facts, Machine, Unreadable
 
 STATE_FOLDER = "/var/lib/instinct-acceptance"
 FORMAT = 1
+LOGIN_VARIABLES = "login-variables.json"
+"""Exists only until a runner that systemd starts has read it."""
 RUNNING, FINISHED, STOPPED, CANCELLED, LOST = "running", "finished", "stopped", "cancelled", "lost"
 
 

@@ -2,15 +2,18 @@ import json
 import os
 import signal
 import subprocess
+import sys
 import time
 
 import pytest
 from ansible_collections.instinct.acceptance.plugins.module_utils.jobs.control import Busy, Jobs
+from ansible_collections.instinct.acceptance.plugins.module_utils.jobs.launch import BOOTSTRAP
 from ansible_collections.instinct.acceptance.plugins.module_utils.jobs.processes import processes_of
 from ansible_collections.instinct.acceptance.plugins.module_utils.machine import Machine, Unreadable
 
 from extensions.simulator.standin import break_program, script_load
 from extensions.simulator.subjects.power import reboot
+from tests.node_files import snapshot
 
 
 def step(recipe="pcie_lvl3", **more):
@@ -145,3 +148,25 @@ def test_the_counters_are_read_within_the_steps_own_limit(node, jobs):
     break_program(node, "amd-smi", "hang")
     result = ended(jobs, jobs.start([step(tool_timeout_s=0.2)]))["steps"][0]["result"]
     assert "within 0.2 s" in result["watch"]["before"]["unreadable"]["amd-smi list"]
+
+
+def test_a_systemd_without_oom_policy_still_gets_a_unit(node, jobs):
+    node.write("run/systemd/system/.keep", "")
+    start = 'while [ "${1#--}" != "$1" ]; do shift; done\nsetsid "$@" >/dev/null 2>&1 &'
+    script = f'#!/bin/sh\ncase "$*" in *OOMPolicy*) exit 1;; esac\necho "$@" > "{node / "unit"}"\n{start}'
+    node.write("usr/bin/systemd-run", script, 0o755)
+    assert ended(jobs, jobs.start([step()]))["state"] == "finished"
+    assert "RefuseManualStop=yes" in node.read("unit")
+
+
+def test_a_restarted_runner_leaves_the_results_as_they_are(node, jobs):
+    script_load(node, "pcie_lvl3", hang=True)
+    job_id = jobs.start([step("xgmi_lvl1"), step()])
+    until(lambda: len(node.calls("agfhc")) == 2)
+    os.kill(runner_pid(jobs, job_id), signal.SIGKILL)
+    until(lambda: not jobs.is_running(job_id))
+    first_step = snapshot(node, [jobs.folder(job_id, 0)[1:]])
+    subprocess.run([sys.executable, "-ISc", BOOTSTRAP, node / jobs.folder(job_id), job_id, node.root], check=True)
+    job = jobs.status(job_id)
+    assert (job["state"], job["steps"][0]["result"]["outcome"], len(node.calls("agfhc"))) == ("lost", "passed", 2)
+    assert snapshot(node, [jobs.folder(job_id, 0)[1:]]) == first_step != {}
