@@ -17,6 +17,9 @@ from ..plugin_utils.settings import Tags
 from ..plugin_utils.topic import with_topic_alone
 from ..plugin_utils.values import BadInput
 
+IN_STEP_STRATEGIES = ("linear", "debug", "mitogen_linear")
+"""Those that finish a task on every host before the next, and obey `run_once`."""
+
 
 class ActionModule(StepAction):
     _VALID_ARGS = frozenset(("step", "stage", "topic", "hosts"))
@@ -38,6 +41,8 @@ class ActionModule(StepAction):
 
     def _begin(self, controller_pid: int | None, tags: Tags) -> Facts:
         variables, stage = self.variables, self._task.args.get("stage")
+        if (strategy := str(self._task.get_play().strategy)).rpartition(".")[2] not in IN_STEP_STRATEGIES:
+            raise BadInput(f"the hosts share one record, so the play needs `strategy: linear`, not {strategy}")
 
         def given(host: str) -> Mapping[str, Any]:
             found = {**(variables(host) or {}), **({"acceptance_stages": [stage]} if stage else {})}

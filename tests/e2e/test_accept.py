@@ -96,3 +96,12 @@ def test_the_modules_work_alone(tmp_path):
     outcome = run_playbook("tests/e2e/modules_alone.yml", tmp_path / "inventory.yml", tmp_path / "results")
     assert outcome.passed, outcome.output
     assert [call[1:3] for call in node.calls("agfhc") if "-o" in call] == [["-t", "minihpl:d=3h"]]
+
+
+def test_a_strategy_that_lets_hosts_run_ahead_is_refused_before_the_record_is_touched(tmp_path):
+    nodes = write_fleet(tmp_path, 2)
+    play = "[{hosts: all, gather_facts: false, strategy: free, roles: [instinct.acceptance.health]}]"
+    (tmp_path / "free.yml").write_text(play)
+    outcome = run_playbook(tmp_path / "free.yml", tmp_path / "inventory.yml", tmp_path / "results")
+    assert not outcome.passed and "needs `strategy: linear`, not free" in outcome.output
+    assert not (tmp_path / "results").exists() and [node.calls("amd-smi") for node in nodes.values()] == [[], []]
