@@ -12,7 +12,7 @@ from . import acs
 from .changes import Changes, changing
 from .os_state import MULTI_RAIL, NUMA_BALANCING, deep_idle_states, sysctl_path
 from .saved import Refused, text_of
-from .units import HEADER, install_unit
+from .units import HEADER, install_unit, retire_units
 
 ENVIRONMENT = "/etc/environment"
 LIMITS = "/etc/security/limits.d/zz-instinct-acceptance.conf"
@@ -137,6 +137,7 @@ def restore(machine: Machine, topics: Sequence[str], preview: bool, force: bool 
     def put_back(changes: Changes) -> None:
         if not force:
             changes.refuse_to_lose_edits()
+        retire_units(changes)
         changes.restore()
         if changes.topic == "acs":
             acs.restore(changes)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import posixpath
 from collections.abc import Sequence
 
 from .changes import Changes
@@ -31,3 +32,13 @@ def install_unit(changes: Changes, name: str, description: str, commands: Sequen
     changes.write(path, HEADER + _UNIT.format(description=description, commands=lines))
     # This link is all that `systemctl enable` makes, and making it here lets a rollback remove it.
     changes.link(f"{_FOLDER}/multi-user.target.wants/{name}.service", path)
+
+
+def retire_units(changes: Changes) -> None:
+    """Before a rollback removes their files, or systemd shows them as active until the next boot."""
+    if not changes.machine.exists("/run/systemd/system"):
+        return
+    made = [path for path, file in changes.saved.files.items() if not file.before.exists]
+    for folder, name in map(posixpath.split, made):
+        if folder == _FOLDER and not changes.machine.run(["systemctl", "is-active", "--quiet", name]).problem:
+            changes.run(["systemctl", "stop", name])
