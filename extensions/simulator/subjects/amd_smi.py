@@ -10,7 +10,7 @@ from typing import Any
 from ..catalogue import fault
 from ..node import Node
 from ..standin import break_program, complain, under_load
-from .gpu import OAM_IDS, RAS_BLOCKS, bound_gpus, driver_loaded, ecc_counts, hip_order, partitions, state
+from .gpu import OAM_IDS, RAS_BLOCKS, bound_gpus, driver_loaded, ecc_counts, hip_order, partitions, set_state, state
 from .host import ROCM_VERSION, boot_arguments
 from .kfd import CPU_NODES
 from .pci import DEVICES, GPUS
@@ -102,6 +102,13 @@ class Device:
         model, device_id, unique = self.node.model, self.sysfs("device"), self.sysfs("unique_id", "")
         threshold, pages = self.state["bad_page_threshold"], self.pages
         exceeded = "N/A" if threshold is None or pages is None else str(self.state["bad_pages"] > threshold)
+        link = {
+            "max_pcie_width": self.number("max_link_width"),
+            "max_pcie_speed": measured(self.number("max_link_speed"), "GT/s"),
+            "pcie_levels": "N/A",
+            "pcie_interface_version": "Gen 5",
+            "slot_type": "OAM",
+        }
         return {
             "asic": {
                 "market_name": self.market_name,
@@ -114,14 +121,7 @@ class Device:
                 "num_compute_units": model["compute_units"],
                 "target_graphics_version": model["target"],
             },
-            "bus": {
-                "bdf": self.bdf,
-                "max_pcie_width": self.number("max_link_width"),
-                "max_pcie_speed": measured(self.number("max_link_speed"), "GT/s"),
-                "pcie_levels": "N/A",
-                "pcie_interface_version": "Gen 5",
-                "slot_type": "OAM",
-            },
+            "bus": {"bdf": self.bdf, **(link if self.decodes_metrics else dict.fromkeys(link, "N/A"))},
             "ifwi": {
                 "name": f"AMD {model['name']}",
                 "build_date": "2026/02/11 09:30",
@@ -221,7 +221,8 @@ class Device:
             rate, width = self.number("max_link_speed"), self.number("max_link_width")
         figures = {"bit_rate": rate, "max_bandwidth": rate * width}
         shown = {name: measured(value if self.decodes_metrics else None, "Gb/s") for name, value in figures.items()}
-        return {"bdf": self.bdf, "link_metrics": {**shown, "link_type": "XGMI"}}
+        link_type = "XGMI" if self.decodes_metrics and self.mapped_peers else "N/A"
+        return {"bdf": self.bdf, "link_metrics": {**shown, "link_type": link_type}}
 
     def xgmi_ports(self) -> Section:
         unread = ["N/A"] * len(bound_gpus(self.node))
@@ -307,7 +308,8 @@ def xgmi_documents(node: Node, options: list[str]) -> list[Any]:
         if option in (options or views)
     }
     if release < (7,):
-        return list(tables.values())
+        bare = [{"gpu": device.index, "bdf": device.bdf} for device in whole]
+        return list({"xgmi_metric": bare, **tables}.values())
     return [{key: [table] if key == "xgmi_metric" else table for key, table in tables.items()}]
 
 
@@ -369,6 +371,26 @@ def amd_smi_crashes(node: Node) -> None:
 def amd_smi_hangs(node: Node) -> None:
     """amd-smi never answers."""
     break_program(node, "amd-smi", "hang")
+
+
+@fault("gpu.pcie_errors", "unknown")
+def gpu_metrics_too_new(node: Node) -> None:
+    """The driver writes gpu_metrics 1.9, which this amd-smi cannot decode."""
+    node.set_knobs("amd-smi", metrics_revision=8)
+    for gpu in GPUS:
+        set_state(node, gpu, metrics_revision=9)
+
+
+@fault("gpu.xgmi", "warn", model="mi300x")
+def rocm_6_3(node: Node) -> None:
+    """ROCm 6.3.3, whose amd-smi has no xGMI link status."""
+    node.write(ROCM_VERSION, "6.3.3-74")
+
+
+@fault("gpu.xgmi", "pass", model="mi300x")
+def rocm_6_4(node: Node) -> None:
+    """ROCm 6.4.1, whose amd-smi prints several JSON documents in a row."""
+    node.write(ROCM_VERSION, "6.4.1-83")
 
 
 @fault("gpu.xgmi", "unknown")

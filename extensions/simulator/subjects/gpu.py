@@ -213,8 +213,6 @@ def load_driver(node: Node) -> None:
         f"[drm] amdgpu version: {DRIVER_VERSION}",
     ]
     for gpu in present_gpus(node):
-        if "nomodeset" in node.read("proc/cmdline", "").split():
-            continue
         if state(node, gpu).get("probe_fails"):
             lines += [
                 f"amdgpu {gpu}: amdgpu: Fatal error during GPU init",
@@ -260,6 +258,8 @@ def modprobe(node: Node, argv: list[str]) -> int:
         unload_driver(node)
     elif "amdgpu" in boot_arguments(node, "module_blacklist"):
         return complain("modprobe: ERROR: could not insert 'amdgpu': Operation not permitted")
+    elif "nomodeset" in node.read("proc/cmdline", "").split():
+        return complain("modprobe: ERROR: could not insert 'amdgpu': Invalid argument")
     else:
         load_driver(node)
     return 0
@@ -279,6 +279,13 @@ def driver_absent(node: Node) -> None:
     """amdgpu was not built for the running kernel."""
     unload_driver(node)
     node.set_knobs("driver", absent=True)
+
+
+@fault("gpu.driver")
+def nomodeset(node: Node) -> None:
+    """Booted with nomodeset, so amdgpu refuses to load."""
+    node.write("proc/cmdline", node.read("proc/cmdline") + " nomodeset")
+    unload_driver(node)
 
 
 @fault("gpu.driver", subject=GPUS[6])
@@ -356,6 +363,45 @@ def ecc_deferred(node: Node) -> None:
 def bad_page_threshold(node: Node) -> None:
     """One GPU has retired more memory pages than its threshold allows."""
     set_state(node, GPUS[4], bad_pages=130)
+
+
+@fault("gpu.ecc", subject=GPUS[3])
+def bad_pages_no_threshold(node: Node) -> None:
+    """One GPU has retired 500 memory pages, and amd-smi cannot read its threshold."""
+    set_state(node, GPUS[3], bad_pages=500, bad_page_threshold=None)
+
+
+@fault("gpu.ecc")
+def ecc_reporting_off(node: Node) -> None:
+    """Error reporting is off on every GPU, so amd-smi's totals are 0."""
+    for gpu in GPUS:
+        set_state(node, gpu, ras_blocks=[])
+
+
+@fault("gpu.ecc", "unknown", subject=GPUS[6])
+def ecc_counts_unreadable(node: Node) -> None:
+    """One GPU gives no counts for its memory and xGMI, so amd-smi's totals are 0."""
+    for block in ("umc", "xgmi_wafl"):
+        node.remove(f"{attributes(node, GPUS[6])}/ras/{block}_err_count")
+
+
+@fault("gpu.xgmi", subject=GPUS[5])
+def xgmi_rate_low(node: Node) -> None:
+    """One GPU's xGMI links are up, but at 25 Gb/s."""
+    set_state(node, GPUS[5], xgmi_rate_gbps=25)
+
+
+@fault("gpu.xgmi", subject=GPUS[7])
+def xgmi_narrow(node: Node) -> None:
+    """One GPU's xGMI links are up, but at x8."""
+    set_state(node, GPUS[7], xgmi_width=8)
+
+
+@fault("gpu.pcie_errors", subject=GPUS[0])
+def pcie_replay_storm(node: Node) -> None:
+    """One GPU has replayed millions of PCIe packets."""
+    replays = {"replay_count": 5_000_000, "replay_roll_over_count": 90_000}
+    set_state(node, GPUS[0], pcie={**state(node, GPUS[0])["pcie"], **replays})
 
 
 @fault("gpu.xgmi", subject=GPUS[1])

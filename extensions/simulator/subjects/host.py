@@ -199,3 +199,10 @@ def smt_enabled(node: Node) -> None:
 def old_bios(node: Node) -> None:
     """The BIOS is older than on the other nodes."""
     node.write_all("sys/class/dmi/id", {"bios_version": "1.1", "bios_date": "08/04/2025"})
+
+
+@fault("firmware.consistent", "warn")
+def old_nic_firmware(node: Node) -> None:
+    """The NICs' firmware is older than on the other nodes."""
+    for device in node.listdir("sys/class/infiniband"):
+        node.write(f"sys/class/infiniband/{device}/fw_ver", "231.2.63.0")

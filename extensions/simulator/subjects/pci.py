@@ -172,6 +172,13 @@ def wrong_gpu_model(node: Node) -> None:
         set_device_id(node, gpu, 0x75A3 if node.model["device_id"] == "0x75a0" else 0x75A0)
 
 
+@fault("gpu.count")
+def virtual_functions(node: Node) -> None:
+    """The GPUs are SR-IOV virtual functions, as in a virtual machine."""
+    for gpu in GPUS:
+        set_device_id(node, gpu, int(node.model["virtual_function_id"], 16))
+
+
 @fault("gpu.pcie_link", subject=GPUS[0])
 def pcie_slow_bridge(node: Node) -> None:
     """The link from a root port to its switch runs at 16 GT/s x8, above a GPU whose own link is perfect."""
@@ -202,6 +209,14 @@ def pcie_link_unreadable(node: Node) -> None:
 def pcie_aer_errors(node: Node) -> None:
     """A GPU has counted uncorrectable PCIe errors."""
     add_aer_errors(node, GPUS[4], "nonfatal", 3)
+
+
+@fault("gpu.pcie_errors", "warn")
+def aer_firmware_first(node: Node) -> None:
+    """The firmware handles AER, so Linux has no counters for it."""
+    for address in node.listdir(DEVICES):
+        for severity in AER_COUNTERS:
+            node.remove(f"{DEVICES}/{address}/aer_dev_{severity}")
 
 
 @fault("bios.above_4g")

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import posixpath
 import re
 from collections.abc import Callable
 
 from ..machine import Facts, Unreadable
 from ..tools.agfhc_output import parse_version
+from ..tools.version_text import version_or_none
 from .reading import Reading
 
 BOOT_ID = "/proc/sys/kernel/random/boot_id"
@@ -86,6 +88,21 @@ def _environment(reading: Reading) -> Facts:
     }
 
 
+def _nic_firmware(reading: Reading) -> Facts:
+    """By RDMA device. Cards with one chip but another board id take other firmware."""
+    machine, found = reading.machine, {}
+    for folder in machine.glob("/sys/class/infiniband/*"):
+        ids = [
+            (machine.read_value(f"{folder}/device/{name}") or "").removeprefix("0x") for name in ("vendor", "device")
+        ]
+        if all(ids) and not machine.exists(f"{folder}/device/physfn"):  # Neither software nor a virtual function.
+            found[posixpath.basename(folder)] = {
+                "model": " ".join(filter(None, [":".join(ids), machine.read_value(f"{folder}/board_id")])),
+                "version": version_or_none(machine.read_value(f"{folder}/fw_ver")),
+            }
+    return found
+
+
 def collect_host(reading: Reading) -> None:
     machine = reading.machine
     host = reading.facts["host"] = {
@@ -99,6 +116,7 @@ def collect_host(reading: Reading) -> None:
         "cpu": _cpu,
         "rocm": _rocm,
         "environment": _environment,
+        "nic_firmware": _nic_firmware,
         "memory_kib": lambda reading: parse_memory_kib(reading.file("/proc/meminfo")),
         "cmdline": lambda reading: reading.file("/proc/cmdline").strip(),
     }

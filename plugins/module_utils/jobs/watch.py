@@ -16,10 +16,16 @@ FATAL_COUNTERS = (
     "xgmi_uncorrectable",
     "xgmi_deferred",
     "xgmi_links_down",
+    "bad_pages",
     "aer_fatal",
     "aer_nonfatal",
     "pcie_fatal_status",
 )
+
+
+def counts_memory_errors(gpu: Facts) -> bool:
+    """amd-smi's ECC totals pass over blocks that are off or unreadable, so a total of 0 proves nothing alone."""
+    return (gpu.get("ecc_blocks") or {}).get("UMC", {}).get("uncorrectable") is not None
 
 
 def counters_of(gpu: Facts) -> dict[str, float]:
@@ -31,7 +37,10 @@ def counters_of(gpu: Facts) -> dict[str, float]:
     counts["pcie_fatal_status"] = sum(
         "FatalErr" in (hop["errors"] or []) or not hop["responding"] for hop in gpu["hops"]
     )
-    if gpu.get("xgmi_links"):
+    pages = list((gpu.get("bad_pages") or {}).values())
+    if pages and None not in pages:  # Their sum, since a page is pending before it is retired.
+        counts["bad_pages"] = sum(pages)
+    if set(gpu.get("xgmi_links") or ()) - {"N/A", "SELF"}:
         counts["xgmi_links_down"] = sum("D" in state.split("/") for state in gpu["xgmi_links"])
     return {name: count for name, count in counts.items() if count is not None}
 
@@ -63,8 +72,12 @@ class Watch:
 
     def _snapshot(self) -> Facts:
         facts = gather(self.machine, ["counters"], self.tool_timeout_s)
-        counters = {address: counters_of(gpu) for address, gpu in facts.get("gpus", {}).items()}
-        return {"counters": counters, "unreadable": facts["unreadable"]}
+        gpus = facts.get("gpus", {})
+        return {
+            "counters": {address: counters_of(gpu) for address, gpu in gpus.items()},
+            "memory_counted": [address for address, gpu in gpus.items() if counts_memory_errors(gpu)],
+            "unreadable": facts["unreadable"],
+        }
 
     def tick(self) -> None:
         """Read on before the ring buffer can wrap."""

@@ -9,11 +9,27 @@ from ...module_utils.tools.babelstream import ARRAY_SIZE, ITERATIONS, KERNELS
 from ...module_utils.tools.rocblas_bench import GEMMS, RUNS
 from ...module_utils.tools.transferbench import EXAMPLES
 from .figures import Limit, judge, minimums, pair_limits, run_count, tool_check
-from .model import Check, Facts, Finding, Rule
+from .model import UNTIL_PARTS_CHANGE, UNTIL_SETUP_CHANGES, Check, Facts, Finding, Rule
+
+MISMATCH = (
+    "Data arrived changed. First make sure of iommu=pt, and that the driver and ROCm are of one release. "
+    "If both are in order, report it to the server's maker with the evidence."
+)
+
+
+def _judge_transfers(result: Facts, rule: Rule) -> list[Finding]:
+    """AMD's FAQ puts most of TransferBench's mismatches down to the set-up, so correcting that allows a new run."""
+    return [
+        replace(finding, remedy=MISMATCH, stands=UNTIL_SETUP_CHANGES)
+        if finding.stands == UNTIL_PARTS_CHANGE
+        else finding
+        for finding in judge(result, rule)
+    ]
 
 
 def _transferbench(test: str, title: str, expected_s: float, limits: Mapping[str, Limit]) -> Check:
-    return tool_check(f"transferbench.{test}", title, "transferbench", {"test": test}, expected_s, limits)
+    check = tool_check(f"transferbench.{test}", title, "transferbench", {"test": test}, expected_s, limits)
+    return replace(check, judge=_judge_transfers)
 
 
 def _judge_gemm(result: Facts, rule: Rule) -> list[Finding]:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
-from .model import PASS, UNKNOWN, Facts, Finding, Rule
+from .model import PASS, UNKNOWN, WARN, Facts, Finding, Rule
 
 
 class NoEvidence(Exception):
@@ -33,30 +34,89 @@ def gpus_of(facts: Facts, rule: Rule) -> dict[str, Facts]:
     return gpus
 
 
+def _smi_gap(facts: Facts, subcommand: str, what: str) -> NoEvidence:
+    reason = facts["unreadable"].get(f"amd-smi {subcommand}") or f"amd-smi {subcommand} gave no {what}"
+    return NoEvidence(reason, f"Make `amd-smi {subcommand}` work as root with the driver loaded, then run again.")
+
+
 def from_smi(facts: Facts, value: Any, subcommand: str, what: str) -> Any:
     """`value`, which `amd-smi SUBCOMMAND` should have supplied."""
     if value is None:
-        reason = facts["unreadable"].get(f"amd-smi {subcommand}") or f"amd-smi {subcommand} gave no {what}"
-        raise NoEvidence(reason, f"Make `amd-smi {subcommand}` work as root with the driver loaded, then run again.")
+        raise _smi_gap(facts, subcommand, what)
     return value
+
+
+def from_metrics_table(facts: Facts, gpu: Facts, value: Any, subcommand: str, what: str) -> Any:
+    """The same, for what amd-smi takes from the driver's gpu_metrics. It decodes only the versions that it knows."""
+    table, counters = gpu.get("gpu_metrics"), gpu.get("counters")
+    undecoded = table and counters and counters["pcie_l0_to_recovery"] is None and counters["pcie_nak_sent"] is None
+    if value is None and table and undecoded and f"amd-smi {subcommand}" not in facts["unreadable"]:
+        tool, driver = (facts.get("versions") or {}).get("amd_smi"), facts["driver"]["version"]
+        raise NoEvidence(
+            f"amd-smi {subcommand} gave no {what}: it shows nothing of the driver's gpu_metrics {table['version']} "
+            f"(amd-smi {tool or 'of unknown version'}, amdgpu {driver or 'of the kernel'})",
+            "amd-smi and the driver probably do not match. Install the ROCm and the amdgpu of one release.",
+        )
+    return from_smi(facts, value, subcommand, what)
+
+
+def not_verified(observed: str, remedy: str) -> Finding:
+    """For what could hide a fault, but which a healthy node may be unable to show."""
+    return Finding(WARN, observed, remedy=remedy, not_verified=True)
+
+
+def not_recorded(what: str) -> Finding:
+    return not_verified(f"this reading is from a release that did not record {what}", "Run accept.yml again.")
+
+
+def rocm_before(facts: Facts, release: str) -> bool:
+    installed = ((facts.get("host") or {}).get("rocm") or {}).get("version")
+    reported = (facts.get("versions") or {}).get("rocm") or installed
+    return bool(reported) and version_key(reported or "") < version_key(release)
+
+
+def predates_ecc_blocks(gpu: Facts) -> bool:
+    """Whether this is a format 1 reading, whose gaps cannot be closed and were no bar to acceptance."""
+    return "counters" in gpu and "ecc_blocks" not in gpu
+
+
+def demand(facts: Facts, gpu: Facts, value: Any, subcommand: str, what: str, since: str = "0") -> Iterator[Finding]:
+    """Something that could hide a fault, and that real nodes show from the ROCm release `since` on."""
+    if value is not None:
+        return
+    if rocm_before(facts, since):
+        yield not_verified(f"amd-smi gives no {what} before ROCm {since}", f"Install ROCm {since} or later.")
+    elif predates_ecc_blocks(gpu):
+        yield not_verified(f"amd-smi {subcommand} gave no {what}", "Run accept.yml again.")
+    else:
+        raise _smi_gap(facts, subcommand, what)
 
 
 def each_gpu(
     facts: Facts, rule: Rule, examine: Callable[[str, Facts], Iterable[Finding]], expected: str
 ) -> list[Finding]:
-    """What `examine` has against each GPU, or one pass for them all."""
+    """What `examine` has against each GPU, or one pass for them all.
+
+    A finding with no subject is made once if it holds for every GPU, and otherwise for each that it holds for.
+    """
     gpus = gpus_of(facts, rule)
     findings: list[Finding] = []
-    unread: dict[tuple[str, str], list[str]] = {}
+    shared: dict[str, tuple[Finding, list[str]]] = {}
     for address, gpu in gpus.items():
+        found = []
         try:
             for finding in examine(address, gpu):
-                findings.append(finding)
+                found.append(finding)
         except NoEvidence as problem:
-            unread.setdefault((str(problem), problem.remedy), []).append(address)
-    for (reason, remedy), addresses in unread.items():
+            found.append(Finding(UNKNOWN, str(problem), remedy=problem.remedy))
+        for finding in found:
+            if finding.subject:
+                findings.append(finding)
+            else:
+                shared.setdefault(finding.observed, (finding, []))[1].append(address)
+    for finding, addresses in shared.values():
         subjects = [""] if len(addresses) == len(gpus) else addresses
-        findings += [Finding(UNKNOWN, reason, expected, subject, remedy) for subject in subjects]
+        findings += [replace(finding, expected=finding.expected or expected, subject=subject) for subject in subjects]
     return findings or [Finding(PASS, f"{len(gpus)} GPUs: {expected}", expected)]
 
 

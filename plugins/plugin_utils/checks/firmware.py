@@ -5,12 +5,15 @@ from __future__ import annotations
 import contextlib
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
+from ...module_utils.tools.version_text import is_placeholder
 from .. import values
-from .evidence import NoEvidence, each_gpu, from_smi, gpus_of, need
-from .model import FAIL, PASS, UNKNOWN, Check, Facts, Finding, Rule
+from .evidence import NoEvidence, each_gpu, from_smi, gpus_of, need, not_recorded, not_verified
+from .model import FAIL, PASS, UNKNOWN, WARN, Check, Facts, Finding, Rule
 
 REMEDY = "Have the server's maker bring this firmware in line, with its own packages only."
+NIC = "NIC "
 
 
 def majority(versions: Mapping[str, str]) -> str | None:
@@ -53,9 +56,38 @@ def _gpu_versions(facts: Facts, rule: Rule) -> dict[str, dict[str, str]]:
     return components
 
 
+def _bios_version(facts: Facts) -> str | None:
+    text = facts["host"]["dmi"]["bios_version"]
+    return text if text and not is_placeholder(text) else None
+
+
+def _nic_versions(facts: Facts) -> dict[str, dict[str, str]]:
+    """Component, then RDMA device, then version."""
+    components: dict[str, dict[str, str]] = defaultdict(dict)
+    for device, nic in (facts["host"].get("nic_firmware") or {}).items():
+        if nic["version"]:
+            components[NIC + nic["model"]][device] = nic["version"]
+    return components
+
+
+def _nics_within_node(facts: Facts) -> Iterator[Finding]:
+    if "nic_firmware" not in facts["host"]:
+        yield not_recorded("the NICs' firmware")
+        return
+    if unread := [device for device, nic in facts["host"]["nic_firmware"].items() if not nic["version"]]:
+        yield not_verified(f"fw_ver holds no version for {', '.join(unread)}", "Read it with the NIC vendor's tool.")
+    for name, by_device in _nic_versions(facts).items():
+        usual = majority(by_device)
+        for device, version in by_device.items():
+            if version != usual:
+                expected = f"{usual}, as on the node's other NICs" if usual else "one version on all NICs of a model"
+                yield Finding(WARN, f"{name} {version}", expected, device, REMEDY)
+
+
 def _node_versions(facts: Facts, rule: Rule) -> dict[str, str]:
     versions = {name: majority(by_gpu) for name, by_gpu in _gpu_versions(facts, rule).items()}
-    versions["BIOS"] = facts["host"]["dmi"]["bios_version"]
+    versions.update({name: " and ".join(sorted(set(by.values()))) for name, by in _nic_versions(facts).items()})
+    versions["BIOS"] = _bios_version(facts)
     return {name: version for name, version in versions.items() if version}
 
 
@@ -72,9 +104,13 @@ def within_node(facts: Facts, rule: Rule) -> Iterator[Finding]:
         from_smi(facts, gpu.get("firmware"), "firmware", "firmware list")
         for name, by_gpu in components.items():
             from_smi(facts, by_gpu.get(address), "firmware", f"{name} version")
+        if unread := ", ".join(gpu.get("firmware_unread") or ()):
+            yield not_verified(f"amd-smi firmware gave no version for {unread}", "Read it from the BMC's inventory.")
 
     yield from each_gpu(facts, rule, examine, "the same firmware")
-    need(facts, "host.dmi.bios_version")
+    if is_placeholder(bios := need(facts, "host.dmi.bios_version")):
+        raise NoEvidence(f"the BIOS gives {bios!r} as its version", "Ask the server's maker to correct the DMI data.")
+    yield from _nics_within_node(facts)
     versions = {name.upper(): version for name, version in _node_versions(facts, rule).items()}
     for name, wanted in rule["baseline"].items():
         version = versions.get(name.upper())
@@ -89,7 +125,11 @@ def across_group(peers: Mapping[str, Facts], rule: Rule) -> dict[str, list[Findi
         with contextlib.suppress(NoEvidence):  # `within_node` reports it, and such a node has no vote.
             found = _node_versions(facts, rule)
             versions[host] = {name: version for name, version in found.items() if name.upper() not in fixed}
-    return compare_versions(versions)
+    # AMD's guide names no NIC firmware, and a node may have no use for its NICs. A `baseline` makes it binding.
+    return {
+        host: [replace(finding, status=WARN) if finding.subject.startswith(NIC) else finding for finding in findings]
+        for host, findings in compare_versions(versions).items()
+    }
 
 
 def identifiable(facts: Facts, rule: Rule) -> list[Finding]:
@@ -111,7 +151,7 @@ CHECKS = [
     Check(
         "firmware.consistent",
         "prerequisites",
-        "BIOS and GPU firmware are the same within the node and across its group",
+        "BIOS, GPU and NIC firmware are the same within the node and across its group",
         within_node,
         {"baseline": values.mapping_of(values.quoted)},
         {"baseline": {}},

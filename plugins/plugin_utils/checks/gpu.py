@@ -1,25 +1,33 @@
-"""The GPUs at rest: presence, driver, configuration, temperature and memory errors."""
+"""The GPUs at rest: presence, driver, configuration and temperature."""
 
 from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
 
+from ...module_utils.kernel.cmdline import split
 from .. import values
-from .evidence import NoEvidence, each_gpu, from_smi, need
+from .evidence import NoEvidence, each_gpu, from_metrics_table, from_smi, need
 from .model import FAIL, PASS, UNTIL_PARTS_CHANGE, UNTIL_SETUP_CHANGES, WARN, Check, Facts, Finding, Rule
 
 REPLACE = "Report this GPU to the server's maker, with its serial number and the evidence."
+VIRTUAL_FUNCTIONS = {"74b5": "MI300X", "74b9": "MI325X", "75b0": "MI350X", "75b3": "MI355X"}
+# The modules of amdgpu-dkms, and those of the kernel that amdgpu cannot load without.
+DRIVER_MODULES = {"amdgpu", "amdkcl", "amdttm", "amd_sched", "amdxcp", "drm", "drm_kms_helper", "ttm", "gpu_sched"}
 
 
 def count(facts: Facts, rule: Rule) -> Iterator[Finding]:
     gpus, wanted_id, wanted = need(facts, "gpus"), rule.gpu["device_id"], rule.gpu["count"]
     found = Counter(gpu["device_id"] for gpu in gpus.values())
     names = {**{gpu["device_id"]: gpu.get("market_name") for gpu in gpus.values()}, **rule.gpu.get("models", {})}
+    names.update({id_: f"{model} virtual function" for id_, model in VIRTUAL_FUNCTIONS.items()})
     observed = ", ".join(f"{number} x {names.get(id_) or 'AMD GPU'} (1002:{id_})" for id_, number in found.items())
     expected = f"{wanted} x {rule.gpu['model']} (1002:{wanted_id})"
     if found[wanted_id] == wanted:
         yield Finding(PASS, observed, expected)
+    elif found.keys() & VIRTUAL_FUNCTIONS:
+        remedy = "Test on bare metal, with SR-IOV unused: a virtual function hides links, bad pages and the power cap."
+        yield Finding(FAIL, observed, expected, remedy=remedy)
     elif found and not found[wanted_id]:
         remedy = "This is another model. Compare the delivery with the order, or correct acceptance_profile."
         yield Finding(FAIL, observed, expected, remedy=remedy)
@@ -30,20 +38,45 @@ def count(facts: Facts, rule: Rule) -> Iterator[Finding]:
         yield Finding(FAIL, observed, expected, remedy=remedy, stands=UNTIL_SETUP_CHANGES if present else "")
 
 
+def _keeps_driver_out(cmdline: str, device_id: str) -> list[str]:
+    """The kernel arguments under which `modprobe amdgpu` cannot give it the GPUs."""
+    tokens = split(cmdline)[0]
+    modeset = [token.value for token in tokens if token.key == "amdgpu.modeset"][-1:]
+
+    def blocks(key: str, value: str) -> bool:
+        if key == "module_blacklist":
+            return bool(DRIVER_MODULES & set(value.replace("-", "_").split(",")))
+        if key in ("vfio_pci.ids", "pci_stub.ids"):
+            return f"1002:{device_id}" in value.lower()
+        if key == "initcall_blacklist":
+            return "amdgpu_init" in value.split(",")
+        if key == "amdgpu.modeset":
+            return modeset == [value] == ["0"]
+        return key == "nomodule" or (key == "nomodeset" and modeset != ["1"])
+
+    return [token.text for token in tokens if blocks(token.key, token.value or "")]
+
+
 def driver(facts: Facts, rule: Rule) -> list[Finding]:
     state, expected = need(facts, "driver"), "bound to amdgpu"
+    blocking = " and ".join(_keeps_driver_out((facts.get("host") or {}).get("cmdline") or "", rule.gpu["device_id"]))
+    unblock = (
+        blocking and f"Remove {blocking} from the kernel's command line and reboot: it keeps amdgpu from the GPUs."
+    )
 
     def examine(address: str, gpu: Facts) -> Iterator[Finding]:
         if gpu["driver"] != "amdgpu":
             observed = f"bound to {gpu['driver']}" if gpu["driver"] else "no driver is bound"
-            yield Finding(FAIL, observed, expected, address, "Read why in `dmesg | grep amdgpu`; see log.driver.")
+            remedy = unblock or "Read why in `dmesg | grep amdgpu`; see log.driver."
+            yield Finding(FAIL, observed, expected, address, remedy)
 
     findings = each_gpu(facts, rule, examine, expected)
     if not state["loaded"]:
         observed = "; ".join(filter(None, ["the driver is not loaded", facts["unreadable"].get("modprobe")]))
-        return [Finding(FAIL, observed, expected, remedy="Install amdgpu-dkms and run `modprobe amdgpu`.")]
+        return [Finding(FAIL, observed, expected, remedy=unblock or "Install amdgpu-dkms and run `modprobe amdgpu`.")]
     if not state["kfd"]:
-        findings.append(Finding(FAIL, "/dev/kfd is missing", "/dev/kfd", remedy="Read why in `dmesg | grep kfd`."))
+        remedy = unblock or "Read why in `dmesg | grep kfd`."
+        findings.append(Finding(FAIL, "/dev/kfd is missing", "/dev/kfd", remedy=remedy))
     if facts.get("driver_loaded_now") and findings[0].status == PASS:
         return [Finding(PASS, f"{findings[0].observed} (loaded by this run)", expected)]
     return findings
@@ -97,7 +130,7 @@ def idle(facts: Facts, rule: Rule) -> list[Finding]:
 
         def lowest(key: str) -> float:
             readable = [sample[key] for sample in samples if sample[key] is not None]
-            return float(from_smi(facts, min(readable, default=None), "monitor", key))
+            return float(from_metrics_table(facts, gpu, min(readable, default=None), "monitor", key))
 
         for key, place in (("hotspot_c", "hotspot"), ("memory_c", "memory")):
             if (heat := lowest(key)) >= min(rule["warn_from_c"], rule["fail_from_c"]):
@@ -114,32 +147,6 @@ def idle(facts: Facts, rule: Rule) -> list[Finding]:
             yield Finding(
                 FAIL, f"{used} MiB of VRAM in use", f"at most {rule['max_vram_used_mib']} MiB", address, free_it
             )
-
-    return each_gpu(facts, rule, examine, expected)
-
-
-def ecc(facts: Facts, rule: Rule) -> list[Finding]:
-    expected = "no uncorrectable memory error"
-
-    def examine(address: str, gpu: Facts) -> Iterator[Finding]:
-        counters, pages = gpu.get("counters") or {}, gpu.get("bad_pages") or {}
-        faults = [
-            f"{counters[f'ecc_{kind}']} {kind} ECC errors"
-            for kind in ("uncorrectable", "deferred")
-            if counters.get(f"ecc_{kind}")
-        ]
-        if gpu.get("bad_page_threshold_exceeded"):
-            faults.append("more bad pages than the GPU's threshold")
-        if pages.get("unreservable"):
-            faults.append(f"{pages['unreservable']} bad pages that could not be retired")
-        if faults:
-            yield Finding(FAIL, ", ".join(faults), expected, address, REPLACE, UNTIL_PARTS_CHANGE)
-        from_smi(facts, counters.get("ecc_uncorrectable"), "metric", "ECC count")
-        from_smi(facts, gpu.get("bad_pages"), "bad-pages", "list for this GPU")
-        retired = (pages.get("retired") or 0) + (pages.get("pending") or 0)
-        if not faults and (counters["ecc_correctable"] or retired):
-            observed = f"{counters['ecc_correctable'] or 0} corrected ECC errors, {retired} retired pages"
-            yield Finding(WARN, observed, "none", address, "Watch whether the counts grow during burn-in.")
 
     return each_gpu(facts, rule, examine, expected)
 
@@ -166,5 +173,4 @@ CHECKS = [
         dict.fromkeys(("fail_from_c", "warn_from_c", "max_use_percent", "max_vram_used_mib"), values.number),
         at_rest=True,
     ),
-    Check("gpu.ecc", "health", "No GPU has had an uncorrectable memory error", ecc),
 ]

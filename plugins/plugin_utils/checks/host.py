@@ -60,7 +60,8 @@ def memory_total(facts: Facts, rule: Rule) -> Iterator[Finding]:
         return int(-(-tib * KIB_PER_TIB * rule["min_percent"] // 100))
 
     fitted, advised = rule["fitted_tib"], rule["advised_tib"]
-    observed = f"MemTotal {total} kB ({total / KIB_PER_TIB:.2f} TiB)"
+    size = f"{total / KIB_PER_TIB:.2f} TiB" if total >= KIB_PER_TIB else f"{total / (1 << 20):.1f} GiB"
+    observed = f"MemTotal {total} kB ({size})"
     expected = f"at least {floor(fitted)} kB ({rule['min_percent']} % of {fitted} TiB)"
     remedy = "Look for missing or disabled modules with `dmidecode -t memory` and in the BMC's log."
     status = verdict_on(total >= floor(fitted))

@@ -2,13 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from .. import values
-from .evidence import NoEvidence, each_gpu, from_smi
-from .model import FAIL, UNTIL_PARTS_CHANGE, WARN, Check, Facts, Finding, Rule
+from .ecc import XGMI_BLOCK, reporting_off
+from .evidence import (
+    NoEvidence,
+    demand,
+    each_gpu,
+    from_metrics_table,
+    from_smi,
+    gpus_of,
+    not_recorded,
+    not_verified,
+    predates_ecc_blocks,
+    rocm_before,
+)
+from .model import FAIL, UNTIL_PARTS_CHANGE, UNTIL_SETUP_CHANGES, WARN, Check, Facts, Finding, Rule
 
 RESEAT = "Have the server's maker reseat or replace the module, retimer or cable on this link."
+BASEBOARD = "Report this GPU and the baseboard to the server's maker."
+RETRY_COUNTERS = ("l0_to_recovery", "nak_sent", "nak_received", "replay", "replay_roll_over")
 
 
 def _place(hop: Facts, address: str) -> str:
@@ -58,48 +72,118 @@ def pcie_link(facts: Facts, rule: Rule) -> list[Finding]:
     return each_gpu(facts, rule, examine, expected)
 
 
+def _aer_findings(address: str, gpu: Facts) -> Iterator[Finding]:
+    for hop in gpu["hops"]:
+        if faults := [f"{hop['aer'][kind]} {kind}" for kind in ("fatal", "nonfatal") if hop["aer"][kind]]:
+            observed = f"{' and '.join(faults)} AER errors {_place(hop, address)}"
+            yield Finding(FAIL, observed, "none", address, RESEAT, UNTIL_PARTS_CHANGE)
+        elif hop["aer"]["correctable"]:
+            observed = f"{hop['aer']['correctable']} corrected AER errors {_place(hop, address)}"
+            yield Finding(WARN, observed, "none", address, "Watch whether the count grows during burn-in.")
+    if blind := sum(None in hop["aer"].values() for hop in gpu["hops"]):
+        observed = f"Linux has no AER counters for {blind} of the {len(gpu['hops'])} devices from GPU to root port"
+        yield not_verified(observed, "This is usual where the firmware handles AER. Read the BMC's event log.")
+
+
 def pcie_errors(facts: Facts, rule: Rule) -> list[Finding]:
-    expected = f"no uncorrectable PCIe error, at most {rule['max_retries']} recoveries or NAKs"
+    limit = f"at most {rule['max_retries']}"
+    expected = f"no uncorrectable PCIe error, {limit} recoveries, replays or NAKs"
 
     def examine(address: str, gpu: Facts) -> Iterator[Finding]:
-        # AER files are absent where the firmware handles AER, so only amd-smi's counts are demanded.
-        for hop in gpu["hops"]:
-            if faults := [f"{hop['aer'][kind]} {kind}" for kind in ("fatal", "nonfatal") if hop["aer"][kind]]:
-                observed = f"{' and '.join(faults)} AER errors {_place(hop, address)}"
-                yield Finding(FAIL, observed, "none", address, RESEAT, UNTIL_PARTS_CHANGE)
-            elif hop["aer"]["correctable"]:
-                observed = f"{hop['aer']['correctable']} corrected AER errors {_place(hop, address)}"
-                yield Finding(WARN, observed, "none", address, "Watch whether the count grows during burn-in.")
-        for name in ("l0_to_recovery", "nak_sent", "nak_received"):
-            count = from_smi(facts, (gpu.get("counters") or {}).get(f"pcie_{name}"), "metric", f"{name}_count")
-            if count > rule["max_retries"]:
-                limit = f"at most {rule['max_retries']}"
+        yield from _aer_findings(address, gpu)
+        counts = {name: (gpu.get("counters") or {}).get(f"pcie_{name}") for name in RETRY_COUNTERS}
+        for name, count in counts.items():
+            if count and count > rule["max_retries"]:
                 yield Finding(FAIL, f"{name}_count is {count}", limit, address, RESEAT, UNTIL_PARTS_CHANGE)
+            elif count and name == "replay_roll_over":  # Four replays of one packet failed, and the link retrained.
+                yield Finding(WARN, f"{name}_count is {count}", "0", address, "Watch whether it grows during burn-in.")
+        for name, count in counts.items():
+            if "replay" in name or (name.startswith("nak") and rocm_before(facts, "6.1")):
+                yield from demand(facts, gpu, count, "metric", f"{name}_count", since="6.1")
+            else:
+                from_metrics_table(facts, gpu, count, "metric", f"{name}_count")
 
     return each_gpu(facts, rule, examine, expected)
 
 
+def _xgmi_errors(facts: Facts, address: str, gpu: Facts, expected: str) -> Iterator[Finding]:
+    counters = gpu.get("counters") or {}
+    if errors := (counters.get("xgmi_uncorrectable") or 0) + (counters.get("xgmi_deferred") or 0):
+        yield Finding(FAIL, f"{errors} uncorrectable xGMI errors", expected, address, BASEBOARD, UNTIL_PARTS_CHANGE)
+    elif counters.get("xgmi_correctable"):
+        yield Finding(WARN, f"{counters['xgmi_correctable']} corrected xGMI errors", expected, address, BASEBOARD)
+    yield from reporting_off(facts, gpu, [XGMI_BLOCK])
+
+
+def _xgmi_states(facts: Facts, address: str, gpu: Facts, rule: Rule, expected: str) -> Iterator[Finding]:
+    ports, trained = gpu.get("xgmi_links"), gpu.get("xgmi_links_trained")
+    if not set(ports or ()) - {"N/A"} and trained is not None and rocm_before(facts, "7.0"):
+        if trained < rule["links"]:
+            yield Finding(FAIL, f"the driver found {trained} links", expected, address, BASEBOARD)
+        else:
+            observed = "the xGMI links were up when the driver loaded; this amd-smi does not show their present state"
+            yield not_verified(observed, "Install ROCm 6.4 or later, with its driver.")
+        return
+    ports = from_metrics_table(facts, gpu, ports, "xgmi", "link status")
+    states = [state for port in ports if port != "N/A" for state in port.split("/")]
+    # A disabled port (X) is normal, so the links that are up are counted.
+    if "D" in states or (states.count("U") < rule["links"] and "N/A" not in ports):
+        observed = f"{states.count('U')} links up ({' '.join(ports)})"
+        # With a peer off the bus, its absence is the fault and gpu.count reports it.
+        stands = UNTIL_PARTS_CHANGE if len(facts["gpus"]) >= rule.gpu["count"] and "D" in states else ""
+        yield Finding(FAIL, observed, expected, address, BASEBOARD, stands)
+    elif states.count("U") < rule["links"]:
+        from_metrics_table(facts, gpu, None, "xgmi", "status for some links")
+
+
+def _xgmi_speeds(gpus: Mapping[str, Facts]) -> dict[str, tuple[float, float]]:
+    """The rate and width of each GPU that has them: the lower of the driver's figure and amd-smi's."""
+    # Some releases of amd-smi print the PCIe link's figures as those of xGMI.
+    echoes_pcie = all(
+        (gpu.get("xgmi_rate_gbps"), gpu.get("xgmi_width")) == (hop["max_speed_gts"], hop["max_width"])
+        for gpu in gpus.values()
+        for hop in gpu["hops"][:1]
+        if gpu.get("xgmi_rate_gbps")
+    )
+    speeds = {}
+    for address, gpu in gpus.items():
+        witnesses = [gpu.get("gpu_metrics") or {}, {} if echoes_pcie else gpu]
+        rates, widths = ([each[key] for each in witnesses if each.get(key)] for key in ("xgmi_rate_gbps", "xgmi_width"))
+        if rates and widths:
+            speeds[address] = min(rates), min(widths)
+    return speeds
+
+
+def _xgmi_speed(address: str, gpu: Facts, speeds: Mapping[str, tuple[float, float]], rule: Rule) -> Iterator[Finding]:
+    if predates_ecc_blocks(gpu):
+        yield not_recorded("the xGMI rate and width")
+        return
+    if address not in speeds:
+        remedy = "Older firmware does not give them. RCCL and TransferBench measure what the links carry."
+        yield not_verified("neither the driver nor amd-smi gives the xGMI rate and width", remedy)
+        return
+    rate, width = speeds[address]
+    observed = f"xGMI at {rate:g} Gb/s x{width:g}"
+    least_rate = max(rule["min_rate_gbps"], *(speed[0] for speed in speeds.values()))
+    if rate < least_rate or width < rule["width"]:
+        expected = f"{least_rate:g} Gb/s x{rule['width']}, and no GPU slower than the others"
+        yield Finding(FAIL, observed, expected, address, BASEBOARD, UNTIL_SETUP_CHANGES)
+    elif rate < (rule["rate_gbps"] or 0):
+        remedy = "Ask the server's maker whether this rate is intended."
+        yield Finding(WARN, observed, f"{rule['rate_gbps']} Gb/s", remedy=remedy)
+
+
 def xgmi(facts: Facts, rule: Rule) -> list[Finding]:
-    expected = f"{rule['links']} xGMI links up, without errors"
-    remedy = "Report this GPU and the baseboard to the server's maker."
+    expected = f"{rule['links']} xGMI links up at full speed, without errors"
+    speeds = _xgmi_speeds(gpus_of(facts, rule))
 
     def examine(address: str, gpu: Facts) -> Iterator[Finding]:
-        counters = gpu.get("counters") or {}
-        if errors := (counters.get("xgmi_uncorrectable") or 0) + (counters.get("xgmi_deferred") or 0):
-            yield Finding(FAIL, f"{errors} uncorrectable xGMI errors", expected, address, remedy, UNTIL_PARTS_CHANGE)
-        elif counters.get("xgmi_correctable"):
-            yield Finding(WARN, f"{counters['xgmi_correctable']} corrected xGMI errors", expected, address, remedy)
-        ports = from_smi(facts, gpu.get("xgmi_links"), "xgmi", "link status")
-        states = [state for port in ports if port != "N/A" for state in port.split("/")]
-        # A disabled port (X) is normal, so the links that are up are counted.
-        if "D" in states or (states.count("U") < rule["links"] and "N/A" not in ports):
-            observed = f"{states.count('U')} links up ({' '.join(ports)})"
-            # With a peer off the bus, its absence is the fault and gpu.count reports it.
-            stands = UNTIL_PARTS_CHANGE if len(facts["gpus"]) >= rule.gpu["count"] and "D" in states else ""
-            yield Finding(FAIL, observed, expected, address, remedy, stands)
-        elif states.count("U") < rule["links"]:
-            from_smi(facts, None, "xgmi", "status for some links")
-        from_smi(facts, gpu.get("counters"), "metric", "error counts for this GPU")
+        yield from _xgmi_errors(facts, address, gpu, expected)
+        if gpu["driver"]:
+            yield from _xgmi_speed(address, gpu, speeds, rule)
+        yield from _xgmi_states(facts, address, gpu, rule, expected)
+        counters = from_smi(facts, gpu.get("counters"), "metric", "error counts for this GPU")
+        yield from demand(facts, gpu, counters["xgmi_uncorrectable"], "metric", f"error count for {XGMI_BLOCK}", "6.1")
 
     return each_gpu(facts, rule, examine, expected)
 
@@ -115,5 +199,17 @@ CHECKS = [
     Check(
         "gpu.pcie_errors", "health", "The PCIe error counters are clean", pcie_errors, {"max_retries": values.number}
     ),
-    Check("gpu.xgmi", "health", "Every xGMI link is up and free of errors", xgmi, {"links": values.number}),
+    Check(
+        "gpu.xgmi",
+        "health",
+        "Every xGMI link is up, at full rate and width, and free of errors",
+        xgmi,
+        {
+            "links": values.number,
+            "width": values.count,
+            "min_rate_gbps": values.positive,
+            "rate_gbps": values.optional(values.positive),
+        },
+        {"width": 16, "min_rate_gbps": 32, "rate_gbps": None},
+    ),
 ]

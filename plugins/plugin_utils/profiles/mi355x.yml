@@ -36,6 +36,9 @@ checks:
     ari_enumeration: any
   memory.total:
     fitted_tib: 3
+  gpu.xgmi:
+    # AMD names no rate for the model. 38 is from TransferBench's FAQ, so a lower one on all GPUs only warns.
+    rate_gbps: 38
   gpu.vram:
     gib: 288
   gpu.power_cap:

@@ -45,11 +45,15 @@ checks:
     speed_gts: 32
     width: 16
   gpu.pcie_errors:
-    source: ROCm/cvs, cvs/lib/verify_lib.py
+    source: ROCm/cvs, cvs/lib/verify_lib.py; this collection holds replays to the same limit, since a NAK causes one
     max_retries: 100
   gpu.xgmi:
-    source: This collection's rule; eight fully connected GPUs have seven links each
+    source: >-
+      This collection's rule; eight fully connected GPUs have seven links each,
+      and 32 Gb/s x16 is what amdgpu assumes for all four models
     links: 7
+    width: 16
+    min_rate_gbps: 32
   gpu.vram:
     source: The model's page; 99 % is this collection's margin
     min_percent: 99
@@ -66,7 +70,8 @@ checks:
     max_use_percent: 0
     max_vram_used_mib: 2048
   gpu.ecc:
-    source: This collection's rule
+    source: This collection's rule; 128 pages is amdgpu's default threshold for these GPUs, which amd-smi may not show
+    max_retired_pages: 128
   log.driver:
     source: docs/common/health-checks.md
   log.kernel:

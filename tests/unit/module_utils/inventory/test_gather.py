@@ -22,7 +22,21 @@ def test_a_healthy_node_is_read_whole(node):
     assert set(facts["unreadable"]) <= {"lspci"}
     assert (len(facts["gpus"]), len(gpu["hops"]), gpu["device_id"], gpu["power_cap_w"]) == (8, 6, "75a3", 1400)
     assert len({gpu["oam_id"] for gpu in facts["gpus"].values()}) == 8
-    assert "amd-smi static --json" in [entry["source"] for entry in facts["raw"]]
+    assert "amd-smi metric -e -k -P -m --json" in [entry["source"] for entry in facts["raw"]]
+    assert len(node.calls("amd-smi")) == 8
+
+
+def test_a_release_that_refuses_an_option_is_asked_without_any(node):
+    node.write("opt/rocm/bin/simulated-smi", node.read("opt/rocm/bin/amd-smi"), 0o755)
+    script = """#!/bin/sh
+[ "$AMDSMI_DISABLE_CPU_INIT" = 1 ] || exit 3
+case "$*" in *--vbios*|*-k*) echo '{"error": "Parameter is invalid", "code": -2}'; exit 2;; esac
+exec "${0%/*}/simulated-smi" "$@"
+"""
+    expected = facts_of(node, ["static", "counters"])["gpus"]
+    node.write("opt/rocm/bin/amd-smi", script, 0o755)
+    facts = facts_of(node, ["static", "counters"])
+    assert (facts["gpus"], facts["unreadable"]) == (expected, {})
 
 
 def test_a_subset_runs_only_what_it_needs(node):

@@ -126,3 +126,54 @@ def test_any_record_gives_plain_facts(record):
         for found in records(json.dumps([{**record, "gpu": 0}])).values():
             facts = [read(found) for read in READERS]
             assert json.loads(json.dumps(facts, allow_nan=False)) == facts
+
+
+NO_VERSIONS = [
+    "N/A",
+    "n/a",
+    "",
+    "AMDSMI_STATUS_FILE_ERROR - Error opening file",
+    "2 | AMDSMI_STATUS_NOT_SUPPORTED - Feature not supported",
+    "Could not find librocm-core.so.1",
+    "Unable to detect ROCm installation, Unknown Error: 5",
+    "unknown",
+]
+
+
+@pytest.mark.parametrize("text", NO_VERSIONS)
+def test_what_stands_in_for_a_version_is_none(text):
+    fields = ("amdsmi_library_version", "version", "rocm_version", "amdgpu_version")
+    assert set(amd_smi.versions([dict.fromkeys(fields, text)]).values()) == {None}
+    static = amd_smi.static({"ifwi": {"version": text, "part_number": text}})
+    assert (static["vbios"], static["vbios_part_number"]) == (None, None)
+    listed = [{"fw_id": "PM", "fw_version": text}, {"fw_id": "RLC", "fw_version": 43}]
+    assert amd_smi.firmware({"fw_list": listed}) == {"firmware": {"RLC": "43"}, "firmware_unread": ["PM"]}
+
+
+def test_the_reported_version_with_error_text(samples):
+    document = amd_smi.parse_document((samples / "reports/smi-version-error-text.json").read_text())
+    assert amd_smi.versions(document) == {"amd_smi": "26.2.2", "rocm": "7.2.1", "driver": None}
+
+
+def test_the_keys_of_rocm_6_0():
+    ras = {"ecc_block_state": [{"block": "UMC", "status": "ENABLED"}]}
+    static = amd_smi.static({"vram": {"vram_size_mb": 196592}, "limit": {"current_power": 750}, "ras": ras})
+    assert (static["vram_mib"], static["power_cap_w"], static["ecc_block_state"]) == (196592, 750, {"UMC": "ENABLED"})
+    metric = amd_smi.metric({"ecc": {"total_uncorrectable": 0}, "ecc_block": {"UMC": {"uncorrectable": 2}}})
+    assert (metric["counters"]["ecc_uncorrectable"], metric["ecc_blocks"]["UMC"]["uncorrectable"]) == (2, 2)
+
+
+@given(st.permutations([list("UUD"), ["SELF", "U", "U"], ["N/A"] * 3, "N/A", None]), st.booleans())
+def test_a_link_that_any_table_shows_down_is_down(views, as_one_document):
+    tables = [[{"gpu": 0, "link_status": view}] for view in views]
+    documents = [dict(zip("abcde", tables))] if as_one_document else tables
+    text = "\nadvice\n".join(json.dumps(document, indent=1) for document in documents)
+    assert amd_smi.xgmi_links(amd_smi.xgmi_records(text)[0])["xgmi_links"] == list("UUD")
+    with pytest.raises(Unreadable, match="no whole JSON"):
+        amd_smi.xgmi_records(text[:-1])
+
+
+@pytest.mark.parametrize(("rate", "bandwidth"), [(65535, 4294836225), (2**32 - 1, 2**32 - 1), (0, 0), ("N/A", "N/A")])
+def test_an_unsupported_xgmi_rate_is_none(rate, bandwidth):
+    found = amd_smi.xgmi_links({"link_metrics": {"bit_rate": {"value": rate}, "max_bandwidth": {"value": bandwidth}}})
+    assert (found["xgmi_rate_gbps"], found["xgmi_width"]) == (None, None)
