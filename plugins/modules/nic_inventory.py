@@ -8,7 +8,7 @@ short_description: Read a node's RDMA NICs and their place beside the GPUs
 version_added: "1.0.0"
 author: The instinct.acceptance maintainers (!UNKNOWN)
 description:
-  - Reads sysfs, C(rdma), C(ibv_devinfo) and C(ethtool) in one round trip, and changes nothing.
+  - Reads sysfs, C(rdma), C(ibv_devinfo), C(ethtool) and the settings of sshd in one round trip, and changes nothing.
   - What could not be read is absent or null, and RV(unreadable) says why.
 options:
   timeout_s:
@@ -60,6 +60,18 @@ verbs:
   description: The C(devices) that the verbs library can open, and its first C(complaint).
   returned: when there are NICs and the tool ran
   type: dict
+ssh:
+  description: The C(port) and the public C(host_keys) of the OpenSSH server, or null if there is none.
+  returned: when the server's settings could be read
+  type: dict
+default_address:
+  description: The node's IPv4 address on its default route, or null.
+  returned: always
+  type: str
+rccl_plugin:
+  description: The path of AMD's RCCL plugin for Pollara, or null.
+  returned: always
+  type: str
 acs:
   description: The ACS control word, in hex, of each PCI device that has one.
   returned: with root privileges

@@ -113,13 +113,13 @@ options:
     description: Run the launcher as this user, whose ssh keys then reach the other nodes. Needs root.
     type: str
   mpi_folder:
-    description: The folder that holds mpirun, or Open MPI's prefix.
+    description: The folder that holds mpirun, or Open MPI's prefix. By default that of the program's own library.
     type: str
   mpi_interface:
-    description: The network interface, or subnet, for MPI's own TCP traffic.
+    description: The interface or subnet for the TCP traffic of MPI and RCCL. By default the one toward this node.
     type: str
   mpi_pml:
-    description: Open MPI's point-to-point layer. By default Open MPI chooses.
+    description: Open MPI's point-to-point layer. By default V(ob1), unless the ranks' environment names one.
     type: str
     choices: [ucx, ob1]
   timeout_s:

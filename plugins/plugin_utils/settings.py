@@ -76,6 +76,7 @@ VARIABLES = {
     "rccl_config": Variable(values.optional(_path), None),
     "fabric_head": Variable(values.optional(values.text), None, fleet_wide=True),
     "fabric_launcher": Variable(values.one_of("mpirun", "srun", what="launcher"), "mpirun"),
+    "fabric_job_key": Variable(values.flag, True),
     **{f"fabric_{name}": Variable(values.optional(convert), None) for name, convert in FABRIC_VARIABLES.items()},
 }
 REMEDY_VARIABLES = ("remedies", "bios_tuning", "reboot", "reboot_batch", "reboot_timeout_seconds", "rollback_force")

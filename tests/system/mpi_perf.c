@@ -1,5 +1,6 @@
 /* A real MPI program that stands in for rccl-tests. Its sums cross the network; its bandwidths are made up.
- * Each rank leaves its environment in /var/tmp/ranks. A node misbehaves if it has /sim/hang or /sim/slow. */
+ * Each rank leaves its environment in /var/tmp/ranks. A node with /sim/hang never starts, and one with /sim/slow
+ * slows down runs of several processes. */
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -54,7 +55,7 @@ int main(int argc, char **argv) {
     puts("#  out-of-place  in-place");
     puts("#  size count type redop root time algbw busbw #wrong time algbw busbw #wrong");
     for (double size = first; size <= last; size *= 2) {
-        double busbw = (sums[1] ? 200 : 380) * size / (size + 8e6), algbw = busbw * ranks / (2 * ranks - 1.999);
+        double busbw = (sums[1] && processes > 1 ? 200 : 380) * size / (size + 8e6), algbw = busbw * ranks / (2 * ranks - 1.999);
         printf("%.0f %.0f float sum -1", size, size / 4);
         for (int half = 0; half < 2; half++) printf("  %.2f %.2f %.2f %d", size / algbw / 1e3, algbw, busbw, wrong);
         puts("");

@@ -1,6 +1,7 @@
 """perftest's programs. A server leaves a note that it is listening, and the client answers for both.
 
-Knobs of the topic `fabric`: `rail_speed` (a factor by device name), `dead_rails`, `noisy_rails` and `firewall`.
+Knobs of the topic `fabric`: `rail_speed` (a factor by device name), `dead_rails`, `noisy_rails`, `firewall`,
+`perftest_offers` (its ROCm options) and `without_dmabuf` (a kernel that lacks it).
 """
 
 from __future__ import annotations
@@ -15,7 +16,30 @@ LOOPBACK_GBITS = 402
 RULE = "-" * 87
 
 
+def _read_options(node: Node, argv: list[str]) -> int | None:
+    """The exit status, if it goes no further."""
+    offered = node.knobs("fabric").get("perftest_offers", ["--use_rocm", "--use_rocm_dmabuf"])
+    names = [word.partition("=")[0] for word in argv[1:] if word.startswith("-")]
+    if "--help" in names:
+        print("Usage:", *(f"      {name}" for name in offered), sep="\n")
+        return 1
+    for position, name in enumerate(names):
+        if name in names[:position]:
+            return complain(f" Duplicated argument: {name}")
+        if name.startswith("--use_rocm") and name not in offered:
+            return complain(" Unsupported memory type\n Parser function exited with Error")
+        if name == "--use_rocm_dmabuf" and "--use_rocm" not in names[:position]:
+            return complain("ROCm DMA-BUF cannot be used without ROCm")
+        if name == "--use_rocm_dmabuf" and node.knobs("fabric").get("without_dmabuf"):
+            return complain("could not verify dmabuf support from kernel config \nFailed to init memory")
+        if name == "-q" and argv[0].endswith("_lat"):
+            return complain(" Multiple QPs only available on bw tests")
+    return None
+
+
 def perftest(node: Node, argv: list[str]) -> int:
+    if (status := _read_options(node, argv)) is not None:
+        return status
     device, note = option(argv, "-d"), f"sim/perftest-{option(argv, '-p', default='18515')}"
     if device not in devices(node):
         return complain(f"IB device {device} not found\n Unable to find the Infiniband/RoCE device")

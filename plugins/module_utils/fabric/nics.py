@@ -10,9 +10,11 @@ import re
 from ..inventory.pci import DEVICES, collect_pci, hops_of
 from ..inventory.reading import Reading
 from ..machine import Facts, Machine, Unreadable
+from ..rccl.network import default_address
 from ..remedy.os_state import acs_controls
 from ..tools.kfd import compute_devices
 from .rdma_tools import parse_devinfo, parse_ethtool, parse_links, parse_statistics
+from .sshd import describe_server
 
 # Pause, CNP and ECN counts are left out: they show congestion control at work.
 ERROR_COUNTERS = frozenset(
@@ -21,6 +23,17 @@ ERROR_COUNTERS = frozenset(
     max_retry_exceeded seq_err_naks_rcvd unrecoverable_err rx_crc_errors_phy rx_symbol_err_phy rx_discards_phy
     link_down_events_phy local_ack_timeout_err packet_seq_err out_of_sequence req_cqe_error""".split()  # noqa: SIM905
 )
+# InfiniBand's own, which neither `rdma statistic` nor ethtool shows.
+PORT_COUNTERS = (
+    "link_downed",
+    "link_error_recovery",
+    "symbol_error",
+    "port_rcv_errors",
+    "local_link_integrity_errors",
+    "excessive_buffer_overrun_errors",
+)
+# Where `make install` and a plain build leave AMD's RCCL plugin for Pollara.
+PLUGIN_FOLDERS = ("/opt/rocm/lib", "/opt/rocm/core/lib", "/usr/local/lib", "/opt/amd-anp/build", "/root/amd-anp/build")
 
 
 def _whole_number(text: str | None) -> int | None:
@@ -37,7 +50,8 @@ def _gids(machine: Machine, port: str) -> list[Facts]:
             if not address.is_unspecified:
                 kind = machine.read_value(f"{port}/gid_attrs/types/{index}")
                 scope = "ipv4" if address.ipv4_mapped else "link_local" if address.is_link_local else "ipv6"
-                gids.append({"index": int(index), "type": kind, "scope": scope})
+                netdev = machine.read_value(f"{port}/gid_attrs/ndevs/{index}")
+                gids.append({"index": int(index), "type": kind, "scope": scope, "netdev": netdev})
     return sorted(gids, key=lambda gid: gid["index"])
 
 
@@ -50,6 +64,8 @@ def _nic(machine: Machine, folder: str) -> Facts:
     def word(path: str) -> str | None:
         return (machine.read_value(path) or "").rpartition(": ")[2].removeprefix("0x") or None
 
+    counted = PORT_COUNTERS if word(f"{port}/link_layer") == "InfiniBand" else ()
+    counters = {name: _whole_number(word(f"{port}/counters/{name}")) for name in counted}
     return {
         "address": posixpath.basename(device),
         "vendor_id": word(f"{device}/vendor"),
@@ -67,7 +83,7 @@ def _nic(machine: Machine, folder: str) -> Facts:
         "speed_mbit_s": _whole_number(word(f"{netdev}/speed")),
         "mtu": _whole_number(word(f"{netdev}/mtu")),
         "hops": hops_of(machine, posixpath.basename(device)),
-        "counters": {},
+        "counters": {name: count for name, count in counters.items() if count is not None},
     }
 
 
@@ -87,6 +103,12 @@ def gather_nics(machine: Machine, timeout_s: float = 60) -> Facts:
         if not machine.privileged:
             raise Unreadable("ACS can be read only by root")
         reading.facts["acs"] = acs_controls(machine)
+    with reading.attempt("ssh"):
+        reading.facts["ssh"] = describe_server(machine)
+    plugins = (f"{folder}/librccl-anp.so" for folder in PLUGIN_FOLDERS)
+    reading.facts.update(
+        rccl_plugin=next(filter(machine.exists, plugins), None), default_address=default_address(machine)
+    )
     return {**reading.facts, "simulated": machine.simulated, "unreadable": reading.unreadable, "raw": reading.raw}
 
 

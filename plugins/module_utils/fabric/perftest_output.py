@@ -14,14 +14,63 @@ LATENCY_CELLS = {
     9: ("min_us", "max_us", "typical_us", "average_us", "deviation_us", "p99_us", "p999_us"),
     4: ("average_us", "per_second"),
 }
+# CVS allows the same dip between sizes.
+DIP_ALLOWED = 0.05
+BROKEN, NO_ROCM, SETUP, CONSEQUENCE = "broken", "no_rocm", "setup", "consequence"
+BUILD_WITH_ROCM = "Build perftest with --enable-rocm, and name its folder in acceptance_tool_folders."
+# The first line that matches decides. A consequence is what one side says when the other has gone.
 CAUSES = (
-    (r"Couldn't connect to|Couldn't listen to port", "Let the nodes reach each other on this TCP port."),
-    (r"unrecognized option.*use_rocm", "Build perftest with --enable-rocm."),
-    (r"IB device \S+ not found|Unable to find the Infiniband", "Check the device's name and the verbs library."),
-    (r"Port number \d+ state is", "Bring the port up: check the cable, the transceiver and the switch port."),
-    (r"Couldn't allocate MR", "Set memlock to unlimited. For GPU memory, install peer-memory or dma-buf support."),
-    (r"Failed to modify QP", "Check the GID index and the route between the two NICs."),
-    (r"Completion with error", "Packets are being lost: check the GID, the routes, PFC and the cable."),
+    (r"unrecognized option.*use_rocm=", SETUP, BUILD_WITH_ROCM),
+    (r"Unsupported memory type", NO_ROCM, BUILD_WITH_ROCM),
+    (
+        r"(?:unrecognized|invalid) option|Duplicated argument|cannot be used without|Invalid Command line",
+        SETUP,
+        "Correct extra_args, or install a newer perftest.",
+    ),
+    (r"error while loading shared libraries", SETUP, "Add ROCm's lib folder to acceptance_fabric_library_path."),
+    (r"Couldn't listen to port", SETUP, "Free this TCP port, or set tcp_port."),
+    (
+        r"IB device \S+ not found|Unable to find the Infiniband|Did not detect devices|No IB devices found",
+        SETUP,
+        "Check the device's name and the verbs library.",
+    ),
+    (r"Port number \d+ state is", BROKEN, "Bring the port up: check the cable, the transceiver and the switch port."),
+    (
+        r"Couldn't allocate MR|verify dmabuf support|export dmabuf handle|does not support DMA-BUF",
+        SETUP,
+        "Set memlock to unlimited. For GPU memory, install peer-memory or dma-buf support.",
+    ),
+    (
+        r"Couldn't initialize ROCm device|hipDeviceGetCount\(\) returned|Requested ROCm device|hipMalloc error",
+        BROKEN,
+        "Check that amdgpu is loaded, that the GPU is idle, and that the user is in the groups render and video.",
+    ),
+    (
+        r"(?:Failed|Unable) to create (?:QP|CQ|AH)|Couldn't (?:create (?:CQ|SRQ)|allocate PD|get context)",
+        BROKEN,
+        "Set memlock to unlimited, match the verbs library to the NIC's driver, and read the kernel log.",
+    ),
+    (r"Incompatibility issue with GID", SETUP, "Give both ends addresses of one IP version, or set the GID index."),
+    (r"Failed to modify QP", BROKEN, "Check the GID index and the route between the two NICs."),
+    (
+        r"Completion with error|Did not get Message for|Poll send CQ error|Bad wc status",
+        BROKEN,
+        "Packets are being lost: check the GID, the routes, PFC and the cable.",
+    ),
+    (
+        r"Couldn't connect to|Problem in resolving|Unable to (?:init|open|read|write).*socket",
+        CONSEQUENCE,
+        "Let the nodes reach each other by name on this TCP port.",
+    ),
+    (
+        r"Couldn't read re|Failed to (?:exchange|sync|negotiate)|perftest did not finish",
+        CONSEQUENCE,
+        "Run the same perftest on both nodes, and read their kernel logs.",
+    ),
+)
+SIDE = re.compile(r"((?:client|server) on [^\s:]+): ?(.*)")
+COMPLAINT = re.compile(
+    r"error|fail|couldn't|could not|cannot|can not|unable|not support|unsupported|invalid|fault", re.I
 )
 
 
@@ -80,9 +129,31 @@ def _parse_json(text: str) -> Facts:
     return _summary([row], fitting[-1] if fitting else "")
 
 
+def sweep_gbit_s(table: Facts) -> float | None:
+    """The guide takes the best size. A rail that falls off at the largest one is scored by that one instead."""
+    if not (best := table["best_average_gbit_s"]):
+        return None
+    largest = max(table["rows"], key=lambda row: row["size_bytes"]).get("average", 0) * TO_GBITS[table["unit"]]
+    return float(best if largest >= best * (1 - DIP_ALLOWED) else largest)
+
+
 def perftest_error(text: str) -> Facts | None:
+    """The line that decided a failed run, and who said it. None if perftest said nothing, as when it never started."""
+    found: list[tuple[int, Facts]] = []
+    previous: dict[str, str] = {}
+    deserted: set[str] = set()
     for line in text.splitlines():
-        for pattern, remedy in CAUSES:
-            if re.search(pattern, line[:1000]):
-                return {"error": line.strip()[:300], "remedy": remedy}
-    return None
+        labelled = SIDE.match(line)
+        side, words = (labelled[1], labelled[2].strip()[:300]) if labelled else ("", line.strip()[:300])
+        said = {"error": words, "said_by": side, "remedy": "", "kind": ""}
+        if cause := next((cause for cause in CAUSES if re.search(cause[0], words)), None):
+            found.append((2 if cause[1] == CONSEQUENCE else 0, {**said, "kind": cause[1], "remedy": cause[2]}))
+            deserted.update([side] * (cause[1] == CONSEQUENCE))
+        elif side and words.startswith("perftest exited"):
+            quoted = f"{words} after: {previous[side]}" if side in previous else words
+            found.append((3 if side in deserted else 1, {**said, "error": quoted}))
+        elif side and COMPLAINT.search(words) and side not in deserted:
+            found.append((1, said))
+        if words.strip("-* "):
+            previous[side] = words
+    return min(found, key=lambda entry: entry[0])[1] if found else None

@@ -1,54 +1,73 @@
 """The step kind `fabric`: one test of the fabric, run from the head node on the nodes that earlier steps left in.
 
 Its parameters are `test` (a key of TESTS), `launch`, and those of the test. Its file `nodes.json` has each node's
-`address`, `hostname`, `group`, `rails` and `env`, and whether it is `wanted`: without a good result so far.
+`address`, `hostname`, `group`, `rails`, `env` and `fallback_env`, and whether it is `wanted`: without a good result.
 Limits among the parameters only steer the choice of pairs; the controller judges every trial again.
 """
 
 from __future__ import annotations
 
+import contextlib
 import json
 import posixpath
-import re
-import shlex
 from collections.abc import Callable, Sequence
 
 from ..jobs.context import StepContext, outcome_of
-from ..machine import Facts, Unreadable
+from ..machine import Facts, Machine, Unreadable
 from ..rccl.bandwidth import busbw_at, minimums
-from ..rccl.diagnosis import diagnose
-from ..rccl.launch import across
-from ..rccl.output import Output
+from ..rccl.launch import with_mpirun
+from ..rccl.network import usable_address
 from ..rccl.request import Launch
 from ..rccl.step import run_rccl
+from .launch_probe import brief, probe_launch, short_name
 from .pairing import NAMED, Pairing
 from .perftest import RUN_S, run_perftest
 from .trials import Test, Trials
 
-LAUNCH_S = 120
-LEFT_OUT = "left-out.json"
-PROBE = (
-    'while read -r a b c limit rest; do [ "$b $c" = "locked memory" ] && '
-    'echo "acceptance: started on $HOSTNAME $limit"; '
-    "done < {limits}; exit 0"
-)
+NOTES = "notes.json"
+REHEARSAL_S = 300
 
 
 def run_fabric(context: StepContext, params: Facts) -> Facts:
     # The steps of a job share this file, so the whole sequence goes on with no controller.
-    shared = posixpath.join(posixpath.dirname(context.folder), LEFT_OUT)
-    left_out = json.loads(context.machine.read_value(shared) or "{}")
-    trials = Trials(context)
-    params = {**params, "nodes": json.loads(context.files["nodes.json"])}
+    shared = posixpath.join(posixpath.dirname(context.folder), NOTES)
+    notes = {"left_out": {}, "handed_on": [], **json.loads(context.machine.read_value(shared) or "{}")}
+    left_out, trials, is_rccl = notes["left_out"], Trials(context), "runs" in params
+    params = _settled(context.machine, params, json.loads(context.files["nodes.json"]))
     nodes = [name for name in params["nodes"] if name not in left_out]
-    wanted = any(params["nodes"][name]["wanted"] for name in nodes)
-    at_fault = TESTS[params["test"]](trials, params, nodes) if wanted else []
-    context.machine.write_bytes(shared, json.dumps({**dict.fromkeys(at_fault, params["check"]), **left_out}).encode())
-    return {**outcome_of([], []), "trials": trials.done, "left_out": left_out}
+    # A node that has been named since accounts for a failed trial run, though not for wrong values.
+    trials.done += [
+        trial
+        for trial in notes["handed_on"]
+        if trial["check"] == params["check"]
+        and set(trial["members"]) <= set(params["nodes"] if _corrupted(trial) else nodes)
+    ]
+    failures, doubts = [], []
+    if params["test"] == "rehearsal":
+        failures = _rehearse(trials, params, nodes)
+    elif is_rccl and "no_answer" in notes:
+        doubts = [notes["no_answer"]]
+    elif any(params["nodes"][name]["wanted"] for name in nodes):
+        at_fault = TESTS[params["test"]](trials, params, nodes)
+        notes["left_out"] = {**dict.fromkeys(at_fault, params["check"]), **left_out}
+        if is_rccl and trials.done and all(trial["outcome"] == "unknown" for trial in trials.done):
+            notes["no_answer"] = f"no run of {params['check']} gave an answer: {trials.done[0]['problems'][0]}"
+    notes["handed_on"] += trials.handed_on
+    context.machine.write_bytes(shared, json.dumps(notes).encode())
+    return {**outcome_of(failures, doubts), "trials": trials.done, "left_out": left_out}
 
 
-def _short(hostname: str) -> str:
-    return hostname.partition(".")[0].lower()
+def _settled(machine: Machine, params: Facts, nodes: Facts) -> Facts:
+    """Adds what only the head node can find out: its mpirun, and the addresses that work from here."""
+    launch, run = params["launch"], params.get("first_run") or {}
+    if launch.get("launcher") == "mpirun":
+        nodes = {name: {**node, "address": usable_address(machine, node)} for name, node in nodes.items()}
+    launch = {**launch, "fallback_env": {node["address"]: node.get("fallback_env", {}) for node in nodes.values()}}
+    program = posixpath.join(run.get("tests_folder", ""), f"{run.get('collective', 'all_reduce')}_perf")
+    places = {name: run[name] for name in ("path", "library_path", "env_script") if name in run}
+    with contextlib.suppress(Unreadable):  # Each trial then says that there is none.
+        launch["mpirun"] = with_mpirun(machine, Launch(**{**launch, **places}), machine.which(program)).mpirun
+    return {**params, "launch": launch, "nodes": nodes}
 
 
 def _named(pairing: Pairing, nodes: Sequence[str]) -> list[str]:
@@ -56,33 +75,42 @@ def _named(pairing: Pairing, nodes: Sequence[str]) -> list[str]:
 
 
 def _launch(trials: Trials, params: Facts, nodes: list[str]) -> list[str]:
-    """One launch for each node, so that a failure has an owner."""
-
-    def test(context: StepContext, members: Sequence[str]) -> Facts:
-        node = params["nodes"][members[0]]
-        probe = PROBE.format(limits=shlex.quote(context.machine.sysroot + "/proc/self/limits"))
-        command = across(context.machine, Launch(**params["launch"]), {node["address"]: [probe]}, 1, LAUNCH_S)
-        completed = context.execute(command.argv)
-        started = re.search(r"^acceptance: started on (\S+) (\S+)$", completed.stdout, re.M)
-        if completed.problem or not started:
-            diagnosis = diagnose(completed.stdout, Output(), bool(completed.cut_short))
-            said = diagnosis["error"] or completed.problem or "the launcher started nothing"
-            return {**outcome_of([], [said]), "diagnosis": diagnosis, "good": False}
-        if _short(started[1]) != _short(node["hostname"]):
-            raise Unreadable(f"the address {node['address']} leads to {started[1]}, not to {node['hostname']}")
-        enough = started[2] == "unlimited" or not params["require_memlock"]
-        return {**outcome_of([], []), "memlock": started[2], "good": enough}
-
-    done = trials.together(test, [[node] for node in nodes], LAUNCH_S)
-    return [trial["members"][0] for trial in done if not trial["good"]]
+    run = params.get("first_run")
+    return probe_launch(trials, params, nodes, _rccl_test({**params, "minimums": []}, brief(run)) if run else None)
 
 
-def _rdma(trials: Trials, params: Facts, nodes: list[str]) -> list[str]:
+def _rehearse(trials: Trials, params: Facts, nodes: list[str]) -> list[str]:
+    """Runs each program of the soaks briefly, and returns why their hours would be wasted, if they would."""
+    # The second pair keeps one bad node from stopping the tests of all.
+    pairs = [nodes[start : start + 2] for start in range(0, len(nodes) - 1, 2)][:2]
+    one_rail = {name: {**node, "rails": node["rails"][:1]} for name, node in params["nodes"].items()}
+    shared: Facts = {"launch": params["launch"], "nodes": one_rail, "minimums": [], "min_gbit_s": None, "seconds": 2}
+    for soak in params["soaks"]:
+        runs = {run["collective"]: run for run in soak.get("runs", [])}.values()
+        for test in [_rccl_test(shared, brief(run)) for run in runs] or [_rdma_test({**soak, **shared})]:
+            done = trials.together(test, pairs, REHEARSAL_S)
+            trials.done.clear()
+            trials.hand_on(filter(_shows_a_fault, done), soak["check"])
+            if done and not trials.handed_on and not any(trial["good"] for trial in done):
+                return [f"a trial of {soak['check']} on {' and '.join(done[0]['members'])}: {done[0]['problems'][0]}"]
+    return []
+
+
+def _shows_a_fault(trial: Facts) -> bool:
+    return trial["outcome"] == "failed" or any(rail["broken"] for rail in trial.get("rails", []))
+
+
+def _rdma_test(params: Facts) -> Test:
     def test(context: StepContext, members: Sequence[str]) -> Facts:
         result = run_perftest(context, Launch(**params["launch"]), [params["nodes"][name] for name in members], params)
         slow = any((rail["gbit_s"] or 0) < (params["min_gbit_s"] or 0) for rail in result["rails"])
         return {**result, "good": result["outcome"] == "passed" and not slow}
 
+    return test
+
+
+def _rdma(trials: Trials, params: Facts, nodes: list[str]) -> list[str]:
+    test = _rdma_test(params)
     rails = max((len(node["rails"]) for node in params["nodes"].values()), default=0)
     timeout_s = (RUN_S + params.get("seconds", 0) + 30) * rails * len(params["programs"])
     if params["loopback"]:
@@ -96,9 +124,20 @@ def _rccl_test(params: Facts, run: Facts) -> Test:
         nodes = [params["nodes"][name] for name in members]
         merged = {name: {**params["launch"].get(name, {}), **run.get(name, {})} for name in ("env", "default_env")}
         hosts = {"hosts": [node["address"] for node in nodes], "host_env": {n["address"]: n["env"] for n in nodes}}
-        result = run_rccl(context, {**params["launch"], **run, **merged, **hosts})
-        ran_on = {_short(rank["host"]) for rank in result.pop("ranks")}
-        if result["whole"] and ran_on != {_short(node["hostname"]) for node in nodes}:
+        # Nodes with the plugin cannot talk to nodes without it.
+        unwanted = (
+            () if all("NCCL_NET_PLUGIN" in node.get("fallback_env", {}) for node in nodes) else ("NCCL_NET_PLUGIN",)
+        )
+        hosts["fallback_env"] = {
+            node["address"]: {
+                name: value for name, value in node.get("fallback_env", {}).items() if name not in unwanted
+            }
+            for node in nodes
+        }
+        result = run_rccl(context, {**params["launch"], "mpirun": None, **run, **merged, **hosts})
+        ran_on = {short_name(rank["host"]) for rank in result.pop("ranks")}
+        result["mpi_started"] = ran_on == {short_name(node["hostname"]) for node in nodes}
+        if result["whole"] and not result["mpi_started"]:
             result.update(outcome_of([], [f"the ranks ran on {', '.join(sorted(ran_on)[:8])}"]), whole=False)
         least = [minimums(table, len(nodes), run["collective"]) for table in params["minimums"]]
         wanted = [(size, gbps) for table in least for size, gbps in table.items()]
@@ -139,7 +178,7 @@ def _rccl_sets(trials: Trials, params: Facts, nodes: list[str]) -> list[str]:
     groups = {name: params["nodes"][name]["group"] if params["by_group"] else "" for name in nodes}
     at_fault: list[str] = []
     for number, run in enumerate(params["runs"]):
-        test, brief = _rccl_test(params, run), _rccl_test(params, {**run, "duration_s": 0, "result_file": None})
+        test, once = _rccl_test(params, run), _rccl_test(params, {**run, "duration_s": 0, "result_file": None})
         for again in (False, True):
             healthy = [node for node in nodes if node not in at_fault]
             done = [
@@ -149,7 +188,7 @@ def _rccl_sets(trials: Trials, params: Facts, nodes: list[str]) -> list[str]:
             ]
             if again or all(trial["good"] for trial in done):
                 break
-            if not (named := _named(trials.in_pairs(brief, healthy, params["run_s"], run=number), healthy)):
+            if not (named := _named(trials.in_pairs(once, healthy, params["run_s"], run=number), healthy)):
                 # Nothing to leave out, so every later run would only wait for the same failure.
                 if not any(trial.get("whole") for trial in done):
                     return at_fault

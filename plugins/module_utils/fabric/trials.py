@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import concurrent.futures
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from ..jobs.context import TICK_S, StepContext, outcome_of
 from ..machine import Facts, Unreadable
@@ -21,6 +21,7 @@ class Trials:
     def __init__(self, context: StepContext) -> None:
         self.context = context
         self.done: list[Facts] = []
+        self.handed_on: list[Facts] = []
         self._started = 0
         self._raw_characters = 0
 
@@ -60,8 +61,14 @@ class Trials:
             self._raw_characters += sum(len(entry["text"]) + len(entry["source"]) for entry in raw)
             self.context.raw += raw
 
+    def hand_on(self, pairs: Iterable[Facts], check: str) -> None:
+        """What goes wrong in a trial run is evidence. It counts as a failed pair of the test that was tried."""
+        self.handed_on += [{**pair, "check": check, "round": 0, "run": 0, "good": False} for pair in pairs]
+
     def in_pairs(self, test: Test, nodes: Sequence[str], timeout_s: float, **about: object) -> Pairing:
-        pairing = Pairing()
+        """Goes on from the pairs that an earlier step handed on."""
+        earlier = [trial for trial in self.done if trial.get("round") == 0 and not about.get("run")]
+        pairing = Pairing((trial["members"], trial["good"]) for trial in earlier)
         for number in range(1, MAX_ROUNDS + 1):
             if self.context.stopped or not (pairs := pairing.next_round(nodes)):
                 break

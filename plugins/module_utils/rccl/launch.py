@@ -9,13 +9,23 @@ import posixpath
 import re
 import shlex
 from collections.abc import Mapping, Sequence
+from typing import TypeVar
 
 from ..jobs.context import Command
 from ..jobs.processes import JOB_MARK
 from ..machine import Machine, Unreadable
+from .network import answer_of, own_interfaces, route_to, routes_to
+from .open_mpi import find_mpirun, mpirun_beside, mpirun_command, site_chooses_interfaces
 from .request import Launch, Request
+from .srun import slurm_nodes, srun_options
 
-MPI_FOLDERS = ("/opt/ompi/bin", "/opt/openmpi/bin", "/usr/lib64/openmpi/bin", "/usr/lib64/mpi/gcc/openmpi4/bin")
+AnyLaunch = TypeVar("AnyLaunch", bound=Launch)
+
+# Some builds of RCCL refuse to start without it.
+ALWAYS = {"HSA_NO_SCRATCH_RECLAIM": "1"}
+# MPI carries only start-up data here, for which plain TCP is the surest.
+ACROSS_NODES = {**ALWAYS, "NCCL_IGNORE_CPU_AFFINITY": "1", "OMPI_MCA_btl": "self,tcp"}
+RCCL_FILES = ("$HOME/.rccl.conf", "$HOME/.nccl.conf", "etc/rccl.conf", "etc/nccl.conf")
 RANK_GRACE_S = 10
 REPORTED = "NCCL_ RCCL_ UCX_ HSA_ HIP_ ROCR_ GPU_ IB_ HCOLL_ IONIC_"
 REPORT_LINE = re.compile(r"^acceptance: environment of (\S+):(.*)$", re.M)
@@ -24,6 +34,13 @@ REPORT_LINE = re.compile(r"^acceptance: environment of (\S+):(.*)$", re.M)
 SOURCE_SCRIPT = (
     "set -a; . {script} || {{ echo acceptance: on $HOSTNAME the environment script {script} failed; exit 1; }}; set +a"
 )
+# RCCL prefers a variable to a line of its own files, so a default must not hide such a line.
+READ_RCCL_FILES = (
+    'while IFS="=" read -r name value; do case $name in {names}) [ -n "${{!name}}" ] || export "$name=$value";; esac; '
+    "done < <(grep -hs = {files})"
+)
+SOCKET_INTERFACE = '[ -z "$link" ] || export NCCL_SOCKET_IFNAME="${NCCL_SOCKET_IFNAME:-=$link}"'
+MPI_INTERFACE = '[ -z "$link" ] || [ -n "${!OMPI_MCA_btl_tcp_if_*}" ] || export OMPI_MCA_btl_tcp_if_include="$link"'
 RAISE_MEMLOCK = 'ulimit -l unlimited 2>/dev/null || ulimit -l "$(ulimit -H -l)"'
 REQUIRE_PROGRAM = "[ -x {program} ] || {{ echo acceptance: on $HOSTNAME the program {program} is missing; exit 1; }}"
 REPORT_ENVIRONMENT = (
@@ -41,19 +58,26 @@ def find_program(machine: Machine, name: str, folder: str | None = None) -> str:
     raise Unreadable(f"{wanted} is not installed")
 
 
-def find_mpirun(machine: Machine, folder: str | None) -> str:
-    """`folder` holds mpirun or is Open MPI's prefix: CVS has used the one name for both."""
-    folders = [folder, posixpath.join(folder, "bin")] if folder else ["", *MPI_FOLDERS]
-    for candidate in folders:
-        if found := machine.which(posixpath.join(candidate, "mpirun")):
-            return found
-    raise Unreadable(f"mpirun is not installed{f' in {folder}' if folder else ''}")
+def with_mpirun(machine: Machine, launch: AnyLaunch, program: str | None) -> AnyLaunch:
+    """Settles on the mpirun that `program` was built with, as seen with the ranks' own library path."""
+    if launch.launcher != "mpirun" or launch.mpirun:
+        return launch
+    linked = ""
+    if program and not launch.mpi_folder:
+        script = "; ".join([*_preamble(machine, launch, ""), shlex.join(["ldd", machine.sysroot + program])])
+        linked = answer_of(machine, as_user(machine, launch.user, [machine.which("bash") or "bash", "-c", script]))
+    return dataclasses.replace(launch, mpirun=mpirun_beside(machine, linked) or find_mpirun(machine, launch))
+
+
+def as_user(machine: Machine, user: str | None, argv: Sequence[str]) -> list[str]:
+    return ["runuser", "-u", user, "--", "env", "-C", "/", machine.sysroot + argv[0], *argv[1:]] if user else [*argv]
 
 
 def rccl_command(
     machine: Machine, request: Request, program: str, base_env: Mapping[str, str], timeout_s: float
 ) -> Command:
-    defaults = {"NCCL_DEBUG": "WARN", **request.default_env}
+    unset = {} if request.hosts else {name: ALWAYS[name] for name in ALWAYS.keys() - machine.process_environment()}
+    defaults = {"NCCL_DEBUG": "WARN", **unset, **request.default_env}
     request = dataclasses.replace(request, default_env=defaults, env={**base_env, **request.env})
     if not (request.hosts or request.env_script or request.path or request.library_path):
         return Command([program, *request.arguments()], {**defaults, **request.env})
@@ -65,6 +89,7 @@ def rccl_command(
     ]
     if not request.hosts:
         return Command(["bash", "-c", "; ".join([*_preamble(machine, request, ""), *lines])])
+    request = with_mpirun(machine, request, program)
     return across(machine, request, dict.fromkeys(request.hosts, lines), request.processes_per_node, timeout_s)
 
 
@@ -76,25 +101,34 @@ def across(
     machine: Machine, launch: Launch, lines: Mapping[str, Sequence[str]], processes: int, timeout_s: float
 ) -> Command:
     """Run each host's lines of bash there, `processes` times at once."""
-    scripts = {host: "; ".join([*_preamble(machine, launch, host), *own]) for host, own in lines.items()}
+    launch = with_mpirun(machine, launch, None)
+    listed = slurm_nodes(machine) if launch.launcher == "srun" else {}
+    routes = routes_to(machine, (listed[host].address if host in listed else host for host in lines))
+    sockets = [f"link={own_interfaces(launch.mpi_interface, routes)}", SOCKET_INTERFACE]
+    sockets += [] if site_chooses_interfaces(machine, launch, "btl_tcp") else [MPI_INTERFACE]
     hosts_by_script: dict[str, list[str]] = {}
-    for host, script in scripts.items():
+    for host, own in lines.items():
+        script = "; ".join([*_preamble(machine, launch, host), *_fallbacks(machine, launch, host), *sockets, *own])
         hosts_by_script.setdefault(script, []).append(host)
     # Each rank has a deadline of its own, so it ends even if the head node can no longer reach it.
     shell = ["timeout", "-s", "KILL", str(math.ceil(timeout_s) + RANK_GRACE_S), "bash", "-c"]
     if launch.launcher == "srun":
         cases = " ".join(f"{'|'.join(hosts)}) {script};;" for script, hosts in hosts_by_script.items())
-        argv = [find_program(machine, "srun"), *_srun_options(launch, list(lines), processes, timeout_s)]
+        argv = [find_program(machine, "srun"), *srun_options(machine, launch, list(lines), processes, timeout_s)]
         argv += [*shell, f"case $SLURMD_NODENAME in {cases} esac"]
     else:
         groups = []
         for script, hosts in hosts_by_script.items():
-            slots = ",".join(f"{host}:{processes}" for host in hosts)
+            slots = ",".join(f"{_for_mpirun(machine, host)}:{processes}" for host in hosts)
             groups += [":", "-np", str(len(hosts) * processes), "-H", slots, "--wdir", "/", *shell, script]
-        argv = [*_mpirun(machine, launch, processes), *groups[1:]]
-    if launch.user:
-        argv = ["runuser", "-u", launch.user, "--", "env", "-C", "/", machine.sysroot + argv[0], *argv[1:]]
-    return Command(argv)
+        argv = [*mpirun_command(machine, launch, routes), *groups[1:]]
+    return Command(as_user(machine, launch.user, argv))
+
+
+def _for_mpirun(machine: Machine, host: str) -> str:
+    """Debian gives a node's own name the address 127.0.1.1, which mpirun would try to reach by ssh."""
+    route = route_to(machine, host)
+    return "localhost" if route and route.address.startswith("127.") else host
 
 
 def _exports(env: Mapping[str, str]) -> list[str]:
@@ -113,40 +147,12 @@ def _preamble(machine: Machine, launch: Launch, host: str) -> list[str]:
     return [*lines, *_exports({**launch.env, **mark})]
 
 
-def _mpirun(machine: Machine, launch: Launch, processes: int) -> list[str]:
-    # Called by its full path, mpirun looks for its daemon under the same prefix on the other nodes.
-    argv = [find_mpirun(machine, launch.mpi_folder)]
-    settings = {
-        "btl": "^vader,openib",
-        "plm_rsh_no_tree_spawn": "1",
-        "plm_rsh_args": "-o BatchMode=yes -o ConnectTimeout=20",
-        "oob_tcp_if_include": launch.mpi_interface,
-        "btl_tcp_if_include": launch.mpi_interface,
-        "pml": launch.mpi_pml,
-    }
-    for name, value in settings.items():
-        if value and name not in launch.launcher_args:
-            argv += ["--mca", name, value]
-    place = "numa:overload-allowed,if-supported" if processes > 1 else "none"
-    binding = [] if "--bind-to" in launch.launcher_args else ["--bind-to", place]
-    return [*argv, "--allow-run-as-root", *binding, *launch.launcher_args]
-
-
-def _srun_options(launch: Launch, hosts: Sequence[str], processes: int, timeout_s: float) -> list[str]:
+def _fallbacks(machine: Machine, launch: Launch, host: str) -> list[str]:
+    wanted = {**ACROSS_NODES, "OMPI_MCA_pml": launch.mpi_pml or "ob1", **launch.fallback_env.get(host, {})}
+    files = " ".join(f'{shlex.quote(machine.sysroot + "/")}"{path}"' for path in RCCL_FILES)
     return [
-        f"--nodes={len(hosts)}",
-        f"--nodelist={','.join(hosts)}",
-        f"--ntasks-per-node={processes}",
-        f"--time={math.ceil(timeout_s / 60) + 1}",
-        *(
-            "--exclusive",
-            "--cpu-bind=none",
-            "--kill-on-bad-exit=1",
-            "--chdir=/",
-            "--mpi=pmix",
-            "--job-name=acceptance-rccl",
-        ),
-        *launch.launcher_args,
+        READ_RCCL_FILES.format(names="|".join(["NCCL_SOCKET_IFNAME", "NCCL_IB_TC", *wanted]), files=files),
+        *(f'[ -n "${name}" ] || export {name}={shlex.quote(value)}' for name, value in wanted.items()),
     ]
 
 

@@ -67,6 +67,10 @@ class Launch:
     hosts: list[str] = field(default_factory=list)
     user: str | None = None
     mpi_folder: str | None = None
+    mpirun: str | None = None
+    """Its full path, once it has been found."""
+    ssh_config: str | None = None
+    """Read by mpirun's ssh in place of the user's own."""
     mpi_interface: str | None = None
     mpi_pml: str | None = None
     launcher_args: list[str] = field(default_factory=list)
@@ -75,8 +79,13 @@ class Launch:
     env_script: str | None = None
     host_env: dict[str, dict[str, str]] = field(default_factory=dict)
     default_env: dict[str, str] = field(default_factory=dict)
+    fallback_env: dict[str, dict[str, str]] = field(default_factory=dict)
+    """By host. Used only where the site has not set the variable in any way, RCCL's own files included."""
     path: list[str] = field(default_factory=list)
     library_path: list[str] = field(default_factory=list)
+
+    def has_argument(self, pattern: str) -> bool:
+        return any(re.match(pattern, word) for word in self.launcher_args)
 
 
 @dataclass(frozen=True)
@@ -123,7 +132,7 @@ class Request(Launch):
         for name in (*least, "warmup_iterations", "check_iterations", "collective_timeout_s", "duration_s"):
             if getattr(self, name) is not None and getattr(self, name) < least.get(name, 0):
                 return f"{name} must be at least {least.get(name, 0)}"
-        for variables in (self.env, self.default_env, *self.host_env.values()):
+        for variables in (self.env, self.default_env, *self.host_env.values(), *self.fallback_env.values()):
             for name, value in variables.items():
                 if not VARIABLE_NAME.fullmatch(name) or not value or "\0" in value:
                     return f"{name!r} is not a variable with a value (an empty one can make MPI fall back silently)"

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+from ...module_utils.fabric.launch_probe import MPI_START_S
 from ...module_utils.fabric.pairing import NAMED
 from .. import values
 from ..fabric.findings import PairTrials, TrialJudge, rccl_trial, rdma_trial, undecided, with_devices
@@ -15,6 +16,7 @@ from .model import ACCEPTABLE, FAIL, NOT_RUN, PASS, UNKNOWN, Check, Facts, Findi
 EVIDENCE = "trials-{id}"
 PERFTEST_PROGRAMS = ("ib_write_bw", "ib_send_bw", "ib_write_lat", "ib_send_lat", "ib_read_lat")
 RAILS = 8
+NO_LAUNCH = "Install rccl-tests, and make mpirun or srun start it from the head node on this node and one other."
 NO_LONGER_ENABLED = "Run again with the acceptance_rccl_config or the overrides that it ran with, or waive it."
 
 
@@ -34,13 +36,14 @@ def _launch_trial(trial: Facts, rule: Rule) -> list[Finding]:
     if trial["outcome"] != "passed":
         diagnosis = trial.get("diagnosis") or {}
         known = diagnosis.get("name") not in (None, "unrecognised", "hang_at_start")
-        remedy = diagnosis["remedy"] if known else "Make `mpirun -H NODE hostname`, or srun, work on the head node."
+        remedy = diagnosis["remedy"] if known else NO_LAUNCH
         remedy += " The acceptance_fabric_* variables set the user, address and interface."
         return [Finding(UNKNOWN, "; ".join(trial["problems"]), expected, remedy=remedy)]
     if rule["require_memlock"] and trial["memlock"] != "unlimited":
         remedy = "Set memlock to unlimited in /etc/security/limits.conf, and LimitMEMLOCK=infinity for slurmd."
         return [Finding(FAIL, f"a rank may lock only {trial['memlock']} bytes", expected, "memlock", remedy)]
-    return [Finding(PASS, f"a rank started; its limit on locked memory is {trial['memlock']}", expected)]
+    started = f"MPI started with {trial['mpi_partner']}" if "mpi_partner" in trial else "a rank started"
+    return [Finding(PASS, f"{started}; its limit on locked memory is {trial['memlock']}", expected)]
 
 
 def _judge_launch(data: Facts, rule: Rule) -> Iterator[Finding]:
@@ -84,6 +87,7 @@ def _rdma(title: str, loopback: bool = False, gpu_memory: bool = False) -> Fabri
             raise values.BadInput("a latency program cannot meet min_gbit_s: list it under fabric.rdma_soak")
         seconds = max(round(rule["duration_s"] / RAILS / len(rule["programs"])), 10) if rule["duration_s"] else 0
         given = {name: rule[name] for name in ("programs", "tcp_port", "extra_args")}
+        given |= {name: rule[name] for name in ("queue_pairs", "dmabuf") if rule[name] is not None}
         return {"test": "rdma", "loopback": loopback, "gpu_memory": gpu_memory, "seconds": seconds, **given}
 
     limits: dict[str, values.Converter] = {
@@ -92,8 +96,11 @@ def _rdma(title: str, loopback: bool = False, gpu_memory: bool = False) -> Fabri
         "duration_s": values.number,
         "tcp_port": values.count,
         "extra_args": values.list_of(values.text),
+        "queue_pairs": values.optional(values.count),
+        "dmabuf": values.optional(values.flag),
     }
     defaults = {"min_gbit_s": None, "programs": ["ib_write_bw"], "duration_s": 0, "tcp_port": 18515, "extra_args": []}
+    defaults |= dict.fromkeys(("queue_pairs", "dmabuf"))
     return FabricTest(title, request, _judge_rdma, rdma_trial, limits, defaults)
 
 
@@ -121,8 +128,8 @@ TESTS = {
         lambda _rule: {"test": "launch"},
         _judge_launch,
         _launch_trial,
-        {"require_memlock": values.flag},
-        {"require_memlock": True},
+        {"require_memlock": values.flag, "timeout_s": values.positive},
+        {"require_memlock": True, "timeout_s": MPI_START_S},
     ),
     "fabric.rdma_loopback": _rdma("RDMA from each GPU to its NIC", loopback=True, gpu_memory=True),
     "fabric.rdma_host": _rdma("RDMA between NICs, through the switch"),

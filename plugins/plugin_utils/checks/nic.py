@@ -15,7 +15,7 @@ from .model import FAIL, PASS, UNKNOWN, WARN, Check, Facts, Finding, Rule
 
 NICS, NIC_COUNTERS = "nics", "nic-counters"
 ACS_REDIRECTS = 0x0D  # Source validation, and the redirection of requests and of completions.
-LINK_FAULTS = ("link_down_events", "link_down_events_phy", "carrier_down_count", "unrecoverable_err")
+LINK_FAULTS = ("link_down_events", "link_down_events_phy", "link_downed", "carrier_down_count", "unrecoverable_err")
 CABLE = "Check the cable, the transceiver and the switch port."
 
 
@@ -55,17 +55,18 @@ def ports(facts: Facts, rule: Rule) -> list[Finding]:
     links = {(link["ifname"], link["port"]): link["state"] for link in facts.get("rdma_links") or []}
 
     def examine(name: str, nic: Facts) -> Iterator[Finding]:
-        # An IPoIB interface does not show the port's own speed.
-        ethernet = nic["link_layer"] == "Ethernet" and nic["speed_mbit_s"]
-        rates = [rate for rate in (nic["rate_gbit_s"], ethernet and nic["speed_mbit_s"] / 1000) if rate]
+        # Older kernels call every fast RoCE port 100 Gb/s, and an IPoIB interface does not show the port's own speed.
+        ethernet = nic["link_layer"] == "Ethernet"
+        rate = nic["speed_mbit_s"] / 1000 if ethernet and nic["speed_mbit_s"] else nic["rate_gbit_s"]
+        doubtful = ethernet and not nic["speed_mbit_s"] and rate == 100 < least
         state = links.get((name, nic["port"])) if nic["state"] == "ACTIVE" else None
         state = state or nic["state"]
         if state and (state != "ACTIVE" or nic["physical_state"] not in ("LinkUp", None)):
             yield Finding(FAIL, f"{state}, {nic['physical_state']}", remedy=CABLE)
-        elif not state or not nic["physical_state"] or not rates:
+        elif not state or not nic["physical_state"] or not rate or doubtful:
             yield Finding(UNKNOWN, "the port's state or speed could not be read", remedy="Reload the NIC's driver.")
-        elif min(rates) < least:
-            yield Finding(FAIL, f"{min(rates):g} Gb/s", remedy=f"{CABLE} Check the speed that both ends are set to.")
+        elif rate < least:
+            yield Finding(FAIL, f"{rate:g} Gb/s", remedy=f"{CABLE} Check the speed that both ends are set to.")
         if rule["vendor_id"] not in (None, nic["vendor_id"]):
             observed = f"made by vendor {nic['vendor_id']}, not {rule['vendor_id']}"
             yield Finding(FAIL, observed, remedy="Check the delivery, or correct nic_model.")

@@ -15,6 +15,7 @@ LAUNCH_SETTINGS = ("launcher", "launcher_args", "user", "mpi_folder", "mpi_inter
 RANK_SETTINGS = ("env", "env_script", "path", "library_path")
 # Only the head node's record keeps these, since they grow with the number of nodes.
 BULKY = ("command", "environment", "host_environments")
+REHEARSAL = "fabric.trial"
 STEP_TIMEOUT_S = 30 * 86400  # Each trial has a limit of its own.
 
 
@@ -33,7 +34,7 @@ def together(rule: Rule, group: str | None) -> str | None:
 
 def _steering(rule: Rule, request: Facts) -> Facts:
     if "runs" not in request:
-        return {name: rule[name] for name in ("min_gbit_s", "require_memlock") if name in rule.limits}
+        return {name: rule[name] for name in ("min_gbit_s", "require_memlock", "timeout_s") if name in rule.limits}
     names = {run["collective"] for run in request["runs"]}
     tables = [rule["thresholds"]] if rule["thresholds"] and rule["enforce_thresholds"] else []
     if rule["min_busbw_gbps"]:
@@ -42,10 +43,14 @@ def _steering(rule: Rule, request: Facts) -> Facts:
     return {"minimums": tables, "run_s": runs.timeout_s(share)}
 
 
-def steps_for(head: NodeSettings, members: Mapping[str, tuple[NodeSettings, Facts]]) -> list[Facts]:
+def steps_for(
+    head: NodeSettings, members: Mapping[str, tuple[NodeSettings, Facts]], ssh_config: str | None = None
+) -> list[Facts]:
     """`members` holds each node's settings, and its entry for nodes.json with the `results` that it already has."""
     given = {name: head[f"fabric_{name}"] for name in (*LAUNCH_SETTINGS, *RANK_SETTINGS)}
-    launch = {name: value for name, value in given.items() if value}
+    if head["fabric_traffic_class"] is not None:  # perftest reads it from there too.
+        given["env"] = {**(given["env"] or {}), "NCCL_IB_TC": str(head["fabric_traffic_class"])}
+    launch = {name: value for name, value in {**given, "ssh_config": ssh_config}.items() if value}
     sharing: dict[str, dict[str, Rule]] = defaultdict(dict)
     for host, (settings, _node) in members.items():
         for rule in settings.profile.rules.values():
@@ -64,7 +69,27 @@ def steps_for(head: NodeSettings, members: Mapping[str, tuple[NodeSettings, Fact
             steps.append({**step, "files": {"nodes.json": json.dumps(nodes)}})
     fresh = any(step["check"] != "fabric.launch" for step in steps)
     unproven = any(not node["results"].get("fabric.launch") for _settings, node in members.values())
-    return sorted(steps, key=lambda step: step["order"]) if fresh or unproven else []
+    return _with_trials(sorted(steps, key=lambda step: step["order"])) if fresh or unproven else []
+
+
+def _with_trials(steps: list[Facts]) -> list[Facts]:
+    """So that output that is not understood shows in minutes, RCCL is tried at the launch, and each soak beforehand."""
+    if first := next((step for step in steps if "runs" in step["request"]), None):
+        for step in steps:
+            step["params"].update(first_run=first["request"]["runs"][0], first_check=first["check"])
+    if not (soaks := [step for step in steps if _is_soak(step["request"])]):
+        return steps
+    params = {name: soaks[0]["params"].get(name) for name in ("launch", "first_run")}
+    params.update(
+        test="rehearsal", check=REHEARSAL, soaks=[{**step["request"], "check": step["check"]} for step in soaks]
+    )
+    trial = {**soaks[0], "key": REHEARSAL, "check": REHEARSAL, "params": params, "expected_s": 120}
+    position = steps.index(soaks[0])
+    return [*steps[:position], {**trial, "stop_on_failure": True}, *steps[position:]]
+
+
+def _is_soak(request: Facts) -> bool:
+    return bool(request.get("seconds") or any(run["duration_s"] for run in request.get("runs", [])))
 
 
 def _wanted(rules: Mapping[str, Rule], members: Mapping[str, tuple[NodeSettings, Facts]]) -> set[str]:

@@ -32,9 +32,9 @@ def backend_nics(facts: Facts, rule: Rule) -> dict[str, str | None]:
 
 
 def routable_gids(nic: Facts) -> list[int]:
-    """Indexes of the RoCE v2 entries that can cross a router, IPv4 first."""
+    """Indexes of the RoCE v2 entries that can cross a router, IPv4 first, then the port's own before a VLAN's."""
     usable = [gid for gid in nic["gids"] if gid["type"] == "RoCE v2" and gid["scope"] != "link_local"]
-    return [gid["index"] for gid in sorted(usable, key=lambda gid: gid["scope"])]
+    return [gid["index"] for gid in sorted(usable, key=lambda gid: (gid["scope"], gid.get("netdev") != nic["netdev"]))]
 
 
 def gid_index(facts: Facts, nic: Facts) -> int | None:

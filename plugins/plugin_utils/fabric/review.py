@@ -36,13 +36,29 @@ from .rails import nic_identity
 if TYPE_CHECKING:
     from ..judging.fleet import Fleet
 
-FABRIC_PLAN = "fabric-plan"
+FABRIC_PLAN, JOB_KEY = "fabric-plan", "job-key"
 MOST_LISTED = 20
 
 
 def running_plan(history: History) -> Facts | None:
     plans = history.of_kind(FABRIC_PLAN)
     return plans[-1].data if plans and plans[-1].data.get("job") else None
+
+
+def keys_held(history: History) -> dict[str, str]:
+    """The ssh keys of fabric jobs that the node may still hold, each with the reason if a removal failed."""
+    latest = {piece.data["id"]: piece.data for piece in history.of_kind(JOB_KEY) if not piece.damage}
+    return {key_id: data.get("problem", "") for key_id, data in latest.items() if data["held"]}
+
+
+def _keys_left(node: NodeReport) -> Iterator[Result]:
+    rule = node.settings.profile.rules.get("fabric.launch")
+    if not rule or running_plan(node.history):
+        return
+    for key_id, problem in keys_held(node.history).items():
+        observed = f"the ssh key instinct-acceptance-{key_id} has not been removed: {problem or 'no answer'}"
+        found = Finding(WARN, observed, remedy="The next run that reaches this node tries again.")
+        yield replace(result_of(rule, found), earlier=True)
 
 
 def unless_nics_changed(result: Result, history: History) -> Result:
@@ -167,7 +183,7 @@ def review_fabric(fleet: Fleet) -> None:
     for node in nodes:
         node.results = [_explained(unless_nics_changed(result, node.history), node.history) for result in node.results]
         rules = node.settings.profile.rules
-        fleet.add(node.host, list(_uncollected(node)))
+        fleet.add(node.host, [*_uncollected(node), *_keys_left(node)])
         fleet.add(
             node.host,
             [result for id_ in (*TESTS, "nic.counters") if id_ in rules for result in _earlier(node, rules[id_])],

@@ -13,10 +13,18 @@ from ..cvs.rccl_config import RcclConfig, absolute_path
 from ..profile import Profile
 from ..rccl import runs
 
+
+def traffic_class(value: object) -> int:
+    if (number := runs.whole(value)) > 255:
+        raise values.BadInput(f"expected a traffic class from 0 to 255 (four times the DSCP), got {number}")
+    return number
+
+
 FABRIC_VARIABLES: dict[str, values.Converter] = {
     "address": address,
     "devices": values.list_of(values.text, commas=True),
     "gid_index": runs.whole,
+    "traffic_class": traffic_class,
     "launcher_args": values.list_of(values.text),
     "user": address,
     "mpi_folder": absolute_path,

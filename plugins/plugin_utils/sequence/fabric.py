@@ -2,6 +2,7 @@
 
 A host's state holds `fabric`: its `phase`, its `node` entry if it may take part, and the `job` that it is part of.
 Between two looks, `coordinate` sees all of these and gives its orders through the fleet's state.
+If the head node has made a `key`, the job waits for each node's `refusal` of it, which is empty when all is well.
 """
 
 from __future__ import annotations
@@ -13,8 +14,10 @@ from ..checks.model import ACCEPTABLE, FAIL, WAIVED, Facts
 from ..checks.nic import NIC_COUNTERS
 from ..fabric.plan import shares_of, steps_for
 from ..fabric.rails import nic_identity, rails_of, rccl_variables
+from ..fabric.rccl_env import fallback_variables
 from ..fabric.review import FABRIC_PLAN, running_plan, unless_nics_changed
 from ..judging.case import NodeReport
+from .job_key import authorize_key, offer_key, remove_keys
 from .progress import position_of
 from .session import Session
 from .visit import ModuleFailed, Visit
@@ -36,6 +39,10 @@ def coordinate(session: Session, states: Mapping[str, Facts]) -> bool:
             orders = {**orders, "ended": head["fabric"]["reason"], "left_out": head["fabric"]["left_out"]}
         elif head.get("done"):
             orders = {**orders, "ended": f"the head node {orders['head']} stopped answering", "lost": True}
+        elif head["fabric"].get("key", {}).get("needed") and "key" not in orders:
+            orders = {**orders, "key": head["fabric"]["key"]}
+        elif "key" in orders and "authorized" not in orders and not _yet_to_authorize(orders, waiting):
+            orders = {**orders, "authorized": True}
         else:
             return False
     elif any(not state.get("done") and "fabric" not in state for state in states.values()):
@@ -45,6 +52,11 @@ def coordinate(session: Session, states: Mapping[str, Facts]) -> bool:
     session.fleet["fabric"] = orders
     session.save_fleet()
     return True
+
+
+def _yet_to_authorize(orders: Facts, waiting: Mapping[str, Facts]) -> list[str]:
+    needed = orders.get("key", {}).get("needed", [])
+    return [host for host in needed if host in waiting and "refusal" not in waiting[host]]
 
 
 def _first_orders(waiting: Mapping[str, Facts], chosen: str | None) -> Facts:
@@ -98,7 +110,7 @@ class FabricStage:
         self.changed = False
 
     def advance(self) -> bool:
-        """Returns whether a job was started."""
+        """Returns whether a job was started or a key authorized."""
         orders = self.session.fleet.get("fabric")
         self.visit.state["done"] = False
         if not self.own:
@@ -108,6 +120,8 @@ class FabricStage:
             self.visit.state["done"] = True
         elif orders and orders["head"] == self.visit.host and self.own["phase"] != ENDED:
             self._lead(orders)
+        elif orders and _yet_to_authorize(orders, {self.visit.host: self.own}):
+            self._authorize(orders["key"])
         return self.changed
 
     def _prepare(self) -> Facts:
@@ -124,12 +138,22 @@ class FabricStage:
             "group": self.settings["group"] or "",
             "rails": rails,
             "env": rccl_variables(rails),
+            "fallback_env": fallback_variables(facts, rails),
+            "default_address": None if self.settings["fabric_address"] else facts.get("default_address"),
             "results": {} if force else _good_results(report),
         }
         counters = {rail["device"]: facts["nics"][rail["device"]]["counters"] for rail in rails}
         start = {"identity": report.history.identity, "nics": nic_identity(facts), "counters": counters}
         start["boot_id"] = report.history.last_known["host"]["boot_id"]
-        return {"phase": READY, "node": node, "start": start}
+        ssh = {"ssh": facts.get("ssh"), "ssh_problem": facts["unreadable"].get("ssh")}
+        return {"phase": READY, "node": node, "start": start, **ssh}
+
+    def _authorize(self, key: Facts) -> None:
+        try:
+            authorize_key(self.visit, key)
+            self.own["refusal"], self.changed = "", True
+        except ModuleFailed as refusal:
+            self.own["refusal"] = f"the job's ssh key could not be authorized: {refusal}"
 
     def _other(self, host: str) -> Visit:
         """For its state and its record only."""
@@ -144,18 +168,32 @@ class FabricStage:
         if job_id:
             self._collect(job_id)
         else:
-            self._start({host: self._other(host) for host in orders["members"]})
+            self._start({host: self._other(host) for host in orders["members"]}, "authorized" in orders)
 
-    def _start(self, members: Mapping[str, Visit]) -> None:
-        nodes = {host: (other.settings, other.state["fabric"]["node"]) for host, other in members.items()}
-        if not (steps := steps_for(self.settings, nodes)):
-            self._end("")
+    def _steps(self, members: Mapping[str, Visit]) -> list[Facts]:
+        key, nodes = self.own.get("key", {}), {}
+        for host, other in members.items():
+            note = key.get("notes", {}).get(host) or other.state["fabric"].get("refusal")
+            nodes[host] = other.settings, {**other.state["fabric"]["node"], "ssh_note": note}
+        return steps_for(self.settings, nodes, key.get("config"))
+
+    def _start(self, members: Mapping[str, Visit], authorized: bool) -> None:
+        if "key" not in self.own:
+            if not (steps := self._steps(members)):
+                self._end("")
+                return
+            try:
+                self.own["key"] = offer_key(self.visit, members, steps)
+            except ModuleFailed as problem:
+                self.own["key"] = {"notes": dict.fromkeys(members, f"no ssh key was made for the job: {problem}")}
+        if self.own["key"].get("needed") and not authorized:
             return
-        env = self.settings.profile.environment
+        key = {"key": self.own["key"].get("id")}
+        plan: Facts = {"steps": self._steps(members), "env": self.settings.profile.environment, "context": key}
         try:
             # A job that no record knows of, such as one from another acceptance_dir, must not hold the node for ever.
             stale = [job["id"] for job in self.visit.history().last_known.get("jobs", []) if job["owner"] == OWNER]
-            reply = self.visit.call("test_plan", steps=steps, env=env, owner=OWNER, collected=stale, results=False)
+            reply = self.visit.call("test_plan", owner=OWNER, collected=stale, results=False, **plan)
         except ModuleFailed as refusal:
             self._end(f"the tests could not be started on {self.visit.host}: {refusal}")
             return
@@ -164,7 +202,7 @@ class FabricStage:
             return
         job = {"head": self.visit.host, "id": reply["started"]}
         for other in members.values():
-            other.record(FABRIC_PLAN, {"job": job, "reason": "", **other.state["fabric"]["start"]})
+            other.record(FABRIC_PLAN, {"job": job, "reason": "", **key, **other.state["fabric"]["start"]})
         self.own.update(phase=RUNNING, job_id=job["id"])
         self.visit.state["position"] = position_of(reply["jobs"][-1])
         self.changed = True
@@ -189,7 +227,8 @@ class FabricStage:
             steps = [data for data in recorded if data["step_id"].startswith(job_id)]
             self.own["left_out"] = {host: why for data in steps for host, why in data.get("left_out", {}).items()}
             trouble = [problem for data in steps for problem in data["problems"]]
-            self._end(job["reason"] or "; ".join(trouble[:1]))
+            stopped_by = [data["problems"][0] for data in steps if data["outcome"] == "failed"]
+            self._end(next(filter(None, (*stopped_by, job["reason"], *trouble)), ""))
 
     def _share_out(self, step: Facts, job_id: str) -> None:
         for host, share in shares_of(step).items():
@@ -202,7 +241,9 @@ class FabricStage:
     def _conclude(self, orders: Facts) -> None:
         plan = running_plan(self.visit.history())
         if plan and (orders.get("lost") or plan["job"]["head"] != orders["head"]):
+            remove_keys(self.visit, but=plan.get("key"))
             return  # The job may still be running, and a later run can collect it.
+        remove_keys(self.visit)
         if plan:
             rebooted = self.visit.inspect(after_load=True)["host"]["boot_id"] != plan["boot_id"]
             after = {name: nic["counters"] for name, nic in self.visit.read_nics().get("nics", {}).items()}

@@ -114,17 +114,26 @@ argument_specs:
         description: >-
           The GID index. By default each port's routable RoCE v2 entry.
         type: int
+      acceptance_fabric_traffic_class:
+        description: >-
+          The traffic class of perftest and RCCL, four times the DSCP. By default 104, or 96 on Pollara.
+        type: int
+      acceptance_fabric_job_key:
+        description: >-
+          Whether an ssh key may be made for the fabric job where the head node cannot log in to another node.
+        type: bool
+        default: true
       acceptance_fabric_mpi_folder:
         description: >-
-          The folder that holds mpirun, or Open MPI's prefix.
+          The folder that holds mpirun, or Open MPI's prefix. By default that of the library that rccl-tests loads.
         type: str
       acceptance_fabric_mpi_interface:
         description: >-
-          The interface or subnet for MPI's own TCP traffic.
+          The interface or subnet for the TCP traffic of MPI and RCCL. By default the one that leads to the head node.
         type: str
       acceptance_fabric_mpi_pml:
         description: >-
-          ucx or ob1. By default Open MPI chooses.
+          ucx or ob1. By default ob1.
         type: str
       acceptance_fabric_env:
         description: >-

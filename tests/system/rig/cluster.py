@@ -31,6 +31,19 @@ echo ready
 cat
 true
 """
+DOMAIN = ".cluster.test"
+# Their indexes put them before eth0 in the kernel's list, where they do the most harm.
+DEAD_ENDS = """
+link add name docker0 index 100 up type veth peer name container0 index 900
+link add name rail0 index 101 up type veth peer name leaf0 index 901
+link set container0 up
+link set leaf0 up
+address add 172.17.0.1/16 dev docker0
+address add 10.200.0.{rail}/31 dev rail0"""
+
+
+def hosts_file(names):
+    return "127.0.0.1 localhost\n" + "".join(f"{address} {name}\n" for address, name in names.items())
 
 
 def address_of(number):
@@ -73,6 +86,7 @@ class Rig:
         self.results = self.folder / "results"
         self.inventory = self.folder / "inventory.json"
         self.nodes = {}
+        self.domain = ""
         self.ssh_options = ["-F", str(self.folder / "ssh_config")]
         self._processes = []
         self._runs = itertools.count(1)
@@ -87,16 +101,23 @@ class Rig:
     def __getitem__(self, name):
         return self.nodes[name]
 
-    def start(self, count, faults=None, prepare=None, **spec):
-        """Boot nodes made by write_fleet. `prepare(node)` may change each folder before it is mounted."""
+    def start(self, count, faults=None, prepare=None, as_delivered=False, **spec):
+        """Boot nodes made by write_fleet. `prepare(node)` may change each folder before it is mounted.
+
+        Nodes `as_delivered` do not trust each other, know each other only by fully qualified names, and have a docker0
+        and rails that lead nowhere. The inventory then has those names too.
+        """
+        self.domain = DOMAIN if as_delivered else ""
         folders = write_fleet(self.folder / "fleet", count, faults, python="/usr/bin/python3", **spec)
         addresses = {name: address_of(node.spec["number"]) for name, node in folders.items()}
-        hosts = "127.0.0.1 localhost\n" + "".join(f"{address} {name}\n" for name, address in addresses.items())
-        self._make_keys()
-        self._start_hub(hosts)
+        self._make_keys(addresses)
+        self._start_hub(hosts_file({address: f"{name}{DOMAIN} {name}" for name, address in addresses.items()}))
         chassis = {}
         for name, node in folders.items():
-            image.prepare(node, self.folder, hosts)
+            names = {address: other + self.domain for other, address in addresses.items()}
+            if as_delivered:  # As Debian's installer writes it.
+                names["127.0.1.1"] = f"{names.pop(addresses[name])} {name}"
+            image.prepare(node, self.folder, hosts_file(names), trusting=not as_delivered)
             if prepare:
                 prepare(node)
             scratch = self.folder / "scratch" / name
@@ -133,7 +154,7 @@ class Rig:
         }
         everything = {
             "vars": {**connection, **(variables or {})},
-            "hosts": {name: (host_variables or {}).get(name) for name in self.nodes},
+            "hosts": {name + self.domain: (host_variables or {}).get(name) for name in self.nodes},
             "children": {group: {"hosts": dict.fromkeys(names)} for group, names in (groups or {}).items()},
         }
         self.inventory.write_text(json.dumps({"all": everything}, indent=1))
@@ -204,10 +225,14 @@ class Rig:
             return line
         raise RuntimeError(f"the rig did not start: {(self.folder / 'console.log').read_text()}")
 
-    def _make_keys(self):
-        for name in ("host", "login"):
+    def _make_keys(self, addresses):
+        for name in ("login", *(f"host-{name}" for name in addresses)):
             subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", self.folder / name], check=True)
-        (self.folder / "known_hosts").write_text("* " + (self.folder / "host.pub").read_text())
+        known = [
+            f"{name}*,[{name}*]:*,{address} " + (self.folder / f"host-{name}.pub").read_text()
+            for name, address in addresses.items()
+        ]
+        (self.folder / "known_hosts").write_text("".join(known))
         (self.folder / "ssh_config").write_text(
             f"User {image.LOGIN}\nIdentityFile {self.folder}/login\nIdentitiesOnly yes\nIdentityAgent none\n"
             f"UserKnownHostsFile {self.folder}/known_hosts\nBatchMode yes\n"
@@ -223,8 +248,11 @@ class Rig:
         self._enter = ["nsenter", "--target", str(self._hub_pid), "--mount", "--net", "--pid"]
 
     def _plug_in(self, node):
-        cable = f"link add name {node.name} master switch up type veth peer name eth0 netns {node.pid}"
+        cable = f"link add name {node.name} index {1000 + node.spec['number']} master switch up type veth"
+        cable += f" peer name eth0 index 800 netns {node.pid}"
         port = f"link set lo up\naddress add {node.address}/16 dev eth0\nlink set eth0 up"
+        if self.domain:
+            port += DEAD_ENDS.format(rail=2 * node.spec["number"])
         for pid, commands in ((self._hub_pid, cable), (node.pid, port)):
             ip = ["nsenter", "--target", str(pid), "--net", "ip", "-batch", "-"]
             subprocess.run(ip, input=commands + "\n", text=True, check=True, env={"PATH": SYSTEM_PATH})

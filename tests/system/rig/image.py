@@ -78,25 +78,27 @@ def hide_programs(node):
         node.remove(path)
 
 
-def add_users(node, keys):
+def add_users(node, keys, trusting):
     users = {"root": (0, "/root"), "sshd": (101, "/run/sshd"), LOGIN: (LOGIN_ID, f"/home/{LOGIN}")}
     node.write("etc/passwd", "".join(f"{name}:x:{n}:{n}::{home}:/bin/sh\n" for name, (n, home) in users.items()))
     node.write("etc/group", "tty:x:5:\n" + "".join(f"{name}:x:{n}:\n" for name, (n, _) in users.items()))
     node.write("etc/shadow", "".join(f"{name}:*:20000::::::\n" for name in users), 0o600)
     node.write("etc/sudoers", sudoers(allowed=True), 0o440)
     for number, home in (users["root"], users[LOGIN]):
-        node.write(f"{home}/.ssh/id_ed25519", (keys / "login").read_bytes(), 0o600)
-        node.write(f"{home}/.ssh/authorized_keys", (keys / "login.pub").read_bytes())
+        if trusting:
+            node.write(f"{home}/.ssh/id_ed25519", (keys / "login").read_bytes(), 0o600)
+        if trusting or number == LOGIN_ID:
+            node.write(f"{home}/.ssh/authorized_keys", (keys / "login.pub").read_bytes())
         for path in (node / home, *(node / home).rglob("*")):
             os.chown(path, number, number)
 
 
-def prepare(node, keys, hosts):
+def prepare(node, keys, hosts, trusting):
     add_folders(node)
     hide_programs(node)
-    add_users(node, keys)
+    add_users(node, keys, trusting)
     node.write("etc/hosts", hosts)
-    node.write("etc/ssh/ssh_known_hosts", (keys / "known_hosts").read_bytes())
-    node.write("sim/host_key", (keys / "host").read_bytes(), 0o600)
+    node.write("etc/ssh/ssh_known_hosts", (keys / "known_hosts").read_bytes() if trusting else b"")
+    node.write("sim/host_key", (keys / f"host-{node.name}").read_bytes(), 0o600)
     node.write("sim/sshd_config", SSHD_CONFIG)
     node.write("sim/init.sh", Path(__file__).with_name("init.sh").read_bytes())

@@ -113,7 +113,10 @@ def test_the_job_goes_on_without_the_controller_and_a_fault_under_traffic_counts
     outcome = site.accept(wait=False, **options)
     assert outcome.passed and outcome.entry("node02", "fabric.rccl_pairs")["in_progress"]
     outcome = site.accept(between_looks=lambda: site.nodes["node02"].write("sim/go", ""), **options)
-    assert notable(outcome) == {} and len(site.nodes["node02"].calls("all_reduce_perf")) == 1
+    assert notable(outcome) == {} and [call[4] for call in site.nodes["node02"].calls("all_reduce_perf")] == [
+        "1M",
+        "8G",
+    ]
     assert outcome.verdicts() == {"node01": "incomplete", "node02": "rejected"}
     assert not outcome.passed
 
