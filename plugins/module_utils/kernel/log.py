@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import shlex
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from ..machine import Facts, Machine, Unreadable, decode
-from .log_patterns import ERROR_PRIORITY
+from .log_patterns import BY_LEVEL_ALONE, ERROR_PRIORITY
 from .log_scan import LogScan, merge_entries
 
 _JOURNAL = ["journalctl", "-k", "-b", "--no-pager", "-o", "short-monotonic"]
@@ -17,7 +17,7 @@ BOOT_WINDOW_S = 30
 
 
 def _read(machine: Machine, source: str, previous: LogScan | None = None) -> LogScan:
-    scan = LogScan(after=previous.last_line if previous else b"")
+    scan = LogScan(previous)
     resume = [f"--cursor={previous.cursor}"] if previous and previous.cursor else []
     completed = machine.run(SOURCES[source] + resume, READ_TIMEOUT_S, consume=scan.feed)
     scan.finish()
@@ -36,13 +36,16 @@ def _reaches_boot(scan: LogScan | None) -> bool:
     return scan is not None and scan.first_seconds is not None and scan.first_seconds <= BOOT_WINDOW_S
 
 
-def _journal_errors(machine: Machine) -> tuple[dict[str, Facts], str]:
+def _journal_errors(machine: Machine, after_cursor: str = "") -> tuple[dict[str, Facts], str]:
     """The entries at error level, which the journal's text does not mark, and the reason if they are not whole."""
     scan = LogScan(priority=ERROR_PRIORITY)
     # No cursor is asked for: with no entry to point at, journalctl would exit 1.
-    completed = machine.run([*_JOURNAL, "-p", "err"], READ_TIMEOUT_S, consume=scan.feed)
+    resume = [f"--after-cursor={after_cursor}"] if after_cursor else []
+    completed = machine.run([*_JOURNAL, "-p", "err", *resume], READ_TIMEOUT_S, consume=scan.feed)
     scan.finish()
-    return scan.entries, completed.problem
+    # The rest are known by their words, and this scan has seen only parts of their reports.
+    errors = {key: entry for key, entry in scan.entries.items() if entry["category"] in BY_LEVEL_ALONE}
+    return errors, completed.problem
 
 
 def read_since_boot(machine: Machine) -> tuple[Facts, list[Facts]]:
@@ -69,9 +72,7 @@ def read_since_boot(machine: Machine) -> tuple[Facts, list[Facts]]:
 
 @dataclass
 class _Followed:
-    position: LogScan
-    entries: dict[str, Facts] = field(default_factory=dict)
-    tail: bytes = b""
+    scan: LogScan
     gap: str = ""
     behind: str = ""
 
@@ -85,27 +86,36 @@ class LogFollower:
         self.problems: list[str] = []
         for source in SOURCES:
             try:
-                self.followed[source] = _Followed(_read(machine, source))
+                scan = _read(machine, source)
             except Unreadable as problem:
                 self.problems.append(str(problem))
+                continue
+            scan.forget()
+            self.followed[source] = _Followed(scan)
+        self._first_cursor = self.followed["journal"].scan.cursor if "journal" in self.followed else ""
+        self._errors: dict[str, Facts] = {}
 
     def catch_up(self) -> None:
         for source, state in self.followed.items():
             try:
-                scan = _read(self.machine, source, state.position)
+                scan = _read(self.machine, source, state.scan)
             except Unreadable as problem:
                 state.behind = str(problem)
                 continue
             if not scan.continuous:
                 state.gap = f"{SOURCES[source][0]} lost messages (wrapped, rotated or cleared)"
-            state.entries = merge_entries([state.entries, scan.entries], same_period=False)
-            state.position, state.tail, state.behind = scan, (state.tail + scan.tail)[-(64 << 10) :], ""
+            state.scan, state.behind = scan, ""
+        ring, journal = self.followed.get("dmesg"), self.followed.get("journal")
+        if journal and not journal.behind and (not ring or ring.gap or ring.behind):
+            errors, journal.behind = _journal_errors(self.machine, self._first_cursor)
+            self._errors = merge_entries([self._errors, errors], same_period=True)
 
     def facts(self) -> Facts:
         gaps = [state.gap or state.behind for state in self.followed.values()]
-        entries = merge_entries((state.entries for state in self.followed.values()), same_period=True)
+        scans = [self._errors, *(state.scan.entries for state in self.followed.values())]
         gap = "" if "" in gaps else "; ".join(gaps + self.problems)
+        entries = merge_entries(scans, same_period=True)
         return {"sources": list(self.followed), "gap": gap, "entries": list(entries.values())}
 
     def raw(self) -> list[Facts]:
-        return [_tail(source, state.tail) for source, state in self.followed.items()]
+        return [_tail(source, state.scan.tail) for source, state in self.followed.items()]

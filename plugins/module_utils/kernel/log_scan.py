@@ -2,45 +2,59 @@
 
 from __future__ import annotations
 
+import copy
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from functools import partial
 
 from ..machine import Facts, decode
-from .log_patterns import TRIGGERS, classify, from_gpu_driver
+from .log_events import LINES_PER_CATEGORY, Events, Line
+from .log_patterns import CORRECTED, TRIGGERS
 
 MAX_LINE_BYTES = 2048
-LINES_PER_DEVICE_AND_CATEGORY = 20
-LINES_PER_CATEGORY = 200
+LOOK_BACK_BYTES = 16 << 10
 TAIL_BYTES = 64 << 10
 
 _TRIGGERS = [trigger.encode() for trigger in TRIGGERS]
 _PREFIX = re.compile(
     r"(?:<(?P<priority>\d{1,3})>)?"
     r"(?:\[ *(?P<seconds>\d+\.\d+)\] ?|\[\w{3} \w{3} [ \d:]+\] |\w{3} [ \d]\d [\d:]{8} )?"
-    r"(?:(?:\S+ )?kernel: (?:\[ *\d+\.\d+\] )?)?"
+    r"(?:\[ *[TC]\d+\] )?"
+    # The journal says "unknown" of a line that was written to /dev/kmsg.
+    r"(?:(?:(?:\S+ )?kernel|[\w.-]+ unknown): (?:\[ *\d+\.\d+\] )?)?\s*"
 )
-_ADDRESS = re.compile(r"\b[0-9a-f]{4,5}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]\b")
 _STAMPED_LINE = re.compile(rb"^(?:\xef\xbb\xbf)?(?:<\d{1,3}>)?\[ *(\d+\.\d+)\]", re.MULTILINE)
 
 
 class LogScan:
-    """Feed it bytes, cut anywhere. With `after`, only what follows that line counts, if the line is still there."""
+    """Feed it bytes, cut anywhere. A scan that goes on from another takes over its events and unfinished reports.
 
-    def __init__(self, after: bytes = b"", priority: int | None = None) -> None:
-        self.after = after
+    Only what follows the other's last line is added then, if that line is still there.
+    """
+
+    def __init__(self, previous: LogScan | None = None, priority: int | None = None) -> None:
+        self.after: bytes = previous.last_line if previous else b""
         self.priority = priority  # Of lines that do not state their own.
         self.continuous = False
         self.first_seconds: float | None = None
-        self.last_line = b""
+        self.last_line: bytes = b""
         self.cursor = ""
         self._pending = b""
+        self._seconds = 0.0
+        self._taken_over: tuple[Events, bytes] = (previous.events, previous.tail) if previous else (Events(), b"")
         self._start_over()
 
     def _start_over(self) -> None:
-        self.entries: dict[str, Facts] = {}
-        self.tail = b""
-        self._kept: Counter[tuple[str, str]] = Counter()
+        self.events, self.tail = copy.deepcopy(self._taken_over)
+
+    @property
+    def entries(self) -> dict[str, Facts]:
+        return self.events.entries
+
+    def forget(self) -> None:
+        """Only what comes after this scan is of interest."""
+        self.events, self.tail = self.events.from_here(), b""
 
     def feed(self, data: bytes) -> None:
         whole, newline, rest = (self._pending + data).rpartition(b"\n")
@@ -59,6 +73,7 @@ class LogScan:
             self.continuous = True
             self._start_over()
             block = block[at + len(self.after) + 1 :]
+        before = self.tail
         if block.strip():
             self.tail = (self.tail + block[1:])[-TAIL_BYTES:]
         lowered = block.lower()
@@ -70,9 +85,12 @@ class LogScan:
                 at = lowered.find(trigger, lowered.find(b"\n", at))
         for start in sorted(starts):
             line = block[start : block.find(b"\n", start)]
+            earlier = partial(self._lines_before, before, block, start)
             # The kernel writes no line this long, so one that is must be several run together.
             for offset in range(0, len(line), MAX_LINE_BYTES // 2) if len(line) > MAX_LINE_BYTES else (0,):
-                self._examine(decode(line[offset : offset + MAX_LINE_BYTES]).strip())
+                parsed = self._parsed(line[offset : offset + MAX_LINE_BYTES])
+                self._seconds = parsed.seconds
+                self.events.add(parsed, earlier)
 
     def _note_end(self, block: bytes) -> None:
         for line in reversed(block.rsplit(b"\n", 6)[1:]):
@@ -82,36 +100,39 @@ class LogScan:
                 self.last_line = line
                 return
 
-    def _examine(self, line: str) -> None:
-        prefix = _PREFIX.match(line)
-        message = line[prefix.end() :] if prefix else line
-        if message in self.entries:
-            self.entries[message]["count"] += 1
-            return
-        kind = classify(message, int(prefix["priority"]) % 8 if prefix and prefix["priority"] else self.priority)
-        if kind is None:
-            return
-        severity, category = kind
-        address = match[0] if (match := _ADDRESS.search(message)) else ""
-        driver = from_gpu_driver(message)
-        entry = {"severity": severity, "category": category, "address": address, "driver": driver, "count": 0}
-        if self._kept[category, "*"] >= LINES_PER_CATEGORY:
-            address = entry["address"] = ""
-        elif self._kept[category, address] < LINES_PER_DEVICE_AND_CATEGORY:
-            self._kept.update([(category, "*"), (category, address)])
-            self.entries[message] = {**entry, "count": 1, "message": message, "line": line}
-            return
-        # No message: what was not kept can match no allow list, so it is never excused.
-        overflow = self.entries.setdefault(f"\n{category} {address} {driver}", {**entry, "message": "", "line": line})
-        overflow["count"] += 1
+    def _parsed(self, raw: bytes) -> Line:
+        text = decode(raw).strip()
+        if not (prefix := _PREFIX.match(text)):
+            return Line(text, text, self.priority, self._seconds)
+        priority = int(prefix["priority"]) % 8 if prefix["priority"] else self.priority
+        return Line(text, text[prefix.end() :], priority, float(prefix["seconds"] or self._seconds))
+
+    def _lines_before(self, before: bytes, block: bytes, start: int) -> Iterator[Line]:
+        recent = (before[-LOOK_BACK_BYTES:] + block[max(start - LOOK_BACK_BYTES, 1) : start])[-LOOK_BACK_BYTES:]
+        for raw in reversed(recent.split(b"\n")):
+            if not raw.startswith(b"-- ") and (line := self._parsed(raw[:MAX_LINE_BYTES])).message:
+                yield line
+
+
+def _corrected(entries: dict[str, Facts]) -> Counter[str]:
+    counts: Counter[str] = Counter()
+    for entry in entries.values():
+        if entry["severity"] == CORRECTED:
+            counts[entry["address"]] += entry["count"]
+    return counts
 
 
 def merge_entries(scans: Iterable[dict[str, Facts]], same_period: bool) -> dict[str, Facts]:
     """Join scans. Two sources of one period show the same events, so their counts are not added."""
+    sources = [(entries, _corrected(entries)) for entries in scans]
     merged: dict[str, Facts] = {}
     kept: Counter[str] = Counter()
-    for entries in scans:
+    for entries, _counts in sources:
         for key, entry in entries.items():
+            # A source that begins later names the same errors after other lines, so the fullest alone is counted.
+            counted = same_period and entry["severity"] == CORRECTED
+            if counted and max(sources, key=lambda source: source[1][entry["address"]])[0] is not entries:
+                continue
             if key not in merged and entry["message"] and kept[entry["category"]] >= 2 * LINES_PER_CATEGORY:
                 key, entry = f"\n{entry['category']}  {entry['driver']}", {**entry, "message": "", "address": ""}
             if key in merged:

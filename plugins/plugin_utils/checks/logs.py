@@ -7,7 +7,18 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ...module_utils.kernel.log_patterns import CORRECTED, DRIVER_ERROR, FAULT, SUSPECT
+from ...module_utils.kernel.log_events import stated_as_new
+from ...module_utils.kernel.log_patterns import (
+    CORRECTED,
+    DETAIL,
+    DRIVER_ERROR,
+    FAULT,
+    HARMLESS,
+    NOTICE,
+    SUSPECT,
+    has_guide_word,
+    known_kind,
+)
 from .. import values
 from .evidence import need
 from .model import (
@@ -35,6 +46,8 @@ DEFAULTS = {"allow": [], "unrecognised": WARN, "max_corrected": 100}
 
 _ORDERLY_RESET = re.compile(r"mode1 reset$|reset succeeded, trying to resume$|vram is lost due to gpu reset!$", re.I)
 _REPORT = "Report this line to the server's maker, with the evidence."
+_COOLING = "Have the server's maker check the cooling and the power. After a repair that changed no part, waive this."
+_BESIDE_A_FAULT = "This device has also logged a fault, of which this line is probably a part. Deal with that first."
 _STANDS_AND_REMEDY = {
     "gpu_reset": (UNTIL_ANY_PART_CHANGES, "The cause is in the lines before the first reset. " + _REPORT),
     "gpu_page_fault": (UNTIL_SETUP_CHANGES, "If a faulty program caused it, reboot and waive. Otherwise report it."),
@@ -47,6 +60,22 @@ _STANDS_AND_REMEDY = {
     "reset_at_load": ("", "The driver reset the GPUs as it loaded, which is usual after a reload. A reboot clears it."),
     "out_of_memory": ("", "Find what used up the host's memory."),
     "nic_link_down": ("", "If this is a backend port, check its cable and switch port."),
+    "gpu_throttled": (UNTIL_PARTS_CHANGE, _COOLING),
+    "gpu_overheated": (UNTIL_PARTS_CHANGE, _COOLING),
+    "host_overheated": (UNTIL_PARTS_CHANGE, _COOLING),
+    "nic_overheated": (UNTIL_PARTS_CHANGE, _COOLING),
+    "gpu_bad_pages": (UNTIL_PARTS_CHANGE, "The GPU has retired more memory than AMD allows. Have it replaced."),
+    "gpu_self_test": (UNTIL_PARTS_CHANGE, "The GPU failed its own test at power-on. " + _REPORT),
+    "gpu_ecc_off": ("", "The GPU cannot report memory errors. Remove any amdgpu.ras_* option, and check its firmware."),
+    "nic_init": (UNTIL_SETUP_CHANGES, "Make the NIC's driver and firmware match, and reboot. Then check the NIC."),
+    "gpu_pages_retired": ("", "The GPU has had to retire memory. Ask the server's maker about it."),
+    "gpu_ras_impaired": ("", "The GPU may not report every error. Check that its firmware suits the driver."),
+    "gpu_program": ("", "A program misused the GPU. Find out which, if it was not one of yours."),
+    "gpu_degraded": ("", "Check the BIOS settings, the driver's options and its firmware."),
+    "nic_degraded": ("", "Check this NIC's cable, transceiver, cooling and firmware."),
+    "nic_error": ("", "Check that the NIC's driver and firmware match."),
+    "host_degraded": ("", "Read the BMC's event log, and report this line to the server's maker."),
+    "platform_error": ("", "Read the BMC's event log, and check that the BIOS is current."),
 }
 
 
@@ -56,25 +85,48 @@ def _status(entries: list[Facts], limits: Mapping[str, Any]) -> str:
         return FAIL
     if severity == CORRECTED and sum(entry["count"] for entry in entries) > limits["max_corrected"]:
         return FAIL
-    return str(limits["unrecognised"]) if severity == SUSPECT else WARN
+    # `unrecognised: fail` is the guide's literal rule, so it takes in every notice that has one of the guide's words.
+    by_the_guide = severity == NOTICE and any(has_guide_word(entry["line"]) for entry in entries)
+    return str(limits["unrecognised"]) if severity == SUSPECT or by_the_guide else WARN
+
+
+def _sorted_again(entries: list[Facts]) -> Iterator[Facts]:
+    """An entry without `unit` is one line, sorted by patterns that knew less. Its count stays a count of lines."""
+    for entry in entries:
+        kind = None if "unit" in entry or not entry["message"] else known_kind(entry["message"])
+        if kind is None or kind.severity == entry["severity"] == FAULT:
+            yield entry
+        elif kind.severity != HARMLESS and (kind.part != DETAIL or kind.severity in (FAULT, entry["severity"])):
+            count = entry["count"] * max(stated_as_new(entry["message"]), 1)
+            yield {**entry, "severity": kind.severity, "category": kind.category, "count": count, "unit": "lines"}
+
+
+def _observed(group: list[Facts]) -> str:
+    first, count = group[0]["message"] or group[0]["line"], sum(entry["count"] for entry in group)
+    if count == 1:
+        return str(first[:400])
+    counted = group[0].get("unit") == "events"
+    return f"{first[:400]} ({count} events)" if counted else f"{first[:400]} (and {count - 1} more like it)"
 
 
 def log_findings(entries: list[Facts], limits: Mapping[str, Any], gpus: Mapping[str, Facts]) -> Iterator[Finding]:
     """One finding for each device and category. A known fault is beyond the allow list: it needs a waiver."""
     behind = {hop["address"]: at for at, gpu in gpus.items() for hop in gpu["hops"]}
     groups: dict[tuple[str, str], list[Facts]] = defaultdict(list)
-    for entry in entries:
+    for entry in _sorted_again(entries):
         allowed = entry["message"] and any(re.search(pattern, entry["message"], re.I) for pattern in limits["allow"])
         if entry["severity"] == FAULT or not allowed:
-            nameless = "" if entry["driver"] or entry["severity"] == SUSPECT else HOST
+            nameless = "" if entry["driver"] or entry["severity"] in (SUSPECT, NOTICE) else HOST
             groups[behind.get(entry["address"], entry["address"] or nameless), entry["category"]].append(entry)
+    faulty = {subject for (subject, _category), group in groups.items() if group[0]["severity"] == FAULT}
     for (subject, category), group in groups.items():
-        status, lines = _status(group, limits), sum(entry["count"] for entry in group)
+        status = _status(group, limits)
         stands, remedy = _STANDS_AND_REMEDY.get(category, (UNTIL_PARTS_CHANGE, _REPORT))
         if status == WARN and group[0]["severity"] == CORRECTED:
             remedy = "The hardware corrected this. Report it if it keeps coming."
-        more = f" (and {lines - 1} more like it)" if lines > 1 else ""
-        yield Finding(status, (group[0]["message"] or group[0]["line"])[:400] + more, EXPECTED, subject, remedy, stands)
+        if "`allow`" in remedy and (subject in faulty if subject else group[0]["driver"] and faulty):
+            remedy = _BESIDE_A_FAULT
+        yield Finding(status, _observed(group), EXPECTED, subject, remedy, stands)
 
 
 def _without_reset_at_load(entries: list[Facts]) -> list[Facts]:
@@ -88,7 +140,8 @@ def _without_reset_at_load(entries: list[Facts]) -> list[Facts]:
 
 def _judge(facts: Facts, rule: Rule, driver_only: bool) -> Iterator[Finding]:
     log = need(facts, "kernel_log")
-    entries = [entry for entry in _without_reset_at_load(log["entries"]) if entry["driver"] or not driver_only]
+    entries = _without_reset_at_load(list(_sorted_again(log["entries"])))
+    entries = [entry for entry in entries if entry["driver"] or not driver_only]
     if not driver_only:  # log.driver has the only say on these, so one allow list is enough for a line.
         entries = [entry for entry in entries if entry["severity"] != DRIVER_ERROR]
     else:
