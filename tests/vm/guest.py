@@ -1,0 +1,98 @@
+"""A running guest. It has no route out, and is reached only through a port on this machine's loopback address."""
+
+import json
+import os
+import shlex
+import socket
+import subprocess
+import sys
+import time
+
+from tests.support import ROOT, Outcome
+from tests.vm.image import LOGIN, SERIAL, image, qemu
+
+GPU = "0000:03:00.0"
+PATIENCE_S = 600
+# A device with real AER behind a switch stands in for a GPU, and the NIC beside it carries Soft-RoCE.
+DEVICES = (
+    "pcie-root-port,id=root_port,chassis=1,slot=1,addr=10",
+    "x3130-upstream,id=switch,bus=root_port",
+    "xio3130-downstream,id=gpu_port,bus=switch,chassis=2,slot=1",
+    "xio3130-downstream,id=nic_port,bus=switch,chassis=2,slot=2",
+    "virtio-rng-pci,id=gpu,bus=gpu_port,aer=on",
+    "e1000e,bus=nic_port,netdev=rail,romfile=",
+    "virtio-net-pci,netdev=login,romfile=,addr=3",
+)
+
+
+def until(condition, what):
+    deadline = time.monotonic() + PATIENCE_S
+    while not condition():
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(1)
+
+
+class Guest:
+    def __init__(self, folder):
+        self.folder, built = folder, image()
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            port = free.getsockname()[1]
+        (folder / "known_hosts").write_text(f"[127.0.0.1]:{port} {(built / 'host_key.pub').read_text()}")
+        # With this host key alone, a remedy or a reboot cannot reach any machine but the guest.
+        (folder / "ssh_config").write_text(
+            f"HostName 127.0.0.1\nPort {port}\nUser {LOGIN}\nIdentityFile {built}/key\nIdentitiesOnly yes\n"
+            f"UserKnownHostsFile {folder}/known_hosts\nGlobalKnownHostsFile /dev/null\nStrictHostKeyChecking yes\n"
+            "BatchMode yes\nConnectTimeout 60\nServerAliveInterval 20\n"
+        )
+        variables = {
+            "ansible_ssh_common_args": f"-F {folder}/ssh_config",
+            "ansible_python_interpreter": "/usr/bin/python3",
+            "ansible_timeout": 60,
+        }
+        (folder / "inventory.yml").write_text(json.dumps({"all": {"hosts": {"guest": variables}}}))
+        self.process = subprocess.Popen(
+            [
+                *("setpriv", "--pdeathsig", "KILL", *qemu(built / "disk.raw", folder / "console.log"), "-snapshot"),
+                *("-monitor", "stdio", "-global", "ICH9-LPC.acpi-pci-hotplug-with-bridge-support=off"),
+                *("-netdev", f"user,id=login,restrict=on,hostfwd=tcp:127.0.0.1:{port}-10.0.2.15:22"),
+                *("-netdev", "hubport,id=rail,hubid=1"),
+                *(word for device in DEVICES for word in ("-device", device)),
+            ],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+        )
+
+    def stop(self):
+        self.process.kill()
+        self.process.communicate()
+
+    def monitor(self, command):
+        self.process.stdin.write(f"{command}\n".encode())
+        self.process.stdin.flush()
+
+    def run(self, script, check=True, stdin=b""):
+        """Runs shell commands as root, and returns what they print."""
+        argv = ["ssh", "-F", self.folder / "ssh_config", "guest", "sudo", "sh", "-ec", shlex.quote(script)]
+        done = subprocess.run(argv, input=stdin, capture_output=True, timeout=PATIENCE_S, check=False)
+        assert not (check and done.returncode), done.stderr.decode()
+        return done.stdout.decode().strip()
+
+    def boot_id(self):
+        assert self.process.poll() is None, "QEMU has ended"
+        is_guest = f"grep -qx {SERIAL} /sys/class/dmi/id/product_serial"
+        return self.run(f"{is_guest}; cat /proc/sys/kernel/random/boot_id", check=False)
+
+    def await_boot(self, earlier=""):
+        until(lambda: self.boot_id() not in ("", earlier), "the guest to boot")
+
+    def spawn(self, playbook, results, **variables):
+        argv = [f"{os.path.dirname(sys.executable)}/ansible-playbook", playbook, "-i", self.folder / "inventory.yml"]
+        argv += ["-e", json.dumps({"acceptance_dir": str(results), **variables})]
+        environment = {**os.environ, "ANSIBLE_SSH_CONTROL_PATH_DIR": str(self.folder), "ANSIBLE_NOCOLOR": "1"}
+        pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+        return subprocess.Popen(argv, cwd=ROOT, env=environment, text=True, start_new_session=True, **pipes)
+
+    def play(self, playbook, results, **variables):
+        with self.spawn(playbook, results, **variables) as process:
+            output = process.communicate(timeout=PATIENCE_S)[0]
+        return Outcome(process.returncode == 0, output, results)
