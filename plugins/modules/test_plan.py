@@ -17,6 +17,8 @@ options:
       - Each step has C(key), C(kind), C(params) and C(timeout_s), and may have C(expected_s), C(rest_s),
         C(stop_on_failure) and C(tool_timeout_s), the limit for each reading of the error counters.
         Its C(files), text by name, reach the tool and are never returned.
+      - A step with C(trial_for), a list of keys, is a trial. If its tool ends cleanly and the output is not
+        understood, those steps are left out. All the trials of a plan end within five minutes.
     type: list
     elements: dict
   env:

@@ -130,3 +130,12 @@ def test_every_public_name_remains():
 )
 def test_a_result_is_matched_by_what_bears_on_the_load(kind, stored, wanted, same):
     assert (load_of(kind, stored) == load_of(kind, wanted)) == same
+
+
+def test_output_that_the_release_did_not_understand_is_parsed_again_with_no_new_load(tmp_path):
+    site = site_with("not-understood", tmp_path, 2)
+    outcome = site.report()
+    assert outcome.verdicts() == {"node01": "accepted", "node02": "incomplete"}, outcome.output
+    assert "parsed again" in outcome.entry("node01", "agfhc.hbm_lvl5")["observed"]
+    assert "older than this run" in outcome.entry("node02", "agfhc.all_lvl5")["observed"]
+    assert site.accept(["node01"]).passed and loads_started(site) == []

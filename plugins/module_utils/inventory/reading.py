@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -37,8 +38,9 @@ class Reading:
             raise Unreadable(self._hung[argv[0]])
         completed = self.machine.run(argv, self.timeout_s, env)
         self.raw.append(completed.as_raw())
+        if not completed.problem:
+            return completed.stdout
+        problem = f"{completed.problem} (`{shlex.join(argv)}`)"
         if completed.cut_short:
-            self._hung[argv[0]] = completed.problem
-        if completed.problem:
-            raise Unreadable(completed.problem)
-        return completed.stdout
+            self._hung[argv[0]] = problem
+        raise Unreadable(problem)

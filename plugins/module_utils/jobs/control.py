@@ -128,6 +128,9 @@ class Jobs(JobStore):
             step["started_at"] = started["started_at"] if started else None
             if done and known is not None and step_id not in known:
                 step["result"] = self._result(planned["kind"], folder, started or {}, end or {})
+            if done and "trial_for" in step:
+                tried = step.get("result") or self._result(planned["kind"], folder, started or {}, end or {})
+                step.update(problems=tried["problems"][:1], called_off=tried.get("called_off", []))
             steps.append(step)
         return {
             "id": job_id,

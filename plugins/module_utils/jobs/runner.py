@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import os
 import signal
 import time
@@ -19,6 +20,8 @@ from .watch import Watch, saw_fault
 # Not SIGTERM: a shutdown sends that, and a reboot must not pass for a cancellation.
 CANCEL_SIGNAL = signal.SIGUSR1
 FULL_BELOW_BYTES = 1 << 20
+TRIAL_S = 280
+"""For all the trials of a plan together. The closing reading of the counters brings it to five minutes."""
 REBOOTED = "the node rebooted during this step"
 
 
@@ -29,6 +32,8 @@ class Runner:
         self.plan = store.plan(job_id)
         self.machine = Machine(store.machine.sysroot, self.plan["tool_folders"])
         self.cancelled = False
+        self.called_off: set[str] = set()
+        self.trial_ends_at = time.monotonic() + TRIAL_S
 
     def cancel(self, *_signal: object) -> None:
         self.cancelled = True
@@ -39,6 +44,8 @@ class Runner:
             for position, step in enumerate(self.plan["steps"]):
                 if self.cancelled:
                     break
+                if step["key"] in self.called_off or self._time_limit(step) <= 0:
+                    continue
                 if reason := self._run_step(position, step):
                     state = STOPPED
                     break
@@ -56,6 +63,10 @@ class Runner:
         while time.monotonic() < until and not self.cancelled:
             time.sleep(TICK_S)
 
+    def _time_limit(self, step: Facts) -> float:
+        left_s = round(self.trial_ends_at - time.monotonic()) if "trial_for" in step else math.inf
+        return float(min(step["timeout_s"], left_s))
+
     def _run_step(self, position: int, step: Facts) -> str:
         """Returns the reason to stop the plan, if there is one."""
         folder = self.store.folder(self.job_id, position)
@@ -68,7 +79,8 @@ class Runner:
             watch.tick()
             return "was cancelled" if self.cancelled else ""
 
-        context = StepContext(self.machine, folder, step["timeout_s"], self.plan["env"], tick, step.get("files", {}))
+        files = step.get("files", {})
+        context = StepContext(self.machine, folder, self._time_limit(step), self.plan["env"], tick, files)
         result = _carry_out(context, step)
         survivors = end_processes(self.job_id)
         trouble = [f"the step {context.stopped}"] if context.stopped else []
@@ -86,6 +98,10 @@ class Runner:
                 "problems"
             ]
             result["outcome"] = "failed" if result["outcome"] == "failed" else "unknown"
+        if "trial_for" in step:
+            result["called_off"] = step["trial_for"] if not trouble and _ran_but_not_understood(result, context) else []
+            self.called_off.update(result["called_off"])
+            trouble = trouble[bool(context.stopped) :]  # The time that a trial gets is our own guess.
         result.update(started, ended_at=time.time(), rebooted=rebooted, watch=watch.finish())
         self.store.write(f"{folder}/result.json", {**result, "raw": context.raw + watch.log.raw()})
         if trouble:
@@ -93,6 +109,12 @@ class Runner:
         if saw_fault(result["watch"]):
             return f"{step['key']} provoked a hardware fault"
         return f"{step['key']} failed" if step["stop_on_failure"] and result["outcome"] == "failed" else ""
+
+
+def _ran_but_not_understood(result: Facts, context: StepContext) -> bool:
+    """Only this would waste hours. A tool that is missing, or refuses to run, says so at once in the real step too."""
+    exit_codes = {entry["exit_code"] for entry in context.raw if "exit_code" in entry}
+    return result["outcome"] == "unknown" and exit_codes == {0}
 
 
 def _carry_out(context: StepContext, step: Facts) -> Facts:

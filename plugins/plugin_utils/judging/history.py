@@ -9,6 +9,7 @@ from ...module_utils.jobs.store import CANCELLED
 from ..checks.model import Facts
 from ..records.run import Evidence
 from .identity import Identity, identity_of
+from .reparse import parsed_again
 
 INVENTORY, CONTACT, PLAN, STEP = "inventory", "contact", "plan", "step"
 REFUSED = "refused"
@@ -80,7 +81,20 @@ class History:
         by_check: dict[str, dict[str, Evidence]] = defaultdict(dict)
         for piece in self.of_kind(STEP):
             by_check[piece.label].setdefault(piece.data.get("step_id", piece.path), piece)
-        return {check_id: list(pieces.values()) for check_id, pieces in by_check.items()}
+        return {
+            check_id: [parsed_again(piece, self.facts_at(piece)) for piece in pieces.values()]
+            for check_id, pieces in by_check.items()
+        }
+
+    def facts_at(self, piece: Evidence) -> Facts:
+        inventory = self.inventory_at(piece)
+        return inventory.data if inventory else {}
+
+    def trial_that_called_off(self, key: str) -> Evidence | None:
+        """The trial because of which the latest plan with this step left it out."""
+        job_id = next((plan["id"] for plan in reversed(self.plans) if key in plan["keys"]), None)
+        trials = (piece for piece in self.of_kind(STEP) if key in piece.data.get("called_off", []))
+        return next((piece for piece in trials if piece.data["job_id"] == job_id), None)
 
     @property
     def step_ids(self) -> list[str]:

@@ -27,10 +27,29 @@ from .identity import what_changed
 from .results import NOT_UNDERSTOOD, Result, not_run, result_of, safely
 from .same_load import load_of
 
+AFTER_TRIAL = (
+    "Read the raw output. To test all the same, set acceptance_trial=false: the output is kept, and a later release "
+    "that understands it needs no new load."
+)
+
 
 def _is_of(result: Facts, key: str, step: Step) -> bool:
     same_step = (result["key"], result["kind"]) == (key, step.kind)
     return same_step and load_of(step.kind, result["params"]) == load_of(step.kind, step.params)
+
+
+def _tool_findings(result: Facts, rule: Rule) -> list[Finding]:
+    if result["outcome"] == "passed" and "trial_for" in result:  # Too short to be held to the limits.
+        return [Finding(PASS, "the tool ran, and its output was understood")]
+    findings = safely(lambda: check_for(rule.id).judge(result, rule))
+    if result["outcome"] == "passed":
+        return findings
+    # A step that was cut short lacks the keys that its check reads, and must never come out as a pass.
+    findings = [finding for finding in findings if not finding.observed.startswith(NOT_UNDERSTOOD)]
+    if all(finding.status in ACCEPTABLE for finding in findings):
+        status = FAIL if result["outcome"] == "failed" else UNKNOWN
+        findings.append(Finding(status, "; ".join(result["problems"]), remedy="Read the evidence, then run again."))
+    return findings
 
 
 class LoadTestJudge:
@@ -45,24 +64,18 @@ class LoadTestJudge:
     def _step_findings(self, rule: Rule, piece: Evidence) -> list[Finding]:
         if piece.damage:
             return [Finding(UNKNOWN, piece.damage, remedy=RESTORE)]
-        inventory = self.history.inventory_at(piece)
-        result = {**piece.data, "inventory": inventory.data if inventory else {}}
-        findings = safely(lambda: check_for(rule.id).judge(result, rule))
-        if result["outcome"] != "passed":
-            # A step that was cut short lacks the keys that its check reads, and must never come out as a pass.
-            findings = [finding for finding in findings if not finding.observed.startswith(NOT_UNDERSTOOD)]
-            if all(finding.status in ACCEPTABLE for finding in findings):
-                status = FAIL if result["outcome"] == "failed" else UNKNOWN
-                findings.append(
-                    Finding(status, "; ".join(result["problems"]), remedy="Read the evidence, then run again.")
-                )
+        result = {**piece.data, "inventory": self.history.facts_at(piece)}
+        findings = _tool_findings(result, rule)
         gpus = {
             at: gpu
             for at, gpu in (result["inventory"].get("gpus") or {}).items()
             if gpu["device_id"] == rule.gpu["device_id"]
         }
         watched = safely(lambda: [*findings_under_load(result, self.log_limits, gpus), Finding(PASS, "")])
-        return findings + [finding for finding in watched if finding.status != PASS]
+        findings += [finding for finding in watched if finding.status != PASS]
+        before = "in the trial: " if "trial_for" in result else ""
+        after = " (parsed again from the stored output)" if "parsed_again" in result else ""
+        return [replace(finding, observed=before + finding.observed + after) for finding in findings]
 
     def _step_results(self, rule: Rule, step: Step, judged: list[tuple[Evidence, list[Finding]]]) -> list[Result]:
         key = step_key(rule, step)
@@ -73,8 +86,13 @@ class LoadTestJudge:
                     rule, f"job {job_id} has yet to report", "Run accept.yml again to collect its results."
                 )
                 return [replace(waiting, in_progress=True)]
+        if (trial := self.history.trial_that_called_off(key)) and (not matching or matching[-1][0].stamp < trial.stamp):
+            observed = f"not started, because its trial was not understood: {'; '.join(trial.data['problems'][:4])}"
+            finding = Finding(UNKNOWN, observed, "a short run whose output is understood", remedy=AFTER_TRIAL)
+            return [replace(result_of(rule, finding, trial), waivable=not matching)]
         if not matching:
-            return [not_run(rule, NOT_YET, run_stage(rule), waivable=not judged)]
+            tested = any("trial_for" not in piece.data for piece, _findings in judged)
+            return [not_run(rule, NOT_YET, run_stage(rule), waivable=not tested)]
         piece, findings = matching[-1]
         if not piece.damage:
             if changes := what_changed(self.history.identity_at(piece), self.history.identity):
@@ -109,10 +127,12 @@ class LoadTestJudge:
             status = worst(finding.status for finding in findings)
             changes = [] if piece.damage else what_changed(self.history.identity_at(piece), self.history.identity)
             note = "current" if piece.path in used else f"void: {summary(changes)}" if changes else "superseded"
-            self.case.note(rule.id, piece, next(finding for finding in findings if finding.status == status), note)
-        results = now + self.case.waived(
-            self.case.standing(rule, [pair for pair in judged if pair[0].path not in used], now)
-        )
+            if "trial_for" in piece.data:
+                note = "trial"
+            if "trial_for" not in piece.data or status != PASS:
+                self.case.note(rule.id, piece, next(finding for finding in findings if finding.status == status), note)
+        others = [pair for pair in judged if pair[0].path not in used or "trial_for" in pair[0].data]
+        results = now + self.case.waived(self.case.standing(rule, others, now))
         if any(result.status == FAIL and result.finding.stands not in ("", UNTIL_SETUP_CHANGES) for result in results):
             self.case.report.failed_tests.append(rule.id)
         return results

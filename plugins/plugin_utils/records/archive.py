@@ -11,7 +11,6 @@ import contextlib
 import fcntl
 import json
 import os
-import shlex
 import shutil
 import socket
 import time
@@ -21,6 +20,7 @@ from pathlib import Path
 from ..checks.model import Facts
 from ..settings import NodeSettings
 from .files import DRAFT_PREFIX, digest, format_sums, iso_time, parse_sums, safe_name, write_whole
+from .raw_output import raw_text
 from .run import FORMAT, SEAL, Evidence, Run, names_in, stamp_of
 
 LEDGER = "SEALS"
@@ -30,17 +30,6 @@ ABANDONED_AFTER_S = 24 * 3600
 
 class RunClosed(Exception):
     pass
-
-
-def raw_text(raw: list[Facts]) -> str:
-    sections = []
-    for entry in raw:
-        variables = "".join(
-            f"{name}={shlex.quote(str(value))} " for name, value in entry.get("environment", {}).items()
-        )
-        status = f"  [exit status {entry['exit_code']}]" if "exit_code" in entry else ""
-        sections.append(f"===== {variables}{entry['source']}{status}\n{entry['text'].rstrip()}\n")
-    return "\n".join(sections)
 
 
 class Archive:

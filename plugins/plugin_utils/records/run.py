@@ -31,6 +31,24 @@ class Damaged(Exception):
 
 
 @dataclass(frozen=True)
+class RawFile:
+    """It may be large, so it is read only when it is needed."""
+
+    run: Run
+    name: str
+
+    @property
+    def path(self) -> str:
+        return f"runs/{self.run.id}/{self.name}"
+
+    def text(self) -> str:
+        try:
+            return self.run.read(self.name).decode(errors="replace")
+        except Damaged:
+            return ""
+
+
+@dataclass(frozen=True)
 class Evidence:
     kind: str
     stamp: int
@@ -42,6 +60,7 @@ class Evidence:
     damage: str = ""
     """Why it cannot be trusted. `data` is then empty."""
     label: str = ""
+    raw: RawFile | None = None
 
     @property
     def recorded_at(self) -> str:
@@ -190,5 +209,7 @@ class Run:
             except Damaged as problem:
                 damage = damage or str(problem)
             path = f"runs/{self.id}/nodes/{node}/{main}"
-            found.append(Evidence(unquote(kind), stamp_of(main), self.id, path, data, damage, unquote(label)))
+            text = f"{main.removesuffix('.json')}.txt"
+            raw = RawFile(self, f"nodes/{node}/{text}") if text in names else None
+            found.append(Evidence(unquote(kind), stamp_of(main), self.id, path, data, damage, unquote(label), raw))
         return found

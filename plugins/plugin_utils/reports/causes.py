@@ -34,6 +34,14 @@ class Cause:
         waivers = (entry["waiver"] for _host, entry in self.entries if "waiver" in entry)
         return list(dict.fromkeys(map(waiver_text, waivers)))
 
+    @property
+    def where_to_look(self) -> list[str]:
+        """The command and the raw text behind an unknown, on the first node that has them."""
+        entry: Facts = next((entry for _host, entry in self.entries if "raw" in entry), {})
+        return [
+            f"{title}: {entry[key]}" for key, title in (("command", "Command"), ("raw", "Raw output")) if key in entry
+        ]
+
     def sightings(self, nodes: Facts) -> dict[str, list[str]]:
         """Hosts by what was seen on them, the most common first."""
         seen: dict[str, dict[str, None]] = {}

@@ -16,7 +16,8 @@ _ELEMENTS = {FAIL: "failure", UNKNOWN: "error", NOT_RUN: "error", WAIVED: "skipp
 def _case(suite: ElementTree.Element, host: str, entry: Facts) -> None:
     name = f"{entry['id']} {entry['subject']}".strip()
     case = ElementTree.SubElement(suite, "testcase", classname=plain(host), name=plain(name))
-    details = [f"{key}: {plain(entry[key])}" for key in ("status", "observed", "expected", "remedy") if entry[key]]
+    keys = ("status", "observed", "expected", "remedy", "command", "raw")
+    details = [f"{key}: {plain(entry[key])}" for key in keys if entry.get(key)]
     if "waiver" in entry:
         details.append(plain(f"waived by {entry['waiver']['owner']}: {entry['waiver']['reason']}"))
     if element := _ELEMENTS.get(entry["status"]):

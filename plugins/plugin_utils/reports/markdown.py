@@ -33,6 +33,8 @@ def _cause(cause: Cause, nodes: Facts) -> Iterator[str]:
     status = cause.status.replace("_", " ").capitalize()
     yield from ("", f"## {status}: {_text(host_list(cause.check_ids, 4))} ({counted(len(cause.hosts), 'node')})", "")
     yield from _items([f"{host_list(hosts)}: {text}" for text, hosts in cause.sightings(nodes).items()])
+    for pointer in cause.where_to_look:
+        yield from ("", _text(pointer))
     for remedy in cause.remedies[:3]:
         yield from ("", f"To do: {_text(remedy)}")
 

@@ -37,6 +37,8 @@ def _cause_lines(cause: Cause, nodes: Facts) -> Iterator[str]:
         yield _wrapped(f"{host_list(hosts)}: {text}", 2)
     if len(sightings) > MOST_LINES_PER_CAUSE:
         yield f"  ... and {len(sightings) - MOST_LINES_PER_CAUSE} more in report.html"
+    for pointer in cause.where_to_look:
+        yield _wrapped(textwrap.shorten(pointer, 4 * WIDTH), 2)
     for remedy in cause.remedies[:3]:
         yield _wrapped(f"To do: {remedy}", 2)
 

@@ -7,12 +7,15 @@ import time
 from collections import Counter
 
 from ..checks import bmc
-from ..checks.model import Facts
+from ..checks.catalog import find_check
+from ..checks.model import UNKNOWN, Facts
 from ..finance.rows import current_rows
 from ..judging.case import NodeReport
 from ..judging.fleet import Fleet
-from ..judging.results import ACCEPTED, INCOMPLETE, REJECTED
+from ..judging.history import STEP
+from ..judging.results import ACCEPTED, INCOMPLETE, REJECTED, Result
 from ..records.files import iso_time
+from ..records.raw_output import raw_entries
 from .text import natural_order
 
 FORMAT = 1
@@ -30,6 +33,21 @@ def _system(facts: Facts) -> Facts:
     }
 
 
+def _entry(result: Result) -> Facts:
+    """An `unknown` also says what was expected, where the raw text is and, for a load test, which command gave it."""
+    entry, evidence = result.as_json(), result.evidence
+    if result.finding.status != UNKNOWN:
+        return entry
+    if not entry["expected"] and (check := find_check(result.id)):
+        entry["expected"] = f"readable evidence for: {check.title}"
+    if evidence and evidence.raw:
+        entry["raw"] = evidence.raw.path
+        ran = [it for it in raw_entries(evidence.raw.text()) if "exit_code" in it] if evidence.kind == STEP else []
+        if ran:
+            entry["command"] = next((it for it in ran if it["exit_code"]), ran[-1])["source"]
+    return entry
+
+
 def _node(node: NodeReport) -> Facts:
     facts, profile = node.history.last_known, node.settings.profile
     return {
@@ -41,7 +59,7 @@ def _node(node: NodeReport) -> Facts:
         "overrides": profile.data["overrides"],
         "system": _system(facts),
         "gpus": {at: {key: gpu.get(key) for key in GPU_KEYS} for at, gpu in (facts.get("gpus") or {}).items()},
-        "checks": [result.as_json() for result in node.shown],
+        "checks": [_entry(result) for result in node.shown],
         "metrics": [
             {"id": result.id, "subject": result.finding.subject, "name": name, "value": value}
             for result in node.results

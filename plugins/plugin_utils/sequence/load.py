@@ -10,6 +10,7 @@ from ..judging.case import PlannedStep
 from ..judging.history import OWNER, PLAN, REFUSED, STEP
 from .fabric import FabricStage, fabric_stage_is_due, in_fabric_stage
 from .progress import position_of
+from .trial import trial_of
 from .visit import ModuleFailed, Unreachable, Visit
 
 
@@ -88,6 +89,7 @@ class Load:
                 steps, f"the node is part of the fabric job {plan['job']['id']}; run that stage to collect it"
             )
             return
+        steps = [*trial_of(steps), *steps] if self.settings.options.get("trial", True) else steps
         env = self.settings.profile.environment
         context = {"identity": report.history.identity, "run": self.visit.session.fleet["run_id"]}
         try:
@@ -134,7 +136,7 @@ class Load:
         for step in job["steps"]:
             result = step.get("result")
             if result:
-                about = {key: step[key] for key in ("key", "kind", "params", "rule")}
+                about = {key: step[key] for key in ("key", "kind", "params", "rule", "trial_for") if key in step}
                 about.update(step_id=step["id"], job_id=job["id"], identity=job["context"]["identity"])
                 files = {name: text.encode() for name, text in result.pop("files", {}).items()}
                 self.visit.record(STEP, {**result, **about}, step["check"], files)

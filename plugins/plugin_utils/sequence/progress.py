@@ -16,7 +16,8 @@ def position_of(job: Facts) -> Facts:
     """In seconds by the node's own clock, which need not agree with ours."""
     steps = job["steps"]
     running = next((step for step in steps if step["state"] == "running"), None)
-    pending = [step for step in steps if step["state"] == "pending"]
+    called_off = [key for step in steps for key in step.get("called_off", [])]
+    pending = [step for step in steps if step["state"] == "pending" and step["key"] not in called_off]
     remaining_s = sum(step["expected_s"] + step["rest_s"] for step in pending)
     if running:
         remaining_s += max(running["expected_s"] - (job["now"] - running["started_at"]), 0) + running["rest_s"]
@@ -25,6 +26,7 @@ def position_of(job: Facts) -> Facts:
         doing, remaining_s = job["state"] + (f" ({job['reason']})" if job["reason"] else ""), 0
     return {
         "doing": doing,
+        "warnings": [f"{step['key']}: {problem}" for step in steps for problem in step.get("problems", [])],
         "running": job["state"] == "running",
         "elapsed_s": job["now"] - job["created_at"],
         "ends_at": time.time() + remaining_s,
@@ -49,6 +51,8 @@ def activities(states: Mapping[str, Facts]) -> dict[str, list[str]]:
             hosts["not answering"].append(host)
         else:
             hosts[state["position"]["doing"] if "position" in state else "no tests"].append(host)
+        for warning in state.get("position", {}).get("warnings", []):
+            hosts[f"warning from the {warning}"].append(host)
     return dict(sorted(hosts.items()))
 
 
