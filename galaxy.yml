@@ -13,6 +13,7 @@ repository: https://example.org/instinct/acceptance
 build_ignore:
   - ".*"
   - "*.tar.gz"
+  - acceptance-captures
   - acceptance-results
   - accept.yml
   - remediate.yml

@@ -1,14 +1,17 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
 from __future__ import annotations
 
+from pathlib import Path
+
 from ..plugin_utils.adapter.base import StepAction
 from ..plugin_utils.adapter.variables import resolve
 from ..plugin_utils.checks.model import Facts
+from ..plugin_utils.sequence.capture import capture
 from ..plugin_utils.sequence.load import Load, look
 
 
 class ActionModule(StepAction):
-    _VALID_ARGS = frozenset(("step",))
+    _VALID_ARGS = frozenset(("step", "dest"))
 
     def step_inspect(self) -> Facts:
         return self.visit().begin(lambda: resolve(self.task_vars.get("acceptance_bmc"), self._templar))
@@ -21,6 +24,10 @@ class ActionModule(StepAction):
 
     def step_cancel(self) -> Facts:
         return look(self.visit(), cancel=True)
+
+    def step_capture(self) -> Facts:
+        names = [resolve(self.task_vars.get(name), self._templar) for name in ("inventory_hostname", "ansible_host")]
+        return capture(self.visit(), Path(self._task.args["dest"]), [str(name) for name in names if name])
 
     def step_gate(self) -> Facts:
         state = self.session.host(str(self.task_vars["inventory_hostname"]))

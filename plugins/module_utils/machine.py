@@ -5,6 +5,8 @@ from __future__ import annotations
 import contextlib
 import fnmatch
 import functools
+import glob
+import json
 import os
 import posixpath
 import re
@@ -25,6 +27,7 @@ AGFHC_FOLDER = "/opt/amd/agfhc"
 TOOL_FOLDERS = ("/opt/rocm/bin", "/opt/rocm/core/bin", AGFHC_FOLDER, "/opt/rccl-tests/build")
 MAX_READ_BYTES = 32 << 20
 MAX_LINKS = 40
+CAPTURE_INDEX = "/capture/index.json"
 
 
 class Unreadable(Exception):
@@ -73,6 +76,37 @@ class Machine:
             raise Unreadable(f"the sysroot {sysroot} is not a folder")
         self.tool_folders = list(tool_folders)
         self._resolved_folders: dict[str, str] = {}
+        self.replay = self._open_capture() if sysroot else {}
+        """Where the sysroot is a capture, its index. Commands are then answered from it, and nothing is started."""
+
+    def _open_capture(self) -> Facts:
+        if len(inside := glob.glob(f"{glob.escape(self.sysroot)}/capture-*{CAPTURE_INDEX}")) == 1:
+            self.sysroot = inside[0].removesuffix(CAPTURE_INDEX)  # The folder that it was unpacked in will do.
+        if not self.exists(CAPTURE_INDEX):
+            return {}
+        try:
+            index = dict(json.loads(self.read_text(CAPTURE_INDEX)))
+            self.tool_folders += index["tool_folders"]
+        except (ValueError, KeyError, TypeError) as error:
+            raise Unreadable(f"{self.sysroot}{CAPTURE_INDEX} is damaged: {error}") from error
+        return index
+
+    def _replayed(self, argv: Sequence[str], consume: Callable[[bytes], None] | None) -> Completed:
+        """A command that was run several times gives its answers in order, and then keeps to the last."""
+        if self.which(argv[0]) is None:
+            raise Unreadable(f"{argv[0]} is not installed")
+        answers = [answer for answer in self.replay["commands"] if answer["argv"] == list(argv)]
+        if not answers:
+            raise Unreadable(f"`{shlex.join(argv)}` is not in the capture")
+        answer = answers[0]
+        if answers[1:]:
+            self.replay["commands"].remove(answer)
+        with open(self.locate(answer["stdout_file"]), "rb") as file:
+            output = file.read()
+        if consume:
+            consume(output)
+        text = "" if consume else decode(output)
+        return Completed(list(argv), answer["exit_code"], text, answer["stderr"], 0, answer["cut_short"])
 
     @property
     def simulated(self) -> bool:
@@ -83,8 +117,8 @@ class Machine:
         return self.simulated or os.geteuid() == 0
 
     def process_environment(self) -> dict[str, str]:
-        """The variables of this login. A sysroot has no login of its own."""
-        return {} if self.simulated else dict(os.environ)
+        """The variables of this login. A sysroot has no login, unless it is a capture."""
+        return dict(self.replay.get("login", {})) if self.simulated else dict(os.environ)
 
     def realpath(self, path: str, links_left: int = MAX_LINKS) -> str:
         """Follow links as a chroot would, so that none leads out of the sysroot."""
@@ -231,6 +265,8 @@ class Machine:
         cwd: str | None = None,
     ) -> subprocess.Popen[bytes]:
         """Start a program in a session of its own, with no shell and no input."""
+        if self.replay:
+            raise Unreadable("a replay starts no program")
         program = self.which(argv[0])
         if program is None:
             raise Unreadable(f"{argv[0]} is not installed")
@@ -264,6 +300,8 @@ class Machine:
 
         Raises Unreadable only when the program cannot be started.
         """
+        if self.replay:
+            return self._replayed(argv, consume)
         started = time.monotonic()
         process = self.spawn(argv, subprocess.PIPE, subprocess.PIPE, env)
         stdout, stderr = bytearray(), bytearray()

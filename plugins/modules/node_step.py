@@ -15,7 +15,10 @@ options:
     description: What to do.
     type: str
     required: true
-    choices: [inspect, advance, status, cancel, gate]
+    choices: [inspect, advance, status, cancel, capture, gate]
+  dest:
+    description: The folder on the controller that V(capture) writes to.
+    type: path
 attributes:
   action:
     description: Runs on the controller, as an action plugin.

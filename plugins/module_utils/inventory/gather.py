@@ -66,6 +66,7 @@ def gather(machine: Machine, subsets: Iterable[str] = SUBSETS, timeout_s: float 
         **reading.facts,
         "subsets": wanted,
         "simulated": machine.simulated,
+        "replay": bool(machine.replay),
         "privileged": machine.privileged,
         "unreadable": reading.unreadable,
         "raw": reading.raw,

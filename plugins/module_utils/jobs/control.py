@@ -178,7 +178,7 @@ class Jobs(JobStore):
 
     def mark_collected(self, job_id: str) -> None:
         self.plan(job_id)
-        if not self.is_running(job_id):
+        if not self.is_running(job_id) and not self.machine.replay:  # A capture replays any number of times.
             # An empty file, because this must work on a full disk.
             with open(self.machine.locate(f"{self.folder(job_id)}/collected"), "ab"):
                 pass

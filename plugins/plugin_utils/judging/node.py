@@ -16,6 +16,8 @@ from .load_tests import LoadTestJudge
 from .readings import ReadingJudge
 from .results import Result
 
+NO_LOAD_IN_A_REPLAY = "the replay, which starts no load"
+
 
 class NodeJudge:
     def __init__(self, case: Case) -> None:
@@ -26,6 +28,7 @@ class NodeJudge:
         report.results = self.case.waived([self._access(), *self._integrity()])
         report.blockers = [ACCESS] if report.results[0].status != PASS else []
         report.blockers += filter(None, [self.history.last_known.get("slurm", {}).get("obstacle")])
+        report.blockers += [NO_LOAD_IN_A_REPLAY] if self.history.last_known.get("replay") else []
         rules = [rule for rule in self.settings.profile.rules.values() if self._applies(rule)]
         for rule in rules:
             if not check_for(rule.id).steps:

@@ -7,14 +7,15 @@ import re
 import zipfile
 from collections.abc import Iterator
 
+from ...module_utils.secrets import without_secrets
 from ..checks.model import FAIL, PASS, Facts
 from ..judging.case import NodeReport
 from ..judging.history import INVENTORY, STEP
 from ..records.files import digest, format_sums, safe_name, write_whole
 from ..records.run import Damaged, Evidence, names_in
 from .causes import worst_first
-from .redaction import NodeNames, without_secrets
-from .text import SIMULATED, plain
+from .redaction import NodeNames
+from .text import not_real, plain
 from .view import View
 
 FOLDER = "vendor"
@@ -87,7 +88,7 @@ def _system(node: NodeReport, entry: Facts) -> Iterator[str]:
 
 
 def _page(entry: Facts, judged_at: str, node: NodeReport, files: dict[str, bytes], left_out: list[str]) -> str:
-    lines = [f"FAULT REPORT: {node.host} was rejected", *([SIMULATED] if entry["simulated"] else [])]
+    lines = [f"FAULT REPORT: {node.host} was rejected", *([not_real(entry)] if entry["simulated"] else [])]
     lines += [f"Judged {judged_at} by the profile {entry['profile']}, edition {entry['edition']}.", ""]
     lines.append("FAULTS")
     for number, check in enumerate((check for check in entry["checks"] if check["status"] == FAIL), 1):

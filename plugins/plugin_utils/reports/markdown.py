@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from ..checks.model import Facts
 from . import signoff
 from .causes import Cause, causes
-from .text import SIMULATED, counted, host_list, plain
+from .text import counted, host_list, not_real, plain
 from .view import View
 
 MOST_CAUSES = 20
@@ -43,7 +43,7 @@ def summary_markdown(view: View, verdict_sha256: str) -> bytes:
     document = view.document
     counts = ", ".join(f"{number} {verdict}" for verdict, number in document["counts"].items())
     lines = [f"# Fleet {document['verdict']}: {counts}", ""]
-    lines += [f"**{SIMULATED}**", ""] if document["simulated"] else []
+    lines += [f"**{not_real(document)}**", ""] if document["simulated"] else []
     for verdict in ("rejected", "incomplete", "accepted"):
         if hosts := [host for host, node in document["nodes"].items() if node["verdict"] == verdict]:
             lines.append(f"- {verdict.capitalize()}: {_text(host_list(hosts, 24))}")

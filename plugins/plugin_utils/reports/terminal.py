@@ -9,7 +9,7 @@ from pathlib import Path
 from ..checks.model import Facts
 from .causes import Cause, causes
 from .signoff import exceptions
-from .text import SIMULATED, counted, host_list, plain
+from .text import counted, host_list, not_real, plain
 
 WIDTH = 110
 MOST_LINES_PER_CAUSE = 8
@@ -46,7 +46,7 @@ def _cause_lines(cause: Cause, nodes: Facts) -> Iterator[str]:
 def summary(document: Facts, written: list[Path]) -> str:
     counts = ", ".join(f"{number} {verdict}" for verdict, number in document["counts"].items())
     headline = f"Fleet {document['verdict'].upper()}: {counts}"
-    headline += f"  [{SIMULATED}]" if document["simulated"] else ""
+    headline += f"  [{not_real(document)}]" if document["simulated"] else ""
     lines = ["", "=" * len(headline), headline, "=" * len(headline)]
     for verdict in document["counts"]:
         if hosts := [host for host, node in document["nodes"].items() if node["verdict"] == verdict]:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 SIMULATED = "SIMULATED: not evidence of any hardware"
+REPLAY = "REPLAY of a capture: not evidence of any hardware"
 # Control characters, direction overrides, and what XML or UTF-8 cannot hold.
 _UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
@@ -37,3 +38,8 @@ def counted(number: int, noun: str) -> str:
 def figure(value: float) -> str:
     """Five significant digits, and no exponent for everyday sizes."""
     return f"{value:,.0f}" if 1e4 <= abs(value) < 1e15 else f"{value:.5g}"
+
+
+def not_real(entry: Mapping[str, object]) -> str:
+    """The label of a fleet or node whose results are not of hardware. Empty for one whose results are."""
+    return REPLAY if entry.get("replay") else SIMULATED if entry["simulated"] else ""

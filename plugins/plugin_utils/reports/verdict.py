@@ -53,6 +53,7 @@ def _node(node: NodeReport) -> Facts:
     return {
         "verdict": node.verdict,
         "simulated": bool(facts.get("simulated", node.settings["sysroot"])),
+        "replay": bool(facts.get("replay")),
         "group": node.settings["group"],
         "profile": profile.name,
         "edition": profile.data["edition"],
@@ -109,6 +110,7 @@ def verdict_document(fleet: Fleet) -> Facts:
         "format": FORMAT,
         "verdict": fleet.verdict,
         "simulated": any(node["simulated"] for node in nodes.values()),
+        "replay": any(node["replay"] for node in nodes.values()),
         "generated_at": iso_time(time.time()),
         "counts": {verdict: verdicts[verdict] for verdict in (ACCEPTED, REJECTED, INCOMPLETE)},
         "nodes": nodes,

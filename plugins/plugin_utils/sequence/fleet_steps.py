@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import time
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
@@ -44,6 +45,7 @@ def begin(session: Session, settings: Mapping[str, NodeSettings], about: Facts, 
     fleet = {**agreed(settings), "hosts": list(settings), "check_mode": about["check_mode"], "rounds": 0}
     if controller_pid:
         fleet["run_id"] = Archive(fleet["dir"]).open_run(settings, about, controller_pid)
+    fleet["salt"] = os.urandom(16).hex()  # Masks all the captures of one run alike. It is never stored.
     session.reset(fleet)
     for host, node in settings.items():
         session.save_host(host, {"profile": node.profile.data, "options": node.options})

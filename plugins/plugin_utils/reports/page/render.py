@@ -22,7 +22,7 @@ from ...records.run import Evidence
 from .. import sections, signoff
 from ..blocks import Packer, Section, Text
 from ..causes import CLUSTER, causes
-from ..text import counted, natural_order, plain
+from ..text import counted, natural_order, not_real, plain
 from ..view import View
 from . import matrix
 from .node_page import listed_evidence, own_sections
@@ -108,6 +108,7 @@ def report_html(view: View, verdict_sha256: str, bundles: dict[str, str]) -> byt
     columns = [check_id for ids in stages.values() for check_id in ids]
     page = environment.from_string(str(_asset("report.html.j2"))).render(
         document=document,
+        not_real=not_real(document),
         causes=causes(document),
         stages=stages,
         columns=columns,
