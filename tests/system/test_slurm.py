@@ -36,6 +36,7 @@ MailProg=/bin/true
 ProctrackType=proctrack/pgid
 SelectType=select/cons_tres
 NodeName=node[01-07] NodeAddr={addresses} CPUs=8 State=IDLE
+NodeName=unregistered NodeAddr=127.0.0.1 CPUs=8 State=UNKNOWN
 PartitionName=gpu Nodes=ALL Default=YES State=UP
 """
 OURS = "instinct.acceptance: "
@@ -202,3 +203,9 @@ def test_a_name_that_is_not_one_node_changes_nothing(slurmctld, name):
     with pytest.raises(Unreadable, match="Slurm has no node"):
         change({"node01": "x", name: "x"})
     assert standing("node01") == ("idle", "none")
+
+
+def test_a_node_that_never_registered_is_undrained_without_complaint(slurmctld):
+    assert change({"unregistered": "under test"})["nodes"]["unregistered"]["ours"]
+    result = change(undrain=["unregistered"])
+    assert result["problems"] == [] and "drain" not in standing("unregistered")[0]

@@ -90,9 +90,14 @@ def update(slurm: Slurm, drain: Mapping[str, str], undrain: Sequence[str], check
     plan = slurm.plan(nodes, drain, undrain)
     problems = [] if check_mode else slurm.apply(plan)
     before = {name: nodes[name]["reason"] for name in plan}
+    if plan and not check_mode:
+        # The state decides: scontrol ends the drain of a node that never registered, and yet exits 1.
+        nodes = slurm.nodes()
+        unchanged = [name for name, reason in plan.items() if nodes.get(name, {}).get("ours") != bool(reason)]
+        problems = (problems or [f"Slurm did not change {', '.join(unchanged[:8])}"]) if unchanged else []
     return {
         "changed": bool(plan),
-        "nodes": slurm.nodes() if plan and not check_mode else nodes,
+        "nodes": nodes,
         "problems": problems,
         "diff": {"before": before, "after": plan},
     }
