@@ -20,6 +20,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 from .node import Node
 from .redfish import Answer, Redfish, refusal
+from .subjects.firmware_setup import STATE
 
 USERNAME, PASSWORD = "operator", "simulated-Bmc-pa55word"
 CERTIFICATE, KEY, REQUEST_LOG = "sim/bmc.pem", "sim/bmc.key", "sim/bmc.log"
@@ -56,6 +57,11 @@ class _Handler(BaseHTTPRequestHandler):
         redfish = Redfish(node)
         if redfish.state.get("silent"):
             self.server.closing.wait()
+        if hiccups := redfish.state.get("hiccups"):  # Statuses to answer with first. 0 drops the connection.
+            node.write_json(STATE, {**redfish.state, "hiccups": hiccups[1:]})
+            if not hiccups[0]:
+                raise ConnectionResetError
+            return refusal(hiccups[0], "The service is temporarily unavailable.")
         credentials = base64.b64decode(self.headers.get("Authorization", "").removeprefix("Basic ")).decode()
         if credentials != f"{USERNAME}:{PASSWORD}":
             return refusal(401, f"Login of {credentials} failed.")

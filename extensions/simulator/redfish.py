@@ -11,6 +11,7 @@ from .subjects.firmware_setup import CHOICES, PRESETS, STATE
 
 ROOT = "/redfish/v1"
 JOBS = f"{ROOT}/Managers/iDRAC.Embedded.1/Oem/Dell/Jobs"
+TASK = f"{ROOT}/TaskService/TaskMonitors/1"
 # Manufacturer, system, and the ends of the addresses of the BIOS and of its pending settings.
 LAYOUTS = {
     "dell": ("Dell Inc.", "System.Embedded.1", "Bios", "Bios/Settings"),
@@ -42,7 +43,10 @@ def _collection(path: str, members: dict[str, Resource]) -> dict[str, Resource]:
 
 
 class Redfish:
-    """Knobs in sim/bios.json: `conflicts` (412s to give), `bare_etags`, `second_system`, `no_registry`, `resources`."""
+    """Knobs in sim/bios.json: `conflicts` (412s to give), `bare_etags`, `star_etag`, `second_system`, `no_registry`,
+    `resources`, `no_settings_link`, `hides_pending` (404 for its GET), `boot_messages`, and `task_looks`: a PATCH
+    answers 202, and takes effect after so many looks at its task, or never if `task_fails`.
+    """
 
     def __init__(self, node: Node) -> None:
         self.node, self.state = node, node.read_json(STATE)
@@ -98,7 +102,10 @@ class Redfish:
             self.bios: {
                 "AttributeRegistry": "BiosAttributeRegistry.v1_0_3",
                 "Attributes": state["current"],
-                "@Redfish.Settings": {"SettingsObject": _link(self.settings)},
+                "@Redfish.Settings": {
+                    "Messages": state.get("boot_messages", []),
+                    **({} if state.get("no_settings_link") else {"SettingsObject": _link(self.settings)}),
+                },
             },
             self.settings: {
                 "Attributes": listed,
@@ -113,9 +120,11 @@ class Redfish:
         }
 
     def answer(self, method: str, path: str, body: Resource, if_match: str) -> Answer:
+        if path == TASK:
+            return self._look_at_task()
         found = {address.lower().rstrip("/"): (address, item) for address, item in self.resources().items()}
         address, resource = found.get(path.partition("?")[0].lower().rstrip("/"), ("", {}))
-        if not address:
+        if not address or (method == "GET" and address == self.settings and self.state.get("hides_pending")):
             return refusal(404, f"The resource at {path} was not found.")
         if "redirect" in resource:
             return Answer(308, None, (("Location", resource["redirect"]),))
@@ -134,8 +143,9 @@ class Redfish:
         if self.state.get("conflicts"):
             self.node.write_json(STATE, {**self.state, "conflicts": self.state["conflicts"] - 1})
             return refusal(412, "The ETag supplied did not match the ETag required to change this resource.")
-        etag = self._etag(self.settings)
-        if self.vendor != "dell" and if_match != (etag.strip('"') if self.state.get("bare_etags") else etag):
+        etag = "*" if self.state.get("star_etag") else self._etag(self.settings)
+        accepted = (etag.strip('"') if self.state.get("bare_etags") else etag, "*")
+        if self.vendor != "dell" and if_match not in accepted:
             return refusal(412 if if_match else 428, "A matching If-Match header is required.")
         return None
 
@@ -151,7 +161,20 @@ class Redfish:
             return refusal(400, f"The attribute {governed} is read-only and depends on other attributes.")
         return None
 
+    def _look_at_task(self) -> Answer:
+        if self.state.get("task_fails"):
+            return Answer(200, {"TaskState": "Exception", "Messages": [{"Message": "The host is in POST."}]})
+        self.state["task_looks"] = max(self.state["task_looks"] - 1, 0)
+        self.node.write_json(STATE, self.state)
+        if self.state["task_looks"]:
+            return Answer(202, {"TaskState": "Running"})
+        self._stage(self.state["task"])
+        return Answer(200, {"TaskState": "Completed"})
+
     def _stage(self, body: Resource) -> Answer:
+        if self.state.get("task_looks"):
+            self.node.write_json(STATE, {**self.state, "task": body})
+            return Answer(202, {}, (("Location", TASK),))
         self.state["pending"] |= body["Attributes"]
         answer = Answer(204)
         if self.vendor == "dell" and body.get("@Redfish.SettingsApplyTime") == {"ApplyTime": "OnReset"}:

@@ -55,6 +55,11 @@ jobs:
   returned: success
   type: list
   elements: str
+refused_at_boot:
+  description: What the BMC says about values that the last boot did not take.
+  returned: success
+  type: list
+  elements: str
 firmware:
   description: Versions of the BMC, and of the GPU bundle and PCIe switches where the BMC lists them.
   returned: success

@@ -5,7 +5,7 @@ from __future__ import annotations
 import posixpath
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from ..machine import Facts
@@ -17,14 +17,17 @@ FIRMWARE = r"(?i)bundle_active|firmware_active|ifwi_active|\bbkc\b|pcie[ _]?swit
 _NOT_IN_USE = re.compile(r"(?i)previous|backup|golden|staging|pending|available")
 _SECRET = re.compile(r"(?i)passw|pwd|secret|salt")
 _JOB_OVER = ("Completed", "CompletedWithErrors", "Failed", "Cancelled", "Exception")
+# AMI's firmware may omit the link to the pending settings, and have no such resource until something is staged.
+USUAL_SETTINGS_NAMES = ("SD", "Settings")
+NO_SUCH_RESOURCE = (404, 405)
 
 
 def last_part(path: str) -> str:
     return posixpath.basename(path.rstrip("/"))
 
 
-def _attributes(resource: Facts) -> Facts:
-    return resource["Attributes"] if isinstance(resource.get("Attributes"), dict) else {}
+def _attributes(resource: Facts | None) -> Facts:
+    return resource["Attributes"] if resource and isinstance(resource.get("Attributes"), dict) else {}
 
 
 @dataclass
@@ -32,12 +35,13 @@ class Bios:
     root: Facts
     system: Facts
     resource: Facts
-    settings_uri: str
-    """Empty where nothing can be staged."""
-    settings: Facts
-    etag: str
-    jobs: list[str]
-    """Dell's unfinished BIOS jobs."""
+    settings_uris: list[str]
+    """Where values may be staged. Several, where the BMC does not say."""
+    settings: Facts | None = None
+    """None where the BMC takes pending values but does not show them."""
+    etag: str = ""
+    jobs: dict[str, str] = field(default_factory=dict)
+    """Dell's unfinished BIOS jobs, with their states."""
 
     @property
     def vendor(self) -> str:
@@ -67,6 +71,17 @@ class Bios:
         return {name: value for name, value in _attributes(self.settings).items() if current.get(name, value) != value}
 
 
+def messages_of(resource: Any) -> list[str]:
+    """What a task, or the last boot's attempt to apply the settings, complains of."""
+    listed = resource.get("Messages") if isinstance(resource, dict) else None
+    complaints = [it for it in listed or [] if isinstance(it, dict) and "Success" not in str(it.get("MessageId"))]
+    return [
+        " ".join(map(str, [it.get("Message") or it.get("MessageId"), *(it.get("RelatedProperties") or [])]))[:200]
+        for it in complaints[:8]
+        if not is_secret(str(it))
+    ]
+
+
 def _system(client: Client, root: Facts, system_id: str | None) -> Facts:
     paths = {
         last_part(link(member)): link(member)
@@ -85,14 +100,13 @@ def _system(client: Client, root: Facts, system_id: str | None) -> Facts:
     return systems[with_bios[0]]
 
 
-def _bios_jobs(client: Client, settings: Facts) -> list[str]:
+def _bios_jobs(client: Client, settings: Facts) -> dict[str, str]:
     if not (queue := link(settings, "Oem", "Dell", "Jobs")):
-        return []
+        return {}
     members = client.members(f"{queue}?$expand=*($levels=1)")
     jobs = [member if "JobState" in member else client.get(link(member)) for member in members]
-    return [
-        link(job) for job in jobs if job.get("JobType") == "BIOSConfiguration" and job.get("JobState") not in _JOB_OVER
-    ]
+    states = {link(job): str(job.get("JobState")) for job in jobs if job.get("JobType") == "BIOSConfiguration"}
+    return {job: state for job, state in states.items() if state not in _JOB_OVER}
 
 
 def read_bios(client: Client, system_id: str | None = None) -> Bios:
@@ -101,11 +115,17 @@ def read_bios(client: Client, system_id: str | None = None) -> Bios:
     resource = client.get(link(system, "Bios"))
     if not _attributes(resource):
         raise RedfishError(f"BMC {client.url} lists no BIOS attributes; some do so only after a complete boot")
-    uri = link(resource, "@Redfish.Settings", "SettingsObject")
-    if not uri:
-        return Bios(root, system, resource, "", {}, "", [])
-    reply = client.request("GET", uri)
-    return Bios(root, system, resource, uri, reply.body, reply.etag, _bios_jobs(client, reply.body))
+    linked = link(resource, "@Redfish.Settings", "SettingsObject")
+    uris = [linked] if linked else [f"{link(system, 'Bios').rstrip('/')}/{name}" for name in USUAL_SETTINGS_NAMES]
+    for uri in uris:
+        try:
+            reply = client.request("GET", uri)
+        except RedfishError as error:
+            if error.status not in NO_SUCH_RESOURCE:
+                raise
+        else:
+            return Bios(root, system, resource, [uri], reply.body, reply.etag, _bios_jobs(client, reply.body))
+    return Bios(root, system, resource, uris)
 
 
 def describe(bios: Bios, site_map: Mapping[str, Any]) -> dict[str, Facts]:
@@ -184,6 +204,7 @@ def audit(
         "attributes": named,
         "pending": sorted(bios.pending),
         "jobs": [last_part(job) for job in bios.jobs],
+        "refused_at_boot": messages_of(bios.resource.get("@Redfish.Settings")),
         "firmware": {},
         "unreadable": {},
     }

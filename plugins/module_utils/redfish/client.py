@@ -8,6 +8,7 @@ import json
 import re
 import socket
 import ssl
+import time
 import urllib.error
 from dataclasses import dataclass, field
 from typing import Any
@@ -17,11 +18,16 @@ from ansible.module_utils.urls import ConnectionError as UrlsConnectionError
 from ansible.module_utils.urls import open_url
 
 from ..machine import Facts
-from .errors import RedfishError
+from .errors import Busy, RedfishError
 
 MAX_BODY_BYTES = 16 << 20
 MAX_MEMBERS = 1000
+PAUSES_S = (1, 2, 5, 10)
+"""Before each repetition. A BMC is busiest just after a reboot, when a remedy reads its values back."""
+LONGEST_PAUSE_S = 30
 _MAX_REDIRECTS = 3
+_NOT_CARRIED_OUT = (429, 503)
+_GATEWAY_TROUBLE = (502, 504)
 
 
 @dataclass(frozen=True)
@@ -29,6 +35,7 @@ class Reply:
     body: Facts
     etag: str = ""
     location: str = ""
+    status: int = 200
 
 
 def link(resource: Any, *path: str) -> str:
@@ -85,6 +92,18 @@ class Client:
         raise self._error(f"a collection has more than {MAX_MEMBERS} members")
 
     def request(self, method: str, path: str, body: Facts | None = None, etag: str = "") -> Reply:
+        """A write is repeated only where the BMC says that it did not carry it out."""
+        give_up_at = time.monotonic() + 2 * self.timeout_s
+        for pause_s in PAUSES_S:
+            try:
+                return self._request_once(method, path, body, etag)
+            except Busy as busy:
+                if time.monotonic() > give_up_at or (method != "GET" and busy.status not in _NOT_CARRIED_OUT):
+                    raise
+                time.sleep(min(max(pause_s, busy.retry_after_s), LONGEST_PAUSE_S))
+        return self._request_once(method, path, body, etag)
+
+    def _request_once(self, method: str, path: str, body: Facts | None, etag: str) -> Reply:
         headers = {"Accept": "application/json", "OData-Version": "4.0", "Authorization": f"Basic {self._token}"}
         headers |= {"Content-Type": "application/json"} if body else {}
         headers |= {"If-Match": etag} if etag else {}
@@ -117,12 +136,15 @@ class Client:
         ) as response:
             data = response.read(MAX_BODY_BYTES + 1)
             etag, location = (response.headers.get(name, "") for name in ("ETag", "Location"))
+            status = response.status
+            if len(data) <= MAX_BODY_BYTES and getattr(response, "length", None):
+                raise http.client.IncompleteRead(data)
         if len(data) > MAX_BODY_BYTES:
             raise self._error(f"{path} is larger than {MAX_BODY_BYTES >> 20} MiB")
-        parsed = json.loads(data) if method == "GET" else {}
+        parsed = json.loads(data) if method == "GET" and (data or status == 200) else {}
         if not isinstance(parsed, dict):
             raise self._error(f"{path} is not a Redfish resource")
-        return Reply(parsed, etag or str(parsed.get("@odata.etag") or ""), location)
+        return Reply(parsed, etag or str(parsed.get("@odata.etag") or ""), location, status)
 
     def _error(self, message: str, status: int = 0) -> RedfishError:
         for secret in filter(None, (self._token, self.password, json.dumps(self.password)[1:-1])):
@@ -138,12 +160,15 @@ class Client:
         except (ValueError, LookupError, TypeError, AttributeError, OSError, http.client.HTTPException):
             said = error.reason
         hint = " The user may lack the right, or the BMC a licence." if error.code == 403 else ""
-        return self._error(f"{method} {path} gave HTTP {error.code}: {said}{hint}", error.code)
+        refusal = self._error(f"{method} {path} gave HTTP {error.code}: {said}{hint}", error.code)
+        wait_s = error.headers.get("Retry-After", "")
+        passing = error.code in (*_NOT_CARRIED_OUT, *_GATEWAY_TROUBLE)
+        return Busy(refusal, float(wait_s) if wait_s.isdecimal() else 0) if passing else refusal
 
     def _failure(self, path: str, error: Exception) -> RedfishError:
         cause = error.reason if isinstance(error, urllib.error.URLError) else error
         if isinstance(cause, socket.timeout):
-            return self._error(f"no answer for {path} within {self.timeout_s:g} s")
+            return Busy(self._error(f"no answer for {path} within {self.timeout_s:g} s"))
         if isinstance(cause, ssl.SSLCertVerificationError):
             return self._error(
                 f"its certificate is not trusted ({cause.verify_message}). Give the CA's file as ca_path, "
@@ -151,4 +176,6 @@ class Client:
             )
         if isinstance(cause, (json.JSONDecodeError, UnicodeDecodeError, RecursionError)):
             return self._error(f"{path} is not JSON")
-        return self._error(f"{path} cannot be fetched: {cause}")
+        failure = self._error(f"{path} cannot be fetched: {cause}")
+        dropped = isinstance(cause, (ConnectionError, http.client.IncompleteRead, ssl.SSLEOFError))
+        return Busy(failure) if dropped else failure

@@ -13,9 +13,8 @@ from .bios import Bios, last_part, read_bios
 from .client import Client
 from .errors import RedfishError
 from .plan import Plan
+from .sending import await_staging, send
 from .vendors import another_server, attribute_map
-
-ATTEMPTS = 3
 
 
 @dataclass
@@ -46,8 +45,7 @@ class Stager:
             saved = self._load(bios)
             saved["attributes"] = {name: bios.current[name] for name in sending} | saved["attributes"]
             self._store(saved)
-            saved["job"] = self._send(bios, sending)
-            self._store(saved)
+            self._send(bios, sending, saved)
         return {**self._result(bios, plan.targets, sending), "unsupported": plan.unsupported}
 
     def restore(self) -> Facts:
@@ -56,16 +54,17 @@ class Stager:
         previous = self._without_locked(bios, saved["attributes"])
         if gone := sorted(set(previous) - set(bios.current)):
             raise RedfishError(f"BMC {self.client.url} no longer has {', '.join(gone)}: edit {self.backup}")
-        changed = self._to_send(bios, previous)
+        # Values of ours may be waiting where the BMC does not show them.
+        changed = previous if bios.settings is None else self._to_send(bios, previous)
         # A scheduled job blocks every change. Deleting ours drops its values too; nobody else's is touched.
         if changed and (own := [job for job in bios.jobs if last_part(job) == saved.get("job")]):
             if self.preview:
                 return self._result(found, previous, changed)
             self.client.request("DELETE", own[0])
             bios = self._read()
-        if sending := self._to_send(bios, previous):
+        if sending := previous if bios.settings is None else self._to_send(bios, previous):
             self._refuse_if_blocked(bios, sending)
-            self._store({**saved, "job": self._send(bios, sending)})
+            self._send(bios, sending, saved)
         result = self._result(found, previous, changed)
         if self.backup and previous and not result["reboot_required"] and not self.preview:
             os.unlink(self.backup)
@@ -99,48 +98,23 @@ class Stager:
 
     def _refuse_if_blocked(self, bios: Bios, sending: Facts) -> None:
         others = sorted(set(bios.pending) - set(sending))
-        if not bios.settings_uri:
-            problem = "it names no place for pending BIOS settings"
-        elif bios.jobs:
-            problem = f"BIOS job {last_part(bios.jobs[0])} is waiting and blocks changes: reboot, or delete the job"
+        if bios.jobs:
+            problem = f"BIOS job {last_part(min(bios.jobs))} is waiting and blocks changes: reboot, or delete the job"
         elif bios.vendor == "dell" and others:
             problem = f"our job would also apply someone else's pending {', '.join(others)}: apply or discard those"
         else:
             return
         raise RedfishError(f"BMC {self.client.url}: nothing was staged, because {problem}")
 
-    def _send(self, bios: Bios, sending: Facts) -> str:
-        """Returns the name of the job that the BMC made, if any."""
+    def _send(self, bios: Bios, sending: Facts, saved: Facts) -> None:
+        """The job's name is saved before anything else can fail, so that a rollback knows it for ours."""
         if self.preview:
-            return ""
-        body: Facts = {"Attributes": sending}
-        if bios.vendor == "dell":
-            body["@Redfish.SettingsApplyTime"] = {"ApplyTime": "OnReset"}
-        location = self._patch(bios, body)
-        after = read_bios(self.client, self.system_id)
-        if dropped := [name for name, value in sending.items() if after.next_boot.get(name) != value]:
-            raise RedfishError(f"BMC {self.client.url} accepted the change, but did not stage {', '.join(dropped)}")
-        if bios.vendor == "dell" and not after.jobs:
-            raise RedfishError(f"BMC {self.client.url} made no job, so the values would stay pending through a reboot")
-        return last_part(location or "".join(after.jobs[:1]))
-
-    def _patch(self, bios: Bios, body: Facts) -> str:
-        etag = bios.etag
-        for _attempt in range(ATTEMPTS):
-            try:
-                return self.client.request("PATCH", bios.settings_uri, body, etag).location
-            except RedfishError as error:
-                if error.status not in (412, 428):
-                    raise
-                status = error.status
-            fresh = self.client.request("GET", bios.settings_uri).etag
-            # An unchanged tag means firmware that rejects its own quoting.
-            etag = fresh.removeprefix("W/").strip('"') if fresh == etag else fresh or "*"
-        raise RedfishError(
-            f"BMC {self.client.url} refused the change {ATTEMPTS} times with HTTP {status}: the pending settings keep "
-            "changing, so something else may be editing them. Nothing was staged",
-            status,
-        )
+            return
+        reply = send(self.client, bios, sending)
+        self._store({**saved, "job": last_part(reply.location)})
+        after = await_staging(self.client, self.system_id, sending, reply)
+        if after.jobs:
+            self._store({**saved, "job": last_part(reply.location or min(after.jobs))})
 
     def _result(self, bios: Bios, targets: Facts, sending: Facts) -> Facts:
         changes = {

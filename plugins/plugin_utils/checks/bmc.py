@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 from ...module_utils.redfish.errors import RedfishError
@@ -73,7 +74,8 @@ def bios_settings(evidence: Facts, rule: Rule) -> Iterator[Finding]:
         if "unreadable" in found and name not in rule["required"]:
             hidden.append(name)
         elif finding := _setting(name, found, words, rule):
-            yield finding
+            said = "; ".join(reading.get("refused_at_boot", []))
+            yield replace(finding, observed=f"{finding.observed} (at boot the BMC said: {said})") if said else finding
         else:
             right.append(f"{name} {found['current']}")
     if hidden:
