@@ -16,7 +16,7 @@ from ansible_collections.instinct.acceptance.plugins.module_utils.inventory.gath
 )
 from ansible_collections.instinct.acceptance.plugins.module_utils.jobs.control import Jobs
 from ansible_collections.instinct.acceptance.plugins.module_utils.machine import Machine, Unreadable
-from ansible_collections.instinct.acceptance.plugins.modules import test_plan
+from ansible_collections.instinct.acceptance.plugins.modules import job_key, test_plan
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.checks.catalog import check_for
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.judging.results import safely
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.profile import load_profile
@@ -131,6 +131,8 @@ class Site:
                 reply.update(gather(machine, timeout_s=arguments["timeout_s"]))
             elif module == "nic_inventory":
                 reply = gather_nics(machine)
+            elif module == "job_key":
+                reply = job_key.act({**job_key.DEFAULTS, **arguments}, check_mode=session.fleet["check_mode"])
             else:
                 try:
                     for job_id in arguments.get("job_ids", []):

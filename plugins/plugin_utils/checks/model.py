@@ -99,6 +99,8 @@ class Check:
     """Takes the current evidence of a group of peers by host name, and returns more findings by host name."""
     validate: Callable[[Rule], object] | None = None
     """Raises BadInput for limits that do not go together. A load test's `steps` serves for this."""
+    excuse: Callable[[Facts, Rule], Facts] | None = None
+    """Takes a step's result, and returns it without the doubts that the rule's limits allow."""
     compares_results: bool = False
     """Judged after all the others, from their results. It has no result where there is nothing to compare."""
     guards_load: bool = False

@@ -65,6 +65,8 @@ class LoadTestJudge:
         if piece.damage:
             return [Finding(UNKNOWN, piece.damage, remedy=RESTORE)]
         result = {**piece.data, "inventory": self.history.facts_at(piece)}
+        if excuse := check_for(rule.id).excuse:
+            result = excuse(result, rule)
         findings = _tool_findings(result, rule)
         gpus = {
             at: gpu

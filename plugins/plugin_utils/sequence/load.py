@@ -152,6 +152,8 @@ def look(visit: Visit, cancel: bool) -> Facts:
     """For the status and cancel playbooks, which record nothing."""
     try:
         jobs = visit.call("test_plan", latest=True, results=False, cancel=cancel)
+        if cancel:
+            visit.call("job_key", state="absent")
     except (Unreachable, ModuleFailed) as problem:
         visit.state["silent_since"] = time.time()
         visit.save()

@@ -20,6 +20,7 @@ from ..records.archive import history_of
 from ..records.files import digest
 from ..remedy import bmc
 from ..settings import MAX_ATTACHMENT_BYTES, NodeSettings
+from .job_key import remove_leftover_keys
 from .session import Session
 
 
@@ -116,6 +117,7 @@ class Visit:
             self.state["fabric_job"] = plan["job"]
         try:
             facts = self.inspect("fabric_job" in self.state, bmc.settings_in_effect(reading))
+            remove_leftover_keys(self)
             if self.session.fleet["check_mode"] and "fabric" in self.settings["stages"]:
                 self.read_nics()
         except (Unreachable, ModuleFailed) as problem:
