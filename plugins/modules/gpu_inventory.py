@@ -57,7 +57,12 @@ gpus:
     - C(hops) lists the GPU and each bridge up to the root port, with C(address), C(speed_gts), C(width),
       C(max_speed_gts), C(max_width), C(errors) (the DevSta flags that are set), C(responding) and C(aer).
     - amd-smi adds C(smi_index), C(kfd_id), C(market_name), C(oam_id), C(vram_mib), C(power_cap_w), C(vbios),
-      C(firmware), C(idle_samples), C(vram_used_mib), C(counters), C(xgmi_links) and C(bad_pages).
+      C(firmware), C(idle_samples), C(vram_used_mib), C(counters), C(xgmi_links), C(xgmi_rate_gbps), C(xgmi_width)
+      and C(bad_pages). C(firmware_unread) names the firmware that it lists with no version.
+    - C(ecc_block_state) says which blocks report errors, and C(ecc_blocks) holds their counts.
+      The totals in C(counters) leave out any block that has none.
+    - With V(counters), the driver adds C(gpu_metrics) (its C(version), C(xgmi_rate_gbps) and C(xgmi_width)) and
+      C(xgmi_links_trained).
   returned: when the PCI bus could be read
   type: dict
 driver:
@@ -78,8 +83,8 @@ next_boot:
   returned: with subset V(os_settings)
   type: dict
 host:
-  description: C(hostname), C(os), C(kernel), C(boot_id), C(cmdline), C(cpu), C(memory_kib), C(rocm), C(dmi), and the
-    GPU stack's variables in C(environment).
+  description: C(hostname), C(os), C(kernel), C(boot_id), C(cmdline), C(cpu), C(memory_kib), C(rocm), C(dmi), the
+    GPU stack's variables in C(environment), and each RDMA device's C(model) and C(version) in C(nic_firmware).
   returned: with subset V(host)
   type: dict
 tools:
@@ -87,7 +92,7 @@ tools:
   returned: with subset V(tools)
   type: dict
 versions:
-  description: The C(amd_smi), C(rocm) and C(driver) versions that amd-smi reports.
+  description: The C(amd_smi), C(rocm) and C(driver) versions that amd-smi reports. One that is N/A or an error is null.
   returned: with subset V(static)
   type: dict
 bios:

@@ -142,6 +142,7 @@ def _block_states(record: Facts) -> dict[str, str] | None:
 
 def static(record: Facts) -> Facts:
     exceeded = str(_at(record, "ras.bad_page_threshold_exceeded")).lower()
+    cap = _number(record, "limit.ppt0.socket_power_limit", "limit.socket_power", "limit.current_power")
     return {
         "market_name": _text(record, "asic.market_name"),
         "serial": _text(record, "board.product_serial"),
@@ -149,7 +150,7 @@ def static(record: Facts) -> Facts:
         "oam_id": _number(record, "asic.oam_id"),
         "target": _text(record, "asic.target_graphics_version"),
         "vram_mib": _number(record, "vram.size", "vram.vram_size_mb"),
-        "power_cap_w": _number(record, "limit.ppt0.socket_power_limit", "limit.socket_power", "limit.current_power"),
+        "power_cap_w": cap // 10**6 if cap and cap >= 10**6 else cap,  # ROCm 6.0 passes on its library's unit.
         "vbios": _version(record, "ifwi.version", "vbios.version"),
         "vbios_part_number": _version(record, "ifwi.part_number", "vbios.part_number"),
         "bad_page_threshold_exceeded": {"true": True, "false": False}.get(exceeded),

@@ -85,7 +85,9 @@ def demand(facts: Facts, gpu: Facts, value: Any, subcommand: str, what: str, sin
     if value is not None:
         return
     if rocm_before(facts, since):
-        yield not_verified(f"amd-smi gives no {what} before ROCm {since}", f"Install ROCm {since} or later.")
+        yield not_verified(
+            f"amd-smi gave no {what}, as is usual before ROCm {since}", f"Install ROCm {since} or later."
+        )
     elif predates_ecc_blocks(gpu):
         yield not_verified(f"amd-smi {subcommand} gave no {what}", "Run accept.yml again.")
     else:

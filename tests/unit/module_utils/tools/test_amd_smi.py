@@ -157,7 +157,7 @@ def test_the_reported_version_with_error_text(samples):
 
 def test_the_keys_of_rocm_6_0():
     ras = {"ecc_block_state": [{"block": "UMC", "status": "ENABLED"}]}
-    static = amd_smi.static({"vram": {"vram_size_mb": 196592}, "limit": {"current_power": 750}, "ras": ras})
+    static = amd_smi.static({"vram": {"vram_size_mb": 196592}, "limit": {"current_power": 750_000_000}, "ras": ras})
     assert (static["vram_mib"], static["power_cap_w"], static["ecc_block_state"]) == (196592, 750, {"UMC": "ENABLED"})
     metric = amd_smi.metric({"ecc": {"total_uncorrectable": 0}, "ecc_block": {"UMC": {"uncorrectable": 2}}})
     assert (metric["counters"]["ecc_uncorrectable"], metric["ecc_blocks"]["UMC"]["uncorrectable"]) == (2, 2)
