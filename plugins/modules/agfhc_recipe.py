@@ -9,7 +9,8 @@ version_added: "1.0.0"
 author: The instinct.acceptance maintainers (!UNKNOWN)
 description:
   - Runs AGFHC as a detached job, in a new output folder, and returns the result of each test.
-  - The outcome is V(passed) only when the exit status, the console and results.json agree that tests ran and passed.
+  - The outcome is V(passed) only when the exit status, the console's summary and results.json agree that tests ran
+    and passed. It is V(failed) when any of them, or any row, says that a test failed.
 options:
   recipe:
     description: A recipe's name, such as V(all_lvl5), or the path of a recipe file.
@@ -66,6 +67,24 @@ problems:
   returned: when finished
   type: list
   elements: str
+disagreements:
+  description: Where the console's rows and the records of results.json do not line up. This leaves the outcome alone.
+  returned: when AGFHC ran and reported no failure
+  type: list
+  elements: str
+skipped_tests:
+  description: The tests that AGFHC skipped. Any makes the outcome V(unknown).
+  returned: when AGFHC ran and reported no failure
+  type: list
+  elements: str
+gpus:
+  description: How many GPUs results.json lists, or null.
+  returned: when AGFHC ran
+  type: int
+seconds:
+  description: How long AGFHC ran, by the node's clock.
+  returned: when AGFHC ran
+  type: float
 tests:
   description: The C(test), C(state), C(status), C(action) and C(subjects) of each record in results.json.
   returned: when AGFHC ran

@@ -1,6 +1,6 @@
 """AGFHC. It prints the times of a real run while taking only as long as script_load says.
 
-Outcomes for script_load: fail, skipped, nothing_executed, no_results, stale_results, too_fast.
+Outcomes for script_load: fail, skipped, nothing_executed, no_results, stale_results, too_fast, plain_rows.
 """
 
 from __future__ import annotations
@@ -30,7 +30,11 @@ RECIPES = {
     "pcie_lvl3": "pcie_link_status:8 pcie_d2h_peak:555 pcie_h2d_peak:555 pcie_bidi_peak:556",
     "xgmi_lvl1": "xgmi_a2a:309",
 }
-TESTS = {"minihpl": 600, **{entry.split(":")[0]: 60 for recipe in RECIPES.values() for entry in recipe.split()}}
+TESTS = {
+    "minihpl": 600,
+    "hbm": 300,
+    **{entry.split(":")[0]: 60 for recipe in RECIPES.values() for entry in recipe.split()},
+}
 UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600}
 SUCCESS, TEST_FAILED = ("AGFHC_SUCCESS", 0), ("PROG_FAIL_IN_TEST_EXECUTION", 13)
 
@@ -91,6 +95,8 @@ def execute(node: Node, name: str, instances: list[Instance], outcome: str) -> t
         took_s = 1 if outcome == "too_fast" else each.listed_s + 4 if each.timed else each.listed_s * 96 // 100
         record = {"test": each.test, "run": each.run, "iteration": each.iteration, "time_total": clock(took_s)}
         row = f"{each.label:<32}[{clock(took_s)}/{clock(each.listed_s)}]"
+        if outcome == "plain_rows":
+            row = f"{each.test}-1-1"
         if last and outcome == "fail":
             status = f"TEST_{each.test.split('_')[0].upper()}_STRESS_FAIL"
             record.update(state="failed", primary_status_name=status, primary_action_subject="GPU-05")
@@ -244,6 +250,12 @@ def agfhc_no_results(node: Node) -> None:
 def agfhc_test_skipped(node: Node) -> None:
     """all_lvl5 skips a test and exits 0."""
     script_load(node, "all_lvl5", outcome="skipped")
+
+
+@fault("agfhc.hbm_lvl5", "pass")
+def agfhc_plain_rows(node: Node) -> None:
+    """The rows of hbm_lvl5 have no clocks, and its second pass repeats the first one's names."""
+    script_load(node, "hbm_lvl5", outcome="plain_rows")
 
 
 @fault("agfhc.hbm_lvl5", "unknown")

@@ -1,4 +1,7 @@
-"""Runs AGFHC. A pass needs its exit status, its console and its results.json all to say so."""
+"""Runs AGFHC. A pass needs its exit status, its console and its results.json all to say so.
+
+No capture shows how the rows and records of a repeated or timed run line up, so a disagreement there only warns.
+"""
 
 from __future__ import annotations
 
@@ -6,11 +9,12 @@ import re
 
 from ..jobs.context import StepContext, outcome_of
 from ..machine import Completed, Facts, Machine, Unreadable
-from .agfhc_output import parse_console, parse_results
+from .agfhc_output import PASSING_WORDS, SUCCESS, TEST_FAILED_CODE, parse_console, parse_results, reports_failed_test
 
 NAME = re.compile(r"[A-Za-z0-9_/][A-Za-z0-9_./-]*\Z")
 DURATION = re.compile(r"([1-9][0-9]{0,5})([smh])\Z")
 CLOCK_SLACK_S = 5
+ENDED_WITH = "AGFHC ended with"
 
 
 def duration_seconds(duration: str) -> int:
@@ -41,84 +45,125 @@ def _spelled_as_listed(machine: Machine, program: str, test: str) -> str:
 
 
 def _read_results(context: StepContext, output: str, started_at: float) -> Facts:
-    """Only a new file in this run's new folder counts, whatever folder the console names."""
-    paths = context.machine.glob(f"{output}/*/results.json") + context.machine.glob(f"{output}/results.json")
-    if len(paths) != 1:
-        raise Unreadable(f"AGFHC wrote {len(paths) or 'no'} results.json for this run")
-    text = context.machine.read_text(paths[0])
-    context.keep({"source": paths[0], "text": text})
-    if not context.machine.realpath(paths[0]).startswith(context.machine.realpath(output) + "/"):
-        raise Unreadable("results.json is a link to another run's file")
-    if context.machine.modified_at(paths[0]) < started_at - CLOCK_SLACK_S:
-        raise Unreadable("results.json is older than this run")
-    return {**parse_results(text), "path": paths[0]}
+    """Only new files in this run's new folder count, whatever folder the console names."""
+    machine, texts = context.machine, []
+    paths = machine.glob(f"{output}/*/results.json") + machine.glob(f"{output}/results.json")
+    if not paths:
+        raise Unreadable("AGFHC wrote no results.json for this run")
+    for path in paths:
+        texts.append(machine.read_text(path))
+        context.keep({"source": path, "text": texts[-1]})
+        if not machine.realpath(path).startswith(machine.realpath(output) + "/"):
+            raise Unreadable("results.json is a link to another run's file")
+        if machine.modified_at(path) < started_at - CLOCK_SLACK_S:
+            raise Unreadable("results.json is older than this run")
+    return {**parse_results(*texts), "path": paths[0]}
 
 
-def _failures(console: Facts, results: Facts | None) -> list[str]:
+def name_of_test(instance: str) -> str:
+    return re.sub(r"-[0-9]+-[0-9]+\Z", "", instance)
+
+
+def skip_problem(test: str) -> str:
+    return f"{test} is skipped"
+
+
+def _failures(console: Facts, results: Facts | None, exit_code: int | None = None) -> list[str]:
+    """Every place where AGFHC can say that a test failed. One is enough."""
+    recorded = [test for test in (results["tests"] if results else []) if test["state"] == "failed"]
     failures = [
         " ".join([test["test"], "failed", *(["on", *test["subjects"]] if test["subjects"] else [])])
         + (f" ({test['status']})" if test["status"] else "")
-        for test in (results["tests"] if results else [])
-        if test["state"] == "failed"
+        for test in recorded
     ]
-    failures = failures or [
-        f"{row['instance']} failed" + (f" ({row['status']})" if row["status"] else "")
-        for row in console["rows"]
-        if row["result"] == "FAIL"
+    named = dict.fromkeys(results["named_failed"] if results else ())
+    named.update({row["instance"]: row["status"] for row in console["rows"] if row["result"] == "FAIL"})
+    failures += [
+        f"{instance} failed" + (f" ({status})" if status else "")
+        for instance, status in named.items()
+        if name_of_test(instance) not in {test["test"] for test in recorded}
     ]
-    counted = [console["failed"]]
+    counted, words, codes = [console["failed"]], [console["exit_name"]], [console["exit_code"], exit_code]
     if results:
         counted += [results["totals"].get("total_failed"), results["iterations"].get("failed")]
-        counted.append(results["overall"] in ("FAIL", "FAILED"))
-    if not failures and any(counted):
-        failures.append(f"AGFHC counted {max(number or 0 for number in counted):d} failed tests")
-    return list(dict.fromkeys(failures))
+        words, codes = [*words, results["overall"]], [*codes, results["status_code"]]
+    if (most := max(number or 0 for number in counted)) > max(len(failures), len(named)):
+        failures.append(f"AGFHC counted {most} failed tests")
+    signs = [*filter(reports_failed_test, words), *(f"status {code}" for code in codes if code == TEST_FAILED_CODE)]
+    return list(dict.fromkeys(failures)) or [f"AGFHC reported a failed test ({sign})" for sign in signs[:1]]
+
+
+def _skips(console: Facts, results: Facts | None) -> tuple[list[str], int]:
+    """The skipped tests that AGFHC names, and how many more it only counts."""
+    shown = [name_of_test(row["instance"]) for row in console["rows"] if row["result"] == "SKIP"]
+    recorded = [test["test"] for test in (results["tests"] if results else []) if test["state"] == "skipped"]
+    counted = [console["skipped"]]
+    if results:
+        counted += [results["totals"].get("total_skipped"), results["iterations"].get("skipped")]
+    unnamed = max(number or 0 for number in counted) - max(len(shown), len(recorded))
+    return sorted({*shown, *recorded}), max(unnamed, 0)
 
 
 def _console_doubts(console: Facts) -> list[str]:
-    passed = {row["instance"] for row in console["rows"] if row["result"] == "PASS"}
     if console["exit_name"] is None or console["executed"] is None:
-        return ["the console output ends without AGFHC's summary"]
-    if (console["exit_name"], console["exit_code"]) != ("AGFHC_SUCCESS", 0):
-        return [f"AGFHC ended with {console['exit_name']} [{console['exit_code']}]"]
+        return ["the console output ends without AGFHC's summary (`Tests: N Total, N Executed`, `Program exiting`)"]
+    if (console["exit_name"], console["exit_code"]) != (SUCCESS, 0):
+        return [f"{ENDED_WITH} {console['exit_name']} [{console['exit_code']}]"]
     if not console["executed"]:
         return ["AGFHC reported success but executed no test"]
-    if console["skipped"] or console["executed"] != console["total"]:
-        return [f"only {console['executed']} of {console['total']} tests were executed, {console['skipped']} skipped"]
-    if len(passed) < console["executed"] or any(row["result"] == "SKIP" for row in console["rows"]):
-        return [f"the console shows {len(passed)} passes for {console['executed']} executed tests"]
+    skipped = console["skipped"] or 0
+    if console["executed"] + skipped < console["total"]:
+        return [f"only {console['executed']} of {console['total']} tests were executed, {skipped} skipped"]
+    if console["passed"] is not None and console["passed"] + skipped < console["executed"]:
+        return [f"only {console['passed']} of {console['executed']} executed tests passed"]
     return []
 
 
-def _results_doubts(console: Facts, results: Facts) -> list[str]:
+def _results_doubts(results: Facts) -> list[str]:
     totals, iterations, tests = results["totals"], results["iterations"], results["tests"]
-    doubts = [f"{test['test']} is {test['state']}" for test in tests if test["state"] not in ("passed", "failed")]
-    if not tests:
-        doubts.append("results.json lists no test")
-    if totals.get("total_skipped") or iterations.get("passed") != iterations.get("total_iterations"):
+    doubts = [f"{test['test']} is {test['state']}" for test in tests if test["state"] not in ("passed", "skipped")]
+    if not tests and not iterations.get("passed") and "total_failed" not in totals:
+        doubts.append("results.json has neither `total_failed` nor the state of any test")
+    # Some totals may count a recipe's entries and others their iterations, so only a shortfall is a doubt.
+    wanted = min(
+        (totals[name] for name in ("total_selected_tests", "total_executed_tests") if name in totals), default=1
+    )
+    done = [totals[name] for name in ("total_passed", "total_executed_tests") if name in totals]
+    short = any(not count or count + totals.get("total_skipped", 0) < wanted for count in done)
+    if short or iterations.get("passed", 0) + iterations.get("skipped", 0) < iterations.get("total_iterations", 0):
         doubts.append("results.json counts tests that did not pass")
-    if results["status_code"] or results["overall"] not in (None, "PASS", "PASSED", "AGFHC_SUCCESS"):
-        doubts.append(f"results.json ends in {results['overall'] or results['status_code']}")
-    counts = {
-        totals[name] for name in ("total_passed", "total_selected_tests", "total_executed_tests") if name in totals
-    }
-    # Whether a repeated test has one record or several is not known, so names are compared as well as totals.
-    shown = {row["instance"].rsplit("-", 2)[0] for row in console["rows"]}
-    if tests and (counts - {console["executed"]} or shown != {test["test"] for test in tests}):
-        doubts.append("results.json and the console do not list the same tests")
+    if results["status_code"] or results["overall"] not in (None, *PASSING_WORDS):
+        doubts.append(f"results.json ends in {results['status_code'] or results['overall']}")
     return doubts
 
 
+def _disagreements(console: Facts, results: Facts | None) -> list[str]:
+    if not results or console["executed"] is None:
+        return []
+    passes, found = [row for row in console["rows"] if row["result"] == "PASS"], []
+    if len(passes) + (console["skipped"] or 0) < console["executed"]:
+        found.append(f"the console shows {len(passes)} passes for {console['executed']} executed tests")
+    recorded = {test["test"] for test in results["tests"] if test["state"] == "passed"}
+    counted = results["totals"].get("total_passed", console["executed"])
+    names_differ = passes and recorded != {name_of_test(row["instance"]) for row in passes}
+    if names_differ or counted not in (console["executed"], len(passes)):
+        found.append("results.json and the console do not list the same tests")
+    return found
+
+
 def assess(completed: Completed, console: Facts, results: Facts | None, unreadable: str = "") -> Facts:
-    failures = _failures(console, results)
-    if failures:
+    """The outcome, the `skipped_tests` that are among its problems, and `disagreements` that do not bear on it."""
+    if failures := _failures(console, results, completed.exit_code):
         return outcome_of(failures, [completed.problem] if completed.cut_short else [])
+    if not completed.cut_short and console["exit_code"] not in (None, 0):
+        return outcome_of([f"{ENDED_WITH} {console['exit_name']} [{console['exit_code']}]"], [])
+    skipped, unnamed = _skips(console, results)
     doubts = [completed.problem] if completed.problem else []
     doubts += _console_doubts(console)
-    doubts += _results_doubts(console, results) if results else [unreadable or "there is no results.json"]
-    if not completed.cut_short and console["exit_code"] not in (None, 0):
-        return outcome_of([f"AGFHC ended with {console['exit_name']} [{console['exit_code']}]"], [])
-    return outcome_of([], doubts)
+    doubts += _results_doubts(results) if results else [unreadable or "there is no results.json"]
+    doubts += map(skip_problem, skipped)
+    doubts += [f"AGFHC skipped {unnamed} tests without naming them"] if unnamed else []
+    return {**outcome_of([], doubts), "skipped_tests": skipped, "disagreements": _disagreements(console, results)}
 
 
 def salvage_agfhc(output: str) -> Facts:
@@ -148,6 +193,8 @@ def run_agfhc(context: StepContext, params: Facts) -> Facts:
         **assess(completed, console, results, unreadable),
         "command": argv,
         "exit_code": completed.exit_code,
+        "seconds": completed.seconds,
+        "gpus": results["gpus"] if results else None,
         "console": console,
         "tests": results["tests"] if results else None,
         "totals": results["totals"] if results else None,

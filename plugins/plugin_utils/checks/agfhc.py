@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from ...module_utils.tools.agfhc import duration_seconds
+from ...module_utils.tools.agfhc import ENDED_WITH, duration_seconds, name_of_test, skip_problem
+from ...module_utils.tools.agfhc_output import reports_failed_test
 from .. import values
+from .evidence import not_verified
 from .model import FAIL, PASS, UNKNOWN, UNTIL_PARTS_CHANGE, WARN, Check, Facts, Finding, Rule, Step
 
 EXPECTED = "every test executed and passed"
@@ -37,33 +39,68 @@ def steps(rule: Rule) -> list[Step]:
     return [Step("agfhc", params, expected_s, timeout_s, rule["rest_s"], label) for label in labels]
 
 
+def without_allowed_skips(result: Facts, rule: Rule) -> Facts:
+    allowed = {name.lower() for name in rule.limits.get("allow_skipped", ())}  # A stored rule may lack the limit.
+    excused = {skip_problem(test) for test in result.get("skipped_tests") or () if test.lower() in allowed}
+    if result["outcome"] != "unknown" or not excused:
+        return result
+    problems = [problem for problem in result["problems"] if problem not in excused]
+    return {**result, "outcome": "unknown" if problems else "passed", "problems": problems}
+
+
+def _failure(result: Facts, problems: str) -> Finding:
+    """A failed test is the hardware's fault, wherever AGFHC reported it, unless AGFHC blames each one on itself."""
+    console, failed = result["console"], [test for test in result["tests"] or [] if test["state"] == "failed"]
+    if failed:
+        shown = {name_of_test(row["instance"]) for row in console["rows"] if row["result"] == "FAIL"}
+        counted = max(console["failed"] or 0, (result["totals"] or {}).get("total_failed", 0))
+        more = shown - {test["test"] for test in failed} or counted > len(failed) or "AGFHC counted" in problems
+        of_hardware = more or any(test["subjects"] != ["PROGRAM"] for test in failed)
+    else:
+        only_ending = any(problem.startswith(ENDED_WITH) for problem in result["problems"])
+        of_hardware = not only_ending or reports_failed_test(console["exit_name"])
+    if not of_hardware:
+        return Finding(FAIL, problems, EXPECTED, remedy="AGFHC itself failed. Check its installation and run again.")
+    blamed = ":".join(sorted({subject for test in failed for subject in test["subjects"]}))
+    remedy = "Send AGFHC's log folder to the server's maker. GPU-NN is AGFHC's own numbering."
+    return Finding(FAIL, problems, EXPECTED, blamed, remedy, UNTIL_PARTS_CHANGE)
+
+
+def _coverage(result: Facts, rule: Rule) -> Iterator[Finding]:
+    counts, expected = [*filter(None, [result["console"]["gpus"], result.get("gpus")])], f"{rule.gpu['count']} GPUs"
+    if not counts:
+        yield not_verified("AGFHC did not say how many GPUs it tested", "Look in its log folder.")
+    elif wrong := [count for count in counts if count != rule.gpu["count"]]:
+        remedy = "Find why AGFHC misses a GPU, then run again."
+        yield Finding(UNKNOWN, f"AGFHC tested {wrong[0]} GPUs", expected, remedy=remedy)
+    if skipped := ", ".join(result.get("skipped_tests") or ()):
+        yield not_verified(f"AGFHC skipped {skipped}", "The limit allow_skipped permits this.")
+    for warning in result.get("disagreements") or ():
+        remedy = "AGFHC's exit status and totals say that all passed. Please send the maintainers a capture."
+        yield Finding(WARN, warning, "a row and a record for each test", remedy=remedy)
+
+
 def judge(result: Facts, rule: Rule) -> Iterator[Finding]:
     problems = "; ".join(result["problems"][:6])
+    # Format 1 took this ending of results.json for a doubt.
+    ended_in_failure = any(
+        text.startswith("results.json ends") and reports_failed_test(text) for text in result["problems"]
+    )
+    if result["outcome"] == "failed" or ended_in_failure:
+        yield _failure(result, problems)
+        return
     if result["outcome"] == "unknown":
-        yield Finding(UNKNOWN, problems, EXPECTED, remedy="Read AGFHC's output in the evidence, then run again.")
+        remedy = "Read AGFHC's output in the evidence, then run again."
+        allow = " If AMD confirms that a skipped test does not apply, name it in the limit allow_skipped."
+        yield Finding(UNKNOWN, problems, EXPECTED, remedy=remedy + allow * bool(result.get("skipped_tests")))
         return
-    console = result["console"]
-    if result["outcome"] == "failed":
-        failed = [test for test in result["tests"] or [] if test["state"] == "failed"]
-        blamed = sorted({subject for test in failed for subject in test["subjects"]})
-        tested = failed or console["failed"] or any(row["result"] == "FAIL" for row in console["rows"])
-        tested = tested or (result["totals"] or {}).get("total_failed")
-        if tested and blamed != ["PROGRAM"]:
-            remedy = "Send AGFHC's log folder to the server's maker. GPU-NN is AGFHC's own numbering."
-            yield Finding(FAIL, problems, EXPECTED, ":".join(blamed), remedy, UNTIL_PARTS_CHANGE)
-        else:
-            yield Finding(FAIL, problems, EXPECTED, remedy="AGFHC itself failed. Check its installation and run again.")
-        return
-    listed = _listed_seconds(result["params"], rule)
-    elapsed = console["elapsed_s"] or sum(row["elapsed_s"] for row in console["rows"])
+    console, listed = result["console"], _listed_seconds(result["params"], rule)
+    # AGFHC's own clock leaves out its start and end. Where it printed none, ours will do.
+    elapsed = console["elapsed_s"] or sum(row["elapsed_s"] for row in console["rows"]) or int(result.get("seconds", 0))
     if elapsed < listed * rule["min_time_percent"] / 100:
         remedy = "Compare `agfhc --recipe-info` with the profile: the recipe may have been edited."
         yield Finding(UNKNOWN, f"passed after only {elapsed} s", f"about {listed:.0f} s of testing", remedy=remedy)
-    if console["gpus"] != rule.gpu["count"]:
-        observed = f"AGFHC tested {console['gpus'] or 'an unknown number of'} GPUs"
-        yield Finding(
-            UNKNOWN, observed, f"{rule.gpu['count']} GPUs", remedy="Find why AGFHC misses a GPU, then run again."
-        )
+    yield from _coverage(result, rule)
     if console["product"] and console["product"].upper() != rule.gpu["model"].upper():
         remedy = "Check with `agfhc -v` that the package suits this GPU."
         yield Finding(WARN, f"AGFHC ran as for {console['product']}", rule.gpu["model"], remedy=remedy)
@@ -86,6 +123,7 @@ CHECKS = [
             "rest_s": values.number,
             "timeout_s": values.optional(values.positive),
             "min_time_percent": values.number,
+            "allow_skipped": values.list_of(values.text, commas=True),
         },
         {
             "listed_s": 0,
@@ -95,7 +133,9 @@ CHECKS = [
             "rest_s": 0,
             "timeout_s": None,
             "min_time_percent": 70,
+            "allow_skipped": [],
         },
         steps=steps,
+        excuse=without_allowed_skips,
     ),
 ]
