@@ -6,14 +6,14 @@ from collections import Counter, defaultdict
 
 from ..jobs.context import outcome_of
 from ..machine import Completed, Facts
-from .diagnosis import diagnose, reported_failure, tcp_fallback
+from .diagnosis import diagnose, in_words, node_number, reported_failure, tcp_fallback
 from .output import Output, halves, parse_output
 from .request import IN_PLACE_UNCHECKED, PLACEMENTS, Request, is_rounded_from, size_label
 
 
 def assess(request: Request, completed: Completed) -> Facts:
-    text = completed.stdout
-    output = parse_output(text)
+    text = f"{completed.stdout}\n{completed.stderr}"
+    output = parse_output(completed.stdout)
     failures = _wrong_values(output)
     doubts = [f"{request.program} {completed.cut_short}"] if completed.cut_short else []
     if completed.problem and not completed.cut_short:
@@ -22,13 +22,15 @@ def assess(request: Request, completed: Completed) -> Facts:
         doubts.append("the program reported a failure")
     doubts += _gaps_in_table(request, output) if output.headers else ["no table was printed"]
 
-    diagnosis = diagnose(text, output, bool(completed.cut_short)) if failures or doubts else None
+    processes = [host for host in request.hosts for _ in range(request.gpus // request.gpus_per_process)]
+    found = diagnose(text, output, bool(completed.cut_short), processes)
+    diagnosis = found if failures or doubts or found["fails"] else None
     if not diagnosis and request.nodes > 1 and (diagnosis := tcp_fallback(text)):
         doubts.append("the RDMA fabric was not used")
-    if diagnosis and not failures and (diagnosis["error"] or diagnosis["name"] != "unrecognised"):
-        where = f" on {diagnosis['host']}" if diagnosis["host"] else ""
-        told = diagnosis["cause"] + (f" (first error{where}: {diagnosis['error']})" if diagnosis["error"] else "")
-        (failures if reported_failure(text) else doubts).insert(0, told)
+    if diagnosis:
+        diagnosis["node_at_fault"] = node_number(diagnosis, request, output)
+    if diagnosis and not failures and (diagnosis["error"] or diagnosis["also"] or diagnosis["name"] != "unrecognised"):
+        (failures if diagnosis["fails"] else doubts).insert(0, in_words(diagnosis))
     return {
         **outcome_of(failures, doubts),
         "whole": not failures and not doubts,

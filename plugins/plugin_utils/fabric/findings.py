@@ -43,6 +43,16 @@ def rccl_trial(trial: Facts, rule: Rule) -> list[Finding]:
     ]
 
 
+def own_faults(host: str, trials: Iterable[Facts], rule: Rule) -> list[Finding]:
+    """A node that was lost, or whose GPU hung, is at fault whoever its partners were and however it does next time."""
+    return [found for trial in trials if _node_at_fault(trial) == host for found in rccl_trial(trial, rule)]
+
+
+def _node_at_fault(trial: Facts) -> str | None:
+    number = (trial.get("diagnosis") or {}).get("node_at_fault")
+    return None if number is None or trial["outcome"] != "failed" else str(trial["members"][number])
+
+
 def rdma_trial(trial: Facts, rule: Rule) -> list[Finding]:
     """A finding for each rail that falls short, with the rail's number as its subject."""
     least = rule["min_gbit_s"]
@@ -94,8 +104,14 @@ class PairTrials:
             if host in trial["members"]
         }
         self.conclusion = self.pairing.conclusion(host)
+        self.own_faults = own_faults(host, trials, rule)
 
     def findings(self) -> list[Finding]:
+        if not self.own_faults:
+            return self._by_pairing()
+        return [worst_of(self.own_faults), *(found for found in self._by_pairing() if found.stands)]
+
+    def _by_pairing(self) -> list[Finding]:
         if self.conclusion == CLEARED:
             partner = min(self.pairing.passed_with[self.host])
             return [replace(found, observed=f"{found.observed}, with {partner}") for found in self.by_partner[partner]]

@@ -13,6 +13,8 @@ STEADY_SHARE_BYTES = 16 << 20
 SETTLING_SHARE_BYTES = 4 << 20
 STEADY_MARGIN = 0.18
 MARGIN = 0.25
+# Beyond every step in a healthy capture, so it is worth a warning that nobody asked for.
+PLAIN_MARGIN = 0.3
 LEAST_READABLE_GBPS = 1
 
 Point = tuple[int, float]
@@ -35,7 +37,7 @@ def has_shape(rows: Sequence[Facts]) -> bool:
     return len({row["size_bytes"] for row in rows} - {0}) >= 2
 
 
-def bandwidth_dips(rows: Sequence[Facts], placement: str, ranks: int) -> list[str]:
+def bandwidth_dips(rows: Sequence[Facts], placement: str, ranks: int, least_margin: float = 0) -> list[str]:
     dips = []
     for curve in _curves(rows, placement, "busbw_gbps"):
         for index, (size, busbw) in enumerate(curve[1:], 1):
@@ -43,7 +45,7 @@ def bandwidth_dips(rows: Sequence[Facts], placement: str, ranks: int) -> list[st
             neighbours = [(near, near / rate) for near, rate in curve[index - 1 : index + 2 : 2] if rate]
             if size >= SETTLING_SHARE_BYTES * ranks and len(neighbours) == 2:
                 expected = max(expected, size / _between(neighbours[0], neighbours[1], size))
-            margin = STEADY_MARGIN if size >= STEADY_SHARE_BYTES * ranks else MARGIN
+            margin = max(least_margin, STEADY_MARGIN if size >= STEADY_SHARE_BYTES * ranks else MARGIN)
             if expected >= LEAST_READABLE_GBPS and busbw < expected * (1 - margin):
                 dips.append(f"{busbw:g} GB/s at {size_label(size)}, {1 - busbw / expected:.0%} below the curve")
     return dips

@@ -19,6 +19,10 @@ SLOW_NODE = (
     "If it is still slow, have the vendor check the xGMI links."
 )
 SLOW_FABRIC = "Check the NIC links, PFC and congestion control on the NICs and switches, and that ACS is off."
+DEEP_DIP = (
+    "If the same sizes are slow on every node, compare RCCL's version and tuning (NCCL_ALGO, NCCL_PROTO). "
+    "Otherwise look for congestion. bandwidth_dip: true makes this a failure."
+)
 
 
 def judge_run(result: Facts, limits: Limits) -> list[Finding]:
@@ -111,6 +115,9 @@ def _against_table(result: Facts, limits: Limits) -> Iterator[Finding]:
 
 def _shape(result: Facts, limits: Limits) -> Iterator[Finding]:
     placement = judged_placement(result["collective"])
+    dips = curve.bandwidth_dips(result["rows"], placement, result["rank_count"], curve.PLAIN_MARGIN)
+    if dips and not limits["bandwidth_dip"]:
+        yield Finding(WARN, "; ".join(dips[:4]), "no deep dip in bandwidth", remedy=DEEP_DIP)
     for limit, find, what in (
         ("bandwidth_dip", curve.bandwidth_dips, "dip in bandwidth"),
         ("latency_dip", curve.latency_outliers, "outlier in latency"),
