@@ -2,7 +2,7 @@
 
 Knobs of the topic `rccl`: `speed` scales the bandwidth, `fabric_speed` scales it only across nodes, `fabric_outcome` is
 an outcome only across nodes, and `without_mpi` makes each copy run alone.
-Outcomes for script_load: wrong_values, init_error.
+Outcomes for script_load: wrong_values, init_error, gpu_hang.
 """
 
 from __future__ import annotations
@@ -166,6 +166,11 @@ def perf(node: Node, argv: list[str]) -> int:
         print(f" .. {name} pid {os.getpid()}: Test failure common.cu.cpp:1165")
         return 3
     print(HEADER)
+    for name in [name for name, outcome in outcomes.items() if outcome == "gpu_hang"]:
+        print("HW Exception by GPU node-2 (Agent handle: 0x55d0c0de0000) reason :GPU Hang")
+        if len(nodes) > 1:
+            print(f"[{name}:{os.getpid()}] *** Process received signal ***")
+        return 134
     for member in nodes:
         run_load(member, program)
     wrong, bandwidths = flags["check"] != "0" and "wrong_values" in outcomes.values(), []
@@ -200,6 +205,12 @@ def rccl_marginal(node: Node) -> None:
 def rccl_wrong_values(node: Node) -> None:
     """All-reduce is fast, but some of its sums are wrong."""
     script_load(node, "all_reduce_perf", outcome="wrong_values")
+
+
+@fault("rccl.all_reduce")
+def rccl_gpu_hang(node: Node) -> None:
+    """ROCm aborts the all-reduce because a GPU has hung."""
+    script_load(node, "all_reduce_perf", outcome="gpu_hang")
 
 
 @fault("rccl.all_reduce", "unknown", variables={"acceptance_overrides": {"rccl.all_reduce": {"timeout_s": 5}}})

@@ -45,12 +45,14 @@ def rccl_trial(trial: Facts, rule: Rule) -> list[Finding]:
 
 def own_faults(host: str, trials: Iterable[Facts], rule: Rule) -> list[Finding]:
     """A node that was lost, or whose GPU hung, is at fault whoever its partners were and however it does next time."""
-    return [found for trial in trials if _node_at_fault(trial) == host for found in rccl_trial(trial, rule)]
+    own = [trial for trial in trials if host == (trial.get("at_fault") or node_at_fault(trial))]
+    return [found for trial in own for found in rccl_trial(trial, rule)]
 
 
-def _node_at_fault(trial: Facts) -> str | None:
+def node_at_fault(trial: Facts) -> str | None:
     number = (trial.get("diagnosis") or {}).get("node_at_fault")
-    return None if number is None or trial["outcome"] != "failed" else str(trial["members"][number])
+    known = number is not None and trial["outcome"] == "failed" and trial["members"]
+    return str(trial["members"][number]) if known else None
 
 
 def rdma_trial(trial: Facts, rule: Rule) -> list[Finding]:
