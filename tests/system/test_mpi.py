@@ -2,23 +2,13 @@
 
 import json
 import subprocess
-from pathlib import Path
 
 import pytest
 
-from tests.system.rig import wait_until
+from tests.system.rig import mpi, wait_until
+from tests.system.rig.mpi import rank_environments
 
-PROGRAM = "opt/rccl-tests/build/all_reduce_perf"
 HOSTS = ["node01", "node02", "node03"]
-# Meets its peer over TCP as perftest does, and gives up at once when no server is listening yet.
-PERFTEST = """#!/usr/bin/python3 -IS
-import socket, sys
-if sys.argv[-1].startswith("-"):
-    socket.create_server(("", 18515)).accept()
-elif socket.socket().connect_ex((sys.argv[-1], 18515)):
-    sys.exit("Couldn't connect to " + sys.argv[-1])
-print(" #bytes #iterations BW peak[Gb/sec] BW average[Gb/sec] MsgRate[Mpps]\\n 8388608 5000 780 779 0.011608")
-"""
 SLURM = """ClusterName=rig
 SlurmctldHost=node01
 AuthType=auth/none
@@ -32,43 +22,40 @@ StateSaveLocation=/var/tmp/slurmctld
 SlurmdSpoolDir=/var/tmp/slurmd
 SlurmdLogFile=/var/tmp/slurmd.log
 SlurmctldLogFile=/var/tmp/slurmctld.log
-NodeName=node[01-03] CPUs=2
+SelectType=select/cons_tres
+GresTypes=gpu
+NodeName=node[01-03] CPUs=2 RealMemory=900 Gres=gpu:mi355x:2
 PartitionName=all Nodes=ALL Default=YES
 """
 
 
 @pytest.fixture(scope="module")
-def programs(tmp_path_factory):
-    folder, source = tmp_path_factory.mktemp("mpi"), Path(__file__).with_name("mpi_perf.c")
-    subprocess.run(["mpicc", source, "-o", folder / "with"], check=True)
-    subprocess.run(["cc", "-DWITHOUT_MPI", source, "-o", folder / "without"], check=True)
-    return folder
+def rig(start_module_rig, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("mpi")
+    subprocess.run(["cc", "-DWITHOUT_MPI", mpi.SOURCE, "-o", folder / "without"], check=True)
+    programs = {version: mpi.build(version, folder) for version in (4, 5)}
 
-
-@pytest.fixture(scope="module")
-def rig(start_module_rig, programs):
     def prepare(node):
-        node.write(PROGRAM, (programs / "with").read_bytes(), 0o755)
-        node.write("opt/no-mpi/all_reduce_perf", (programs / "without").read_bytes(), 0o755)
-        node.write("usr/bin/ib_write_bw", PERFTEST, 0o755)
-        node.write_all("etc/slurm", {"slurm.conf": SLURM, "cgroup.conf": "CgroupPlugin=cgroup/v1"})
+        mpi.install(node, programs[4], 5)
+        node.write("opt/mpi-5/all_reduce_perf", programs[5], 0o755)
+        node.write("opt/no-mpi/all_reduce_perf", (folder / "without").read_bytes(), 0o755)
+        gres = "Name=gpu Type=mi355x File=/dev/full\nName=gpu Type=mi355x File=/dev/zero"
+        node.write_all("etc/slurm", {"slurm.conf": SLURM, "gres.conf": gres, "cgroup.conf": "CgroupPlugin=cgroup/v1"})
         node.write("opt/site.sh", f"export NCCL_ALGO=FromScript NCCL_IB_TC={node.spec['number']}")
 
-    return start_module_rig(4, prepare=prepare)
+    return start_module_rig(3, prepare=prepare)
 
 
 @pytest.fixture(autouse=True)
 def clean_nodes(rig):
     for node in rig.nodes.values():
-        for path in ("sim/hang", "sim/slow", "var/tmp/ranks"):
-            node.remove(path)
-        (node / "var/tmp/ranks").mkdir()
-        (node / "var/tmp/ranks").chmod(0o777)
+        node.remove("sim/hang")
+        mpi.forget_ranks(node)
 
 
 def rccl_perf(rig, *variations):
     """The module's result for each variation, run on node01."""
-    common = {"hosts": HOSTS, "gpus": 2, "mpi_interface": "eth0", "mpi_pml": "ob1", "timeout_s": 300}
+    common = {"hosts": HOSTS, "gpus": 2, "timeout_s": 300}
     tasks = [
         {"instinct.acceptance.rccl_perf": {**common, **options}, "register": f"run{number}", "ignore_errors": True}
         for number, options in enumerate(variations)
@@ -82,16 +69,11 @@ def rccl_perf(rig, *variations):
     return rig["node01"].read_json("var/tmp/results.json")
 
 
-def rank_environments(node):
-    files = [node.read(f"var/tmp/ranks/{name}") for name in node.listdir("var/tmp/ranks")]
-    return [dict(line.partition("=")[::2] for line in text.splitlines()) for text in files]
-
-
 def test_settings_and_the_script_reach_every_remote_rank(rig):
     awkward = "two words; $(id) 'quoted' \"twice\""
     options = {"env": {"NCCL_ALGO": "Tree", "NOTE": awkward}, "env_script": "/opt/site.sh", "user": "tester"}
     (result,) = rccl_perf(rig, options)
-    assert result["whole"], result["raw"]
+    assert result["whole"], result["raw"][0]["text"]
     assert sorted(rank["host"] for rank in result["ranks"]) == sorted(HOSTS * 2)
     for number, host in enumerate(HOSTS, 1):
         wanted = {"NCCL_ALGO": "Tree", "NOTE": awkward, "NCCL_IB_TC": str(number)}
@@ -107,12 +89,69 @@ def test_srun_delivers_them_too(rig):
     for host in HOSTS:
         rig[host].ssh("sudo slurmd || ! sudo cat /var/tmp/slurmd.log")
     wait_until(lambda: rig["node01"].ssh("sinfo -h -o '%D %T'", check=False).stdout == "3 idle\n", "Slurm", 120)
-    env = {"NCCL_ALGO": "Tree", "OMPI_MCA_pml": "ob1"}
-    (result,) = rccl_perf(rig, {"launcher": "srun", "env": env, "env_script": "/opt/site.sh"})
-    assert result["whole"], result["raw"]
+    (result,) = rccl_perf(rig, {"launcher": "srun", "env": {"NCCL_ALGO": "Tree"}, "env_script": "/opt/site.sh"})
+    assert result["whole"], result["raw"][0]["text"]
     for number, host in enumerate(HOSTS, 1):
         seen = [(ranks["NCCL_ALGO"], ranks["NCCL_IB_TC"]) for ranks in rank_environments(rig[host])]
         assert seen == [("Tree", str(number))] * 2
+        granted = {"SLURM_GPUS_ON_NODE": "2", "NCCL_SOCKET_IFNAME": "=eth0"}
+        assert all(granted.items() <= ranks.items() for ranks in rank_environments(rig[host]))
+
+
+def test_the_site_s_own_choice_of_interfaces_and_variables_wins_under_either_mpi(rig):
+    for node in rig.nodes.values():
+        node.write("root/.openmpi/mca-params.conf", "btl_tcp_if_exclude = lo\noob_tcp_if_exclude = lo")
+        node.write("etc/rccl.conf", "# The site's\nNCCL_SOCKET_IFNAME=eth")
+    given = {"launcher_args": ["-x", "NCCL_IGNORE_CPU_AFFINITY=0", "--mca", "btl", "self,vader,tcp"], "gpus": 1}
+    results = rccl_perf(rig, given, {**given, "tests_folder": "/opt/mpi-5"})
+    for node in rig.nodes.values():
+        node.remove("root/.openmpi")
+        node.remove("etc/rccl.conf")
+    assert [result["whole"] for result in results] == [True, True], results
+    assert [result["command"].split()[0] for result in results] == [
+        "/usr/bin/mpirun.openmpi",
+        f"{mpi.PREFIXES[5]}/bin/mpirun",
+    ]
+    names = ("NCCL_SOCKET_IFNAME", "NCCL_IGNORE_CPU_AFFINITY", "OMPI_MCA_btl")
+    for host in HOSTS:
+        assert [[seen[name] for name in names] for seen in rank_environments(rig[host])] == [
+            ["eth", "0", "self,vader,tcp"]
+        ] * 2
+
+
+def test_a_second_port_on_the_same_subnet_and_a_routed_rack_with_other_names_do_no_harm(rig):
+    def ip(name, *commands):
+        batch = ["nsenter", "--target", str(rig[name].pid), "--net", "ip", "-batch", "-"]
+        subprocess.run(batch, input="\n".join([*commands, ""]), text=True, check=True)
+
+    def interfaces(*variations):
+        results = rccl_perf(rig, *variations)
+        assert all(result["whole"] for result in results), [result["raw"][0]["text"] for result in results]
+        return [[result["host_environments"][host]["NCCL_SOCKET_IFNAME"] for host in HOSTS] for result in results]
+
+    with_5 = {"gpus": 1, "tests_folder": "/opt/mpi-5"}
+    for number, host in enumerate(HOSTS, 201):
+        ip(
+            host,
+            "link add name eth1 up type veth peer name port1",
+            "link set port1 up",
+            f"address add 10.77.1.{number}/32 dev eth1",
+        )
+    assert interfaces(with_5) == [["=eth0"] * 3]
+
+    rig.run(["sh", "-ec", "ip address add 10.78.0.1/24 dev switch; echo 1 >/proc/sys/net/ipv4/ip_forward"])
+    for host in HOSTS[:2]:
+        ip(host, "link delete eth1", "route add default via 10.77.0.1")
+    ip("node03", "link delete eth1", "link set eth0 down", "address flush dev eth0", "link set eth0 name mgmt1 up")
+    ip("node03", "address add 10.78.0.3/24 dev mgmt1", "route add default via 10.78.0.1")
+    rig["node01"].replace("etc/hosts", rig["node03"].address, "10.78.0.3")
+    try:
+        seen = interfaces({"gpus": 1}, with_5, {"gpus": 1, "mpi_interface": "10.77.0.0/16,10.78.0.0/24"})
+    finally:
+        ip("node03", "link set mgmt1 down", "address flush dev mgmt1", "link set mgmt1 name eth0 up")
+        ip("node03", f"address add {rig['node03'].address}/16 dev eth0")
+        rig["node01"].replace("etc/hosts", "10.78.0.3", rig["node03"].address)
+    assert seen == [["=eth0", "=eth0", "=mgmt1"]] * 3
 
 
 def test_runs_that_measure_nothing_each_say_why(rig):
@@ -136,26 +175,3 @@ def test_a_time_out_leaves_no_rank_on_any_node(rig):
             "its ranks to end",
             60,
         )
-
-
-def test_the_fabric_stage_sweeps_and_names_a_slow_node(rig):
-    rig["node02"].write("sim/slow", "")
-    off = {f"fabric.{name}": {"enabled": False} for name in ("rdma_loopback", "rdma_gpu", "rccl_groups")}
-    overrides = {
-        **off,
-        "fabric.launch": {"require_memlock": False},  # The limit is this machine's.
-        "fabric.rccl_pairs": {"gpus": 2},
-        "fabric.rccl_cluster": {"gpus": 2, "sweep": {"algorithm": ["Ring", "Tree"]}},
-    }
-    launch = {"acceptance_fabric_mpi_interface": "eth0", "acceptance_fabric_mpi_pml": "ob1"}
-    run = rig.play("accept.yml", acceptance_stages="fabric", acceptance_overrides=overrides, **launch)
-    statuses = {
-        host: [entry["status"] for entry in node["checks"] if entry["id"].startswith("fabric.")]
-        for host, node in rig.verdict()["nodes"].items()
-    }
-    assert run.returncode and statuses.pop("node02") == ["pass", "pass", "fail", "not_run"], run.output
-    assert list(statuses.values()) == [["pass"] * 5] * 3, run.output
-    for host in statuses:
-        ranks = rank_environments(rig[host])
-        assert {seen.get("NCCL_ALGO") for seen in ranks} == {None, "Ring", "Tree"}
-        assert all(seen["NCCL_IB_HCA"].startswith("=bnxt_re3:1,") for seen in ranks)

@@ -7,7 +7,6 @@ the main routing table cannot reach. The network that joins the head node to the
 from __future__ import annotations
 
 import functools
-import ipaddress
 import re
 import shlex
 from collections.abc import Iterable, Sequence
@@ -69,10 +68,24 @@ def usable_address(machine: Machine, node: Facts) -> str:
     return str(node["default_address" if unknown else "address"])
 
 
-def subnets_of(routes: Sequence[Route]) -> str:
-    """For Open MPI's daemons, which share one list although each node may name its interface differently."""
-    addresses = {address for route in routes if not route.local for address in (route.address, route.source)}
-    return ",".join(sorted({str(ipaddress.ip_network(f"{address}/24", strict=False)) for address in addresses}))
+@functools.cache
+def _own_addresses(machine: Machine) -> dict[str, str]:
+    listing = answer_of(machine, ["ip", "-o", "-4", "address", "show"])
+    return {address: name for name, address in re.findall(r"^\d+: (\S+) +inet ([0-9.]+)", listing, re.M)}
+
+
+def daemon_network(machine: Machine, routes: Sequence[Route]) -> str:
+    """Open MPI's daemons share one setting, and nodes may name their interfaces differently, so subnets serve best."""
+    remote, own = [route for route in routes if not route.local], _own_addresses(machine) if routes else {}
+    subnets = {_subnet(address) for route in remote for address in (route.address, route.source)}
+    # Open MPI 5's daemon crashes if two interfaces match.
+    if len({name for address, name in own.items() if _subnet(address) in subnets}) > 1:
+        return own.get(remote[0].source, "")
+    return ",".join(sorted(subnets))
+
+
+def _subnet(address: str) -> str:
+    return f"{address.rpartition('.')[0]}.0/24"
 
 
 def own_interfaces(given: str | None, routes: Sequence[Route]) -> str:

@@ -7,7 +7,7 @@ import re
 from collections.abc import Sequence
 
 from ..machine import Machine, Unreadable
-from .network import Route, subnets_of
+from .network import Route, daemon_network
 from .request import Launch
 
 # Where AMD's instructions, CVS and the distributions install it. Whoever built one meant it to be used.
@@ -63,12 +63,12 @@ def site_chooses_interfaces(machine: Machine, launch: Launch, component: str) ->
 
 
 def mpirun_command(machine: Machine, launch: Launch, routes: Sequence[Route]) -> list[str]:
-    subnets = "" if site_chooses_interfaces(machine, launch, "oob_tcp") else subnets_of(routes)
+    network = "" if site_chooses_interfaces(machine, launch, "oob_tcp") else daemon_network(machine, routes)
     settings = {
         "plm_rsh_no_tree_spawn": "1",
         "plm_rsh_args": SSH_OPTIONS + (f" -F {machine.locate(launch.ssh_config)}" if launch.ssh_config else ""),
         "orte_keep_fqdn_hostnames": "1",
-        "oob_tcp_if_include": launch.mpi_interface or subnets,
+        "oob_tcp_if_include": launch.mpi_interface or network,
         "btl_tcp_if_include": launch.mpi_interface,
         "pml": launch.mpi_pml,
     }

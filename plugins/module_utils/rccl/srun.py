@@ -29,11 +29,17 @@ def slurm_nodes(machine: Machine) -> dict[str, SlurmNode]:
     }
 
 
+@functools.cache
+def _grants_gpus_to_steps(machine: Machine) -> bool:
+    """With whole-node selection, Slurm 22.05 refuses any step that asks for a GPU."""
+    return "select/linear" not in answer_of(machine, ["scontrol", "show", "config"])
+
+
 def srun_options(machine: Machine, launch: Launch, hosts: Sequence[str], processes: int, timeout_s: float) -> list[str]:
     """`--exclusive` grants a step neither the GPUs nor all of the memory."""
     # All of them, so that they keep their numbers. Slurm refuses a request for GPUs that it does not manage.
     known = slurm_nodes(machine)
-    gpus = min(known[host].gpus if host in known else processes for host in hosts)
+    gpus = min(known[host].gpus if host in known else processes for host in hosts) * _grants_gpus_to_steps(machine)
     return [
         f"--nodes={len(hosts)}",
         f"--nodelist={','.join(hosts)}",

@@ -65,5 +65,10 @@ def remove_keys(visit: Visit, but: str | None = None) -> None:
 
 def remove_leftover_keys(visit: Visit) -> None:
     """Those of jobs that have ended, or that never began."""
-    if not visit.session.fleet["check_mode"]:
-        remove_keys(visit, but=(running_plan(visit.history()) or {}).get("key"))
+    if visit.session.fleet["check_mode"]:
+        return
+    plan = running_plan(visit.history()) or {}
+    # The head node keeps its key for as long as the job runs, so its record shows whether the others still need theirs.
+    head = plan["job"]["head"] if plan.get("key") else visit.host
+    needed = head != visit.host and plan["key"] in keys_held(visit.history(head))
+    remove_keys(visit, but=plan["key"] if needed else None)

@@ -6,10 +6,12 @@ from ansible_collections.instinct.acceptance.plugins.module_utils.fabric.nics im
 from ansible_collections.instinct.acceptance.plugins.module_utils.machine import Machine
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.checks import nic
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.fabric.rails import rails_of, rccl_variables
+from ansible_collections.instinct.acceptance.plugins.plugin_utils.fabric.rccl_env import fallback_variables
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.profile import load_profile
 
 from extensions.simulator.catalogue import all_faults
 from extensions.simulator.fleet import write_node
+from extensions.simulator.subjects.nics import port_of
 from tests.support import findings
 
 BEFORE_TRAFFIC = [check.id for check in nic.CHECKS if check.evidence == nic.NICS]
@@ -61,6 +63,50 @@ def test_rails_follow_the_pci_tree_and_leave_out_the_front_end(healthy):
         "NCCL_IB_GID_INDEX": "3",
     }
     assert [rail["hip_index"] for rail in rails_of(healthy, RULE)] == [1, 3, 2, 0, 5, 7, 6, 4]
+
+
+@pytest.mark.parametrize(
+    ("vendor", "expected"),
+    [
+        ("broadcom", {"NCCL_IB_TC": "104", "NCCL_CUMEM_ENABLE": "1", "NCCL_NET_PLUGIN": None}),
+        ("connectx", {"NCCL_IB_TC": "104", "NCCL_DMABUF_ENABLE": "1", "NCCL_CUMEM_ENABLE": None}),
+        ("pollara", {"NCCL_IB_TC": "96", "IONIC_LOCKFREE": "all", "NCCL_NET_PLUGIN": "/opt/rocm/lib/librccl-anp.so"}),
+    ],
+)
+def test_each_make_gets_its_own_variables_and_a_plugin_only_once_it_is_installed(tmp_path, vendor, expected):
+    node = write_node(tmp_path, nic=vendor)
+    rails = rails_of(read(node), RULE)
+    assert "NCCL_NET_PLUGIN" not in fallback_variables(read(node), rails)
+    node.write("opt/rocm/lib/librccl-anp.so", "")
+    variables = fallback_variables(read(node), rails)
+    assert {name: variables.get(name) for name in expected} == expected
+
+
+@pytest.mark.parametrize(
+    ("link_layer", "speed", "status"),
+    [
+        ("Ethernet", 400000, "pass"),
+        ("Ethernet", 100000, "fail"),
+        ("Ethernet", None, "unknown"),
+        ("InfiniBand", 400000, "fail"),
+    ],
+)
+def test_an_old_kernel_s_rate_of_100_does_not_count_against_a_roce_port(healthy, link_layer, speed, status):
+    healthy["nics"]["bnxt_re0"].update(rate_gbit_s=100, speed_mbit_s=speed, link_layer=link_layer)
+    assert [found.status for found in findings("nic.ports", healthy)] == [status]
+
+
+def test_a_vlan_s_gid_is_passed_over_and_infiniband_s_own_counters_are_read(tmp_path):
+    node = write_node(tmp_path)
+    own = {"gids/4": node.read(f"{port_of(node, 0)}/gids/3"), "gid_attrs/types/4": "RoCE v2"}
+    node.write_all(port_of(node, 0), {**own, "gid_attrs/ndevs/3": "ens24np0.7", "gid_attrs/ndevs/4": "ens24np0"})
+    node.write_all(port_of(node, 1), {"link_layer": "InfiniBand", "counters/link_downed": 2})
+    facts = read(node)
+    assert rails_of(facts, RULE)[0]["gid_index"] == 4
+    after = facts["nics"]["bnxt_re2"]["counters"]
+    assert statuses("nic.counters", {"before": {"a": {**after, "link_downed": 1}}, "after": {"a": after}}) == {
+        ("fail", "a")
+    }
 
 
 def test_a_front_end_nic_under_the_same_switch_does_not_stand_in_for_a_dead_one(healthy):

@@ -159,6 +159,7 @@ def test_the_documented_cvs_files_run_unedited(samples, tmp_path, file, count, s
         ({"fabric_launcher": "mpiexec"}, "unknown launcher"),
         ({"fabric_address": "a b"}, "not a host name"),
         ({"fabric_env_script": "env.sh"}, "absolute path"),
+        ({"fabric_traffic_class": 256}, "from 0 to 255"),
         ({"fabric_adress": "a"}, "Did you mean 'acceptance_fabric_address'"),
         ({"rccl_config": "/absent.json"}, "acceptance_rccl_config: /absent.json: cannot be read"),
         ({"overrides": {"fabric.rccl_cluster": {"collectives": []}}}, "collectives is empty"),

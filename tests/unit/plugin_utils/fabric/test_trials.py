@@ -18,6 +18,7 @@ from hypothesis import strategies as st
 
 from extensions.simulator.catalogue import plant
 from extensions.simulator.fleet import write_fleet
+from extensions.simulator.standin import break_program
 
 JOBS = itertools.count()
 RAILS = [{"device": f"bnxt_re{number}", "port": 1, "gid_index": 3, "hip_index": number} for number in (6, 7)]
@@ -32,27 +33,32 @@ def all_nodes(tmp_path_factory):
 def nodes(all_nodes):
     for node in all_nodes.values():
         node.remove("sim/knobs/fabric.json")
-        node.remove("sim/knobs/rccl.json")
+        for path in ("sim/knobs/rccl.json", "sim/knobs/loads.json", "sim/knobs/programs.json", "etc/rccl.conf"):
+            node.remove(path)
+        node.write("sim/calls.log", b"")
     return all_nodes
 
 
 class Job:
-    def __init__(self, nodes, count, checks, **node_changes):
+    def __init__(self, nodes, count, checks, variables=None, **node_changes):
         overrides = {check_id: {"enabled": check_id in checks, **checks.get(check_id, {})} for check_id in TESTS}
-        self.settings = SettingsReader().read({"acceptance_overrides": overrides})
+        self.settings = SettingsReader().read({"acceptance_overrides": overrides, **(variables or {})})
         entry = {"group": "", "rails": RAILS, "env": {}, "results": {}}
         members = {
             name: (self.settings, {**entry, "address": name, "hostname": name, **node_changes.get(name, {})})
             for name in list(nodes)[:count]
         }
         machine, job = Machine(nodes["node01"].root), next(JOBS)
-        self.trials, self.shares = {}, {}
+        self.trials, self.shares, self.problems = {}, {}, {}
         for step in steps_for(self.settings, members):
             folder = f"/var/jobs/{job}/{step['check']}"
             machine.make_folder(folder)
             result = run_fabric(StepContext(machine, folder, 600, files=step["files"]), step["params"])
             self.trials[step["check"]] = result["trials"]
             self.shares[step["check"]] = json.loads(json.dumps(shares_of({**step, "id": folder, "result": result})))
+            self.problems[step["check"]] = result["problems"]
+            if step["stop_on_failure"] and result["outcome"] == "failed":
+                break
 
     def worst(self, check_id, settings=None):
         rule = (settings or self.settings).profile.rules[check_id]
@@ -166,7 +172,77 @@ def test_the_soaks_fill_their_time(nodes):
     )
     assert job.statuses("fabric.rdma_soak") == job.statuses("fabric.rccl_soak") == ["pass"] * 2
     assert 3000 <= sum(trial["traffic_s"] for trial in job.trials["fabric.rccl_soak"]) < 3200
-    assert ["-D", "180"] in [call[-2:] for call in nodes["node02"].calls("ib_read_lat")]
+    assert [call[-1] for call in nodes["node02"].calls("ib_read_lat")] == ["2", "180", "180"]
+
+
+def test_a_soak_does_not_begin_if_one_of_its_programs_gives_no_answer(nodes):
+    break_program(nodes["node01"], "ib_read_lat", "crash")
+    job = Job(nodes, 2, {"fabric.rdma_soak": {}, "fabric.rccl_soak": {}})
+    assert list(job.trials) == ["fabric.trial"]
+    assert "client on node01: perftest exited 139" in job.problems["fabric.trial"][0]
+
+
+def test_a_node_on_which_mpi_does_not_start_is_found_at_the_launch(nodes):
+    break_program(nodes["node02"], "all_reduce_perf", "crash")
+    job = Job(nodes, 3, {"fabric.launch": {}, "fabric.rccl_pairs": {}})
+    assert job.statuses("fabric.launch") == ["pass", "unknown", "pass"]
+    assert "MPI did not start with node01 or with node03" in job.worst("fabric.launch")["node02"].observed
+    assert [trial["members"] for trial in job.trials["fabric.rccl_pairs"]] == [["node01", "node03"]]
+
+
+@pytest.mark.parametrize(
+    ("first", "second"), [("launch", "rccl_pairs"), ("launch", "rccl_cluster"), (None, "rccl_soak")]
+)
+def test_wrong_values_that_show_only_in_a_trial_are_not_lost(nodes, monkeypatch, first, second):
+    run_rccl = fabric_step.run_rccl
+
+    def corrupting_once(context, params):
+        nodes["node02"].set_knobs("rccl", fabric_outcome=params.get("max_bytes") == 1 << 20 and "wrong_values")
+        return run_rccl(context, params)
+
+    monkeypatch.setattr(fabric_step, "run_rccl", corrupting_once)
+    job = Job(nodes, 2, {f"fabric.{first}": {}, f"fabric.{second}": {"collectives": "gather"}})
+    assert [(it.status, it.stands) for it in job.worst(f"fabric.{second}").values()] == [("unknown", "parts")] * 2
+
+
+def test_tests_that_give_no_answer_are_not_repeated_on_every_rail_and_at_every_scale(nodes):
+    nodes["node01"].set_knobs("fabric", perftest_offers=[])
+    rails = {name: {"rails": RAILS * 4} for name in ("node01", "node02")}
+    checks = {"fabric.rdma_gpu": {}, "fabric.rccl_pairs": {"extra_args": ["-Q"]}, "fabric.rccl_cluster": {}}
+    job = Job(nodes, 2, checks, **rails)
+    assert len(job.trials["fabric.rdma_gpu"][0]["rails"]) == 2 and job.statuses("fabric.rdma_gpu") == ["unknown"] * 2
+    assert "client on node01: Unsupported memory type" in job.worst("fabric.rdma_gpu")["node01"].observed
+    assert (
+        not job.trials["fabric.rccl_cluster"]
+        and "no run of fabric.rccl_pairs" in job.problems["fabric.rccl_cluster"][0]
+    )
+
+
+@pytest.mark.parametrize(
+    ("knobs", "flagged"),
+    [
+        ({}, [True, True]),
+        ({"perftest_offers": ["--use_rocm"]}, [False] * 2),
+        ({"without_dmabuf": True}, [True, False, False]),
+    ],
+)
+def test_dma_buf_is_used_where_the_build_and_the_kernel_have_it(nodes, knobs, flagged):
+    nodes["node02"].set_knobs("fabric", **knobs)
+    assert Job(nodes, 2, {"fabric.rdma_gpu": {}}).statuses("fabric.rdma_gpu") == ["pass"] * 2
+    assert ["--use_rocm_dmabuf" in call for call in nodes["node02"].calls("ib_write_bw") if "-d" in call] == flagged
+
+
+@pytest.mark.parametrize(
+    ("variables", "file", "traffic_class"),
+    [({}, "", "96"), ({}, "NCCL_IB_TC=106", "106"), ({"acceptance_fabric_traffic_class": 0}, "NCCL_IB_TC=106", "0")],
+)
+def test_perftest_and_rccl_share_one_class_and_a_plugin_needs_every_node(nodes, variables, file, traffic_class):
+    nodes["node01"].write("etc/rccl.conf", file)
+    own = {"node01": {"fallback_env": {"NCCL_IB_TC": "96", "NCCL_NET_PLUGIN": "/anp.so"}}}
+    job = Job(nodes, 2, {"fabric.rdma_host": {}, "fabric.rccl_pairs": {}}, variables, **own)
+    seen = job.trials["fabric.rccl_pairs"][0]["host_environments"]["node01"]
+    assert seen["NCCL_IB_TC"] == traffic_class and "NCCL_NET_PLUGIN" not in seen
+    assert f"--tclass={traffic_class}" in nodes["node01"].calls("ib_write_bw")[0]
 
 
 @given(st.lists(st.sampled_from("abcd"), min_size=2, max_size=40), st.none() | st.integers(2, 5))
