@@ -77,7 +77,7 @@ skipped_tests:
   returned: when AGFHC ran and reported no failure
   type: list
   elements: str
-gpus:
+gpu_count:
   description: How many GPUs results.json lists, or null.
   returned: when AGFHC ran
   type: int

@@ -194,7 +194,7 @@ def run_agfhc(context: StepContext, params: Facts) -> Facts:
         "command": argv,
         "exit_code": completed.exit_code,
         "seconds": completed.seconds,
-        "gpus": results["gpus"] if results else None,
+        "gpu_count": results["gpu_count"] if results else None,
         "console": console,
         "tests": results["tests"] if results else None,
         "totals": results["totals"] if results else None,

@@ -155,7 +155,7 @@ def parse_results(*texts: str) -> Facts:
         "iterations": {},
         "status_code": None,
         "named_failed": [],
-        "gpus": None,
+        "gpu_count": None,
     }
     endings = []
     for record in (record for document in documents for record in _objects(document)):
@@ -166,6 +166,6 @@ def parse_results(*texts: str) -> Facts:
         if isinstance(record.get("failed_instances"), list):
             results["named_failed"] += map(str, record["failed_instances"])
         if isinstance(record.get("device_ids"), list):
-            results["gpus"] = len(record["device_ids"]) or None
+            results["gpu_count"] = len(record["device_ids"]) or None
     overall = max(endings, key=lambda word: (reports_failed_test(word), word not in PASSING_WORDS), default=None)
     return {**results, "overall": overall}

@@ -67,7 +67,10 @@ def _failure(result: Facts, problems: str) -> Finding:
 
 
 def _coverage(result: Facts, rule: Rule) -> Iterator[Finding]:
-    counts, expected = [*filter(None, [result["console"]["gpus"], result.get("gpus")])], f"{rule.gpu['count']} GPUs"
+    counts, expected = (
+        [*filter(None, [result["console"]["gpus"], result.get("gpu_count")])],
+        f"{rule.gpu['count']} GPUs",
+    )
     if not counts:
         yield not_verified("AGFHC did not say how many GPUs it tested", "Look in its log folder.")
     elif wrong := [count for count in counts if count != rule.gpu["count"]]:

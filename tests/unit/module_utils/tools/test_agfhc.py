@@ -70,7 +70,7 @@ def judged(console=CONSOLE, found=None, exit_code=0, seconds=0, **limits):
     found, parsed = found or results(), parse_console(console)
     result = assess(Completed(["agfhc"], exit_code, console), parsed, found)
     result.update(console=parsed, params={"iterations": 1}, seconds=seconds)
-    result.update({key: found[key] for key in ("tests", "totals", "gpus")})
+    result.update({key: found[key] for key in ("tests", "totals", "gpu_count")})
     return findings("agfhc.all_lvl5", result, listed_s=120, **limits)
 
 
