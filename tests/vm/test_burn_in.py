@@ -1,6 +1,7 @@
 """accept.yml on a real kernel, journal and systemd. AGFHC is the simulator's, and there is no amd-smi."""
 
 import contextlib
+import gzip
 import io
 import json
 import os
@@ -11,8 +12,10 @@ import pytest
 
 from extensions.simulator.fleet import write_node
 from extensions.simulator.standin import script_load
+from tests.support import Site
+from tests.unit.module_utils.capture.test_capture import statuses, unpacked
 from tests.vm.guest import GPU, until
-from tests.vm.image import LOGIN
+from tests.vm.image import LOGIN, SERIAL
 
 JOBS = "/var/lib/instinct-acceptance/jobs"
 SECRET = "pa55word"
@@ -37,7 +40,7 @@ def gpu(guest, tmp_path):
     folder = f"/sys/bus/pci/devices/{GPU}"
     guest.run("; ".join(f"echo {id_} > /run/{name}; mount -B /run/{name} {folder}/{name}" for name, id_ in ids.items()))
     yield GPU
-    guest.run(f"umount {folder}/vendor {folder}/device {folder}/class; rm -r /opt/amd /opt/simulated")
+    guest.run(f"umount {folder}/vendor {folder}/device {folder}/class; rm -rf /opt/amd /opt/simulated {JOBS}")
 
 
 def test_a_clean_journal_stands_in_for_a_cleared_ring_buffer(guest, tmp_path):
@@ -45,6 +48,17 @@ def test_a_clean_journal_stands_in_for_a_cleared_ring_buffer(guest, tmp_path):
     run = guest.play("accept.yml", tmp_path, acceptance_stages="health")
     statuses = {run.status("guest", check_id) for check_id in ("log.kernel", "log.driver")}
     assert statuses <= {"pass", "warn"}, run.output
+
+
+def test_a_capture_of_real_sysfs_replays_to_the_same_statuses(guest, gpu, tmp_path):
+    stages = {"acceptance_stages": "prerequisites,health"}
+    original = guest.play("accept.yml", tmp_path / "original", **stages)
+    run = guest.play("playbooks/capture.yml", tmp_path / "unused", capture_dir=str(tmp_path))
+    assert run.passed, run.output
+    packed = (tmp_path / "guest.tar.gz").read_bytes()
+    assert SERIAL.encode() not in gzip.decompress(packed) and b"52:54:00:12:34:5" not in gzip.decompress(packed)
+    replay = Site(tmp_path, {"guest": unpacked(packed, tmp_path / "capture")}).accept(stages="prerequisites,health")
+    assert statuses(replay) == statuses(original) and original.status("guest", "gpu.pcie_link") == "fail"
 
 
 def test_a_job_outlives_its_controller_and_reports_an_aer_error(guest, gpu, tmp_path):
