@@ -8,7 +8,7 @@ DEMO := build/demo
 # Molecule and ansible-lint install a copy of the collection under ANSIBLE_HOME, which must not shadow the checkout.
 THROWAWAY_HOME = home=$$(mktemp -d) && trap 'rm -rf "$$home"' EXIT && export ANSIBLE_HOME=$$home &&
 
-.PHONY: demo test lint test-python test-molecule test-kernels test-system test-package bench docs
+.PHONY: demo test lint test-python test-molecule test-kernels test-system test-vm test-package bench docs
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed; set PYTHON=")'
@@ -45,6 +45,9 @@ test-kernels: .venv/dev.installed
 
 test-system: .venv/dev.installed
 	$(BIN)/pytest --durations=10 tests/system
+
+test-vm: .venv/dev.installed
+	$(BIN)/pytest --durations=10 tests/vm
 
 build/core-oldest/installed: meta/requirements.txt
 	$(PYTHON) -m venv --clear $(@D)

@@ -1,6 +1,6 @@
 namespace: instinct
 name: acceptance
-version: 1.0.0
+version: 1.1.0
 readme: README.md
 authors:
   - The instinct.acceptance maintainers

@@ -1,5 +1,6 @@
-"""Compares the files of a simulated node before and after a remedy."""
+"""What the files of a simulated node show: their state before and after a remedy, and the steps that ran."""
 
+import json
 import os
 
 STATE = "var/lib/instinct-acceptance"
@@ -18,3 +19,13 @@ def snapshot(node, folders=("etc", "boot")):
                     with open(path, "rb") as file:
                         found[os.path.relpath(path, node)] = (file.read(), os.stat(path).st_mode)
     return found
+
+
+def steps_begun(node):
+    """The key of every step that any job has started on the node, in order. Trials are left out."""
+    return [
+        step["key"]
+        for plan in sorted((node / STATE).glob("jobs/*/plan.json"))
+        for position, step in enumerate(json.loads(plan.read_bytes())["steps"])
+        if "trial_for" not in step and list(plan.parent.glob(f"{position:02d}/output-*.log"))
+    ]

@@ -23,6 +23,7 @@ from ansible_collections.instinct.acceptance.plugins.plugin_utils.profile import
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.sequence import fleet_steps
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.sequence.fabric import coordinate
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.sequence.load import Load
+from ansible_collections.instinct.acceptance.plugins.plugin_utils.sequence.progress import describe
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.sequence.session import Session
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.sequence.visit import (
     ModuleFailed,
@@ -109,6 +110,7 @@ class Site:
         self.results = self.folder / "results"
         self.host_variables = {host: {} for host in nodes}
         self.unreachable = set()
+        self.progress = []
 
     def _variables(self, shared):
         def of(host):
@@ -128,7 +130,7 @@ class Site:
             if module == "gpu_inventory":
                 loading = not session.fleet["check_mode"] and needs_driver(machine)
                 reply = {"driver_loaded_now": loading and not load_driver(machine)}
-                reply.update(gather(machine, timeout_s=arguments["timeout_s"]))
+                reply.update(gather(machine, timeout_s=arguments["timeout_s"], programs=arguments["programs"]))
             elif module == "nic_inventory":
                 reply = gather_nics(machine)
             elif module == "job_key":
@@ -153,7 +155,9 @@ class Site:
         for host in hosts:
             self._visit(session, host).begin(lambda host=host: variables(host).get("acceptance_bmc"))
         while sum(Load(self._visit(session, host)).advance()["waiting"] for host in hosts):
-            if not coordinate(session, fleet_steps.host_states(session, hosts)) and not session.fleet["wait"]:
+            states = fleet_steps.host_states(session, hosts)
+            self.progress.append(describe(states))
+            if not coordinate(session, states) and not session.fleet["wait"]:
                 break
             if between_looks:
                 between_looks()

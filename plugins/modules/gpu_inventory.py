@@ -26,6 +26,11 @@ options:
     description: How long each call of a tool may take. A tool that hangs is not called again.
     type: float
     default: 60
+  programs:
+    description: Programs to look for, each with a list of places. A place is a path, a pattern, or a plain name.
+    type: dict
+    default: {}
+    version_added: "1.1.0"
 extends_documentation_fragment:
   - instinct.acceptance.sysroot
 attributes:
@@ -91,6 +96,11 @@ tools:
   description: Each known tool's C(path), which is null if it is not installed.
   returned: with subset V(tools)
   type: dict
+programs:
+  description: Where each of O(programs) was found, or null.
+  returned: when O(programs) is given
+  type: dict
+  version_added: "1.1.0"
 versions:
   description: The C(amd_smi), C(rocm) and C(driver) versions that amd-smi reports. One that is N/A or an error is null.
   returned: with subset V(static)
@@ -101,7 +111,7 @@ bios:
   type: dict
 kernel_log:
   description: C(entries) samples every kind of complaint since boot, each with C(severity), C(category), C(address),
-    C(line) and C(count). C(gap) says why the log is not whole, and is empty when it is.
+    C(line) and a C(count) of events. C(gap) says why the log is not whole, and is empty when it is.
   returned: with subset V(kernel_log), when a log could be read
   type: dict
 jobs:
@@ -137,9 +147,15 @@ simulated:
   description: Whether O(sysroot) was used.
   returned: success
   type: bool
+replay:
+  description: Whether O(sysroot) is an unpacked capture.
+  returned: success
+  type: bool
+  version_added: "1.1.0"
 """
 
 from ansible.module_utils.basic import AnsibleModule
+from ansible.module_utils.common.validation import check_type_list
 
 from ..module_utils.inventory.gather import SUBSETS, gather, load_driver, needs_driver
 from ..module_utils.machine import Machine, Unreadable
@@ -152,6 +168,7 @@ def main() -> None:
             "subsets": {"type": "list", "elements": "str", "choices": ["all", *SUBSETS], "default": ["all"]},
             "load_driver": {"type": "bool", "default": False},
             "timeout_s": {"type": "float", "default": 60},
+            "programs": {"type": "dict", "default": {}},
             **SYSROOT_OPTIONS,
         },
         supports_check_mode=True,
@@ -164,7 +181,9 @@ def main() -> None:
     loading = params["load_driver"] and not module.check_mode and needs_driver(machine)
     was_loaded = machine.exists("/sys/module/amdgpu")
     refusal = load_driver(machine) if loading else ""
-    facts = gather(machine, SUBSETS if "all" in params["subsets"] else params["subsets"], params["timeout_s"])
+    subsets = SUBSETS if "all" in params["subsets"] else params["subsets"]
+    programs = {name: check_type_list(places) for name, places in params["programs"].items()}
+    facts = gather(machine, subsets, params["timeout_s"], programs)
     if refusal:
         facts["unreadable"]["modprobe"] = refusal
     loaded = loading and not refusal and not was_loaded

@@ -25,6 +25,10 @@ options:
     description: The time limit for each command.
     type: float
     default: 60
+  programs:
+    description: Programs to look for, as M(instinct.acceptance.gpu_inventory) takes them.
+    type: dict
+    default: {}
 extends_documentation_fragment:
   - instinct.acceptance.sysroot
 attributes:
@@ -64,6 +68,7 @@ def main() -> None:
             "salt": {"type": "str", "required": True, "no_log": True},
             "names": {"type": "list", "elements": "str", "default": []},
             "timeout_s": {"type": "float", "default": 60},
+            "programs": {"type": "dict", "default": {}},
             **SYSROOT_OPTIONS,
         },
         supports_check_mode=True,
@@ -71,7 +76,9 @@ def main() -> None:
     params = module.params
     try:
         machine = Machine(params["sysroot"], params["tool_folders"])
-        packed = take_capture(machine, params["salt"], params["names"], params["timeout_s"], not module.check_mode)
+        packed = take_capture(
+            machine, params["salt"], params["names"], params["timeout_s"], not module.check_mode, params["programs"]
+        )
     except Unreadable as problem:
         module.fail_json(msg=str(problem))
     module.exit_json(changed=False, archive=base64.b64encode(packed).decode())

@@ -64,6 +64,7 @@ VARIABLES = {
     "attestations": Variable(values.list_of(_ATTESTATION), []),
     "retired": Variable(values.list_of(values.text, commas=True), [], fleet_wide=True),
     "force": Variable(values.flag, False),
+    "trial": Variable(values.flag, True),
     "wait": Variable(values.flag, True, fleet_wide=True),
     "poll_seconds": Variable(values.positive, 300, fleet_wide=True),
     "grace_seconds": Variable(values.number, 1800),

@@ -58,7 +58,7 @@ def test_validate_modules(installed):
     modules = sorted(
         path.relative_to(installed.collection) for path in installed.collection.glob("plugins/modules/*.py")
     )
-    collection = ["--collection", "ansible_collections/instinct/acceptance", "--collection-version", "1.0.0"]
+    collection = ["--collection", "ansible_collections/instinct/acceptance", "--collection-version", "1.1.0"]
     output = installed.run(
         "python", validator / "validate.py", "--arg-spec", *collection, *modules, cwd=installed.collection
     )

@@ -12,6 +12,7 @@ import pytest
 from extensions.simulator.standin import script_load, under_load
 from extensions.simulator.subjects.gpu import swap_gpu
 from extensions.simulator.subjects.pci import GPUS
+from tests.node_files import steps_begun
 from tests.system.rig import STATE_FOLDER, wait_until
 
 GO = "sim/go"
@@ -21,7 +22,7 @@ BRISK = {"acceptance_poll_seconds": 2}
 
 def loads_run(node):
     recipes = [call[call.index("-r") + 1] for call in node.calls("agfhc") if "-r" in call]
-    return Counter(recipes + ["all_reduce" for call in node.calls("all_reduce_perf") if "-g" in call])
+    return Counter(recipes + ["all_reduce"] * steps_begun(node).count("rccl.all_reduce"))
 
 
 def hold(nodes, recipe):

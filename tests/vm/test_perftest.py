@@ -17,8 +17,8 @@ def step(name, programs, rail=RAIL, **more):
 
 
 STEPS = [
-    step("sweep", ["ib_write_bw"], seconds=0, extra_args=["-n", "5"], queue_pairs=2),
-    step("timed", ["ib_read_bw", "ib_send_lat"]),
+    step("sweep", ["ib_write_bw"], seconds=0, extra_args=["-n", "5"], queue_pairs=1),
+    step("timed", ["ib_read_bw", "ib_send_lat"], seconds=4, extra_args=["-s", "1024", "-t", "8"]),
     step("no_rocm", ["ib_write_bw"], gpu_memory=True),
     step("no_device", ["ib_write_bw"], {**RAIL, "device": "rxe9"}),
 ]
@@ -56,7 +56,9 @@ def test_sweeps_and_timed_runs_are_understood(rails):
     assert min(sweep["gbit_s"], bandwidth["gbit_s"], latency["latency_us"]) > 0
 
 
-@pytest.mark.parametrize(("name", "quoted", "advice"), [("no_rocm", "use_rocm", "ROCm"), ("no_device", "rxe9", "")])
+@pytest.mark.parametrize(
+    ("name", "quoted", "advice"), [("no_rocm", "use_rocm", "--enable-rocm"), ("no_device", "rxe9", "")]
+)
 def test_a_refusal_is_quoted_with_its_host_and_a_remedy(rails, name, quoted, advice):
     (rail,) = rails[name]
     assert quoted in rail["problem"] and "guest" in rail["problem"] and rail["remedy"] and advice in rail["remedy"]

@@ -141,7 +141,14 @@ def _packed(top: str, recorder: Recorder, files: dict[str, bytes], mask: Masking
     return packed.getvalue()
 
 
-def take_capture(machine: Machine, salt: str, names: Sequence[str], timeout_s: float, may_load_driver: bool) -> bytes:
+def take_capture(
+    machine: Machine,
+    salt: str,
+    names: Sequence[str],
+    timeout_s: float,
+    may_load_driver: bool,
+    programs: Facts | None = None,
+) -> bytes:
     """`names` are those that the inventory knows the node by. Raises Unreadable."""
     if not machine.privileged:
         raise Unreadable("a capture needs root: use become")
@@ -150,7 +157,7 @@ def take_capture(machine: Machine, salt: str, names: Sequence[str], timeout_s: f
     recorder = Recorder(machine)
     if may_load_driver and needs_driver(machine):
         load_driver(recorder)
-    facts = gather(recorder, timeout_s=timeout_s)
+    facts = gather(recorder, timeout_s=timeout_s, programs=programs)
     gather_nics(recorder, timeout_s)
     if recorder.too_large:
         raise Unreadable(f"{recorder.too_large}, which is more than a capture holds")

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from ..jobs.store import JobStore
 from ..kernel.log import read_since_boot
 from ..machine import Facts, Machine, Unreadable
 from . import host, pci, smi
 from .os_settings import collect_os_settings
+from .programs import find_programs
 from .reading import Reading
 
 DRIVER_LOAD_TIMEOUT_S = 600
@@ -57,8 +58,15 @@ def load_driver(machine: Machine) -> str:
         return str(problem)
 
 
-def gather(machine: Machine, subsets: Iterable[str] = SUBSETS, timeout_s: float = 60) -> Facts:
+def gather(
+    machine: Machine,
+    subsets: Iterable[str] = SUBSETS,
+    timeout_s: float = 60,
+    programs: Mapping[str, Sequence[str]] | None = None,
+) -> Facts:
     reading = Reading(machine, timeout_s)
+    if programs:
+        reading.facts["programs"] = find_programs(machine, programs)
     wanted = [name for name in SUBSETS if name in set(subsets)]
     for collect in dict.fromkeys(collector for name in wanted for collector in SUBSETS[name]):
         collect(reading)

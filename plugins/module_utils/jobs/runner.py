@@ -108,7 +108,9 @@ class Runner:
             return f"{step['key']}: {trouble[0]}"
         if saw_fault(result["watch"]):
             return f"{step['key']} provoked a hardware fault"
-        return f"{step['key']} failed" if step["stop_on_failure"] and result["outcome"] == "failed" else ""
+        # The test that a trial asks for is our own choice, so a tool that refuses it may yet run the real one.
+        failed = result["outcome"] == "failed" and not ("trial_for" in step and result.get("no_test_failed"))
+        return f"{step['key']} failed" if step["stop_on_failure"] and failed else ""
 
 
 def _ran_but_not_understood(result: Facts, context: StepContext) -> bool:

@@ -156,7 +156,8 @@ def assess(completed: Completed, console: Facts, results: Facts | None, unreadab
     if failures := _failures(console, results, completed.exit_code):
         return outcome_of(failures, [completed.problem] if completed.cut_short else [])
     if not completed.cut_short and console["exit_code"] not in (None, 0):
-        return outcome_of([f"{ENDED_WITH} {console['exit_name']} [{console['exit_code']}]"], [])
+        ending = f"{ENDED_WITH} {console['exit_name']} [{console['exit_code']}]"
+        return {**outcome_of([ending], []), "no_test_failed": True}
     skipped, unnamed = _skips(console, results)
     doubts = [completed.problem] if completed.problem else []
     doubts += _console_doubts(console)

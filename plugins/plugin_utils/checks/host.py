@@ -78,6 +78,10 @@ def tools_installed(facts: Facts, rule: Rule) -> Iterator[Finding]:
         if not tools[program]["path"]:
             remedy = f"Install {program}, or name its folder in acceptance_tool_folders."
             yield Finding(FAIL, f"{program} is not installed", expected, program, remedy)
+    for program, path in facts.get("programs", {}).items():
+        if not path and program not in rule["programs"]:
+            remedy = f"Install {program} before the burn-in, or name its folder in acceptance_tool_folders."
+            yield Finding(WARN, f"{program} is not installed", "a later stage needs it", program, remedy)
     yield Finding(
         PASS, ", ".join(f"{name} {tools[name].get('version') or ''}".strip() for name in rule["programs"]), expected
     )

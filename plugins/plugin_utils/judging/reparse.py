@@ -105,7 +105,8 @@ def _is_file(entry: Facts) -> bool:
 def _run_on_record(stored: Facts, raw: str, inventory: Facts) -> Facts:
     entries = raw_entries(raw)
     files = {entry["source"]: entry["text"] for entry in entries if _is_file(entry)}
-    machine = StoredMachine({**files, **_topology(stored.get("gpus", []), inventory)})
+    surveyed = stored["gpus"] if "figures" in stored else []
+    machine = StoredMachine({**files, **_topology(surveyed, inventory)})
     job_id, _dot, position = stored["step_id"].rpartition(".")
     context = StoredContext(machine, JobStore(machine).folder(job_id, int(position)), 1)
     context.outputs = [entry for entry in entries if "exit_code" in entry]
@@ -130,7 +131,7 @@ def parsed_again(piece: Evidence, inventory: Facts) -> Evidence:
         result = _run_on_record(stored, raw, inventory)
     except (Unreadable, LookupError, TypeError, ValueError, AttributeError, ArithmeticError):
         return piece
-    if result["outcome"] == "unknown":
+    if result["outcome"] == "unknown" and not result.get("skipped_tests"):  # The site may allow those.
         return piece
-    as_it_ran: Facts = {key: stored[key] for key in ("command", "commands", "environment") if key in stored}
+    as_it_ran: Facts = {key: stored[key] for key in ("command", "commands", "environment", "seconds") if key in stored}
     return replace(piece, data={**stored, **result, **as_it_ran, "parsed_again": True})

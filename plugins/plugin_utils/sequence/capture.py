@@ -7,13 +7,15 @@ from pathlib import Path
 
 from ..checks.model import Facts
 from ..records.files import safe_name, write_whole
+from .needed_programs import needed_programs
 from .visit import ModuleFailed, Unreachable, Visit
 
 
 def capture(visit: Visit, folder: Path, names: list[str]) -> Facts:
     salt, timeout_s = visit.session.fleet["salt"], visit.settings["tool_timeout_seconds"]
+    programs = needed_programs(visit.settings)
     try:
-        reply = visit.call("node_capture", salt=salt, names=names, timeout_s=timeout_s)
+        reply = visit.call("node_capture", salt=salt, names=names, timeout_s=timeout_s, programs=programs)
     except (Unreachable, ModuleFailed) as problem:
         return {"failed": True, "msg": f"no capture was taken: {problem}"}
     path = folder.expanduser().absolute() / f"{safe_name(visit.host)}.tar.gz"

@@ -89,7 +89,7 @@ class Load:
                 steps, f"the node is part of the fabric job {plan['job']['id']}; run that stage to collect it"
             )
             return
-        steps = [*trial_of(steps), *steps] if self.settings.options.get("trial", True) else steps
+        steps = [*trial_of(steps), *steps] if self.settings["trial"] else steps
         env = self.settings.profile.environment
         context = {"identity": report.history.identity, "run": self.visit.session.fleet["run_id"]}
         try:

@@ -53,6 +53,8 @@ def activities(states: Mapping[str, Facts]) -> dict[str, list[str]]:
             hosts[state["position"]["doing"] if "position" in state else "no tests"].append(host)
         for warning in state.get("position", {}).get("warnings", []):
             hosts[f"warning from the {warning}"].append(host)
+        for program in state.get("missing_programs", []):
+            hosts[f"warning: a later stage needs {program}, which is not installed"].append(host)
     return dict(sorted(hosts.items()))
 
 

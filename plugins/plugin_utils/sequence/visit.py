@@ -21,6 +21,7 @@ from ..records.files import digest
 from ..remedy import bmc
 from ..settings import MAX_ATTACHMENT_BYTES, NodeSettings
 from .job_key import remove_leftover_keys
+from .needed_programs import needed_programs
 from .session import Session
 
 
@@ -77,7 +78,7 @@ class Visit:
 
         Raises Unreachable or ModuleFailed, having recorded nothing.
         """
-        arguments = {"timeout_s": self.settings["tool_timeout_seconds"]}
+        arguments = {"timeout_s": self.settings["tool_timeout_seconds"], "programs": needed_programs(self.settings)}
         try:
             facts = self.call("gpu_inventory", load_driver=True, **arguments)
         except BecomeFailed as refusal:
@@ -133,6 +134,7 @@ class Visit:
         self.state["collected_elsewhere"] = sorted(awaited - offered)
         self.state["watching"] = sorted(awaited | offered)
         self.state["seen_running"] = [job["id"] for job in own_jobs(facts) if job["running"]]
+        self.state["missing_programs"] = [name for name, path in facts.get("programs", {}).items() if not path]
         self.state["reached"] = facts["privileged"]
         self.save()
         return {"reached": True, "changed": facts["driver_loaded_now"]}

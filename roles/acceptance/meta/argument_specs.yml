@@ -50,6 +50,11 @@ argument_specs:
           Run every selected load test again, also those that have a valid result.
         type: bool
         default: false
+      acceptance_trial:
+        description: >-
+          Begin each plan by running every tool briefly, so that output which is not understood shows in minutes.
+        type: bool
+        default: true
       acceptance_wait:
         description: >-
           Wait for the load tests. Otherwise they are started, and a later run collects them.

@@ -59,10 +59,14 @@ def _node_data(view: View, node: NodeReport, packer: Packer, texts: dict[str, st
         "bundle": bundle,
         "sections": packer.pack(list(own_sections(node, entry, subjects))),
         "evidence": [
-            (piece.label or piece.kind, piece.path, piece.damage, texts.get(piece.path), _others(view, piece))
+            (_title(piece), piece.path, piece.damage, texts.get(piece.path), _others(view, piece))
             for piece in listed_evidence(node)
         ],
     }
+
+
+def _title(piece: Evidence) -> str:
+    return str(piece.data["key"]) if "trial_for" in piece.data else piece.label or piece.kind
 
 
 def _others(view: View, piece: Evidence) -> list[str]:

@@ -8,6 +8,7 @@ from extensions.simulator.catalogue import plant
 from extensions.simulator.standin import script_load
 from extensions.simulator.subjects.gpu import add_ecc_errors, swap_gpu
 from extensions.simulator.subjects.power import reboot
+from tests.node_files import steps_begun
 
 GPU, OTHER_GPU = "0000:05:00.0", "0000:15:00.0"
 INSPECT = "prerequisites,health"
@@ -18,7 +19,7 @@ def waiver(check, **more):
 
 
 def recipes(node):
-    return [call[2].partition(":")[0] for call in node.calls("agfhc") if call[1] in ("-r", "-t")]
+    return [key.split()[0].removeprefix("agfhc.") for key in steps_begun(node) if key.startswith("agfhc.")]
 
 
 @pytest.fixture
@@ -40,7 +41,7 @@ def test_stages_merge_and_nothing_is_repeated_unless_forced(site, node):
     assert site.accept().passed
     assert recipes(node) == ["all_lvl5", "hbm_lvl5", "pcie_lvl3"]
     assert site.accept(force=True, stages="performance").passed
-    assert len([call for call in node.calls("all_reduce_perf") if "-b" in call]) == 2
+    assert steps_begun(node).count("rccl.all_reduce") == 2
 
 
 def test_an_unhealthy_node_gets_no_load_even_when_only_load_is_asked_for(site, node):
@@ -166,7 +167,7 @@ def test_silence_beyond_the_grace_period_costs_the_node_but_not_its_job(site, no
     assert (outcome.passed, outcome.status("node01", "node.access")) == (False, "unknown")
     site.unreachable.clear()
     assert site.accept(stages="performance").passed
-    assert len([call for call in node.calls("all_reduce_perf") if "-b" in call]) == 1
+    assert steps_begun(node).count("rccl.all_reduce") == 1
 
 
 def test_waivers_match_by_subject_and_date_and_are_all_reported(site, node):
@@ -199,7 +200,7 @@ def test_a_forced_test_that_could_not_start_does_not_pass_on_the_old_result(site
         outcome = site.accept(stages="performance", force=True)
     assert (outcome.passed, "is full" in outcome.entry("node01", "rccl.all_reduce")["observed"]) == (False, True)
     assert site.accept(stages="performance").passed
-    assert len([call for call in node.calls("all_reduce_perf") if "-b" in call]) == 2
+    assert steps_begun(node).count("rccl.all_reduce") == 2
 
 
 def test_a_failure_that_another_record_collected_still_reaches_the_one_that_started_it(site, node):
@@ -210,7 +211,7 @@ def test_a_failure_that_another_record_collected_still_reaches_the_one_that_star
     node.set_knobs("rccl", speed=1)
     site.results = own
     assert site.accept(stages="performance").status("node01", "rccl.all_reduce") == "fail"
-    assert len([call for call in node.calls("all_reduce_perf") if "-b" in call]) == 1
+    assert steps_begun(node).count("rccl.all_reduce") == 1
 
 
 def test_a_host_that_ansible_dropped_is_not_accepted_on_old_evidence(site, monkeypatch):

@@ -28,7 +28,7 @@ def steps(tmp_path_factory):
 
 
 def not_understood(piece, problem="no table was printed", change=str):
-    data = {key: value for key, value in piece.data.items() if key not in PARSED}
+    data = {key: [] if key in PARSED else value for key, value in piece.data.items()}
     raw = SimpleNamespace(text=lambda: change(piece.raw.text()))
     return replace(piece, data={**data, "outcome": "unknown", "problems": [problem]}, raw=raw)
 

@@ -95,3 +95,28 @@ def test_our_own_choice_of_a_short_test_holds_up_no_healthy_node(make_site, refu
     node.write(AGFHC, f'#!/bin/sh\ncase "$1" in -t) {refusal};; esac\nexec "$0.real" "$@"', 0o755)
     assert site.accept(overrides={"agfhc.all_lvl5": {"timeout_s": 8}}).verdicts() == {"node01": "accepted"}
     assert len(list((node / STATE).glob("jobs/*"))) == 1
+
+
+def missing_programs(outcome):
+    return {entry["subject"]: entry["status"] for entry in outcome.entries("node01", "tools.installed")}
+
+
+@pytest.mark.parametrize(
+    ("profile", "path"),
+    [("mi355x", RCCL), ("mi355x-2026-07", "usr/bin/mpirun"), ("mi355x-2026-07", "usr/bin/ib_write_bw")],
+)
+def test_prerequisites_warns_of_a_program_that_a_later_stage_needs(make_site, profile, path):
+    site = make_site()
+    assert missing_programs(site.accept(stages="prerequisites", profile=profile)) == {"": "pass"}
+    site.nodes["node01"].remove(path)
+    outcome = site.accept(stages="prerequisites", profile=profile)
+    assert missing_programs(outcome) == {path.rpartition("/")[2]: "warn"}
+
+
+def test_a_program_that_only_the_fabric_needs_is_missed_while_the_burn_in_runs(make_site):
+    site = make_site()
+    site.nodes["node01"].remove("usr/bin/ib_write_bw")
+    assert missing_programs(site.accept(stages="prerequisites")) == {"": "pass"}
+    site.accept(stages="burn_in,fabric", wait=False)
+    assert "a later stage needs ib_write_bw, which is not installed: node01" in site.progress[0]
+    site.accept(stages="burn_in")
