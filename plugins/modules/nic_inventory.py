@@ -102,7 +102,7 @@ def main() -> None:
         machine = Machine(module.params["sysroot"], module.params["tool_folders"])
     except Unreadable as problem:
         module.fail_json(msg=str(problem))
-    module.exit_json(changed=False, **gather_nics(machine, module.params["timeout_s"]))
+    module.exit_json(changed=False, **gather_nics(machine, module.params["timeout_s"], with_login=True))
 
 
 if __name__ == "__main__":

@@ -188,7 +188,8 @@ average_busbw_gbps:
   returned: when the program ran
   type: float
 diagnosis:
-  description: For a run that is not whole, the first C(error), its C(host), the likely C(cause), and the C(remedy).
+  description: For a run that is not whole, the deciding C(error), its C(host), the likely C(cause), the C(remedy),
+    and C(also) a second line where one helps.
   returned: when the program ran
   type: dict
 command:

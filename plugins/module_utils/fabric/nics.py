@@ -87,7 +87,8 @@ def _nic(machine: Machine, folder: str) -> Facts:
     }
 
 
-def gather_nics(machine: Machine, timeout_s: float = 60) -> Facts:
+def gather_nics(machine: Machine, timeout_s: float = 60, with_login: bool = False) -> Facts:
+    """`with_login` adds how other nodes reach this one, which identifies it and so stays out of a capture."""
     reading = Reading(machine, timeout_s)
     collect_pci(reading)
     with reading.attempt("hip_order"):
@@ -103,12 +104,12 @@ def gather_nics(machine: Machine, timeout_s: float = 60) -> Facts:
         if not machine.privileged:
             raise Unreadable("ACS can be read only by root")
         reading.facts["acs"] = acs_controls(machine)
-    with reading.attempt("ssh"):
-        reading.facts["ssh"] = describe_server(machine)
+    if with_login:
+        reading.facts["default_address"] = default_address(machine)
+        with reading.attempt("ssh"):
+            reading.facts["ssh"] = describe_server(machine)
     plugins = (f"{folder}/librccl-anp.so" for folder in PLUGIN_FOLDERS)
-    reading.facts.update(
-        rccl_plugin=next(filter(machine.exists, plugins), None), default_address=default_address(machine)
-    )
+    reading.facts["rccl_plugin"] = next(filter(machine.exists, plugins), None)
     return {**reading.facts, "simulated": machine.simulated, "unreadable": reading.unreadable, "raw": reading.raw}
 
 

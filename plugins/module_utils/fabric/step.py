@@ -26,6 +26,7 @@ from .trials import Test, Trials
 
 NOTES = "notes.json"
 REHEARSAL_S = 300
+PLUGIN = "NCCL_NET_PLUGIN"
 
 
 def run_fabric(context: StepContext, params: Facts) -> Facts:
@@ -35,13 +36,7 @@ def run_fabric(context: StepContext, params: Facts) -> Facts:
     left_out, trials, is_rccl = notes["left_out"], Trials(context), "runs" in params
     params = _settled(context.machine, params, json.loads(context.files["nodes.json"]))
     nodes = [name for name in params["nodes"] if name not in left_out]
-    # A node that has been named since accounts for a failed trial run, though not for wrong values.
-    trials.done += [
-        trial
-        for trial in notes["handed_on"]
-        if trial["check"] == params["check"]
-        and set(trial["members"]) <= set(params["nodes"] if _corrupted(trial) else nodes)
-    ]
+    trials.done += [trial for trial in notes["handed_on"] if _still_counts(trial, params, nodes)]
     failures, doubts = [], []
     if params["test"] == "rehearsal":
         failures = _rehearse(trials, params, nodes)
@@ -57,17 +52,32 @@ def run_fabric(context: StepContext, params: Facts) -> Facts:
     return {**outcome_of(failures, doubts), "trials": trials.done, "left_out": left_out}
 
 
+def _still_counts(trial: Facts, params: Facts, nodes: list[str]) -> bool:
+    """A node that has been named since accounts for a failed trial run, but not for wrong values or a GPU's fault."""
+    grave = _corrupted(trial) or (trial.get("diagnosis") or {}).get("node_at_fault") is not None
+    return trial["check"] == params["check"] and set(trial["members"]) <= set(params["nodes"] if grave else nodes)
+
+
 def _settled(machine: Machine, params: Facts, nodes: Facts) -> Facts:
     """Adds what only the head node can find out: its mpirun, and the addresses that work from here."""
     launch, run = params["launch"], params.get("first_run") or {}
     if launch.get("launcher") == "mpirun":
         nodes = {name: {**node, "address": usable_address(machine, node)} for name, node in nodes.items()}
-    launch = {**launch, "fallback_env": {node["address"]: node.get("fallback_env", {}) for node in nodes.values()}}
+    launch = {**launch, "fallback_env": _fallback_env(list(nodes.values()))}
     program = posixpath.join(run.get("tests_folder", ""), f"{run.get('collective', 'all_reduce')}_perf")
     places = {name: run[name] for name in ("path", "library_path", "env_script") if name in run}
     with contextlib.suppress(Unreadable):  # Each trial then says that there is none.
         launch["mpirun"] = with_mpirun(machine, Launch(**{**launch, **places}), machine.which(program)).mpirun
     return {**params, "launch": launch, "nodes": nodes}
+
+
+def _fallback_env(nodes: Sequence[Facts]) -> dict[str, dict[str, str]]:
+    """Nodes with RCCL's plugin cannot talk to nodes without it."""
+    by_address = {node["address"]: dict(node.get("fallback_env", {})) for node in nodes}
+    if not all(PLUGIN in variables for variables in by_address.values()):
+        for variables in by_address.values():
+            variables.pop(PLUGIN, None)
+    return by_address
 
 
 def _named(pairing: Pairing, nodes: Sequence[str]) -> list[str]:
@@ -90,14 +100,14 @@ def _rehearse(trials: Trials, params: Facts, nodes: list[str]) -> list[str]:
         for test in [_rccl_test(shared, brief(run)) for run in runs] or [_rdma_test({**soak, **shared})]:
             done = trials.together(test, pairs, REHEARSAL_S)
             trials.done.clear()
-            trials.hand_on(filter(_shows_a_fault, done), soak["check"])
-            if done and not trials.handed_on and not any(trial["good"] for trial in done):
+            if done and not trials.handed_on and not any(map(_gave_an_answer, done)):
                 return [f"a trial of {soak['check']} on {' and '.join(done[0]['members'])}: {done[0]['problems'][0]}"]
+            trials.hand_on((trial for trial in done if not trial["good"]), soak["check"])
     return []
 
 
-def _shows_a_fault(trial: Facts) -> bool:
-    return trial["outcome"] == "failed" or any(rail["broken"] for rail in trial.get("rails", []))
+def _gave_an_answer(trial: Facts) -> bool:
+    return trial["outcome"] != "unknown" or any(rail["broken"] for rail in trial.get("rails", []))
 
 
 def _rdma_test(params: Facts) -> Test:
@@ -124,16 +134,7 @@ def _rccl_test(params: Facts, run: Facts) -> Test:
         nodes = [params["nodes"][name] for name in members]
         merged = {name: {**params["launch"].get(name, {}), **run.get(name, {})} for name in ("env", "default_env")}
         hosts = {"hosts": [node["address"] for node in nodes], "host_env": {n["address"]: n["env"] for n in nodes}}
-        # Nodes with the plugin cannot talk to nodes without it.
-        unwanted = (
-            () if all("NCCL_NET_PLUGIN" in node.get("fallback_env", {}) for node in nodes) else ("NCCL_NET_PLUGIN",)
-        )
-        hosts["fallback_env"] = {
-            node["address"]: {
-                name: value for name, value in node.get("fallback_env", {}).items() if name not in unwanted
-            }
-            for node in nodes
-        }
+        hosts["fallback_env"] = _fallback_env(nodes)
         result = run_rccl(context, {**params["launch"], "mpirun": None, **run, **merged, **hosts})
         ran_on = {short_name(rank["host"]) for rank in result.pop("ranks")}
         result["mpi_started"] = ran_on == {short_name(node["hostname"]) for node in nodes}

@@ -66,7 +66,13 @@ def with_mpirun(machine: Machine, launch: AnyLaunch, program: str | None) -> Any
     if program and not launch.mpi_folder:
         script = "; ".join([*_preamble(machine, launch, ""), shlex.join(["ldd", machine.sysroot + program])])
         linked = answer_of(machine, as_user(machine, launch.user, [machine.which("bash") or "bash", "-c", script]))
-    return dataclasses.replace(launch, mpirun=mpirun_beside(machine, linked) or find_mpirun(machine, launch))
+    if mpirun := mpirun_beside(machine, linked):
+        return dataclasses.replace(launch, mpirun=mpirun)
+    # rccl-tests does not remember where libmpi is, and Open MPI 5 no longer tells the ranks.
+    mpirun = find_mpirun(machine, launch)
+    library = posixpath.join(posixpath.dirname(posixpath.dirname(mpirun)), "lib")
+    own = [library] if machine.glob(f"{library}/libmpi.so*") and library != "/usr/lib" else []
+    return dataclasses.replace(launch, mpirun=mpirun, library_path=[*launch.library_path, *own])
 
 
 def as_user(machine: Machine, user: str | None, argv: Sequence[str]) -> list[str]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from ...module_utils.fabric.launch_probe import MPI_START_S
 from ...module_utils.fabric.pairing import NAMED
 from .. import values
-from ..fabric.findings import PairTrials, TrialJudge, rccl_trial, rdma_trial, undecided, with_devices
+from ..fabric.findings import PairTrials, TrialJudge, own_faults, rccl_trial, rdma_trial, undecided, with_devices
 from ..rccl import runs
 from ..rccl.thresholds import collective
 from .model import ACCEPTABLE, FAIL, NOT_RUN, PASS, UNKNOWN, Check, Facts, Finding, Rule
@@ -62,6 +62,7 @@ def _judge_rccl(data: Facts, rule: Rule) -> Iterator[Finding]:
         trials = [trial for trial in data["trials"] if trial["run"] == number]
         pairs = PairTrials(data["host"], [trial for trial in trials if "round" in trial], rccl_trial, rule)
         sets = [trial for trial in trials if "round" not in trial and not trial.get("explained")]
+        yield from own_faults(data["host"], [trial for trial in trials if "round" not in trial], rule)
         if pairs.by_partner and (pairs.conclusion == NAMED or data["request"]["test"] == "rccl_pairs"):
             yield from pairs.findings()
         elif sets:

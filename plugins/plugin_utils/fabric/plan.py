@@ -10,6 +10,7 @@ from ..checks.fabric import TESTS
 from ..checks.model import WAIVED, Facts, Rule
 from ..rccl import runs
 from ..settings import NodeSettings
+from .findings import node_at_fault
 
 LAUNCH_SETTINGS = ("launcher", "launcher_args", "user", "mpi_folder", "mpi_interface", "mpi_pml")
 RANK_SETTINGS = ("env", "env_script", "path", "library_path")
@@ -111,6 +112,7 @@ def shares_of(step: Facts) -> dict[str, Facts]:
     for trial in step["result"].get("trials", []):
         members = trial["members"]
         brief = {key: value for key, value in trial.items() if key not in BULKY}
+        brief["at_fault"] = node_at_fault(trial)
         brief.update(size=len(members), members=members if len(members) <= 2 else [])
         for host in members:
             own[host][trial["folder"]] = brief

@@ -30,7 +30,10 @@ def test_mpirun_is_the_one_beside_the_library(tmp_path, library, mpirun):
 
 def test_without_a_library_to_go_by_a_build_wins_over_the_distribution_and_the_site_over_both(tmp_path):
     machine = machine_with(tmp_path, **dict.fromkeys(("mpirun", "root/ompi-5.0.10/install/bin/mpirun"), ""))
-    assert with_mpirun(machine, Launch("mpirun"), None).mpirun == "/root/ompi-5.0.10/install/bin/mpirun"
+    prefix = "/root/ompi-5.0.10/install"
+    Node(tmp_path).write(f"{prefix}/lib/libmpi.so.40", "")
+    launch = with_mpirun(machine, Launch("mpirun", library_path=["/site"]), None)
+    assert (launch.mpirun, launch.library_path) == (f"{prefix}/bin/mpirun", ["/site", f"{prefix}/lib"])
     assert with_mpirun(machine, Launch("mpirun", mpi_folder="/usr"), None).mpirun == "/usr/bin/mpirun"
 
 

@@ -205,6 +205,18 @@ def test_wrong_values_that_show_only_in_a_trial_are_not_lost(nodes, monkeypatch,
     assert [(it.status, it.stands) for it in job.worst(f"fabric.{second}").values()] == [("unknown", "parts")] * 2
 
 
+def test_a_gpu_that_hangs_only_at_the_launch_still_fails_its_node(nodes, monkeypatch):
+    run_rccl = fabric_step.run_rccl
+
+    def hanging_once(context, params):
+        nodes["node02"].set_knobs("rccl", fabric_outcome=params.get("max_bytes") == 1 << 20 and "gpu_hang")
+        return run_rccl(context, params)
+
+    monkeypatch.setattr(fabric_step, "run_rccl", hanging_once)
+    job = Job(nodes, 3, {"fabric.launch": {}, "fabric.rccl_pairs": {}})
+    assert job.worst("fabric.rccl_pairs")["node02"].status == "fail"
+
+
 def test_tests_that_give_no_answer_are_not_repeated_on_every_rail_and_at_every_scale(nodes):
     nodes["node01"].set_knobs("fabric", perftest_offers=[])
     rails = {name: {"rails": RAILS * 4} for name in ("node01", "node02")}
@@ -255,3 +267,11 @@ def test_sets_leave_no_node_out_and_none_alone(groups, size):
     assert {name for sets in rounds for members in sets for name in members} == set(
         names if len(names) >= (size or 2) else ()
     )
+
+
+@pytest.mark.parametrize(("check_id", "count"), [("fabric.rccl_pairs", 2), ("fabric.rccl_cluster", 3)])
+def test_a_node_whose_gpu_hangs_fails_with_too_few_nodes_for_witnesses(nodes, check_id, count):
+    nodes["node02"].set_knobs("rccl", fabric_outcome="gpu_hang")
+    worst = Job(nodes, count, {check_id: {"collectives": ["all_reduce"]}}).worst(check_id)
+    assert [host for host, found in worst.items() if found.status == "fail"] == ["node02"]
+    assert "on node02: HW Exception" in worst["node02"].observed
