@@ -6,12 +6,19 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from extensions.simulator.fleet import write_fleet, write_node
+from tests.in_process import in_process
 from tests.support import Site
 
 settings.register_profile(
     "seeded", derandomize=True, max_examples=60, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _stand_ins_in_process():
+    with in_process():
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -18,6 +18,8 @@ class Node:
     def __init__(self, root: str | os.PathLike[str]) -> None:
         self.root = os.path.abspath(root)
         self._spec: dict[str, Any] = {}
+        self.held_open: list[object] = []
+        """Files whose locks last as long as the program that made this object."""
 
     def __fspath__(self) -> str:
         return self.root

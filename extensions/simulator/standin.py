@@ -107,9 +107,10 @@ def load_script(node: Node, name: str) -> dict[str, Any]:
 def run_load(node: Node, name: str) -> None:
     """Act out a load's script. The GPUs look busy from now until this process ends, however it ends."""
     with contextlib.suppress(OSError):
-        lock = os.open(node.path(LOAD_LOCK), os.O_WRONLY)
-        os.lseek(lock, os.getpid(), os.SEEK_SET)
-        os.lockf(lock, os.F_TLOCK, 1)
+        lock = open(node.path(LOAD_LOCK), "r+b", buffering=0)  # noqa: SIM115
+        node.held_open.append(lock)
+        lock.seek(os.getpid())
+        os.lockf(lock.fileno(), os.F_TLOCK, 1)
     script = load_script(node, name)
     if script.get("log"):
         node.log(*script["log"])

@@ -1,0 +1,109 @@
+"""Runs the simulator's stand-in programs, and the product's job runner, inside the test's own process.
+
+Starting Python costs far more than what either then does. Whatever must hang, crash or run beside the test still gets
+a real process, as does a program that a test has replaced.
+"""
+
+import contextlib
+import importlib
+import io
+import json
+import os
+import re
+from pathlib import Path
+from unittest import mock
+
+from ansible_collections.instinct.acceptance.plugins.module_utils.jobs import control
+from ansible_collections.instinct.acceptance.plugins.module_utils.jobs.processes import JOB_MARK
+from ansible_collections.instinct.acceptance.plugins.module_utils.jobs.runner import Runner
+from ansible_collections.instinct.acceptance.plugins.module_utils.machine import Completed, Machine
+
+from extensions.simulator.node import CALL_LOG, Node
+
+_LAUNCHER = re.compile(rb"^sys\.exit\(start\(root, '(\w+)', '([^']+)'\)\)$", re.M)
+START_OTHER_PROGRAMS = ("mpi", "pci")
+ONLY_READ = ("amd_smi", "kernel_log")
+_real_run, _real_spawn, _real_launch = Machine.run, Machine.spawn, control.launch
+
+
+def _scripted(node, *keys):
+    return any(script.get(key) for script in node.knobs("loads").values() for key in keys)
+
+
+def _stand_in(machine, name):
+    """The function behind the program, if it can be called as one."""
+    program = machine.sysroot and not machine.replay and machine.which(name)
+    if not program or not machine.exists("/sim/node.json"):
+        return None
+    with open(machine.locate(program), "rb") as file:
+        launcher = _LAUNCHER.search(file.read(1024))
+    if not launcher:
+        return None
+    node, subject, path = Node(machine.sysroot), launcher[1].decode(), launcher[2].decode()
+    if subject in START_OTHER_PROGRAMS or node.knobs("programs").get(Path(path).name):
+        return None
+    if subject not in ONLY_READ and _scripted(node, "hang", "wait_for", "seconds", "crash"):
+        return None
+    function = importlib.import_module(f"extensions.simulator.subjects.{subject}").PROGRAMS[path]
+
+    def call(arguments, stdout, stderr, env):
+        argv = [Path(path).name, *arguments]
+        node.append(CALL_LOG, json.dumps(argv))
+        variables = mock.patch.dict(os.environ, env) if env else contextlib.nullcontext()
+        with contextlib.redirect_stdout(stdout), contextlib.redirect_stderr(stderr), variables:
+            return int(function(Node(machine.sysroot), argv))
+
+    return call
+
+
+def _run(machine, argv, timeout_s=60, env=None, consume=None):
+    if not (call := _stand_in(machine, argv[0])):
+        return _real_run(machine, argv, timeout_s, env, consume)
+    stdout, stderr = io.StringIO(), io.StringIO()
+    exit_code = call(argv[1:], stdout, stderr, env)
+    if consume:
+        consume(stdout.getvalue().encode())
+    return Completed(list(argv), exit_code, "" if consume else stdout.getvalue(), stderr.getvalue())
+
+
+class _Ended:
+    def __init__(self, returncode):
+        self.returncode = returncode
+
+    def poll(self):
+        return self.returncode
+
+
+def _spawn(machine, argv, stdout, stderr, env=None, cwd=None):
+    if isinstance(stdout, int) or not (call := _stand_in(machine, argv[0])):
+        return _real_spawn(machine, argv, stdout, stderr, env, cwd)
+    output = io.StringIO()
+    exit_code = call(argv[1:], output, output, env)
+    stdout.write(output.getvalue().encode())
+    return _Ended(exit_code)
+
+
+def _launch(store, job_id):
+    machine = store.machine
+    if machine.exists("/run/systemd/system") or _scripted(Node(machine.sysroot), "hang", "wait_for", "seconds"):
+        _real_launch(store, job_id)
+        return
+    runner = Runner(store, job_id)
+    store.write(f"{runner.folder}/runner.json", {"pid": os.getpid()})
+    with mock.patch.dict(os.environ, {JOB_MARK: job_id}), mock.patch.object(Runner, "_rest"):
+        runner.run()
+
+
+@contextlib.contextmanager
+def in_process():
+    with mock.patch.multiple(Machine, run=_run, spawn=_spawn), mock.patch.object(control, "launch", _launch):
+        yield
+
+
+@contextlib.contextmanager
+def real_processes():
+    with (
+        mock.patch.multiple(Machine, run=_real_run, spawn=_real_spawn),
+        mock.patch.object(control, "launch", _real_launch),
+    ):
+        yield
