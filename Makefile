@@ -31,6 +31,7 @@ lint: .venv/dev.installed
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	PYTHONPATH=. $(BIN)/lint-imports
 	$(THROWAWAY_HOME) $(BIN)/ansible-lint --offline
 
 test-python: .venv/dev.installed

@@ -18,9 +18,9 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 import numpy as np
 
 from benchmarks import finance_numpy
-from plugins.module_utils.finance.build import compiler_flags
-from plugins.module_utils.finance.output import parse_output
-from plugins.plugin_utils.finance.sources import SOURCE_FOLDER
+from plugins.module_utils.tools.finance.build import compiler_flags
+from plugins.module_utils.tools.finance.output import parse_output
+from plugins.plugin_utils.checks.finance.sources import SOURCE_FOLDER
 
 REPEATS = 3
 # Workload: size, and the least ratio to NumPy that is acceptable.

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from plugins.plugin_utils.checks.catalog import check_for
-from plugins.plugin_utils.checks.model import STAGES, Rule
-from plugins.plugin_utils.profile import load_profile, shipped_names
+from plugins.plugin_utils.config.profile import load_profile, shipped_names
+from plugins.plugin_utils.model.checks import STAGES, Rule
 
 HEAD = """# Checks
 

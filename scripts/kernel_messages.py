@@ -15,7 +15,7 @@ from fnmatch import fnmatch
 from pathlib import Path
 from typing import NamedTuple
 
-from plugins.module_utils.kernel.log_scan import LogScan
+from plugins.module_utils.collect.kernel_log.scan import LogScan
 
 ADDRESS = "0000:05:00.0"
 ERROR, WARNING, INFO = 3, 4, 6

@@ -10,12 +10,15 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from ansible_collections.instinct.acceptance.plugins.module_utils.finance.build import compiler_flags, digest_of
-from ansible_collections.instinct.acceptance.plugins.module_utils.finance.request import DEFAULTS, make_params
-from ansible_collections.instinct.acceptance.plugins.module_utils.finance.step import run_finance
-from ansible_collections.instinct.acceptance.plugins.module_utils.jobs.context import StepContext
-from ansible_collections.instinct.acceptance.plugins.module_utils.machine import Machine
-from ansible_collections.instinct.acceptance.plugins.plugin_utils.finance.sources import SOURCE_FOLDER, read_sources
+from ansible_collections.instinct.acceptance.plugins.module_utils.base.machine import Machine
+from ansible_collections.instinct.acceptance.plugins.module_utils.tools.context import StepContext
+from ansible_collections.instinct.acceptance.plugins.module_utils.tools.finance.build import compiler_flags, digest_of
+from ansible_collections.instinct.acceptance.plugins.module_utils.tools.finance.request import DEFAULTS, make_params
+from ansible_collections.instinct.acceptance.plugins.module_utils.tools.finance.step import run_finance
+from ansible_collections.instinct.acceptance.plugins.plugin_utils.checks.finance.sources import (
+    SOURCE_FOLDER,
+    read_sources,
+)
 
 from extensions.simulator.subjects.pci import GPUS
 

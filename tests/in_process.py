@@ -13,10 +13,10 @@ import re
 from pathlib import Path
 from unittest import mock
 
+from ansible_collections.instinct.acceptance.plugins.module_utils.base.machine import Completed, Machine
+from ansible_collections.instinct.acceptance.plugins.module_utils.base.processes import JOB_MARK
 from ansible_collections.instinct.acceptance.plugins.module_utils.jobs import control
-from ansible_collections.instinct.acceptance.plugins.module_utils.jobs.processes import JOB_MARK
 from ansible_collections.instinct.acceptance.plugins.module_utils.jobs.runner import Runner
-from ansible_collections.instinct.acceptance.plugins.module_utils.machine import Completed, Machine
 
 from extensions.simulator.node import CALL_LOG, Node
 

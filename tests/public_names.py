@@ -4,8 +4,8 @@ import importlib
 import inspect
 
 import yaml
-from ansible_collections.instinct.acceptance.plugins.plugin_utils import profile, settings
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.checks.catalog import all_checks
+from ansible_collections.instinct.acceptance.plugins.plugin_utils.config import profile, settings
 
 from extensions.simulator.catalogue import all_faults
 from tests.support import ROOT

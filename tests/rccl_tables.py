@@ -1,12 +1,12 @@
 """Synthetic rccl-tests output, laid out as the 2025 builds print it."""
 
-from ansible_collections.instinct.acceptance.plugins.module_utils.machine import Completed
-from ansible_collections.instinct.acceptance.plugins.module_utils.rccl.request import (
+from ansible_collections.instinct.acceptance.plugins.module_utils.base.machine import Completed
+from ansible_collections.instinct.acceptance.plugins.module_utils.tools.rccl.completeness import assess
+from ansible_collections.instinct.acceptance.plugins.module_utils.tools.rccl.request import (
     IN_PLACE_UNCHECKED,
     SPLITS_BUFFER,
     Request,
 )
-from ansible_collections.instinct.acceptance.plugins.module_utils.rccl.wholeness import assess
 
 HEADER = """#
 #                                    out-of-place                       in-place

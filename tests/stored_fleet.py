@@ -6,10 +6,10 @@ import os
 import random
 from pathlib import Path
 
+from ansible_collections.instinct.acceptance.plugins.plugin_utils.config.settings import Tags
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.records.archive import Archive
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.records.files import safe_name
-from ansible_collections.instinct.acceptance.plugins.plugin_utils.sequence import fleet_steps
-from ansible_collections.instinct.acceptance.plugins.plugin_utils.settings import Tags
+from ansible_collections.instinct.acceptance.plugins.plugin_utils.run import fleet_steps
 
 from extensions.simulator.fleet import write_fleet
 from tests.support import Outcome, Site

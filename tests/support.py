@@ -8,29 +8,25 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import ansible_runner
-from ansible_collections.instinct.acceptance.plugins.module_utils.fabric.nics import gather_nics
-from ansible_collections.instinct.acceptance.plugins.module_utils.inventory.gather import (
+from ansible_collections.instinct.acceptance.plugins.module_utils.base.machine import Machine, Unreadable
+from ansible_collections.instinct.acceptance.plugins.module_utils.collect.gather import (
     gather,
     load_driver,
     needs_driver,
 )
+from ansible_collections.instinct.acceptance.plugins.module_utils.collect.nics import gather_nics
 from ansible_collections.instinct.acceptance.plugins.module_utils.jobs.control import Jobs
-from ansible_collections.instinct.acceptance.plugins.module_utils.machine import Machine, Unreadable
 from ansible_collections.instinct.acceptance.plugins.modules import job_key, test_plan
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.checks.catalog import check_for
-from ansible_collections.instinct.acceptance.plugins.plugin_utils.judging.results import safely
-from ansible_collections.instinct.acceptance.plugins.plugin_utils.profile import load_profile
-from ansible_collections.instinct.acceptance.plugins.plugin_utils.sequence import fleet_steps
-from ansible_collections.instinct.acceptance.plugins.plugin_utils.sequence.fabric import coordinate
-from ansible_collections.instinct.acceptance.plugins.plugin_utils.sequence.load import Load
-from ansible_collections.instinct.acceptance.plugins.plugin_utils.sequence.progress import describe
-from ansible_collections.instinct.acceptance.plugins.plugin_utils.sequence.session import Session
-from ansible_collections.instinct.acceptance.plugins.plugin_utils.sequence.visit import (
-    ModuleFailed,
-    Unreachable,
-    Visit,
-)
-from ansible_collections.instinct.acceptance.plugins.plugin_utils.settings import Tags
+from ansible_collections.instinct.acceptance.plugins.plugin_utils.config.profile import load_profile
+from ansible_collections.instinct.acceptance.plugins.plugin_utils.config.settings import Tags
+from ansible_collections.instinct.acceptance.plugins.plugin_utils.run import fleet_steps
+from ansible_collections.instinct.acceptance.plugins.plugin_utils.run.fabric import coordinate
+from ansible_collections.instinct.acceptance.plugins.plugin_utils.run.load import Load
+from ansible_collections.instinct.acceptance.plugins.plugin_utils.run.node import ModuleFailed, NodeRun, Unreachable
+from ansible_collections.instinct.acceptance.plugins.plugin_utils.run.progress import describe
+from ansible_collections.instinct.acceptance.plugins.plugin_utils.run.session import Session
+from ansible_collections.instinct.acceptance.plugins.plugin_utils.verdict.results import safely
 
 ROOT = Path(__file__).parent.parent
 
@@ -144,7 +140,7 @@ class Site:
                     raise ModuleFailed(str(problem)) from problem
             return json.loads(json.dumps(reply))
 
-        return Visit(session, host, call)
+        return NodeRun(session, host, call)
 
     def accept(self, limit=None, check_mode=False, between_looks=None, **shared):
         """`shared` holds variables without their prefix. `between_looks` is called while tests run."""

@@ -3,12 +3,12 @@
 import itertools
 import json
 
-from ansible_collections.instinct.acceptance.plugins.module_utils.jobs.context import StepContext, outcome_of
-from ansible_collections.instinct.acceptance.plugins.module_utils.jobs.kinds import KINDS
-from ansible_collections.instinct.acceptance.plugins.module_utils.machine import Machine, Unreadable
+from ansible_collections.instinct.acceptance.plugins.module_utils.base.machine import Machine, Unreadable
+from ansible_collections.instinct.acceptance.plugins.module_utils.tools.catalog import KINDS
+from ansible_collections.instinct.acceptance.plugins.module_utils.tools.context import StepContext, outcome_of
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.checks.catalog import check_for
-from ansible_collections.instinct.acceptance.plugins.plugin_utils.checks.model import WORST_FIRST
-from ansible_collections.instinct.acceptance.plugins.plugin_utils.profile import load_profile
+from ansible_collections.instinct.acceptance.plugins.plugin_utils.config.profile import load_profile
+from ansible_collections.instinct.acceptance.plugins.plugin_utils.model.checks import WORST_FIRST
 
 NO_TOOLS = {f"{tool}.*": {"enabled": False} for tool in ("rvs", "transferbench", "rocblas", "babelstream")}
 """Overrides for a test of the rest of the supplemental stage."""

@@ -3,8 +3,8 @@ from __future__ import annotations
 
 from ansible.plugins.action import ActionBase
 
-from ..module_utils.machine import Facts
-from ..plugin_utils.finance.sources import read_sources
+from ..module_utils.base.machine import Facts
+from ..plugin_utils.checks.finance.sources import read_sources
 
 
 class ActionModule(ActionBase):

@@ -7,15 +7,15 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-from ..plugin_utils.adapter.base import StepAction
-from ..plugin_utils.adapter.variables import HostVariables
-from ..plugin_utils.checks.model import Facts
-from ..plugin_utils.reports.text import plain
-from ..plugin_utils.sequence import fleet_steps
-from ..plugin_utils.sequence.progress import describe
-from ..plugin_utils.settings import Tags
-from ..plugin_utils.topic import with_topic_alone
-from ..plugin_utils.values import BadInput
+from ..module_utils.base.machine import Facts
+from ..plugin_utils.config.settings import Tags
+from ..plugin_utils.config.topic import with_topic_alone
+from ..plugin_utils.model.text import plain
+from ..plugin_utils.model.values import BadInput
+from ..plugin_utils.run import fleet_steps
+from ..plugin_utils.run.action import StepAction
+from ..plugin_utils.run.host_variables import HostVariables
+from ..plugin_utils.run.progress import describe
 
 IN_STEP_STRATEGIES = ("linear", "debug", "mitogen_linear")
 """Those that finish a task on every host before the next, and obey `run_once`."""

@@ -3,11 +3,11 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from ..plugin_utils.adapter.base import StepAction
-from ..plugin_utils.adapter.variables import resolve
-from ..plugin_utils.checks.model import Facts
-from ..plugin_utils.sequence.capture import capture
-from ..plugin_utils.sequence.load import Load, look
+from ..module_utils.base.machine import Facts
+from ..plugin_utils.run.action import StepAction
+from ..plugin_utils.run.capture import capture
+from ..plugin_utils.run.host_variables import resolve
+from ..plugin_utils.run.load import Load, look
 
 
 class ActionModule(StepAction):

@@ -6,12 +6,11 @@ from collections.abc import Callable
 
 from ansible.errors import AnsibleError
 
-from ..module_utils.inventory.host import BOOT_ID
-from ..module_utils.machine import Machine
-from ..plugin_utils import values
-from ..plugin_utils.adapter.base import StepAction
-from ..plugin_utils.checks.model import Facts
-from ..plugin_utils.remedy.reboot import Reboot, RebootFailed
+from ..module_utils.base.machine import Facts, Machine
+from ..module_utils.collect.host import BOOT_ID
+from ..plugin_utils.model import values
+from ..plugin_utils.run.action import StepAction
+from ..plugin_utils.run.reboot import Reboot, RebootFailed
 
 
 class ActionModule(StepAction):

@@ -1,13 +1,13 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
 from __future__ import annotations
 
-from ..plugin_utils.adapter.base import StepAction
-from ..plugin_utils.adapter.variables import resolve
-from ..plugin_utils.checks.model import Facts
-from ..plugin_utils.remedy.plan import INPUTS, plan_for
-from ..plugin_utils.remedy.review import shortfalls
-from ..plugin_utils.settings import PREFIX
-from ..plugin_utils.values import within
+from ..module_utils.base.machine import Facts
+from ..plugin_utils.config.remedies import INPUTS, plan_for
+from ..plugin_utils.config.settings import PREFIX
+from ..plugin_utils.model.values import within
+from ..plugin_utils.run.action import StepAction
+from ..plugin_utils.run.host_variables import resolve
+from ..plugin_utils.run.remedy_review import shortfalls
 
 
 class ActionModule(StepAction):

@@ -1,9 +1,9 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
 from __future__ import annotations
 
-from ..plugin_utils.adapter.base import StepAction
-from ..plugin_utils.checks.model import Facts
-from ..plugin_utils.sequence.slurm import Handover
+from ..module_utils.base.machine import Facts
+from ..plugin_utils.run.action import StepAction
+from ..plugin_utils.run.slurm import Handover
 
 
 class ActionModule(StepAction):

@@ -34,9 +34,9 @@ from ansible.errors import AnsibleParserError
 from ansible.plugins.inventory import BaseInventoryPlugin
 from ansible.utils.unsafe_proxy import wrap_var
 
-from ..plugin_utils.cvs.cluster import read_cluster
-from ..plugin_utils.cvs.document import MAX_BYTES
-from ..plugin_utils.values import BadInput
+from ..plugin_utils.config.cvs.cluster import read_cluster
+from ..plugin_utils.config.cvs.document import MAX_BYTES
+from ..plugin_utils.model.values import BadInput
 
 GROUP = "cvs_cluster"
 

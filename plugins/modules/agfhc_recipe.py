@@ -124,8 +124,8 @@ finished:
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.jobs.single import JOB_OPTIONS, run_as_job
-from ..module_utils.tools.agfhc import selection
+from ..module_utils.jobs.tool_module import JOB_OPTIONS, run_as_job
+from ..module_utils.tools.agfhc.step import selection
 
 STEP_OPTIONS = {
     "recipe": {"type": "str"},

@@ -72,8 +72,8 @@ job_id:
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.tools.babelstream import ARRAY_SIZE, ITERATIONS
-from ..module_utils.tools.survey_module import SURVEY_OPTIONS, run_survey
+from ..module_utils.jobs.gpu_tool_module import SURVEY_OPTIONS, run_survey
+from ..module_utils.tools.babelstream.step import ARRAY_SIZE, ITERATIONS
 
 OPTIONS = {
     "iterations": {"type": "int", "default": ITERATIONS},

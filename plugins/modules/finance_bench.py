@@ -168,10 +168,10 @@ finished:
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.finance.build import digest_of
-from ..module_utils.finance.request import BACKENDS, DEFAULTS, make_params
-from ..module_utils.finance.workloads import WORKLOADS
-from ..module_utils.jobs.single import JOB_OPTIONS, run_as_job
+from ..module_utils.jobs.tool_module import JOB_OPTIONS, run_as_job
+from ..module_utils.tools.finance.build import digest_of
+from ..module_utils.tools.finance.request import BACKENDS, DEFAULTS, make_params
+from ..module_utils.tools.finance.workloads import WORKLOADS
 
 WHOLE_NUMBERS = ("run_key", "cpu_width", "min_calls", "max_calls")
 OPTIONS = {

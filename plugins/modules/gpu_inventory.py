@@ -157,9 +157,9 @@ replay:
 from ansible.module_utils.basic import AnsibleModule
 from ansible.module_utils.common.validation import check_type_list
 
-from ..module_utils.inventory.gather import SUBSETS, gather, load_driver, needs_driver
-from ..module_utils.machine import Machine, Unreadable
-from ..module_utils.options import SYSROOT_OPTIONS
+from ..module_utils.base.machine import Machine, Unreadable
+from ..module_utils.base.options import SYSROOT_OPTIONS
+from ..module_utils.collect.gather import SUBSETS, gather, load_driver, needs_driver
 
 
 def main() -> None:

@@ -99,11 +99,11 @@ import re
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.fabric import key_grant, key_offer
-from ..module_utils.fabric.sshd import HOST_KEY
-from ..module_utils.machine import Facts, Machine, Unreadable
-from ..module_utils.options import SYSROOT_OPTIONS
-from ..module_utils.rccl.request import HOST_NAME
+from ..module_utils.base.machine import Facts, Machine, Unreadable
+from ..module_utils.base.options import SYSROOT_OPTIONS
+from ..module_utils.collect.sshd import HOST_KEY
+from ..module_utils.jobs.ssh_key import key_grant, key_offer
+from ..module_utils.tools.rccl.request import HOST_NAME
 
 OPTIONS: Facts = {
     "state": {"type": "str", "required": True, "choices": ["offered", "authorized", "absent"]},

@@ -121,10 +121,10 @@ commands:
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.boot.arguments import read, restore, stage
-from ..module_utils.boot.edit import Wish
-from ..module_utils.machine import Machine
-from ..module_utils.remedy.changes import PROBLEMS
+from ..module_utils.base.machine import Machine
+from ..module_utils.remediation.boot.arguments import read, restore, stage
+from ..module_utils.remediation.boot.edit import Wish
+from ..module_utils.remediation.changes import PROBLEMS
 
 
 def main() -> None:

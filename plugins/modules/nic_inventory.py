@@ -89,9 +89,9 @@ raw:
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.fabric.nics import gather_nics
-from ..module_utils.machine import Machine, Unreadable
-from ..module_utils.options import SYSROOT_OPTIONS
+from ..module_utils.base.machine import Machine, Unreadable
+from ..module_utils.base.options import SYSROOT_OPTIONS
+from ..module_utils.collect.nics import gather_nics
 
 
 def main() -> None:

@@ -57,9 +57,9 @@ import base64
 
 from ansible.module_utils.basic import AnsibleModule
 
+from ..module_utils.base.machine import Machine, Unreadable
+from ..module_utils.base.options import SYSROOT_OPTIONS
 from ..module_utils.capture.take import take_capture
-from ..module_utils.machine import Machine, Unreadable
-from ..module_utils.options import SYSROOT_OPTIONS
 
 
 def main() -> None:

@@ -89,9 +89,9 @@ commands:
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.machine import Machine
-from ..module_utils.remedy.changes import PROBLEMS
-from ..module_utils.remedy.os_settings import BY_DEFAULT, FIXES, Wanted, fix, restore
+from ..module_utils.base.machine import Machine
+from ..module_utils.remediation.changes import PROBLEMS
+from ..module_utils.remediation.os_settings import BY_DEFAULT, FIXES, Wanted, fix, restore
 
 
 def main() -> None:

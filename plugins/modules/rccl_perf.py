@@ -233,9 +233,9 @@ finished:
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.jobs.single import JOB_OPTIONS, run_as_job
-from ..module_utils.machine import Facts
-from ..module_utils.rccl.request import COLLECTIVES, LAUNCHERS, SOAK_ALLOWANCE, Request, as_setting, parse_size
+from ..module_utils.base.machine import Facts
+from ..module_utils.jobs.tool_module import JOB_OPTIONS, run_as_job
+from ..module_utils.tools.rccl.request import COLLECTIVES, LAUNCHERS, SOAK_ALLOWANCE, Request, as_setting, parse_size
 
 COUNTS = ("warmup_iterations", "iterations", "check_iterations", "cycles", "collective_timeout_s")
 TEXTS = ("data_type", "operation", "tests_folder", "result_file", "env_script", "user", "mpi_folder", "mpi_interface")

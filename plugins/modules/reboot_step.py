@@ -52,8 +52,8 @@ busy:
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.machine import Machine, Unreadable
-from ..module_utils.remedy.reboot import condition, start
+from ..module_utils.base.machine import Machine, Unreadable
+from ..module_utils.remediation.reboot import condition, start
 
 
 def main() -> None:

@@ -87,9 +87,9 @@ reboot_required:
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.redfish.errors import RedfishError
-from ..module_utils.redfish.options import BMC_OPTIONS, client_for
-from ..module_utils.redfish.staging import Stager
+from ..module_utils.remediation.redfish.errors import RedfishError
+from ..module_utils.remediation.redfish.options import BMC_OPTIONS, client_for
+from ..module_utils.remediation.redfish.staging import Stager
 
 
 def main() -> None:

@@ -94,9 +94,9 @@ intel:
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.redfish.bios import audit
-from ..module_utils.redfish.errors import RedfishError
-from ..module_utils.redfish.options import BMC_OPTIONS, client_for
+from ..module_utils.remediation.redfish.bios import audit
+from ..module_utils.remediation.redfish.errors import RedfishError
+from ..module_utils.remediation.redfish.options import BMC_OPTIONS, client_for
 
 
 def main() -> None:

@@ -73,8 +73,8 @@ job_id:
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.tools.rocblas_bench import GEMMS, RUNS
-from ..module_utils.tools.survey_module import SURVEY_OPTIONS, run_survey
+from ..module_utils.jobs.gpu_tool_module import SURVEY_OPTIONS, run_survey
+from ..module_utils.tools.rocblas_bench.step import GEMMS, RUNS
 
 OPTIONS = {
     "gemm": {"type": "str", "required": True, "choices": list(GEMMS)},

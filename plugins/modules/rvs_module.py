@@ -111,8 +111,8 @@ job_id:
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.tools.rvs import CONFIGS
-from ..module_utils.tools.survey_module import SURVEY_OPTIONS, run_survey
+from ..module_utils.jobs.gpu_tool_module import SURVEY_OPTIONS, run_survey
+from ..module_utils.tools.rvs.step import CONFIGS
 
 OPTIONS = {
     "module": {"type": "str", "required": True, "choices": list(CONFIGS)},

@@ -83,8 +83,8 @@ nodes:
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.machine import Machine, Unreadable
-from ..module_utils.tools.slurm import Slurm, update
+from ..module_utils.base.machine import Machine, Unreadable
+from ..module_utils.jobs.slurm import Slurm, update
 
 
 def main() -> None:

@@ -108,9 +108,9 @@ import contextlib
 
 from ansible.module_utils.basic import AnsibleModule
 
+from ..module_utils.base.machine import Facts, Machine, Unreadable
+from ..module_utils.base.options import SYSROOT_OPTIONS
 from ..module_utils.jobs.control import Busy, Jobs
-from ..module_utils.machine import Facts, Machine, Unreadable
-from ..module_utils.options import SYSROOT_OPTIONS
 
 
 def act(params: Facts, check_mode: bool) -> Facts:

@@ -74,8 +74,8 @@ job_id:
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.tools.survey_module import SURVEY_OPTIONS, run_survey
-from ..module_utils.tools.transferbench import TESTS
+from ..module_utils.jobs.gpu_tool_module import SURVEY_OPTIONS, run_survey
+from ..module_utils.tools.transferbench.step import TESTS
 
 OPTIONS = {
     "test": {"type": "str", "required": True, "choices": list(TESTS)},

@@ -10,7 +10,7 @@ import os
 
 import pytest
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.checks.catalog import check_for
-from ansible_collections.instinct.acceptance.plugins.plugin_utils.profile import load_profile
+from ansible_collections.instinct.acceptance.plugins.plugin_utils.config.profile import load_profile
 
 from extensions.simulator.catalogue import all_faults
 from extensions.simulator.fleet import write_node

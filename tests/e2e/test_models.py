@@ -4,7 +4,7 @@ import json
 
 import pytest
 import yaml
-from ansible_collections.instinct.acceptance.plugins.module_utils.tools.rvs import CONFIGS
+from ansible_collections.instinct.acceptance.plugins.module_utils.tools.rvs.step import CONFIGS
 
 from extensions.simulator.fleet import inventory_text, write_node
 from extensions.simulator.subjects.pci import GPUS

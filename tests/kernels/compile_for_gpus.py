@@ -11,7 +11,7 @@ from pathlib import Path
 
 import yaml
 
-MAIN = Path(__file__).resolve().parents[2] / "plugins/plugin_utils/finance/src/main.cpp"
+MAIN = Path(__file__).resolve().parents[2] / "plugins/plugin_utils/checks/finance/src/main.cpp"
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
 TOOLCHAIN = Path(os.environ.get("HIP_TOOLCHAIN") or CACHE / "instinct-acceptance/hip-toolchain")
 KERNELS = ("Path", "Chunk", "Total", "Barrier", "Binomial", "BlackScholes", "TestVector")

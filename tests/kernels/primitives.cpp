@@ -1,4 +1,4 @@
-// Shows the benchmark's building blocks to tests/unit/module_utils/finance/test_primitives.py.
+// Shows the benchmark's building blocks to tests/unit/module_utils/tools/finance/test_primitives.py.
 // Reads doubles from standard input, and writes a result for each.
 #include <cstdio>
 #include <cstring>

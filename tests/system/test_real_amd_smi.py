@@ -3,8 +3,8 @@
 import json
 
 import pytest
-from ansible_collections.instinct.acceptance.plugins.module_utils.inventory.gather import gather
-from ansible_collections.instinct.acceptance.plugins.module_utils.machine import Machine
+from ansible_collections.instinct.acceptance.plugins.module_utils.base.machine import Machine
+from ansible_collections.instinct.acceptance.plugins.module_utils.collect.gather import gather
 
 from extensions.simulator.catalogue import all_faults, plant
 from extensions.simulator.fleet import write_node

@@ -11,8 +11,8 @@ import time
 from pathlib import Path
 
 import pytest
-from ansible_collections.instinct.acceptance.plugins.module_utils.machine import Machine, Unreadable
-from ansible_collections.instinct.acceptance.plugins.module_utils.tools.slurm import Slurm, update
+from ansible_collections.instinct.acceptance.plugins.module_utils.base.machine import Machine, Unreadable
+from ansible_collections.instinct.acceptance.plugins.module_utils.jobs.slurm import Slurm, update
 
 from extensions.simulator.fleet import write_fleet
 from tests.support import Site, run_playbook

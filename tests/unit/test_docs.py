@@ -2,7 +2,7 @@ import re
 
 import pytest
 import yaml
-from ansible_collections.instinct.acceptance.plugins.plugin_utils.settings import (
+from ansible_collections.instinct.acceptance.plugins.plugin_utils.config.settings import (
     OTHER_VARIABLES,
     VARIABLES,
     SettingsReader,

@@ -7,7 +7,7 @@ import shutil
 import tarfile
 
 import pytest
-from ansible_collections.instinct.acceptance.plugins.plugin_utils.judging.same_load import load_of
+from ansible_collections.instinct.acceptance.plugins.plugin_utils.verdict.same_load import load_of
 
 from extensions.simulator import bmc
 from extensions.simulator.fleet import write_fleet

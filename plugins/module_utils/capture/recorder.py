@@ -6,7 +6,7 @@ import posixpath
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
-from ..machine import Completed, Machine, Unreadable, decode
+from ..base.machine import Completed, Machine, Unreadable, decode
 
 MAX_STREAM_BYTES = 64 << 20
 

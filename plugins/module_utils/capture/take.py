@@ -13,11 +13,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from ..fabric.nics import gather_nics
-from ..inventory.gather import gather, load_driver, needs_driver
-from ..inventory.host import GPU_VARIABLE
-from ..jobs.store import STATE_FOLDER, JobStore
-from ..machine import CAPTURE_INDEX, Facts, Machine, Unreadable
+from ..base.job_store import STATE_FOLDER, JobStore
+from ..base.machine import CAPTURE_INDEX, Facts, Machine, Unreadable
+from ..collect.gather import gather, load_driver, needs_driver
+from ..collect.host import GPU_VARIABLE
+from ..collect.nics import gather_nics
 from .masking import IPV4, Masking, serials_in
 from .recorder import Recorder
 

@@ -8,14 +8,14 @@ import re
 import time
 from collections.abc import Collection, Mapping, Sequence
 
-from ..inventory.host import BOOT_ID
-from ..machine import Facts, Machine, Unreadable
-from .context import outcome_of
-from .kinds import KINDS, SALVAGE
+from ..base.job_store import CANCELLED, FORMAT, LOGIN_VARIABLES, LOST, RUNNING, STATE_FOLDER, JobStore
+from ..base.machine import Facts, Machine, Unreadable
+from ..base.processes import end_processes
+from ..collect.host import BOOT_ID
+from ..tools.catalog import KINDS, SALVAGE
+from ..tools.context import outcome_of
 from .launch import launch
-from .processes import end_processes
 from .runner import CANCEL_SIGNAL, REBOOTED
-from .store import CANCELLED, FORMAT, LOGIN_VARIABLES, LOST, RUNNING, STATE_FOLDER, JobStore
 
 MIN_FREE_BYTES = 16 << 20
 RESERVE_BYTES = 1 << 20

@@ -8,9 +8,9 @@ import subprocess
 import sys
 import zipfile
 
-from ..machine import Unreadable
-from .processes import JOB_MARK
-from .store import LOGIN_VARIABLES, JobStore
+from ..base.job_store import LOGIN_VARIABLES, JobStore
+from ..base.machine import Unreadable
+from ..base.processes import JOB_MARK
 
 PACKAGE = __name__.rsplit(".", 2)[0]
 BOOTSTRAP = (

@@ -9,12 +9,12 @@ import signal
 import time
 import traceback
 
-from ..inventory.host import BOOT_ID
-from ..machine import Facts, Machine, Unreadable
-from .context import TICK_S, StepContext, outcome_of
-from .kinds import KINDS
-from .processes import JOB_MARK, adopt_orphans, end_processes
-from .store import CANCELLED, FINISHED, LOGIN_VARIABLES, STATE_FOLDER, STOPPED, JobStore
+from ..base.job_store import CANCELLED, FINISHED, LOGIN_VARIABLES, STATE_FOLDER, STOPPED, JobStore
+from ..base.machine import Facts, Machine, Unreadable
+from ..base.processes import JOB_MARK, adopt_orphans, end_processes
+from ..collect.host import BOOT_ID
+from ..tools.catalog import KINDS
+from ..tools.context import TICK_S, StepContext, outcome_of
 from .watch import Watch, saw_fault
 
 # Not SIGTERM: a shutdown sends that, and a reboot must not pass for a cancellation.

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import time
 
-from ..inventory.gather import gather
-from ..kernel.log import LogFollower
-from ..kernel.log_patterns import FAULT
-from ..machine import Facts, Machine
+from ..base.machine import Facts, Machine
+from ..collect.gather import gather
+from ..collect.kernel_log.patterns import FAULT
+from ..collect.kernel_log.read import LogFollower
 
 LOG_INTERVAL_S = 60
 FATAL_COUNTERS = (

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from ...module_utils.tools.agfhc import ENDED_WITH, duration_seconds, name_of_test, skip_problem
-from ...module_utils.tools.agfhc_output import reports_failed_test
-from .. import values
+from ...module_utils.base.machine import Facts
+from ...module_utils.tools.agfhc.output import reports_failed_test
+from ...module_utils.tools.agfhc.step import ENDED_WITH, duration_seconds, name_of_test, skip_problem
+from ..model import values
+from ..model.checks import FAIL, PASS, UNKNOWN, UNTIL_PARTS_CHANGE, WARN, Check, Finding, Rule, Step
 from .evidence import not_verified
-from .model import FAIL, PASS, UNKNOWN, UNTIL_PARTS_CHANGE, WARN, Check, Facts, Finding, Rule, Step
 
 EXPECTED = "every test executed and passed"
 DEADLINE_FACTOR, DEADLINE_SLACK_S = 1.5, 1800

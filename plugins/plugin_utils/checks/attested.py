@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from .. import values
-from .model import NOT_RUN, PASS, Check, Facts, Finding, Rule
+from ...module_utils.base.machine import Facts
+from ..model import values
+from ..model.checks import NOT_RUN, PASS, Check, Finding, Rule
 
 
 def attested(attestation: Facts, rule: Rule) -> Iterator[Finding]:

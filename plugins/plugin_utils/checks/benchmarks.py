@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import replace
 
-from ...module_utils.tools.babelstream import ARRAY_SIZE, ITERATIONS, KERNELS
-from ...module_utils.tools.rocblas_bench import GEMMS, RUNS
-from ...module_utils.tools.transferbench import EXAMPLES
+from ...module_utils.base.machine import Facts
+from ...module_utils.tools.babelstream.step import ARRAY_SIZE, ITERATIONS, KERNELS
+from ...module_utils.tools.rocblas_bench.step import GEMMS, RUNS
+from ...module_utils.tools.transferbench.step import EXAMPLES
+from ..model.checks import UNTIL_NEXT_READING, UNTIL_PARTS_CHANGE, UNTIL_SETUP_CHANGES, Check, Finding, Rule
 from .figures import Limit, judge, minimums, pair_limits, run_count, tool_check
-from .model import UNTIL_PARTS_CHANGE, UNTIL_SETUP_CHANGES, Check, Facts, Finding, Rule
 
 MISMATCH = (
     "Data arrived changed. First make sure of iommu=pt, and that the driver and ROCm are of one release. "
@@ -34,7 +35,7 @@ def _transferbench(test: str, title: str, expected_s: float, limits: Mapping[str
 
 def _judge_gemm(result: Facts, rule: Rule) -> list[Finding]:
     """The guide asks for the peak of repeated runs, so a slow result does not outlive a better one."""
-    return [replace(finding, stands="") for finding in judge(result, rule)]
+    return [replace(finding, stands=UNTIL_NEXT_READING) for finding in judge(result, rule)]
 
 
 def _gemm(name: str) -> Check:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from ...module_utils.base.machine import Facts
+from ..model.checks import FAIL, PASS, WARN, Check, Finding, Rule, verdict_on
 from .evidence import NoEvidence, each_gpu, need
-from .model import FAIL, PASS, WARN, Check, Facts, Finding, Rule, verdict_on
 from .remedies import fixed_by
 
 _THROUGH_BMC = f" With acceptance_bmc set: {fixed_by('bios')}"

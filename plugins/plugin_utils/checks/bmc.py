@@ -8,12 +8,13 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-from ...module_utils.redfish.errors import RedfishError
-from ...module_utils.redfish.vendors import SETTINGS, accepted_words, another_server, applies
-from .. import values
+from ...module_utils.base.machine import Facts
+from ...module_utils.remediation.redfish.errors import RedfishError
+from ...module_utils.remediation.redfish.vendors import SETTINGS, accepted_words, another_server, applies
+from ..model import values
+from ..model.checks import FAIL, PASS, UNKNOWN, WARN, Check, Finding, Rule
 from .evidence import NoEvidence
 from .firmware import REMEDY, compare_versions
-from .model import FAIL, PASS, UNKNOWN, WARN, Check, Facts, Finding, Rule
 from .remedies import REBOOT_PENDING, fixed_by
 
 EVIDENCE = "bmc"

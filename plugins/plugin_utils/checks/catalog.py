@@ -7,12 +7,13 @@ import importlib
 import pkgutil
 from pathlib import Path
 
-from .model import Check
+from ..model.checks import Check
 
 
 @functools.cache
 def all_checks() -> dict[str, Check]:
-    names = sorted(module.name for module in pkgutil.iter_modules([str(Path(__file__).parent)]))
+    """Each topic is a file with `CHECKS`, or a folder whose check.py has them."""
+    names = [topic.name + ".check" * topic.ispkg for topic in pkgutil.iter_modules([str(Path(__file__).parent)])]
     modules = [importlib.import_module(f"{__name__.rpartition('.')[0]}.{name}") for name in names]
     return {check.id: check for module in modules for check in getattr(module, "CHECKS", ())}
 

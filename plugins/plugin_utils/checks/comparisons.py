@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from .. import values
-from .model import Check, Facts, Finding, Rule
+from ...module_utils.base.machine import Facts
+from ..model import values
+from ..model.checks import Check, Finding, Rule
 
 OUTLIER, DRIFT = "node.outlier", "node.drift"
 DRIFT_KINDS = PERFORMANCE, FIRMWARE, SETTINGS, ERRORS, PARTS = "performance", "firmware", "settings", "errors", "parts"

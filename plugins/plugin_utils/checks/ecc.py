@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ...module_utils.kernel.cmdline import split
-from .. import values
+from ...module_utils.base.cmdline import split
+from ...module_utils.base.machine import Facts
+from ..model import values
+from ..model.checks import FAIL, UNTIL_PARTS_CHANGE, WARN, Check, Finding, Rule
 from .evidence import demand, each_gpu, from_smi, not_recorded, not_verified, predates_ecc_blocks
 from .gpu import REPLACE
-from .model import FAIL, UNTIL_PARTS_CHANGE, WARN, Check, Facts, Finding, Rule
 
 EXPECTED = "no uncorrectable memory error"
 MEMORY_BLOCK, XGMI_BLOCK = "UMC", "XGMI_WAFL"

@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
-from .model import PASS, UNKNOWN, WARN, Facts, Finding, Rule
+from ...module_utils.base.machine import Facts
+from ..model.checks import PASS, UNKNOWN, WARN, Finding, Rule
 
 
 class NoEvidence(Exception):

@@ -9,19 +9,21 @@ import statistics
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from ...module_utils.tools.survey import BELOW_TARGET, MAX_RUNS, REPORTED, WRONG_DATA, pair_name, sentence_for
-from .. import values
-from .model import (
+from ...module_utils.base.machine import Facts
+from ...module_utils.tools.gpu_results import BELOW_TARGET, MAX_RUNS, REPORTED, WRONG_DATA, pair_name, sentence_for
+from ..model import values
+from ..model.checks import (
     FAIL,
     PASS,
     UNKNOWN,
+    UNTIL_NEXT_READING,
     UNTIL_PARTS_CHANGE,
     UNTIL_SETUP_CHANGES,
     WARN,
     Check,
-    Facts,
     Finding,
     Rule,
+    Status,
     Step,
 )
 
@@ -37,7 +39,7 @@ SLOW_LINK = "Have the server's maker check the seating of both GPUs and the xGMI
 FAULTS = {
     WRONG_DATA: (UNTIL_PARTS_CHANGE, "Data was corrupted. Report it to the server's maker with the evidence."),
     BELOW_TARGET: (UNTIL_SETUP_CHANGES, SLOW),
-    REPORTED: ("", "Read the tool's output in the evidence, correct the cause and run again."),
+    REPORTED: (UNTIL_NEXT_READING, "Read the tool's output in the evidence, correct the cause and run again."),
 }
 
 Limit = tuple[values.Converter, object]
@@ -125,7 +127,7 @@ def _of_subject(subject: str, figures: Mapping[str, float], floors: Mapping[str,
     return Finding(PASS, _summary(figures), expected, subject, metrics=metrics)
 
 
-def pair_status(value: float, median: float, limits: Mapping[str, object]) -> tuple[str, float]:
+def pair_status(value: float, median: float, limits: Mapping[str, object]) -> tuple[Status, float]:
     """With the percentage of the median that the pair falls short of."""
     for status, name in ((FAIL, "pair_fail_percent"), (WARN, "pair_warn_percent")):
         percent = limits.get(name)
@@ -145,7 +147,7 @@ def _of_pairs(name: str, figures: Sequence[Facts], rule: Rule) -> Iterator[Findi
         if status != PASS:
             observed = f"{_shown(name, figure['value'])}, against a median of {median:g} GB/s"
             expected, subject = f"at least {percent:g} % of the median", pair_name(figure["gpu"], figure["peer"])
-            stands = UNTIL_SETUP_CHANGES if status == FAIL else ""
+            stands = UNTIL_SETUP_CHANGES if status == FAIL else UNTIL_NEXT_READING
             yield Finding(status, observed, expected, subject, SLOW_LINK, stands)
 
 

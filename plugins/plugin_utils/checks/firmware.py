@@ -7,10 +7,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from ...module_utils.tools.version_text import is_placeholder
-from .. import values
+from ...module_utils.base.machine import Facts
+from ...module_utils.base.version_text import is_placeholder
+from ..model import values
+from ..model.checks import FAIL, PASS, UNKNOWN, WARN, Check, Finding, Rule
 from .evidence import NoEvidence, each_gpu, from_smi, gpus_of, need, not_recorded, not_verified
-from .model import FAIL, PASS, UNKNOWN, WARN, Check, Facts, Finding, Rule
 
 REMEDY = "Have the server's maker bring this firmware in line, with its own packages only."
 NIC = "NIC "

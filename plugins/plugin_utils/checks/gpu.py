@@ -5,10 +5,21 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 
-from ...module_utils.kernel.cmdline import split
-from .. import values
+from ...module_utils.base.cmdline import split
+from ...module_utils.base.machine import Facts
+from ..model import values
+from ..model.checks import (
+    FAIL,
+    PASS,
+    UNTIL_NEXT_READING,
+    UNTIL_PARTS_CHANGE,
+    UNTIL_SETUP_CHANGES,
+    WARN,
+    Check,
+    Finding,
+    Rule,
+)
 from .evidence import NoEvidence, each_gpu, from_metrics_table, from_smi, need
-from .model import FAIL, PASS, UNTIL_PARTS_CHANGE, UNTIL_SETUP_CHANGES, WARN, Check, Facts, Finding, Rule
 
 REPLACE = "Report this GPU to the server's maker, with its serial number and the evidence."
 VIRTUAL_FUNCTIONS = {"74b5": "MI300X", "74b9": "MI325X", "75b0": "MI350X", "75b3": "MI355X"}
@@ -35,7 +46,9 @@ def count(facts: Facts, rule: Rule) -> Iterator[Finding]:
         present = [address for address, gpu in gpus.items() if gpu["device_id"] == wanted_id]
         observed = f"{observed}, at {', '.join(present)}" if present else "no AMD GPU on the PCI bus"
         remedy = "Make sure of pci=realloc=off and reboot. If that does not help, have the maker check the modules."
-        yield Finding(FAIL, observed, expected, remedy=remedy, stands=UNTIL_SETUP_CHANGES if present else "")
+        yield Finding(
+            FAIL, observed, expected, remedy=remedy, stands=UNTIL_SETUP_CHANGES if present else UNTIL_NEXT_READING
+        )
 
 
 def _keeps_driver_out(cmdline: str, device_id: str) -> list[str]:
@@ -90,7 +103,7 @@ def vram(facts: Facts, rule: Rule) -> list[Finding]:
         size = from_smi(facts, gpu.get("vram_mib"), "static", "VRAM size")
         if size < floor:
             whole = (gpu["compute_partition"], gpu["memory_partition"]) == ("SPX", "NPS1")
-            remedy, stands = (REPLACE, UNTIL_PARTS_CHANGE) if whole else ("See gpu.partition.", "")
+            remedy, stands = (REPLACE, UNTIL_PARTS_CHANGE) if whole else ("See gpu.partition.", UNTIL_NEXT_READING)
             yield Finding(FAIL, f"{size} MiB", expected, address, remedy, stands)
 
     return each_gpu(facts, rule, examine, expected)

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from .. import values
+from ...module_utils.base.machine import Facts
+from ..model import values
+from ..model.checks import FAIL, PASS, UNKNOWN, WARN, Check, Finding, Rule, verdict_on
 from .evidence import NoEvidence, need, version_key
-from .model import FAIL, PASS, UNKNOWN, WARN, Check, Facts, Finding, Rule, verdict_on
 from .remedies import fixed_by
 
 KIB_PER_TIB = 1 << 30

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ...module_utils.kernel.cmdline import unmet
-from .. import values
+from ...module_utils.base.cmdline import unmet
+from ...module_utils.base.machine import Facts
+from ..model import values
+from ..model.checks import FAIL, PASS, WARN, Check, Finding, Rule
 from .evidence import need
-from .model import FAIL, PASS, WARN, Check, Facts, Finding, Rule
 from .remedies import REBOOT_PENDING, fixed_by
 
 _ARGUMENTS = values.list_of(values.text)

@@ -4,7 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 
-from .. import values
+from ...module_utils.base.machine import Facts
+from ..model import values
+from ..model.checks import (
+    FAIL,
+    UNTIL_NEXT_READING,
+    UNTIL_PARTS_CHANGE,
+    UNTIL_SETUP_CHANGES,
+    WARN,
+    Check,
+    Finding,
+    Rule,
+)
 from .ecc import XGMI_BLOCK, reporting_off
 from .evidence import (
     NoEvidence,
@@ -18,7 +29,6 @@ from .evidence import (
     predates_ecc_blocks,
     rocm_before,
 )
-from .model import FAIL, UNTIL_PARTS_CHANGE, UNTIL_SETUP_CHANGES, WARN, Check, Facts, Finding, Rule
 
 RESEAT = "Have the server's maker reseat or replace the module, retimer or cable on this link."
 BASEBOARD = "Report this GPU and the baseboard to the server's maker."
@@ -130,7 +140,7 @@ def _xgmi_states(facts: Facts, address: str, gpu: Facts, rule: Rule, expected: s
     if "D" in states or (states.count("U") < rule["links"] and "N/A" not in ports):
         observed = f"{states.count('U')} links up ({' '.join(ports)})"
         # With a peer off the bus, its absence is the fault and gpu.count reports it.
-        stands = UNTIL_PARTS_CHANGE if len(facts["gpus"]) >= rule.gpu["count"] and "D" in states else ""
+        stands = UNTIL_PARTS_CHANGE if len(facts["gpus"]) >= rule.gpu["count"] and "D" in states else UNTIL_NEXT_READING
         yield Finding(FAIL, observed, expected, address, BASEBOARD, stands)
     elif states.count("U") < rule["links"]:
         from_metrics_table(facts, gpu, None, "xgmi", "status for some links")

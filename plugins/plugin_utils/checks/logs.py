@@ -7,8 +7,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ...module_utils.kernel.log_events import stated_as_new
-from ...module_utils.kernel.log_patterns import (
+from ...module_utils.base.machine import Facts
+from ...module_utils.collect.kernel_log.events import stated_as_new
+from ...module_utils.collect.kernel_log.patterns import (
     CORRECTED,
     DETAIL,
     DRIVER_ERROR,
@@ -19,22 +20,23 @@ from ...module_utils.kernel.log_patterns import (
     has_guide_word,
     known_kind,
 )
-from .. import values
-from .evidence import need
-from .model import (
+from ..model import values
+from ..model.checks import (
     FAIL,
     HOST,
     PASS,
     UNKNOWN,
     UNTIL_ANY_PART_CHANGES,
+    UNTIL_NEXT_READING,
     UNTIL_PARTS_CHANGE,
     UNTIL_SETUP_CHANGES,
     WARN,
     Check,
-    Facts,
     Finding,
     Rule,
+    Status,
 )
+from .evidence import need
 
 EXPECTED = "no fault in the kernel log"
 LIMITS = {
@@ -54,32 +56,44 @@ _STANDS_AND_REMEDY = {
     "gpu_init": (UNTIL_SETUP_CHANGES, "Check the driver, its firmware package and pci=realloc=off, then the GPU."),
     "iommu_fault": (UNTIL_SETUP_CHANGES, "Make sure of iommu=pt. If it is set: " + _REPORT),
     "kernel_crash": (UNTIL_SETUP_CHANGES, "Read the trace; update the kernel or driver that it names, and reboot."),
-    "driver_error": ("", "Check the driver and its firmware. If the line is harmless, add it to the limit `allow`."),
-    "unrecognised": ("", "Read the line. If it is harmless, add a pattern to the limit `allow`."),
-    "oversubscribed": ("", "Too many GPU processes ran at once, so performance figures are suspect."),
-    "reset_at_load": ("", "The driver reset the GPUs as it loaded, which is usual after a reload. A reboot clears it."),
-    "out_of_memory": ("", "Find what used up the host's memory."),
-    "nic_link_down": ("", "If this is a backend port, check its cable and switch port."),
+    "driver_error": (
+        UNTIL_NEXT_READING,
+        "Check the driver and its firmware. If the line is harmless, add it to the limit `allow`.",
+    ),
+    "unrecognised": (UNTIL_NEXT_READING, "Read the line. If it is harmless, add a pattern to the limit `allow`."),
+    "oversubscribed": (UNTIL_NEXT_READING, "Too many GPU processes ran at once, so performance figures are suspect."),
+    "reset_at_load": (
+        UNTIL_NEXT_READING,
+        "The driver reset the GPUs as it loaded, which is usual after a reload. A reboot clears it.",
+    ),
+    "out_of_memory": (UNTIL_NEXT_READING, "Find what used up the host's memory."),
+    "nic_link_down": (UNTIL_NEXT_READING, "If this is a backend port, check its cable and switch port."),
     "gpu_throttled": (UNTIL_PARTS_CHANGE, _COOLING),
     "gpu_overheated": (UNTIL_PARTS_CHANGE, _COOLING),
     "host_overheated": (UNTIL_PARTS_CHANGE, _COOLING),
     "nic_overheated": (UNTIL_PARTS_CHANGE, _COOLING),
     "gpu_bad_pages": (UNTIL_PARTS_CHANGE, "The GPU has retired more memory than AMD allows. Have it replaced."),
     "gpu_self_test": (UNTIL_PARTS_CHANGE, "The GPU failed its own test at power-on. " + _REPORT),
-    "gpu_ecc_off": ("", "The GPU cannot report memory errors. Remove any amdgpu.ras_* option, and check its firmware."),
+    "gpu_ecc_off": (
+        UNTIL_NEXT_READING,
+        "The GPU cannot report memory errors. Remove any amdgpu.ras_* option, and check its firmware.",
+    ),
     "nic_init": (UNTIL_SETUP_CHANGES, "Make the NIC's driver and firmware match, and reboot. Then check the NIC."),
-    "gpu_pages_retired": ("", "The GPU has had to retire memory. Ask the server's maker about it."),
-    "gpu_ras_impaired": ("", "The GPU may not report every error. Check that its firmware suits the driver."),
-    "gpu_program": ("", "A program misused the GPU. Find out which, if it was not one of yours."),
-    "gpu_degraded": ("", "Check the BIOS settings, the driver's options and its firmware."),
-    "nic_degraded": ("", "Check this NIC's cable, transceiver, cooling and firmware."),
-    "nic_error": ("", "Check that the NIC's driver and firmware match."),
-    "host_degraded": ("", "Read the BMC's event log, and report this line to the server's maker."),
-    "platform_error": ("", "Read the BMC's event log, and check that the BIOS is current."),
+    "gpu_pages_retired": (UNTIL_NEXT_READING, "The GPU has had to retire memory. Ask the server's maker about it."),
+    "gpu_ras_impaired": (
+        UNTIL_NEXT_READING,
+        "The GPU may not report every error. Check that its firmware suits the driver.",
+    ),
+    "gpu_program": (UNTIL_NEXT_READING, "A program misused the GPU. Find out which, if it was not one of yours."),
+    "gpu_degraded": (UNTIL_NEXT_READING, "Check the BIOS settings, the driver's options and its firmware."),
+    "nic_degraded": (UNTIL_NEXT_READING, "Check this NIC's cable, transceiver, cooling and firmware."),
+    "nic_error": (UNTIL_NEXT_READING, "Check that the NIC's driver and firmware match."),
+    "host_degraded": (UNTIL_NEXT_READING, "Read the BMC's event log, and report this line to the server's maker."),
+    "platform_error": (UNTIL_NEXT_READING, "Read the BMC's event log, and check that the BIOS is current."),
 }
 
 
-def _status(entries: list[Facts], limits: Mapping[str, Any]) -> str:
+def _status(entries: list[Facts], limits: Mapping[str, Any]) -> Status:
     severity = entries[0]["severity"]
     if severity in (FAULT, DRIVER_ERROR):
         return FAIL
@@ -87,7 +101,7 @@ def _status(entries: list[Facts], limits: Mapping[str, Any]) -> str:
         return FAIL
     # `unrecognised: fail` is the guide's literal rule, so it takes in every notice that has one of the guide's words.
     by_the_guide = severity == NOTICE and any(has_guide_word(entry["line"]) for entry in entries)
-    return str(limits["unrecognised"]) if severity == SUSPECT or by_the_guide else WARN
+    return Status(limits["unrecognised"]) if severity == SUSPECT or by_the_guide else WARN
 
 
 def _sorted_again(entries: list[Facts]) -> Iterator[Facts]:

@@ -6,12 +6,13 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 
+from ...module_utils.base.machine import Facts
 from ...module_utils.jobs.watch import growth
-from .. import values
-from ..fabric.rails import backend_nics, gid_index, routable_gids, shared_bridges
+from ..model import values
+from ..model.checks import FAIL, PASS, UNKNOWN, WARN, Check, Finding, Rule
 from .evidence import NoEvidence, need
+from .fabric.rails import backend_nics, gid_index, routable_gids, shared_bridges
 from .firmware import majority
-from .model import FAIL, PASS, UNKNOWN, WARN, Check, Facts, Finding, Rule
 
 NICS, NIC_COUNTERS = "nics", "nic-counters"
 ACS_REDIRECTS = 0x0D  # Source validation, and the redirection of requests and of completions.

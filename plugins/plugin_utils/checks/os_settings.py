@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from ...module_utils.remedy.os_state import MULTI_RAIL
-from .. import values
+from ...module_utils.base.machine import Facts
+from ...module_utils.collect.os_state import MULTI_RAIL
+from ..model import values
+from ..model.checks import FAIL, PASS, UNKNOWN, WARN, Check, Finding, Rule
 from .evidence import NoEvidence, need
-from .model import FAIL, PASS, UNKNOWN, WARN, Check, Facts, Finding, Rule
 from .remedies import fixed_by
 
 Assess = Callable[[Any, Rule], tuple[bool, str]]

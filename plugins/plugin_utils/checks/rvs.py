@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from .. import values
+from ...module_utils.base.machine import Facts
+from ..model import values
+from ..model.checks import PASS, UNKNOWN, Check, Finding, Rule
 from . import figures
 from .figures import Limit, minimums, pair_limits, run_count, tool_check
-from .model import PASS, UNKNOWN, Check, Facts, Finding, Rule
 
 _FILES = values.list_of(values.text, commas=True)
 _OPTIONS: dict[str, Limit] = {"configs": (_FILES, []), "extra_configs": (_FILES, []), "runs": (run_count, 1)}

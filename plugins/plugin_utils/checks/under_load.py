@@ -6,10 +6,11 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
+from ...module_utils.base.machine import Facts
 from ...module_utils.jobs.watch import FATAL_COUNTERS, counters_of, growth
+from ..model.checks import FAIL, UNKNOWN, UNTIL_ANY_PART_CHANGES, UNTIL_PARTS_CHANGE, WARN, Finding
 from .gpu import REPLACE
 from .logs import log_findings
-from .model import FAIL, UNKNOWN, UNTIL_ANY_PART_CHANGES, UNTIL_PARTS_CHANGE, WARN, Facts, Finding
 
 EXPECTED = "no hardware error under load"
 

@@ -17,8 +17,8 @@ import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from ..checks.model import Facts
-from ..settings import NodeSettings
+from ...module_utils.base.machine import Facts
+from ..config.settings import NodeSettings
 from .files import DRAFT_PREFIX, digest, format_sums, iso_time, parse_sums, safe_name, write_whole
 from .raw_output import raw_text
 from .run import FORMAT, SEAL, Evidence, Run, names_in, stamp_of

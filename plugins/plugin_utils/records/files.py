@@ -9,7 +9,7 @@ import re
 from pathlib import Path
 from urllib.parse import quote
 
-from ..values import BadInput
+from ..model.values import BadInput
 
 DRAFT_PREFIX = ".draft-"
 MAX_NAME_BYTES = 200

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import shlex
 
-from ..checks.model import Facts
+from ...module_utils.base.machine import Facts
 
 # A tool's own ruled lines also begin with `=====`, but name no command, file or log.
 _HEADING = re.compile(r"^===== (?:(.+)  \[exit status (-?[0-9]+|None)\]|(/.*|traceback|.* \(last lines\)))\n", re.M)

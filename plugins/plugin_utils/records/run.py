@@ -16,10 +16,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote
 
-from ..checks.model import Facts
-from ..profile import Profile
-from ..settings import NodeSettings
-from ..values import BadInput
+from ...module_utils.base.machine import Facts
+from ..config.profile import Profile
+from ..config.settings import NodeSettings
+from ..model.values import BadInput
 from .files import digest, iso_time, parse_sums, safe_name
 
 FORMAT = 1

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Union
 
-from ..checks.model import PASS
-from .text import figure
+from ..model.checks import PASS
+from ..model.text import figure
 
 Cell = Union[str, float, None, tuple[str, ...]]
 """Text, a number, nothing, or what one of the four functions below returns."""

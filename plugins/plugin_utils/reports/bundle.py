@@ -7,15 +7,16 @@ import re
 import zipfile
 from collections.abc import Iterator
 
-from ...module_utils.secrets import without_secrets
-from ..checks.model import FAIL, PASS, Facts
-from ..judging.case import NodeReport
-from ..judging.history import INVENTORY, STEP
+from ...module_utils.base.machine import Facts
+from ...module_utils.base.secrets import without_secrets
+from ..model.checks import FAIL, PASS
+from ..model.text import not_real, plain
 from ..records.files import digest, format_sums, safe_name, write_whole
 from ..records.run import Damaged, Evidence, names_in
+from ..verdict.history import INVENTORY, STEP
+from ..verdict.node_report import NodeReport
 from .causes import worst_first
 from .redaction import NodeNames
-from .text import not_real, plain
 from .view import View
 
 FOLDER = "vendor"

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from ..checks.model import NOT_RUN, PASS, UNKNOWN, WORST_FIRST, Facts
+from ...module_utils.base.machine import Facts
+from ..model.checks import NOT_RUN, PASS, UNKNOWN, WORST_FIRST
 
 CLUSTER = "(cluster)"
 

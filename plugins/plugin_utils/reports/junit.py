@@ -5,9 +5,10 @@ from __future__ import annotations
 import io
 from xml.etree import ElementTree
 
-from ..checks.model import FAIL, NOT_RUN, UNKNOWN, WAIVED, Facts
+from ...module_utils.base.machine import Facts
+from ..model.checks import FAIL, NOT_RUN, UNKNOWN, WAIVED
+from ..model.text import plain
 from .causes import CLUSTER
-from .text import plain
 
 # A check that was not run is an error, not a skip: CI servers show skips as success.
 _ELEMENTS = {FAIL: "failure", UNKNOWN: "error", NOT_RUN: "error", WAIVED: "skipped"}

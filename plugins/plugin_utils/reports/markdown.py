@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from ..checks.model import Facts
+from ...module_utils.base.machine import Facts
+from ..model.text import counted, host_list, not_real, plain
 from . import signoff
 from .causes import Cause, causes
-from .text import counted, host_list, not_real, plain
 from .view import View
 
 MOST_CAUSES = 20

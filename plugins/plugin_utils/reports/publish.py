@@ -5,9 +5,9 @@ from __future__ import annotations
 import json
 from pathlib import Path
 
-from ..checks.model import Facts
-from ..judging.fleet import Fleet
+from ...module_utils.base.machine import Facts
 from ..records.files import digest, write_whole
+from ..verdict.fleet import Fleet
 from .bundle import FOLDER, write_bundles
 from .junit import junit_xml
 from .markdown import summary_markdown

@@ -6,11 +6,12 @@ import json
 from collections import defaultdict
 from collections.abc import Iterator
 
-from ..checks import site
+from ...module_utils.base.machine import Facts
 from ..checks.catalog import check_for
-from ..checks.model import NOT_RUN, UNKNOWN, Facts
-from ..judging.case import NodeReport
-from .text import host_list
+from ..checks.site import check as site
+from ..model.checks import NOT_RUN, UNKNOWN
+from ..model.text import host_list
+from ..verdict.node_report import NodeReport
 from .view import View
 
 WAIVER_STATES = {"applied": "Applied", "expired": "Expired", "unused": "Matches nothing"}

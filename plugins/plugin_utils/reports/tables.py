@@ -6,9 +6,9 @@ import csv
 import io
 from collections.abc import Iterable, Iterator
 
-from ..checks.model import Facts
+from ...module_utils.base.machine import Facts
+from ..model.text import plain
 from .causes import CLUSTER, waiver_text
-from .text import plain
 
 _OF_NODE = ("group", "verdict", "profile")
 _OF_CHECK = ("id", "stage", "status", "subject", "observed", "expected", "remedy", "source", "recorded_at", "evidence")

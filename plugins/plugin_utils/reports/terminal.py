@@ -6,10 +6,10 @@ import textwrap
 from collections.abc import Iterator
 from pathlib import Path
 
-from ..checks.model import Facts
+from ...module_utils.base.machine import Facts
+from ..model.text import counted, host_list, not_real, plain
 from .causes import Cause, causes
 from .signoff import exceptions
-from .text import counted, host_list, not_real, plain
 
 WIDTH = 110
 MOST_LINES_PER_CAUSE = 8

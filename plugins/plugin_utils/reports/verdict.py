@@ -6,17 +6,18 @@ import json
 import time
 from collections import Counter
 
+from ...module_utils.base.machine import Facts
 from ..checks import bmc
 from ..checks.catalog import find_check
-from ..checks.model import UNKNOWN, Facts
-from ..finance.rows import current_rows
-from ..judging.case import NodeReport
-from ..judging.fleet import Fleet
-from ..judging.history import STEP
-from ..judging.results import ACCEPTED, INCOMPLETE, REJECTED, Result
+from ..model.checks import UNKNOWN
+from ..model.text import natural_order
 from ..records.files import iso_time
 from ..records.raw_output import raw_entries
-from .text import natural_order
+from ..verdict.fleet import Fleet
+from ..verdict.history import STEP
+from ..verdict.node_report import NodeReport
+from ..verdict.results import ACCEPTED, INCOMPLETE, REJECTED, Result
+from .finance_rows import current_rows
 
 FORMAT = 1
 GPU_KEYS = ("device_id", "serial", "unique_id", "oam_id", "vbios")

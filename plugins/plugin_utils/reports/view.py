@@ -7,11 +7,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
-from ..checks.model import Facts
-from ..judging.case import NodeReport
-from ..judging.fleet import Fleet
+from ...module_utils.base.machine import Facts
 from ..records.archive import Archive
 from ..records.run import Evidence, Run
+from ..verdict.fleet import Fleet
+from ..verdict.node_report import NodeReport
 
 T = TypeVar("T")
 

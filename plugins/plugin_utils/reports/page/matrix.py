@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 
+from ....module_utils.base.machine import Facts
 from ...checks.catalog import find_check
 from ...checks.comparisons import DRIFT, OUTLIER
-from ...checks.model import PASS, STAGES, WORST_FIRST, Facts
-from ..text import natural_order
+from ...model.checks import PASS, STAGES, WORST_FIRST
+from ...model.text import natural_order
 
 COMPARED = "compared"
 _RANK = {status: rank for rank, status in enumerate(WORST_FIRST)}

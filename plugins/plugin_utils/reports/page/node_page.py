@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ...checks.model import PASS, Facts, worst
-from ...judging.case import NodeReport
-from ...judging.history import PLAN
+from ....module_utils.base.machine import Facts
+from ...model.checks import PASS, worst
 from ...records.run import Evidence
+from ...verdict.history import PLAN
+from ...verdict.node_report import NodeReport
 from ..blocks import Cell, Pairs, Section, Table, Text, code_cell, evidence_cell, status_cell
 from ..causes import gpu_label, waiver_text, worst_first
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import base64
 import zlib
 
-from ...checks.model import PASS, WORST_FIRST
+from ...model.checks import PASS, WORST_FIRST
 from ...records.run import Damaged, Evidence
 from ..view import View
 from .node_page import listed_evidence

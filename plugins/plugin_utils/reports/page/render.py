@@ -16,13 +16,13 @@ from urllib.parse import quote
 import jinja2
 from markupsafe import Markup
 
-from ...checks.model import Facts
-from ...judging.case import NodeReport
+from ....module_utils.base.machine import Facts
+from ...model.text import counted, natural_order, not_real, plain
 from ...records.run import Evidence
+from ...verdict.node_report import NodeReport
 from .. import sections, signoff
 from ..blocks import Packer, Section, Text
 from ..causes import CLUSTER, causes
-from ..text import counted, natural_order, not_real, plain
 from ..view import View
 from . import matrix
 from .node_page import listed_evidence, own_sections

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 
-from ...checks.model import PASS, WORST_FIRST, Facts
-from ...judging.case import NodeReport
+from ....module_utils.base.machine import Facts
+from ...model.checks import PASS, WORST_FIRST
+from ...model.text import counted, natural_order
+from ...verdict.node_report import NodeReport
 from ..blocks import Block, Heatmap, Plot, Section, Series, Spot, Table, node_cell, status_cell
-from ..text import counted, natural_order
 from ..view import View
 
 TESTS = {"rccl": "RCCL between two nodes", "rdma": "RDMA between two nodes, slowest rail"}

@@ -7,9 +7,9 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
-from ....module_utils.finance.workloads import WORKLOADS, size_label
-from ...checks.model import Facts
-from ...judging.case import NodeReport
+from ....module_utils.base.machine import Facts
+from ....module_utils.tools.finance.workloads import WORKLOADS, size_label
+from ...verdict.node_report import NodeReport
 from ..blocks import Block, Cell, Plot, Section, Series, Table, Text, code_cell, node_cell, status_cell
 from ..view import View
 

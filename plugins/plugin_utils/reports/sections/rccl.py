@@ -7,11 +7,12 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ....module_utils.rccl.bandwidth import judged_placement, minimums
-from ...checks.model import PASS, Facts
-from ...judging.case import NodeReport
+from ....module_utils.base.machine import Facts
+from ....module_utils.tools.rccl.bandwidth import judged_placement, minimums
+from ...model.checks import PASS
+from ...model.text import counted
+from ...verdict.node_report import NodeReport
 from ..blocks import Band, Block, Plot, Section, Series, Text
-from ..text import counted
 from ..view import View, current_evidence
 
 MOST_NAMED_CURVES = 5

@@ -6,10 +6,11 @@ import statistics
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ....module_utils.tools.survey import pair_name
+from ....module_utils.base.machine import Facts
+from ....module_utils.tools.gpu_results import pair_name
 from ...checks.figures import label_and_unit, pair_status, pair_tables
-from ...checks.model import PASS, UNKNOWN, Facts
-from ...judging.case import NodeReport
+from ...model.checks import PASS, UNKNOWN
+from ...verdict.node_report import NodeReport
 from ..blocks import Heatmap, Section, Spot, Table, Text, code_cell, node_cell, status_cell
 from ..view import View, current_evidence
 

@@ -5,10 +5,10 @@ import ipaddress
 import tarfile
 
 import pytest
+from ansible_collections.instinct.acceptance.plugins.module_utils.base.machine import Machine, Unreadable
 from ansible_collections.instinct.acceptance.plugins.module_utils.capture import recorder
 from ansible_collections.instinct.acceptance.plugins.module_utils.capture.masking import Masking, serials_in
 from ansible_collections.instinct.acceptance.plugins.module_utils.capture.take import take_capture
-from ansible_collections.instinct.acceptance.plugins.module_utils.machine import Machine, Unreadable
 from hypothesis import given
 from hypothesis import strategies as st
 

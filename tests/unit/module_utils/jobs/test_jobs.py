@@ -6,10 +6,10 @@ import sys
 import time
 
 import pytest
+from ansible_collections.instinct.acceptance.plugins.module_utils.base.machine import Machine, Unreadable
+from ansible_collections.instinct.acceptance.plugins.module_utils.base.processes import processes_of
 from ansible_collections.instinct.acceptance.plugins.module_utils.jobs.control import Busy, Jobs
 from ansible_collections.instinct.acceptance.plugins.module_utils.jobs.launch import BOOTSTRAP
-from ansible_collections.instinct.acceptance.plugins.module_utils.jobs.processes import processes_of
-from ansible_collections.instinct.acceptance.plugins.module_utils.machine import Machine, Unreadable
 
 from extensions.simulator.standin import break_program, script_load
 from extensions.simulator.subjects.power import reboot

@@ -2,17 +2,14 @@ import json
 import re
 
 import pytest
-from ansible_collections.instinct.acceptance.plugins.module_utils.jobs.context import StepContext
-from ansible_collections.instinct.acceptance.plugins.module_utils.machine import Completed, Machine, Unreadable
-from ansible_collections.instinct.acceptance.plugins.module_utils.tools.agfhc import assess, run_agfhc, selection
-from ansible_collections.instinct.acceptance.plugins.module_utils.tools.agfhc_output import (
-    parse_console,
-    parse_results,
-    parse_version,
-)
+from ansible_collections.instinct.acceptance.plugins.module_utils.base.machine import Completed, Machine, Unreadable
+from ansible_collections.instinct.acceptance.plugins.module_utils.collect.host import parse_agfhc_version
+from ansible_collections.instinct.acceptance.plugins.module_utils.tools.agfhc.output import parse_console, parse_results
+from ansible_collections.instinct.acceptance.plugins.module_utils.tools.agfhc.step import assess, run_agfhc, selection
+from ansible_collections.instinct.acceptance.plugins.module_utils.tools.context import StepContext
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.checks.agfhc import without_allowed_skips
-from ansible_collections.instinct.acceptance.plugins.plugin_utils.checks.model import worst
-from ansible_collections.instinct.acceptance.plugins.plugin_utils.profile import load_profile
+from ansible_collections.instinct.acceptance.plugins.plugin_utils.config.profile import load_profile
+from ansible_collections.instinct.acceptance.plugins.plugin_utils.model.checks import worst
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -190,7 +187,7 @@ def test_a_short_timed_test(node, iterations):
 
 @pytest.mark.parametrize("text", ["N/A", "ERROR: no file 2", "package: mi355x"])
 def test_what_is_no_version_is_none(text):
-    assert parse_version(f"agfhc version:\n{text}")["version"] is None
+    assert parse_agfhc_version(f"agfhc version:\n{text}")["version"] is None
 
 
 @given(st.integers(0, len(CONSOLE) - 1))
@@ -258,4 +255,4 @@ def test_results_captures(node_sample):
     with pytest.raises(Unreadable, match="not valid JSON"):
         parse_results(node_sample("agfhc/guide-results-example.txt")[0])
     text, expect = node_sample("agfhc/version.txt")
-    assert parse_version(text) == expect
+    assert parse_agfhc_version(text) == expect

@@ -1,6 +1,6 @@
 """Where RVS is found, and what it is started with."""
 
-from ansible_collections.instinct.acceptance.plugins.module_utils.machine import Machine
+from ansible_collections.instinct.acceptance.plugins.module_utils.base.machine import Machine
 
 from tests.support import facts_of, findings
 from tests.tool_runs import worst_finding

@@ -2,7 +2,7 @@ import copy
 
 import pytest
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.checks.bmc import firmware_across_group
-from ansible_collections.instinct.acceptance.plugins.plugin_utils.remedy.bmc import read_bmc
+from ansible_collections.instinct.acceptance.plugins.plugin_utils.config.bmc import read_bmc
 
 from extensions.simulator import bmc
 from extensions.simulator.fleet import write_fleet, write_node

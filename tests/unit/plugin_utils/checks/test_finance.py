@@ -1,10 +1,10 @@
 import copy
 
 import pytest
-from ansible_collections.instinct.acceptance.plugins.plugin_utils.checks.finance import compare
-from ansible_collections.instinct.acceptance.plugins.plugin_utils.finance.speed import setup_of
-from ansible_collections.instinct.acceptance.plugins.plugin_utils.profile import load_profile
-from ansible_collections.instinct.acceptance.plugins.plugin_utils.values import BadInput
+from ansible_collections.instinct.acceptance.plugins.plugin_utils.checks.finance.check import compare
+from ansible_collections.instinct.acceptance.plugins.plugin_utils.checks.finance.speed import setup_of
+from ansible_collections.instinct.acceptance.plugins.plugin_utils.config.profile import load_profile
+from ansible_collections.instinct.acceptance.plugins.plugin_utils.model.values import BadInput
 
 from extensions.simulator.fleet import write_node
 from extensions.simulator.subjects.pci import GPUS

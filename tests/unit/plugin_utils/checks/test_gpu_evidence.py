@@ -3,11 +3,11 @@
 import json
 
 import pytest
+from ansible_collections.instinct.acceptance.plugins.module_utils.base.machine import Machine
 from ansible_collections.instinct.acceptance.plugins.module_utils.jobs.watch import Watch, saw_fault
-from ansible_collections.instinct.acceptance.plugins.module_utils.machine import Machine
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.checks import logs
-from ansible_collections.instinct.acceptance.plugins.plugin_utils.checks.model import worst
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.checks.under_load import findings_under_load
+from ansible_collections.instinct.acceptance.plugins.plugin_utils.model.checks import worst
 
 from extensions.simulator.catalogue import plant
 from extensions.simulator.fleet import write_node

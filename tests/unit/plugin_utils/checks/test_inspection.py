@@ -3,7 +3,7 @@
 import copy
 
 import pytest
-from ansible_collections.instinct.acceptance.plugins.plugin_utils.checks.model import worst
+from ansible_collections.instinct.acceptance.plugins.plugin_utils.model.checks import worst
 
 from extensions.simulator.fleet import write_node
 from tests.support import facts_of, findings

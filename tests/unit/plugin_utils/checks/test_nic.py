@@ -2,12 +2,12 @@ import copy
 import json
 
 import pytest
-from ansible_collections.instinct.acceptance.plugins.module_utils.fabric.nics import gather_nics
-from ansible_collections.instinct.acceptance.plugins.module_utils.machine import Machine
+from ansible_collections.instinct.acceptance.plugins.module_utils.base.machine import Machine
+from ansible_collections.instinct.acceptance.plugins.module_utils.collect.nics import gather_nics
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.checks import nic
-from ansible_collections.instinct.acceptance.plugins.plugin_utils.fabric.rails import rails_of, rccl_variables
-from ansible_collections.instinct.acceptance.plugins.plugin_utils.fabric.rccl_env import fallback_variables
-from ansible_collections.instinct.acceptance.plugins.plugin_utils.profile import load_profile
+from ansible_collections.instinct.acceptance.plugins.plugin_utils.checks.fabric.rails import rails_of, rccl_variables
+from ansible_collections.instinct.acceptance.plugins.plugin_utils.config.profile import load_profile
+from ansible_collections.instinct.acceptance.plugins.plugin_utils.config.rccl_env import fallback_variables
 
 from extensions.simulator.catalogue import all_faults
 from extensions.simulator.fleet import write_node

@@ -1,15 +1,15 @@
 import copy
 
 import pytest
-from ansible_collections.instinct.acceptance.plugins.module_utils.rccl.bandwidth import minimums
-from ansible_collections.instinct.acceptance.plugins.module_utils.rccl.output import parse_output
-from ansible_collections.instinct.acceptance.plugins.module_utils.rccl.request import Request
-from ansible_collections.instinct.acceptance.plugins.plugin_utils import values
-from ansible_collections.instinct.acceptance.plugins.plugin_utils.checks import model
-from ansible_collections.instinct.acceptance.plugins.plugin_utils.checks.rccl import CHECKS
-from ansible_collections.instinct.acceptance.plugins.plugin_utils.rccl import curve, runs
-from ansible_collections.instinct.acceptance.plugins.plugin_utils.rccl.judge import judge_run
-from ansible_collections.instinct.acceptance.plugins.plugin_utils.rccl.thresholds import thresholds
+from ansible_collections.instinct.acceptance.plugins.module_utils.tools.rccl.bandwidth import minimums
+from ansible_collections.instinct.acceptance.plugins.module_utils.tools.rccl.output import parse_output
+from ansible_collections.instinct.acceptance.plugins.module_utils.tools.rccl.request import Request
+from ansible_collections.instinct.acceptance.plugins.plugin_utils.checks.rccl import curve, runs
+from ansible_collections.instinct.acceptance.plugins.plugin_utils.checks.rccl.check import CHECKS
+from ansible_collections.instinct.acceptance.plugins.plugin_utils.checks.rccl.judge import judge_run
+from ansible_collections.instinct.acceptance.plugins.plugin_utils.checks.rccl.thresholds import thresholds
+from ansible_collections.instinct.acceptance.plugins.plugin_utils.model import checks as model
+from ansible_collections.instinct.acceptance.plugins.plugin_utils.model import values
 
 from tests.rccl_tables import result_of, table
 

@@ -1,11 +1,11 @@
 import copy
 
 import pytest
-from ansible_collections.instinct.acceptance.plugins.plugin_utils.checks import site
-from ansible_collections.instinct.acceptance.plugins.plugin_utils.judging.results import safely
-from ansible_collections.instinct.acceptance.plugins.plugin_utils.profile import load_profile
-from ansible_collections.instinct.acceptance.plugins.plugin_utils.site_checks.inventory import with_site_checks
-from ansible_collections.instinct.acceptance.plugins.plugin_utils.values import BadInput
+from ansible_collections.instinct.acceptance.plugins.plugin_utils.checks.site import check as site
+from ansible_collections.instinct.acceptance.plugins.plugin_utils.config.profile import load_profile
+from ansible_collections.instinct.acceptance.plugins.plugin_utils.config.site_checks import with_site_checks
+from ansible_collections.instinct.acceptance.plugins.plugin_utils.model.values import BadInput
+from ansible_collections.instinct.acceptance.plugins.plugin_utils.verdict.results import safely
 from hypothesis import given
 from hypothesis import strategies as st
 

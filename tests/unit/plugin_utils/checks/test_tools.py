@@ -1,8 +1,8 @@
 """RVS, TransferBench, rocblas-bench and BabelStream, from the stand-in program to the finding."""
 
 import pytest
-from ansible_collections.instinct.acceptance.plugins.plugin_utils.profile import load_profile
-from ansible_collections.instinct.acceptance.plugins.plugin_utils.values import BadInput
+from ansible_collections.instinct.acceptance.plugins.plugin_utils.config.profile import load_profile
+from ansible_collections.instinct.acceptance.plugins.plugin_utils.model.values import BadInput
 
 from extensions.simulator.catalogue import all_faults, plant
 from extensions.simulator.fleet import write_node

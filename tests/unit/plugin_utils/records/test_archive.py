@@ -7,6 +7,8 @@ from urllib.parse import unquote
 from xml.etree import ElementTree
 
 import pytest
+from ansible_collections.instinct.acceptance.plugins.plugin_utils.config.settings import SettingsReader
+from ansible_collections.instinct.acceptance.plugins.plugin_utils.model.values import BadInput
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.records.archive import Archive, history_of
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.records.files import (
     digest,
@@ -14,8 +16,6 @@ from ansible_collections.instinct.acceptance.plugins.plugin_utils.records.files 
     parse_sums,
     safe_name,
 )
-from ansible_collections.instinct.acceptance.plugins.plugin_utils.settings import SettingsReader
-from ansible_collections.instinct.acceptance.plugins.plugin_utils.values import BadInput
 from hypothesis import given
 from hypothesis import strategies as st
 

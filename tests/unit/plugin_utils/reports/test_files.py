@@ -6,7 +6,7 @@ import zipfile
 from xml.etree import ElementTree
 
 import pytest
-from ansible_collections.instinct.acceptance.plugins.module_utils.secrets import without_secrets
+from ansible_collections.instinct.acceptance.plugins.module_utils.base.secrets import without_secrets
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.reports.page import raw_evidence
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.reports.redaction import NodeNames
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.reports.sections import rccl

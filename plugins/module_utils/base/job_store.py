@@ -1,0 +1,93 @@
+"""A node's jobs as files, so that any controller can look in at any time.
+
+    jobs/ID/plan.json        what to run                 jobs/ID/NN/started.json   a step began, in this boot
+    jobs/ID/alive            locked while the runner is  jobs/ID/NN/result.json    and how it ended
+    jobs/ID/runner.json      the runner's pid            jobs/ID/end.json          how the job ended
+    jobs/ID/collected        a controller has recorded every result
+
+A job is running only while its lock is held. The kernel drops that on any death or reboot, and a pid could not say so.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import json
+import os
+from collections.abc import Iterator
+
+from .machine import Facts, Machine, Unreadable
+
+STATE_FOLDER = "/var/lib/instinct-acceptance"
+FORMAT = 1
+LOGIN_VARIABLES = "login-variables.json"
+"""Exists only until a runner that systemd starts has read it."""
+RUNNING, FINISHED, STOPPED, CANCELLED, LOST = "running", "finished", "stopped", "cancelled", "lost"
+
+
+class JobStore:
+    def __init__(self, machine: Machine) -> None:
+        self.machine = machine
+
+    def folder(self, job_id: str, position: int | None = None) -> str:
+        return f"{STATE_FOLDER}/jobs/{job_id}" + ("" if position is None else f"/{position:02d}")
+
+    def ids(self) -> list[str]:
+        """Oldest first."""
+        if not self.machine.exists(STATE_FOLDER):
+            return []
+        if "jobs" not in self.machine.listdir(STATE_FOLDER):
+            return []
+        names = self.machine.listdir(f"{STATE_FOLDER}/jobs")
+        return [name for name in names if self.machine.exists(f"{self.folder(name)}/plan.json")]
+
+    def read(self, path: str) -> Facts | None:
+        """None if the file was never written. Raises Unreadable if it is damaged."""
+        if not self.machine.exists(path):
+            return None
+        try:
+            document = json.loads(self.machine.read_text(path))
+        except ValueError as error:
+            raise Unreadable(f"{path} is damaged: {error}") from error
+        if not isinstance(document, dict):
+            raise Unreadable(f"{path} is damaged")
+        return document
+
+    def write(self, path: str, document: Facts) -> None:
+        self.machine.write_bytes(path, json.dumps(document).encode(), 0o600)
+
+    def plan(self, job_id: str) -> Facts:
+        plan = None if "/" in job_id else self.read(f"{self.folder(job_id)}/plan.json")
+        if plan is None:
+            raise Unreadable(f"there is no job {job_id} in {STATE_FOLDER}")
+        if plan.get("format") != FORMAT:
+            raise Unreadable(f"job {job_id} is in format {plan.get('format')}; upgrade the collection to read it")
+        return plan
+
+    @contextlib.contextmanager
+    def locked(self, path: str, wait: bool = True) -> Iterator[None]:
+        """Raises BlockingIOError if the lock is taken and `wait` is off."""
+        descriptor = os.open(self.machine.locate(path), os.O_RDWR | os.O_CREAT, 0o600)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+            yield
+        finally:
+            os.close(descriptor)
+
+    def is_running(self, job_id: str) -> bool:
+        try:
+            with open(self.machine.locate(f"{self.folder(job_id)}/alive"), "rb") as file:
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)  # Shared, so that two onlookers do not see each other.
+        except BlockingIOError:
+            return True
+        except FileNotFoundError:
+            pass
+        return False
+
+    def outstanding(self) -> list[Facts]:
+        """The jobs that are running, or whose results no controller has recorded yet."""
+        jobs = []
+        for job_id in self.ids():
+            if not self.machine.exists(f"{self.folder(job_id)}/collected"):
+                jobs.append({"id": job_id, "running": self.is_running(job_id), "owner": self.plan(job_id)["owner"]})
+        return [job for job in jobs if job["running"] or job["owner"]]

@@ -1,0 +1,81 @@
+"""The subsets of `gpu_inventory`, and what each needs read before it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+
+from ..base.job_store import JobStore
+from ..base.machine import Facts, Machine, Unreadable
+from . import host, pci, smi
+from .kernel_log.read import read_since_boot
+from .os_settings import collect_os_settings
+from .programs import find_programs
+from .reading import Reading
+
+DRIVER_LOAD_TIMEOUT_S = 600
+
+
+def collect_kernel_log(reading: Reading) -> None:
+    with reading.attempt("kernel_log"):
+        reading.facts["kernel_log"], raw = read_since_boot(reading.machine)
+        reading.raw += raw
+
+
+def collect_jobs(reading: Reading) -> None:
+    with reading.attempt("jobs"):
+        store = JobStore(reading.machine)
+        reading.facts.update(jobs=store.outstanding(), job_ids=store.ids())
+
+
+# The log comes last, so that it holds whatever the other readings provoked.
+SUBSETS: dict[str, tuple[Callable[[Reading], None], ...]] = {
+    "jobs": (collect_jobs,),
+    "host": (host.collect_host,),
+    "tools": (host.collect_tools,),
+    "bios": (host.collect_bios,),
+    "os_settings": (collect_os_settings,),
+    "pci": (pci.collect_pci, pci.collect_lspci),
+    "static": (pci.collect_pci, smi.collect_numbering, smi.collect_static),
+    "firmware": (pci.collect_pci, smi.collect_numbering, smi.collect_firmware),
+    "idle": (pci.collect_pci, smi.collect_numbering, smi.collect_idle),
+    "counters": (pci.collect_pci, smi.collect_numbering, smi.collect_counters),
+    "kernel_log": (collect_kernel_log,),
+}
+
+
+def needs_driver(machine: Machine) -> bool:
+    try:
+        return any(pci.driver_of(machine, address) is None for address in pci.gpu_addresses(machine))
+    except Unreadable:
+        return False
+
+
+def load_driver(machine: Machine) -> str:
+    """Returns the reason if it did not work."""
+    try:
+        return machine.run(["modprobe", "amdgpu"], DRIVER_LOAD_TIMEOUT_S).problem
+    except Unreadable as problem:
+        return str(problem)
+
+
+def gather(
+    machine: Machine,
+    subsets: Iterable[str] = SUBSETS,
+    timeout_s: float = 60,
+    programs: Mapping[str, Sequence[str]] | None = None,
+) -> Facts:
+    reading = Reading(machine, timeout_s)
+    if programs:
+        reading.facts["programs"] = find_programs(machine, programs)
+    wanted = [name for name in SUBSETS if name in set(subsets)]
+    for collect in dict.fromkeys(collector for name in wanted for collector in SUBSETS[name]):
+        collect(reading)
+    return {
+        **reading.facts,
+        "subsets": wanted,
+        "simulated": machine.simulated,
+        "replay": bool(machine.replay),
+        "privileged": machine.privileged,
+        "unreadable": reading.unreadable,
+        "raw": reading.raw,
+    }

@@ -1,0 +1,121 @@
+"""Reads the kernel log from both the journal and the ring buffer: either may have lost what the other still has."""
+
+from __future__ import annotations
+
+import shlex
+from dataclasses import dataclass
+
+from ...base.machine import Facts, Machine, Unreadable, decode
+from .patterns import BY_LEVEL_ALONE, ERROR_PRIORITY
+from .scan import LogScan, merge_entries
+
+_JOURNAL = ["journalctl", "-k", "-b", "--no-pager", "-o", "short-monotonic"]
+SOURCES = {"dmesg": ["dmesg", "-r"], "journal": [*_JOURNAL, "--show-cursor"]}
+READ_TIMEOUT_S = 600
+# A large server can overflow its ring buffer before the journal starts, so the very first line is not demanded.
+BOOT_WINDOW_S = 30
+
+
+def _read(machine: Machine, source: str, previous: LogScan | None = None) -> LogScan:
+    scan = LogScan(previous)
+    resume = [f"--cursor={previous.cursor}"] if previous and previous.cursor else []
+    completed = machine.run(SOURCES[source] + resume, READ_TIMEOUT_S, consume=scan.feed)
+    scan.finish()
+    if completed.problem:
+        raise Unreadable(completed.problem)
+    if not scan.last_line:
+        raise Unreadable(f"{SOURCES[source][0]} shows no kernel messages")
+    return scan
+
+
+def _tail(source: str, text: bytes) -> Facts:
+    return {"source": f"{shlex.join(SOURCES[source])} (last lines)", "text": decode(text)}
+
+
+def _reaches_boot(scan: LogScan | None) -> bool:
+    return scan is not None and scan.first_seconds is not None and scan.first_seconds <= BOOT_WINDOW_S
+
+
+def _journal_errors(machine: Machine, after_cursor: str = "") -> tuple[dict[str, Facts], str]:
+    """The entries at error level, which the journal's text does not mark, and the reason if they are not whole."""
+    scan = LogScan(priority=ERROR_PRIORITY)
+    # No cursor is asked for: with no entry to point at, journalctl would exit 1.
+    resume = [f"--after-cursor={after_cursor}"] if after_cursor else []
+    completed = machine.run([*_JOURNAL, "-p", "err", *resume], READ_TIMEOUT_S, consume=scan.feed)
+    scan.finish()
+    # The rest are known by their words, and this scan has seen only parts of their reports.
+    errors = {key: entry for key, entry in scan.entries.items() if entry["category"] in BY_LEVEL_ALONE}
+    return errors, completed.problem
+
+
+def read_since_boot(machine: Machine) -> tuple[Facts, list[Facts]]:
+    """The facts and the raw evidence. `gap` says why the log is not whole, and is empty when it is."""
+    scans, problems = {}, []
+    for source in SOURCES:
+        try:
+            scans[source] = _read(machine, source)
+        except Unreadable as problem:
+            problems.append(str(problem))
+    if not scans:
+        raise Unreadable("; ".join(problems))
+    start = min((scan.first_seconds for scan in scans.values() if scan.first_seconds is not None), default=None)
+    journal_alone = "journal" in scans and not _reaches_boot(scans.get("dmesg"))
+    errors, gap = _journal_errors(machine) if journal_alone else ({}, "")
+    if start is None:
+        gap = "the log has no time stamps, so it cannot be shown to begin at boot"
+    elif start > BOOT_WINDOW_S:
+        gap = f"the log begins {start:.0f} s after boot; earlier messages are lost"
+    entries = merge_entries([errors, *(scan.entries for scan in scans.values())], same_period=True)
+    facts = {"sources": list(scans), "gap": gap, "entries": list(entries.values())}
+    return facts, [_tail(source, scan.tail) for source, scan in scans.items()]
+
+
+@dataclass
+class _Followed:
+    scan: LogScan
+    gap: str = ""
+    behind: str = ""
+
+
+class LogFollower:
+    """What the kernel logs from now on. A source has a gap if the last line seen is gone at the next look."""
+
+    def __init__(self, machine: Machine) -> None:
+        self.machine = machine
+        self.followed: dict[str, _Followed] = {}
+        self.problems: list[str] = []
+        for source in SOURCES:
+            try:
+                scan = _read(machine, source)
+            except Unreadable as problem:
+                self.problems.append(str(problem))
+                continue
+            scan.forget()
+            self.followed[source] = _Followed(scan)
+        self._first_cursor = self.followed["journal"].scan.cursor if "journal" in self.followed else ""
+        self._errors: dict[str, Facts] = {}
+
+    def catch_up(self) -> None:
+        for source, state in self.followed.items():
+            try:
+                scan = _read(self.machine, source, state.scan)
+            except Unreadable as problem:
+                state.behind = str(problem)
+                continue
+            if not scan.continuous:
+                state.gap = f"{SOURCES[source][0]} lost messages (wrapped, rotated or cleared)"
+            state.scan, state.behind = scan, ""
+        ring, journal = self.followed.get("dmesg"), self.followed.get("journal")
+        if journal and not journal.behind and (not ring or ring.gap or ring.behind):
+            errors, journal.behind = _journal_errors(self.machine, self._first_cursor)
+            self._errors = merge_entries([self._errors, errors], same_period=True)
+
+    def facts(self) -> Facts:
+        gaps = [state.gap or state.behind for state in self.followed.values()]
+        scans = [self._errors, *(state.scan.entries for state in self.followed.values())]
+        gap = "" if "" in gaps else "; ".join(gaps + self.problems)
+        entries = merge_entries(scans, same_period=True)
+        return {"sources": list(self.followed), "gap": gap, "entries": list(entries.values())}
+
+    def raw(self) -> list[Facts]:
+        return [_tail(source, state.scan.tail) for source, state in self.followed.items()]

@@ -1,0 +1,46 @@
+"""One look at a node: the facts, the raw text behind them, and what could not be read."""
+
+from __future__ import annotations
+
+import contextlib
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from ..base.machine import Facts, Machine, Unreadable
+
+
+@dataclass
+class Reading:
+    machine: Machine
+    timeout_s: float = 60
+    facts: Facts = field(default_factory=dict)
+    raw: list[Facts] = field(default_factory=list)
+    unreadable: dict[str, str] = field(default_factory=dict)
+    _hung: dict[str, str] = field(default_factory=dict)
+
+    @contextlib.contextmanager
+    def attempt(self, source: str) -> Iterator[None]:
+        """Note why `source` could not be read, and go on with the next."""
+        try:
+            yield
+        except Unreadable as problem:
+            self.unreadable[source] = str(problem)
+
+    def file(self, path: str) -> str:
+        text = self.machine.read_text(path)
+        self.raw.append({"source": path, "text": text})
+        return text
+
+    def command(self, argv: Sequence[str], env: Mapping[str, str] | None = None) -> str:
+        """The output of a clean run. A program that hung once is not waited for again."""
+        if argv[0] in self._hung:
+            raise Unreadable(self._hung[argv[0]])
+        completed = self.machine.run(argv, self.timeout_s, env)
+        self.raw.append(completed.as_raw())
+        if not completed.problem:
+            return completed.stdout
+        problem = f"{completed.problem} (`{shlex.join(argv)}`)"
+        if completed.cut_short:
+            self._hung[argv[0]] = problem
+        raise Unreadable(problem)

@@ -1,0 +1,121 @@
+"""What amd-smi knows about each GPU, joined to the PCI addresses: its own numbering matches no other tool's."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+import time
+from collections.abc import Callable
+
+from ..base.machine import Facts, Machine, Unreadable
+from . import amd_smi
+from .gpu_metrics import parse_gpu_metrics
+from .pci import DEVICES
+from .reading import Reading
+
+IDLE_SAMPLES = 4
+IDLE_PAUSE_S = 1
+# On EPYC it would also open every CPU and core, and an error there ends every subcommand.
+GPUS_ONLY = {"AMDSMI_DISABLE_CPU_INIT": "1"}
+# Short options where the long ones were renamed between releases.
+SECTIONS = {"static": "--asic --bus --vbios --board --ras --limit --vram", "metric": "-e -k -P -m"}
+# The driver's own files for what `monitor` shows, and how many of their units make one of ours.
+SENSOR_FILES = {
+    "hotspot_c": ("hwmon/hwmon*/temp2_input", 1000),
+    "memory_c": ("hwmon/hwmon*/temp3_input", 1000),
+    "gfx_percent": ("gpu_busy_percent", 1),
+    "memory_percent": ("mem_busy_percent", 1),
+}
+
+
+def _run(reading: Reading, arguments: str) -> str:
+    return reading.command(["amd-smi", *arguments.split(), "--json"], GPUS_ONLY)
+
+
+def _ask(reading: Reading, arguments: str) -> dict[int, Facts]:
+    if arguments == "xgmi":  # With no option it prints whichever tables the release has.
+        return amd_smi.xgmi_records(_run(reading, arguments))
+    if arguments in SECTIONS:
+        with contextlib.suppress(Unreadable):  # A release that refuses one option still answers with none.
+            return amd_smi.records_of(_run(reading, f"{arguments} {SECTIONS[arguments]}"))
+    return amd_smi.records_of(_run(reading, arguments))
+
+
+def _by_address(reading: Reading, arguments: str) -> dict[str, Facts]:
+    gpus = reading.facts.get("gpus") or {}
+    indexes = {gpu["smi_index"]: address for address, gpu in gpus.items() if "smi_index" in gpu}
+    found: dict[str, Facts] = {}
+    for index, record in _ask(reading, arguments).items():
+        address = amd_smi.address_of(record) or indexes.get(index)
+        if address in gpus:
+            found.setdefault(str(address), record)
+    if not found:
+        raise Unreadable(reading.unreadable.get("amd-smi list") or "amd-smi lists none of the GPUs on the PCI bus")
+    return found
+
+
+def _merge(reading: Reading, subcommand: str, parse: Callable[[Facts], Facts]) -> None:
+    if not reading.facts.get("gpus"):
+        return
+    with reading.attempt(f"amd-smi {subcommand}"):
+        for address, record in _by_address(reading, subcommand).items():
+            gpu = reading.facts["gpus"][address]
+            gpu.update({key: value for key, value in parse(record).items() if value is not None or key not in gpu})
+
+
+def _driver_view(machine: Machine, address: str) -> Facts:
+    """The driver's own word on xGMI. It counts the links to each peer once, as it loads."""
+    counts = machine.read_value(f"{DEVICES}/{address}/xgmi_num_links") or ""
+    counted = re.fullmatch(r"[0-9a-f]{2}(?: [0-9a-f]{2})*", counts)
+    view: Facts = {"gpu_metrics": None, "xgmi_links_trained": sum(bytes.fromhex(counts)) if counted else None}
+    with contextlib.suppress(Unreadable):
+        view["gpu_metrics"] = parse_gpu_metrics(machine.read_bytes(f"{DEVICES}/{address}/gpu_metrics"))
+    return view
+
+
+def _with_sensor_files(machine: Machine, address: str, sample: Facts) -> Facts:
+    """amd-smi shows no sensor when it cannot decode the driver's gpu_metrics."""
+    for key, (pattern, scale) in SENSOR_FILES.items():
+        for path in machine.glob(f"{DEVICES}/{address}/{pattern}") if sample[key] is None else ():
+            if re.fullmatch("[0-9]{1,9}", value := machine.read_value(path) or ""):
+                sample[key] = int(value) // scale
+    return sample
+
+
+def collect_numbering(reading: Reading) -> None:
+    _merge(reading, "list", lambda record: {"smi_index": record.get("gpu"), **amd_smi.listing(record)})
+
+
+def collect_static(reading: Reading) -> None:
+    _merge(reading, "static", amd_smi.static)
+    with reading.attempt("amd-smi version"):
+        reading.facts["versions"] = amd_smi.versions(amd_smi.parse_document(_run(reading, "version")))
+
+
+def collect_firmware(reading: Reading) -> None:
+    _merge(reading, "firmware", amd_smi.firmware)
+
+
+def collect_counters(reading: Reading) -> None:
+    _merge(reading, "metric", amd_smi.metric)
+    _merge(reading, "xgmi", amd_smi.xgmi_links)
+    _merge(reading, "bad-pages", amd_smi.bad_pages)
+    for address, gpu in reading.facts.get("gpus", {}).items():
+        gpu.update(_driver_view(reading.machine, address))
+
+
+def collect_idle(reading: Reading) -> None:
+    """One sample of a quiet node; more while any GPU looks busy, since a blip is not a workload."""
+    if not reading.facts.get("gpus"):
+        return
+    with reading.attempt("amd-smi monitor"):
+        for taken in range(IDLE_SAMPLES):
+            time.sleep(IDLE_PAUSE_S if taken else 0)
+            samples = {
+                address: _with_sensor_files(reading.machine, address, amd_smi.monitor(record))
+                for address, record in _by_address(reading, "monitor -putm").items()
+            }
+            for address, sample in samples.items():
+                reading.facts["gpus"][address].setdefault("idle_samples", []).append(sample)
+            if not any(sample["gfx_percent"] or sample["memory_percent"] for sample in samples.values()):
+                break

@@ -1,0 +1,118 @@
+"""Reads, stages and restores kernel arguments. Running, next boot and wanted are kept apart throughout."""
+
+from __future__ import annotations
+
+from ...base.machine import Facts, Machine, Unreadable
+from ...collect.boot_entries import BootSetup, read_setup
+from ..changes import Changes, changing
+from ..saved import Refused
+from . import grubby
+from .defaults import Defaults
+from .edit import Wish, check_result, with_keys, words
+
+TOPIC = "kernel"
+
+
+def _report(machine: Machine, wish: Wish, next_line: str | None, unsupported: str | None = None) -> Facts:
+    line = machine.read_text("/proc/cmdline").strip()
+    running = wish.unmet(line)
+    staged = wish.unmet(next_line) if next_line is not None else None
+    cured = staged is not None and {entry["argument"] for entry in running} - {entry["argument"] for entry in staged}
+    return {
+        "running": {"line": line, "unmet": running},
+        "next_boot": {"line": next_line, "unmet": staged, "unreadable": unsupported},
+        "reboot_required": bool(cured),
+    }
+
+
+def read(machine: Machine, wish: Wish) -> Facts:
+    try:
+        return _report(machine, wish, read_setup(machine).default.line)
+    except Unreadable as error:
+        return _report(machine, wish, None, str(error))
+
+
+def _regenerate(changes: Changes, setup: BootSetup) -> None:
+    changes.keep([setup.config], generated=True)
+    located = changes.machine.locate(setup.config)
+    changes.run(["update-grub"] if setup.family == "debian" else ["grub2-mkconfig", "-o", located])
+
+
+def _write_menu(changes: Changes, setup: BootSetup, wish: Wish) -> str:
+    before = setup.default.line
+    defaults = Defaults(changes.machine, setup)
+    texts, configured = defaults.edited(wish)
+    if not texts and not wish.unmet(before):
+        return before
+    if defaults.line and f" {defaults.line} " in f" {before} ":
+        expected = f" {before} ".replace(f" {defaults.line} ", f" {configured} ", 1).strip()
+    else:  # grub.cfg is stale, so it will also gain what others have configured.
+        kept = words(wish.without_conflicts(before))
+        expected = " ".join([*(word for word in kept if word not in words(configured)), configured])
+    place = f"the default entry of {setup.config}"
+    check_result(wish, before, expected, place)
+    for path, text in texts.items():
+        changes.write(path, text)
+    _regenerate(changes, setup)
+    after = expected if changes.preview else read_setup(changes.machine).default.line
+    check_result(wish, before, after, place)
+    changes.show(place, before, after)
+    return after
+
+
+def stage(machine: Machine, wish: Wish, preview: bool) -> Facts:
+    wish.validate()
+    with changing(machine, TOPIC, preview) as changes:
+        setup = read_setup(machine)
+        notes = changes.saved.notes
+        if keys := {key for entry in [setup.default, *setup.bls] for key in wish.keys_changed_in(entry.line)}:
+            notes.pop("restored_keys", None)
+            notes.setdefault("line", setup.default.line)
+            notes["keys"] = sorted({*keys, *notes.get("keys", [])})
+        after = (grubby.write if setup.bls else _write_menu)(changes, setup, wish)
+    return {**_report(machine, wish, after), **_outcome(changes)}
+
+
+def restore(machine: Machine, preview: bool, force: bool = False) -> Facts:
+    """Byte for byte, except where kernels have come or gone since: an old menu could name one that is gone."""
+    with changing(machine, TOPIC, preview) as changes:
+        notes = changes.saved.notes
+        keys = notes.get("keys") or notes.get("restored_keys", [])
+        if changes.saved.files:
+            if not force:
+                changes.refuse_to_lose_edits()
+            _put_back(changes, keys, notes.get("line", ""))
+            changes.forget({"restored_keys": keys})
+    report = read(machine, Wish())
+    if preview and changes.changed:
+        report["next_boot"]["line"] = notes.get("line", report["next_boot"]["line"])
+    running, staged = report["running"]["line"], report["next_boot"]["line"]
+    report["reboot_required"] = staged is not None and with_keys(running, keys) != with_keys(staged, keys)
+    return {**report, **_outcome(changes)}
+
+
+def _put_back(changes: Changes, keys: list[str], old_line: str) -> None:
+    machine = changes.machine
+    overtaken = [path for path, file in changes.changed_since().items() if file.generated]
+    known = set(changes.saved.files)
+    newer = [path for path in machine.glob("/boot/loader/entries/*.conf") if machine.realpath(path) not in known]
+    if not overtaken and not newer:
+        changes.restore()
+        return
+    setup = read_setup(machine)
+    if not setup.bls:
+        changes.restore(leave=overtaken)
+        if overtaken:
+            _regenerate(changes, setup)
+            if not changes.preview and with_keys(read_setup(machine).default.line, ["root"]) != with_keys(
+                setup.default.line, ["root"]
+            ):
+                raise Refused(f"the new {setup.config} names another root file system")
+        return
+    if keys:
+        grubby.set_keys(changes, setup, keys, {entry.name: with_keys(old_line, keys) for entry in setup.bls})
+    changes.restore(leave=[*overtaken, *(set(changes.saved.files) - known)])
+
+
+def _outcome(changes: Changes) -> Facts:
+    return {"changed": changes.changed, "diff": changes.diff, "commands": changes.commands}

@@ -1,0 +1,84 @@
+"""The parameters of a `finance` step: their defaults, and the checks that the module and the profiles share."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from ...base.machine import Facts
+from ...collect.pci import ADDRESS
+from .method import LAUNCHES
+from .workloads import WORKLOADS
+
+BACKENDS = ("hip", "cuda", "cpu")
+DEFAULT_TARGETS = {"hip": "gfx950", "cuda": "native", "cpu": "native"}
+DEFAULTS: Facts = {
+    "sizes": ["headline"],
+    "backend": "hip",
+    "target": None,
+    "gpus": [],
+    "run_key": 1,
+    "cpu_width": 64,
+    "min_calls": 10,
+    "min_seconds": 2,
+    "max_calls": 100_000,
+    "max_seconds": 60,
+    "formula_tolerance": 1e-11,
+    "same_numbers_tolerance": 1e-9,
+    "standard_errors_tolerance": 4,
+    "rerun_above": 1.05,
+}
+RANGES = {
+    "run_key": (0, 2**32 - 1),
+    "min_calls": (2, 10**9),
+    "min_seconds": (0, 86400),
+    "max_calls": (2, 10**9),
+    "max_seconds": (0, 86400),
+    "formula_tolerance": (0, 1e-3),
+    "same_numbers_tolerance": (0, 1e-3),
+    "standard_errors_tolerance": (0, 100),
+    "rerun_above": (1, 100),
+}
+# For each size and process: allocating and pinning up to 14 GiB, the reference and the digests.
+PREPARATION_S = 300
+BUILD_TIMEOUT_S = 900
+
+
+def _address(typed: str) -> str:
+    address = typed.strip().lower()
+    address = f"0000:{address}" if address.count(":") == 1 else address
+    if not ADDRESS.match(address):
+        raise ValueError(f"gpus: '{typed[:40]}' is not a PCI address such as 0000:05:00.0")
+    return address
+
+
+def make_params(workload: str, options: Mapping[str, Any], source_digest: str) -> Facts:
+    """Takes `options` of the right types, with every key of DEFAULTS. Raises ValueError."""
+    params = {name: options[name] for name in DEFAULTS}
+    for name, (lowest, highest) in RANGES.items():
+        if not lowest <= params[name] <= highest:
+            raise ValueError(f"{name} must be from {lowest} to {highest}, not {params[name]}")
+    for unit in ("calls", "seconds"):
+        if params[f"min_{unit}"] > params[f"max_{unit}"]:
+            raise ValueError(f"min_{unit} is above max_{unit}, so no launch could converge")
+    if params["cpu_width"] not in (32, 64):
+        raise ValueError("cpu_width must be 32 or 64")
+    target = (params["target"] or DEFAULT_TARGETS[params["backend"]]).strip().lower()
+    if not re.fullmatch(r"[a-z0-9][a-z0-9_:+.-]{0,40}", target):
+        raise ValueError(f"target: '{target[:40]}' is not an architecture such as gfx950")
+    return {
+        **params,
+        "workload": workload,
+        "sizes": WORKLOADS[workload].chosen_sizes(params["sizes"]),
+        "gpus": sorted({_address(typed) for typed in params["gpus"]}),
+        "target": target,
+        "source_digest": source_digest,
+    }
+
+
+def longest_s(params: Facts, gpu_count: int) -> float:
+    """The time after which every process of the step, reruns included, would have met its own limit."""
+    sizes = len(params["sizes"])
+    per_gpu = sizes * PREPARATION_S + (sizes + 1) * LAUNCHES * (PREPARATION_S + params["max_seconds"])
+    return float(BUILD_TIMEOUT_S + gpu_count * per_gpu)

@@ -1,0 +1,85 @@
+"""The step kind `finance`: one workload on each GPU in turn, validated and then timed."""
+
+from __future__ import annotations
+
+from ...base.machine import Facts, Unreadable
+from ..context import StepContext, outcome_of
+from .build import build_program, digest_of
+from .correctness import compare_outputs, same_wrong_answer
+from .devices import chosen_gpus, describe_gpu, device_options
+from .method import latest_measurement, median_of_peers, sound_times
+from .session import GpuSession
+from .workloads import WORKLOAD_VERSION, WORKLOADS, size_label
+
+
+def run_finance(context: StepContext, params: Facts) -> Facts:
+    if digest_of(context.files) != params["source_digest"]:
+        raise Unreadable("the sources that came with the step are not those that its digest names")
+    machine, sizes = context.machine, params["sizes"]
+    addresses = chosen_gpus(machine, params)
+    build = build_program(context, context.files, params["backend"], params["target"])
+    sessions = {}
+    for address in addresses:
+        command = [build["program"], *device_options(machine, params, address)]
+        sessions[address] = GpuSession(context, params, command, address)
+        sessions[address].record.update(describe_gpu(machine, address))
+        sessions[address].validate()
+    gpus = {address: session.record for address, session in sessions.items()}
+    compare_outputs(gpus, sizes)
+
+    for session in sessions.values():
+        for size in sizes:
+            session.measure(size)
+    judged_size = WORKLOADS[params["workload"]].judged_size(sizes)
+    for address in _worth_a_rerun(gpus, judged_size, params["rerun_above"]):
+        sessions[address].measure(judged_size, attempt=2)
+    for session in sessions.values():
+        _conclude(session, judged_size)
+
+    software_fault = same_wrong_answer(gpus)
+    return {
+        **_outcome(gpus, software_fault),
+        "workload": params["workload"],
+        "workload_version": WORKLOAD_VERSION,
+        "backend": params["backend"],
+        "judged_size": judged_size,
+        "software_fault": software_fault,
+        "build": build,
+        "gpus": gpus,
+    }
+
+
+def _worth_a_rerun(gpus: dict[str, Facts], size: int, slow_ratio: float) -> list[str]:
+    """Those that are slow beside their peers, and those that have no time to compare."""
+    times = sound_times(gpus, size)
+
+    def is_slow(address: str) -> bool:
+        median = median_of_peers(times, address)
+        return median is not None and times[address] > slow_ratio * median
+
+    return [address for address in gpus if address not in times or is_slow(address)]
+
+
+def _conclude(session: GpuSession, judged_size: int) -> None:
+    latest = latest_measurement(session.record, judged_size)
+    if session.record["faults"]:
+        session.void_times()
+    elif session.sound and not (latest and latest["converged"]):
+        doubt = f"the time at size {size_label(judged_size)} did not converge to within 1 %, in two attempts"
+        session.record["doubts"].append(doubt)
+
+
+def _outcome(gpus: dict[str, Facts], software_fault: bool) -> Facts:
+    if software_fault:
+        fault = next(iter(gpus.values()))["faults"][0]
+        return outcome_of([], [f"all {len(gpus)} GPUs give the same {fault}, which points at the build or software"])
+
+    def said(key: str) -> list[str]:
+        return [f"{address}: {with_serial(text, gpu)}" for address, gpu in gpus.items() for text in gpu[key][:3]]
+
+    return outcome_of(said("faults"), said("doubts"))
+
+
+def with_serial(text: str, gpu: Facts) -> str:
+    serial = gpu["serial"] or gpu["unique_id"]
+    return f"{text} (serial {serial})" if serial else text

@@ -1,0 +1,162 @@
+"""`fabric.*`: traffic between nodes. Each node's evidence holds the trials that bear on it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from ....module_utils.base.machine import Facts
+from ....module_utils.tools.fabric.launch_probe import MPI_START_S
+from ....module_utils.tools.fabric.pairing import NAMED
+from ...model import values
+from ...model.checks import ACCEPTABLE, FAIL, NOT_RUN, PASS, UNKNOWN, Check, Finding, Rule
+from ..rccl import runs
+from ..rccl.thresholds import collective
+from .findings import PairTrials, TrialJudge, own_faults, rccl_trial, rdma_trial, undecided, with_devices
+
+EVIDENCE = "trials-{id}"
+PERFTEST_PROGRAMS = ("ib_write_bw", "ib_send_bw", "ib_write_lat", "ib_send_lat", "ib_read_lat")
+RAILS = 8
+NO_LAUNCH = "Install rccl-tests, and make mpirun or srun start it from the head node on this node and one other."
+NO_LONGER_ENABLED = "Run again with the acceptance_rccl_config or the overrides that it ran with, or waive it."
+
+
+@dataclass(frozen=True)
+class FabricTest:
+    title: str
+    request: Callable[[Rule], Facts]
+    """What is run. A stored result counts only while this still matches."""
+    judge: Callable[[Facts, Rule], Iterator[Finding]]
+    trial: TrialJudge
+    limits: dict[str, values.Converter]
+    defaults: Facts
+
+
+def _launch_trial(trial: Facts, rule: Rule) -> list[Finding]:
+    expected = "the head node starts a rank here" + (", with unlimited locked memory" * rule["require_memlock"])
+    if trial["outcome"] != "passed":
+        diagnosis = trial.get("diagnosis") or {}
+        known = diagnosis.get("name") not in (None, "unrecognised", "hang_at_start")
+        remedy = diagnosis["remedy"] if known else NO_LAUNCH
+        remedy += " The acceptance_fabric_* variables set the user, address and interface."
+        return [Finding(UNKNOWN, "; ".join(trial["problems"]), expected, remedy=remedy)]
+    if rule["require_memlock"] and trial["memlock"] != "unlimited":
+        remedy = "Set memlock to unlimited in /etc/security/limits.conf, and LimitMEMLOCK=infinity for slurmd."
+        return [Finding(FAIL, f"a rank may lock only {trial['memlock']} bytes", expected, "memlock", remedy)]
+    started = f"MPI started with {trial['mpi_partner']}" if "mpi_partner" in trial else "a rank started"
+    return [Finding(PASS, f"{started}; its limit on locked memory is {trial['memlock']}", expected)]
+
+
+def _judge_launch(data: Facts, rule: Rule) -> Iterator[Finding]:
+    yield from _launch_trial(data["trials"][0], rule)
+
+
+def _judge_rdma(data: Facts, rule: Rule) -> Iterator[Finding]:
+    if data["request"]["loopback"]:
+        yield from with_devices(rdma_trial(data["trials"][0], rule), data["trials"][0], data["host"])
+    else:
+        yield from PairTrials(data["host"], data["trials"], rdma_trial, rule).findings()
+
+
+def _judge_rccl(data: Facts, rule: Rule) -> Iterator[Finding]:
+    for number, run in enumerate(data["request"]["runs"]):
+        trials = [trial for trial in data["trials"] if trial["run"] == number]
+        pairs = PairTrials(data["host"], [trial for trial in trials if "round" in trial], rccl_trial, rule)
+        sets = [trial for trial in trials if "round" not in trial and not trial.get("explained")]
+        yield from own_faults(data["host"], [trial for trial in trials if "round" not in trial], rule)
+        if pairs.by_partner and (pairs.conclusion == NAMED or data["request"]["test"] == "rccl_pairs"):
+            yield from pairs.findings()
+        elif sets:
+            yield from (found for found in pairs.findings() if found.stands and found.status not in ACCEPTABLE)
+        else:
+            remedy = "Deal with what stopped the tests, then run the stage again."
+            yield Finding(
+                NOT_RUN, f"{run['collective']} {run.get('label', '')}".strip() + " was not reached", remedy=remedy
+            )
+            return
+        for trial in sets:
+            for found in rccl_trial(trial, rule):
+                yield found if found.status in ACCEPTABLE else undecided(found, f"in a run of {trial['size']} nodes")
+        if pairs.conclusion == NAMED:
+            return
+
+
+def _rdma(title: str, loopback: bool = False, gpu_memory: bool = False) -> FabricTest:
+    def request(rule: Rule) -> Facts:
+        if not rule["programs"]:
+            raise values.BadInput("programs is empty")
+        if rule["min_gbit_s"] and not all(name.endswith("_bw") for name in rule["programs"]):
+            raise values.BadInput("a latency program cannot meet min_gbit_s: list it under fabric.rdma_soak")
+        seconds = max(round(rule["duration_s"] / RAILS / len(rule["programs"])), 10) if rule["duration_s"] else 0
+        given = {name: rule[name] for name in ("programs", "tcp_port", "extra_args")}
+        given |= {name: rule[name] for name in ("queue_pairs", "dmabuf") if rule[name] is not None}
+        return {"test": "rdma", "loopback": loopback, "gpu_memory": gpu_memory, "seconds": seconds, **given}
+
+    limits: dict[str, values.Converter] = {
+        "min_gbit_s": values.optional(values.positive),
+        "programs": values.list_of(values.one_of(*PERFTEST_PROGRAMS, what="program"), commas=True),
+        "duration_s": values.number,
+        "tcp_port": values.count,
+        "extra_args": values.list_of(values.text),
+        "queue_pairs": values.optional(values.count),
+        "dmabuf": values.optional(values.flag),
+    }
+    defaults = {"min_gbit_s": None, "programs": ["ib_write_bw"], "duration_s": 0, "tcp_port": 18515, "extra_args": []}
+    defaults |= dict.fromkeys(("queue_pairs", "dmabuf"))
+    return FabricTest(title, request, _judge_rdma, rdma_trial, limits, defaults)
+
+
+def _rccl(title: str, test: str = "rccl_sets", by_group: bool = False) -> FabricTest:
+    def request(rule: Rule) -> Facts:
+        names = list(dict.fromkeys(rule["collectives"]))
+        if not names or rule["nodes_per_run"] == 1:
+            raise values.BadInput("collectives is empty, or nodes_per_run is 1")
+        planned = [run for name in names for run in runs.expand(name, rule.limits, rule.gpu["count"])]
+        shares = [{**run, "duration_s": rule["duration_s"] / len(planned)} for run in planned]
+        return {"test": test, "by_group": by_group, "nodes_per_run": rule["nodes_per_run"], "runs": shares}
+
+    limits = {
+        **runs.RUN_LIMITS,
+        "collectives": values.list_of(collective, commas=True),
+        "nodes_per_run": values.optional(values.count),
+    }
+    defaults = {**runs.RUN_DEFAULTS, "collectives": ["all_reduce"], "nodes_per_run": None}
+    return FabricTest(title, request, _judge_rccl, rccl_trial, limits, defaults)
+
+
+TESTS = {
+    "fabric.launch": FabricTest(
+        "The head node can start ranks",
+        lambda _rule: {"test": "launch"},
+        _judge_launch,
+        _launch_trial,
+        {"require_memlock": values.flag, "timeout_s": values.positive},
+        {"require_memlock": True, "timeout_s": MPI_START_S},
+    ),
+    "fabric.rdma_loopback": _rdma("RDMA from each GPU to its NIC", loopback=True, gpu_memory=True),
+    "fabric.rdma_host": _rdma("RDMA between NICs, through the switch"),
+    "fabric.rdma_gpu": _rdma("RDMA between GPUs, through the switch", gpu_memory=True),
+    "fabric.rccl_pairs": _rccl("RCCL on pairs of nodes", test="rccl_pairs"),
+    "fabric.rccl_groups": _rccl("RCCL on each group", by_group=True),
+    "fabric.rccl_cluster": _rccl("RCCL on all healthy nodes"),
+    "fabric.rccl_config": _rccl("The runs of the CVS configuration"),
+    "fabric.rdma_soak": _rdma("RDMA soak"),
+    "fabric.rccl_soak": _rccl("RCCL soak"),
+}
+
+
+def judge(data: Facts, rule: Rule) -> Iterator[Finding]:
+    test = TESTS[rule.id]
+    findings = list(test.judge(data, rule))
+    if data["request"] == test.request(rule):
+        yield from findings
+    else:
+        yield from (found for found in findings if found.status == FAIL or found.stands)
+        remedy = "Run the fabric stage again." if rule.enabled else NO_LONGER_ENABLED
+        yield Finding(NOT_RUN, "the test's settings have changed since it ran", remedy=remedy)
+
+
+CHECKS = [
+    Check(check_id, "fabric", test.title, judge, test.limits, test.defaults, evidence=EVIDENCE, validate=test.request)
+    for check_id, test in TESTS.items()
+]

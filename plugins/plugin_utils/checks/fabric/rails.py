@@ -1,0 +1,71 @@
+"""Tells the backend NICs from the others, and pairs each with its GPU. Names and numbers prove nothing."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from ....module_utils.base.machine import Facts
+from ...model.checks import Rule
+from ..evidence import gpus_of, need
+
+
+def shared_bridges(gpu: Facts, nic: Facts) -> int:
+    return len({hop["address"] for hop in gpu["hops"]} & {hop["address"] for hop in nic["hops"]})
+
+
+def backend_nics(facts: Facts, rule: Rule) -> dict[str, str | None]:
+    """The NIC of each GPU, in the order of the GPUs' addresses. `facts["devices"]` are those that the site declared."""
+    gpus, declared = gpus_of(facts, rule), facts["devices"]
+    nics = {name: nic for name, nic in need(facts, "nics").items() if name in (declared or [name])}
+    models = Counter(nic["device_id"] for nic in nics.values())
+    # Under one switch, the model that the node has most of wins, even if its link is down.
+    choices = sorted(
+        (-shared_bridges(gpu, nic), -models[nic["device_id"]], -(nic["rate_gbit_s"] or 0), address, name)
+        for address, gpu in gpus.items()
+        for name, nic in nics.items()
+        if declared or shared_bridges(gpu, nic)
+    )
+    paired: dict[str, str | None] = dict.fromkeys(sorted(gpus))
+    for *_preference, address, name in choices:
+        if not paired[address] and name not in paired.values():
+            paired[address] = name
+    return paired
+
+
+def routable_gids(nic: Facts) -> list[int]:
+    """Indexes of the RoCE v2 entries that can cross a router, IPv4 first, then the port's own before a VLAN's."""
+    usable = [gid for gid in nic["gids"] if gid["type"] == "RoCE v2" and gid["scope"] != "link_local"]
+    return [gid["index"] for gid in sorted(usable, key=lambda gid: (gid["scope"], gid.get("netdev") != nic["netdev"]))]
+
+
+def gid_index(facts: Facts, nic: Facts) -> int | None:
+    if facts["gid_index"] is not None:
+        return int(facts["gid_index"])
+    return next(iter(routable_gids(nic)), None) if nic["link_layer"] == "Ethernet" else None
+
+
+def rails_of(facts: Facts, rule: Rule) -> list[Facts]:
+    hip_order = facts.get("hip_order") or []
+    return [
+        {
+            "device": name,
+            "port": facts["nics"][name]["port"],
+            "gid_index": gid_index(facts, facts["nics"][name]),
+            "hip_index": hip_order.index(address) if address in hip_order else None,
+        }
+        for address, name in backend_nics(facts, rule).items()
+        if name
+    ]
+
+
+def nic_identity(facts: Facts) -> dict[str, str]:
+    return {nic["address"]: f"{nic['guid']} with firmware {nic['firmware']}" for nic in facts.get("nics", {}).values()}
+
+
+def rccl_variables(rails: list[Facts]) -> dict[str, str]:
+    """The leading `=` stops mlx5_1 from matching mlx5_10. RCCL takes one GID index, and chooses if given none."""
+    variables = {"NCCL_IB_HCA": "=" + ",".join(f"{rail['device']}:{rail['port']}" for rail in rails)} if rails else {}
+    indexes = {rail["gid_index"] for rail in rails}
+    if len(indexes) == 1 and None not in indexes:
+        variables["NCCL_IB_GID_INDEX"] = str(indexes.pop())
+    return variables

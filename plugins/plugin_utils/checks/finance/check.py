@@ -1,0 +1,174 @@
+"""The finance benchmark: one check for each workload, on every GPU."""
+
+from __future__ import annotations
+
+import statistics
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+from ....module_utils.base.machine import Facts
+from ....module_utils.tools.finance.build import digest_of
+from ....module_utils.tools.finance.correctness import agreed_digest
+from ....module_utils.tools.finance.method import LAUNCHES
+from ....module_utils.tools.finance.request import BACKENDS, DEFAULTS, longest_s, make_params
+from ....module_utils.tools.finance.step import with_serial
+from ....module_utils.tools.finance.workloads import WORKLOADS, size_label
+from ...model import values
+from ...model.checks import (
+    FAIL,
+    PASS,
+    UNKNOWN,
+    UNTIL_NEXT_READING,
+    UNTIL_PARTS_CHANGE,
+    UNTIL_SETUP_CHANGES,
+    Check,
+    Finding,
+    Rule,
+    Step,
+)
+from ..evidence import gpus_of
+from .sources import read_sources, source_digest
+from .speed import compare_speeds, judge_speed, milliseconds, setup_of, times_of
+
+RIGHT_ANSWERS = "right answers, identical to the bit in every call"
+RUN_AGAIN = "Read the program's output in the evidence, correct the cause, then run again."
+FIX_SOFTWARE = "A cause that all GPUs share is likely. Check the ROCm installation, or try another release."
+REPLACE_GPU = "This GPU corrupts results. Give the server's maker its record from the run's finance folder."
+# A guess for the progress display: allocation and checking on top of the timed calls.
+LAUNCH_OVERHEAD_S = 5
+
+
+def steps(rule: Rule) -> list[Step]:
+    workload = values.known_name(rule.name, WORKLOADS, "workload")
+    if not 1 <= rule["warn_above"] <= rule["fail_above"] < 5:
+        raise values.BadInput("warn_above and fail_above are ratios such as 1.05 and 1.10, in that order")
+    if bool(rule["baseline_ms"]) != bool(rule["baseline_setup"]):
+        raise values.BadInput("give baseline_ms and baseline_setup together; report.html shows both")
+    target = rule["target"] or (rule.gpu.get("target") if rule["backend"] == "hip" else None)
+    try:
+        params = make_params(workload, {**rule.limits, "target": target}, source_digest())
+    except ValueError as problem:
+        raise values.BadInput(str(problem)) from None
+    params["device_id"] = rule.gpu["device_id"]
+    gpu_count = len(params["gpus"]) or rule.gpu["count"]
+    expected_s = gpu_count * len(params["sizes"]) * LAUNCHES * (params["min_seconds"] + LAUNCH_OVERHEAD_S)
+    timeout_s = rule["timeout_s"] or longest_s(params, gpu_count)
+    return [Step("finance", params, expected_s, timeout_s, files=read_sources())]
+
+
+def _answers(result: Facts) -> Iterator[Finding]:
+    gpus = result["gpus"]
+    if result["software_fault"]:
+        yield Finding(UNKNOWN, "; ".join(result["problems"]), RIGHT_ANSWERS, remedy=FIX_SOFTWARE)
+        return
+    all_wrong = len(gpus) > 1 and all(gpu["faults"] for gpu in gpus.values())
+    remedy, stands = (FIX_SOFTWARE, UNTIL_SETUP_CHANGES) if all_wrong else (REPLACE_GPU, UNTIL_PARTS_CHANGE)
+    if result["backend"] != "hip":
+        remedy, stands = "This backend does not test AMD GPUs. Check the host and its compiler.", UNTIL_NEXT_READING
+    for address, gpu in gpus.items():
+        observed = with_serial("; ".join((gpu["faults"] or gpu["doubts"])[:3]), gpu)
+        if gpu["faults"]:
+            yield Finding(FAIL, observed, RIGHT_ANSWERS, address, remedy, stands)
+        elif gpu["doubts"]:
+            yield Finding(UNKNOWN, observed, "a whole, converged measurement", address, RUN_AGAIN)
+
+
+def _coverage(result: Facts, rule: Rule) -> Iterator[Finding]:
+    if result["backend"] != "hip":
+        observed = f"ran on the {result['backend']} backend, which is not acceptance evidence"
+        yield Finding(UNKNOWN, observed, "the hip backend", remedy="Remove the override of `backend`, then run again.")
+        return
+    fitted, expected = set(gpus_of(result["inventory"], rule)), f"a result for each of {rule.gpu['count']} GPUs"
+    for address in sorted(fitted - set(result["gpus"])):
+        yield Finding(UNKNOWN, "this GPU was not tested", expected, address, "Leave `gpus` empty, then run again.")
+    if len(fitted) < rule.gpu["count"]:
+        yield Finding(UNKNOWN, f"the node had {len(fitted)} GPUs", expected, remedy="See gpu.count.")
+
+
+def judge(result: Facts, rule: Rule) -> Iterator[Finding]:
+    if "gpus" not in result:
+        problems = "; ".join(result["problems"])
+        remedy = "Install ROCm's hipcc and the g++ whose headers it uses." if "hipcc" in problems else RUN_AGAIN
+        yield Finding(UNKNOWN, problems, RIGHT_ANSWERS, remedy=remedy)
+        return
+    yield from _answers(result)
+    for finding in judge_speed(result, rule):
+        yield finding if result["backend"] == "hip" else replace(finding, stands=UNTIL_NEXT_READING)
+    yield from _coverage(result, rule)
+    times = times_of(result)
+    if result["outcome"] == "passed" and len(times) == len(result["gpus"]):
+        workload, size, median_s = (
+            WORKLOADS[result["workload"]],
+            result["judged_size"],
+            statistics.median(times.values()),
+        )
+        observed = (
+            f"{len(times)} GPUs gave right answers; {size_label(size)} {workload.unit} take {milliseconds(median_s)}, "
+            f"at worst {milliseconds(max(times.values()))} ({setup_of(result)})"
+        )
+        yield Finding(PASS, observed, RIGHT_ANSWERS, metrics={"median_time_ms": median_s * 1e3})
+
+
+def _compare_outputs(results: Mapping[str, Facts]) -> Iterator[tuple[str, Finding]]:
+    """GPUs that agree within a node could still share a fault of their host."""
+    by_work: dict[str, dict[str, str]] = defaultdict(dict)
+    for host, result in results.items():
+        for gpu in [gpu for gpu in result["gpus"].values() if not gpu["faults"] and not gpu["doubts"]][:1]:
+            work = [result["build"]["key"], result["params"]["run_key"], result["params"]["sizes"]]
+            by_work[digest_of(work)][host] = digest_of(gpu["output_digests"])
+    for digests in by_work.values():
+        agreed = agreed_digest(digests)
+        for host in (host for host, digest in digests.items() if digest != agreed):
+            observed = "its outputs differ from those of other nodes with the same build"
+            remedy = "Compare the ROCm packages of the nodes, and test the host's memory."
+            yield host, Finding(FAIL if agreed else UNKNOWN, observed, "outputs identical to the bit", remedy=remedy)
+
+
+def compare(evidence: Mapping[str, Facts], rule: Rule) -> dict[str, list[Finding]]:
+    results = {host: result for host, result in evidence.items() if result.get("backend") == "hip"}
+    findings = defaultdict(list)
+    for host, finding in (*_compare_outputs(results), *compare_speeds(results, rule)):
+        findings[host].append(finding)
+    return findings
+
+
+CHECKS = [
+    Check(
+        "finance.*",
+        "supplemental",
+        "Every GPU prices a finance workload correctly, repeatably and as fast as its peers",
+        judge,
+        {
+            "sizes": values.list_of(values.text, commas=True),
+            "backend": values.one_of(*BACKENDS, what="backend"),
+            "target": values.optional(values.text),
+            "gpus": values.list_of(values.quoted, commas=True),
+            "run_key": values.count,
+            "cpu_width": values.count,
+            "min_calls": values.count,
+            "min_seconds": values.number,
+            "max_calls": values.count,
+            "max_seconds": values.positive,
+            "formula_tolerance": values.number,
+            "same_numbers_tolerance": values.number,
+            "standard_errors_tolerance": values.positive,
+            "rerun_above": values.positive,
+            "warn_above": values.positive,
+            "fail_above": values.positive,
+            "baseline_ms": values.optional(values.positive),
+            "baseline_setup": values.optional(lambda value: values.text(value).lower()),
+            "timeout_s": values.optional(values.positive),
+        },
+        {
+            **DEFAULTS,
+            "warn_above": 1.05,
+            "fail_above": 1.10,
+            "baseline_ms": None,
+            "baseline_setup": None,
+            "timeout_s": None,
+        },
+        steps=steps,
+        compare=compare,
+    ),
+]

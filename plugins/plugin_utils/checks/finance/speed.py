@@ -1,0 +1,101 @@
+"""Judges times: a GPU against the others in its node and the site's baseline, and a node against other nodes."""
+
+from __future__ import annotations
+
+import statistics
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+
+from ....module_utils.base.machine import Facts
+from ....module_utils.tools.finance.build import digest_of
+from ....module_utils.tools.finance.method import MIN_PEERS, median_of_peers, sound_times
+from ....module_utils.tools.finance.step import with_serial
+from ...model.checks import FAIL, UNKNOWN, UNTIL_NEXT_READING, UNTIL_SETUP_CHANGES, WARN, Finding, Rule, Status
+
+CONDITIONS = ("compute_partition", "memory_partition", "power_cap_w")
+SLOW_GPU = (
+    "Compare this GPU's power cap, temperature and PCIe link with the others'. If they match, give the server's "
+    "maker its record from the run's finance folder."
+)
+SLOW_NODE = (
+    "Compare this node's cooling, power supplies, BIOS settings and firmware with those of a faster one. "
+    "Then repeat the stage with acceptance_force."
+)
+
+
+def milliseconds(seconds: float) -> str:
+    return f"{seconds * 1e3:,.3f} ms"
+
+
+def setup_of(result: Facts) -> str:
+    """A name for all that must match before two nodes' times compare. The build covers source, flags and compiler."""
+    conditions = sorted({repr([gpu[key] for key in CONDITIONS]) for gpu in result["gpus"].values()})
+    work = [result["workload"], result["workload_version"], result["judged_size"], result["params"]["run_key"]]
+    return "setup-" + digest_of([work, result["build"]["key"], conditions])[:10]
+
+
+def times_of(result: Facts) -> dict[str, float]:
+    return sound_times(result["gpus"], result["judged_size"])
+
+
+def _slowness(time_s: float, usual_s: float, what: str, rule: Rule) -> tuple[Status, str, str] | None:
+    """Status, observed and expected, if the time is above either limit."""
+    for status, limit in ((FAIL, rule["fail_above"]), (WARN, rule["warn_above"])):
+        if time_s > limit * usual_s:
+            observed = f"{milliseconds(time_s)}, {time_s / usual_s:.3f} x {what} ({milliseconds(usual_s)})"
+            return status, observed, f"at most {limit:g} x {what}"
+    return None
+
+
+def judge_speed(result: Facts, rule: Rule) -> Iterator[Finding]:
+    times, baseline_s = times_of(result), (rule["baseline_ms"] or 0) / 1e3
+    if times and baseline_s and rule["baseline_setup"] != setup_of(result):
+        baseline_s = 0
+        remedy = "The size, build, partition mode or power cap differs. Restore it, or take a new baseline."
+        yield Finding(
+            UNKNOWN, f"measured under {setup_of(result)}", f"the baseline's {rule['baseline_setup']}", remedy=remedy
+        )
+    if 0 < len(times) <= MIN_PEERS and not baseline_s:
+        observed = f"too few GPUs to judge speed: {len(times)} with a valid time, and no baseline"
+        yield Finding(UNKNOWN, observed, f"{MIN_PEERS} peers for each GPU", remedy="Set baseline_ms for this check.")
+    for address, time_s in times.items():
+        yardsticks = {"the median of its peers": median_of_peers(times, address), "the site's baseline": baseline_s}
+        slow = [
+            found for what, usual in yardsticks.items() if usual and (found := _slowness(time_s, usual, what, rule))
+        ]
+        if slow:
+            status, observed, expected = min(slow, key=lambda found: found[0] != FAIL)
+            observed = with_serial(observed, result["gpus"][address])
+            yield Finding(
+                status,
+                observed,
+                expected,
+                address,
+                SLOW_GPU,
+                UNTIL_SETUP_CHANGES if status == FAIL else UNTIL_NEXT_READING,
+            )
+    yield from _outpaced(times, rule)
+
+
+def _outpaced(times: Mapping[str, float], rule: Rule) -> Iterator[Finding]:
+    """When most GPUs are slow they are each other's peers, and only the healthy few show it."""
+    median_s = statistics.median(times.values()) if len(times) > MIN_PEERS else 0
+    fast = [time_s for time_s in times.values() if time_s * rule["fail_above"] < median_s]
+    if len(fast) > 1:
+        observed = (
+            f"{len(fast)} GPUs take at most {milliseconds(max(fast))}, but the median is {milliseconds(median_s)}"
+        )
+        yield Finding(WARN, observed, "GPUs of like speed", remedy=SLOW_NODE)
+
+
+def compare_speeds(results: Mapping[str, Facts], rule: Rule) -> Iterator[tuple[str, Finding]]:
+    """Finds a node whose GPUs are all slow together."""
+    by_setup: dict[str, dict[str, float]] = defaultdict(dict)
+    for host, result in results.items():
+        if times := times_of(result):
+            by_setup[setup_of(result)][host] = statistics.median(times.values())
+    for medians in by_setup.values():
+        for host, time_s in medians.items():
+            usual_s = median_of_peers(medians, host)
+            if usual_s and (slow := _slowness(time_s, usual_s, "the median of the other nodes", rule)):
+                yield host, Finding(slow[0], f"its median GPU takes {slow[1]}", slow[2], remedy=SLOW_NODE)

@@ -1,0 +1,144 @@
+"""Holds the result of one RCCL run to its limits."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+from ....module_utils.base.machine import Facts
+from ....module_utils.tools.rccl.bandwidth import busbw_at, judged_placement, minimums
+from ....module_utils.tools.rccl.request import size_label
+from ...model.checks import (
+    FAIL,
+    PASS,
+    UNKNOWN,
+    UNTIL_NEXT_READING,
+    UNTIL_PARTS_CHANGE,
+    UNTIL_SETUP_CHANGES,
+    WARN,
+    Finding,
+    Status,
+)
+from . import curve
+
+Limits = Mapping[str, Any]
+
+SLOW_NODE = (
+    "Check that the GPUs were idle and cool, NUMA balancing and ACS are off and iommu=pt is set. "
+    "If it is still slow, have the vendor check the xGMI links."
+)
+SLOW_FABRIC = "Check the NIC links, PFC and congestion control on the NICs and switches, and that ACS is off."
+DEEP_DIP = (
+    "If the same sizes are slow on every node, compare RCCL's version and tuning (NCCL_ALGO, NCCL_PROTO). "
+    "Otherwise look for congestion. bandwidth_dip: true makes this a failure."
+)
+
+
+def judge_run(result: Facts, limits: Limits) -> list[Finding]:
+    return list(_measured(result, limits)) if result["outcome"] == "passed" else [_not_whole(result)]
+
+
+def _not_whole(result: Facts) -> Finding:
+    diagnosis = result.get("diagnosis") or {}
+    observed, expected = "; ".join(result["problems"]), "a whole run with no wrong values"
+    remedy = diagnosis.get("remedy", "Check that rccl-tests is installed and runs by hand, then run this stage again.")
+    if result["outcome"] != "failed":
+        return Finding(UNKNOWN, observed, expected, remedy=remedy)
+    corrupted = diagnosis.get("name") == "wrong_values"
+    stands = UNTIL_PARTS_CHANGE if corrupted else UNTIL_NEXT_READING if diagnosis.get("setup") else UNTIL_SETUP_CHANGES
+    return Finding(FAIL, observed, expected, remedy=remedy, stands=stands)
+
+
+def _measured(result: Facts, limits: Limits) -> Iterator[Finding]:
+    if limits["min_busbw_gbps"]:
+        yield _with_warning(_against(result, limits["at_bytes"], limits["min_busbw_gbps"]), limits)
+    elif not limits["thresholds"]:
+        yield _unlimited(result, PASS, "a whole run with no wrong values; no bandwidth limit is set")
+    if limits["min_average_busbw_gbps"]:
+        average, least = result["average_busbw_gbps"], limits["min_average_busbw_gbps"]
+        yield _compared(result, average, least, "on average", "average_busbw_gbps")
+    if limits["thresholds"]:
+        yield from _against_table(result, limits)
+    if result["wrong_values"] is None:
+        yield Finding(WARN, "the values were not checked", "no wrong values", remedy="Set check_iterations to 1.")
+    yield from _shape(result, limits)
+
+
+def _at(result: Facts, size: int) -> str:
+    return f"{judged_placement(result['collective']).replace('_', '-')} at {size_label(size)}"
+
+
+def _unlimited(result: Facts, status: Status, expected: str, remedy: str = "") -> Finding:
+    largest = max(row["size_bytes"] for row in result["rows"])
+    busbw = busbw_at(result, largest) or 0
+    observed = f"{busbw:g} GB/s {_at(result, largest)}"
+    return Finding(status, observed, expected, remedy=remedy, metrics={_metric(result, largest): busbw})
+
+
+def _metric(result: Facts, size: int) -> str:
+    """Only the guide's own measurement has the plain name, so that like is compared with like."""
+    words = [result["label"], "" if size_label(size) == "8 GiB" else size_label(size).replace(" ", "")]
+    return "_".join([*" ".join(words).split(), "busbw_gbps"])
+
+
+def _against(result: Facts, size: int, least: float) -> Finding:
+    return _compared(result, busbw_at(result, size), least, _at(result, size), _metric(result, size))
+
+
+def _compared(result: Facts, busbw: float | None, least: float, where: str, metric: str) -> Finding:
+    expected = f"at least {least:g} GB/s"
+    if busbw is None:
+        remedy = "Make the range of sizes include every size that has a limit."
+        return Finding(UNKNOWN, f"nothing was measured {where}", expected, remedy=remedy)
+    found = Finding(PASS, f"{busbw:g} GB/s {where}", expected, metrics={metric: busbw})
+    return found if busbw >= least else _slow(result, found)
+
+
+def _slow(result: Facts, found: Finding) -> Finding:
+    remedy = SLOW_NODE if result["nodes"] == 1 else SLOW_FABRIC
+    return replace(found, status=FAIL, remedy=remedy, stands=UNTIL_SETUP_CHANGES)
+
+
+def _with_warning(found: Finding, limits: Limits) -> Finding:
+    level = limits["warn_below_gbps"]
+    if found.status != PASS or not level or min(found.metrics.values()) >= level:
+        return found
+    expected = f"{found.expected}; {limits['warn_below_source'] or 'the warning level'} asks for {level:g}"
+    return replace(found, status=WARN, expected=expected, remedy=SLOW_NODE)
+
+
+def _against_table(result: Facts, limits: Limits) -> Iterator[Finding]:
+    enforced = limits["enforce_thresholds"]
+    wanted = minimums(limits["thresholds"], result["nodes"], result["collective"])
+    if not wanted:
+        missing = f"no threshold is given for {result['collective']} on {result['nodes']} node(s)"
+        remedy = "Add a threshold for this collective and node count."
+        yield _unlimited(result, UNKNOWN if enforced else WARN, missing, remedy)
+    for size, least in wanted.items():
+        found = _against(result, size, least)
+        if not enforced:
+            status = PASS if found.status == PASS else WARN
+            found = replace(
+                found, status=status, expected=f"{found.expected} (not enforced)", stands=UNTIL_NEXT_READING
+            )
+        yield found
+
+
+def _shape(result: Facts, limits: Limits) -> Iterator[Finding]:
+    placement = judged_placement(result["collective"])
+    dips = curve.bandwidth_dips(result["rows"], placement, result["rank_count"], curve.PLAIN_MARGIN)
+    if dips and not limits["bandwidth_dip"]:
+        yield Finding(WARN, "; ".join(dips[:4]), "no deep dip in bandwidth", remedy=DEEP_DIP)
+    for limit, find, what in (
+        ("bandwidth_dip", curve.bandwidth_dips, "dip in bandwidth"),
+        ("latency_dip", curve.latency_outliers, "outlier in latency"),
+    ):
+        if not limits[limit]:
+            continue
+        if not curve.has_shape(result["rows"]):
+            yield Finding(UNKNOWN, "only one size was measured", f"no {what}", remedy="Measure a range of sizes.")
+        elif found := find(result["rows"], placement, result["rank_count"]):
+            yield _slow(result, Finding(FAIL, "; ".join(found[:4]), f"no {what}"))
+        else:
+            yield Finding(PASS, f"no {what}", f"no {what}")

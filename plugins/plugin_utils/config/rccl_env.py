@@ -1,0 +1,41 @@
+"""What RCCL is told about a node's NICs unless the site says otherwise.
+
+The variables are those with which AMD's Cluster Validation Suite measures each make of NIC.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from ...module_utils.base.machine import Facts
+
+POLLARA, BROADCOM, NVIDIA = "1dd8", "14e4", "15b3"
+ANY_NIC = {"NCCL_IB_TIMEOUT": "30"}
+BY_VENDOR = {
+    POLLARA: {
+        "IONIC_LOCKFREE": "all",
+        "NCCL_DMABUF_ENABLE": "0",
+        "NCCL_GDR_FLUSH_DISABLE": "1",
+        "NCCL_IB_USE_INLINE": "1",
+        "NCCL_NET_OPTIONAL_RECV_COMPLETION": "1",
+    },
+    BROADCOM: {"NCCL_DMABUF_ENABLE": "1", "NCCL_CUMEM_ENABLE": "1"},
+    NVIDIA: {"NCCL_DMABUF_ENABLE": "1"},
+}
+# The class is four times the DSCP that the maker's instructions put into the lossless queue.
+LOSSLESS_DSCP = {POLLARA: 24, BROADCOM: 26, NVIDIA: 26}
+
+
+def fallback_variables(facts: Facts, rails: list[Facts]) -> dict[str, str]:
+    nics = [facts["nics"][rail["device"]] for rail in rails]
+    if not nics:
+        return {}
+    ((vendor, link_layer), _count), *_others = Counter(
+        (nic["vendor_id"], nic["link_layer"]) for nic in nics
+    ).most_common()
+    variables = {**ANY_NIC, **BY_VENDOR.get(vendor, {})}
+    if link_layer == "Ethernet" and vendor in LOSSLESS_DSCP:
+        variables["NCCL_IB_TC"] = str(4 * LOSSLESS_DSCP[vendor])
+    if vendor == POLLARA and facts.get("rccl_plugin"):
+        variables["NCCL_NET_PLUGIN"] = facts["rccl_plugin"]
+    return variables

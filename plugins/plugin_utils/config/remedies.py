@@ -1,0 +1,94 @@
+"""What the remedies aim for. It comes from the profile that judges the node, so the two cannot drift apart."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from ...module_utils.base.machine import Facts
+from ..checks.bmc import wanted_settings
+from ..model import values
+from ..model.checks import Rule
+from ..model.values import BadInput, within
+from .bmc import login
+from .settings import PREFIX, SettingsReader
+
+REMEDIES = ("kernel", "os", "bios")
+OS_TOPICS = {
+    "numa_balancing": "os.numa_balancing",
+    "c2_state": "os.c2_state",
+    "environment": "env.variables",
+    "limits": "os.limits",
+    "acs": "os.acs",
+    "multi_rail": "os.multi_rail",
+    "amdgpu": "os.amdgpu_at_boot",
+}
+
+
+def _batch(value: Any) -> str:
+    # To Ansible, a batch of 0 means every node at once.
+    if not re.fullmatch(r"[1-9][0-9]{0,4}|([1-9][0-9]?|100)%", values.text(value)):
+        raise BadInput(f"expected a number of nodes or a share, such as 8 or 25%, got {values.text(value)[:80]!r}")
+    return values.text(value)
+
+
+OPTIONS: dict[str, tuple[values.Converter, Any]] = {
+    "remedies": (values.list_of(values.one_of(*REMEDIES, what="remedy"), commas=True), list(REMEDIES)),
+    "bios_tuning": (values.flag, False),
+    "reboot": (values.flag, False),
+    "reboot_batch": (_batch, "10%"),
+    "reboot_timeout_seconds": (values.positive, 1800),
+    "rollback_force": (values.flag, False),
+}
+
+
+INPUTS = ("profile", "overrides", "dir", "sysroot", "bmc", "bios_attributes", *OPTIONS)
+
+
+def _kernel(rules: Mapping[str, Rule]) -> Facts:
+    rule = rules.get("kernel.cmdline")
+    by_vendor = rule["by_cpu_vendor"] if rule else {}
+    return {
+        "arguments": [*rule["required"], *rule["recommended"]] if rule else [],
+        "intel_arguments": by_vendor.get("GenuineIntel", []),
+        "amd_arguments": by_vendor.get("AuthenticAMD", []),
+    }
+
+
+def _os(rules: Mapping[str, Rule]) -> Facts:
+    limits = rules["os.limits"].limits if "os.limits" in rules else {}
+    return {
+        "topics": [topic for topic, check_id in OS_TOPICS.items() if check_id in rules],
+        "variables": dict(rules["env.variables"]["wanted"]) if "env.variables" in rules else {},
+        "memlock": limits.get("memlock", "unlimited"),
+        "nofile": limits.get("nofile", 1048576),
+    }
+
+
+def plan_for(host: str, given: Mapping[str, Any]) -> Facts:
+    """`given` holds the host's `acceptance_*` variables. The plan holds no secret. Raises BadInput."""
+    settings = SettingsReader().read(given)
+    plan = {}
+    for name, (convert, default) in OPTIONS.items():
+        value = given.get(PREFIX + name)
+        plan[name] = within(PREFIX + name, convert, default if value is None else value)
+    enabled = {check_id: rule for check_id, rule in settings.profile.rules.items() if rule.enabled}
+    bios = settings.profile.rules.get("bios.redfish")
+    backup = Path(settings["dir"]) / "bios-previous" / f"{quote(host, safe='')}.json"
+    return {
+        **plan,
+        "sysroot": settings["sysroot"],
+        "kernel": _kernel(enabled),
+        "os": _os(enabled),
+        "bios": {
+            "has_bmc": bool(within(PREFIX + "bmc", login, given.get(PREFIX + "bmc"))),
+            "settings": wanted_settings(bios, plan["bios_tuning"]) if bios else {},
+            "attribute_map": settings["bios_attributes"],
+            "same_serial": not bios or bios["same_serial"],
+            "backup": str(backup),
+            "has_backup": backup.exists(),
+        },
+    }

@@ -1,0 +1,230 @@
+"""The `acceptance_*` variables: their defaults, and their validation before any node is touched."""
+
+from __future__ import annotations
+
+import difflib
+import getpass
+import json
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ...module_utils.base.machine import Facts
+from ..checks.catalog import check_for
+from ..model import values
+from ..model.checks import STAGES
+from ..model.values import BadInput, Converter, known_name, within
+from .bmc import site_attributes
+from .cvs.rccl_config import RcclConfig, read_rccl_config
+from .documents import read_limited
+from .fabric import FABRIC_VARIABLES, fill_in_options, with_config
+from .profile import STAGE, Profile, load_profile, shipped_check_ids
+from .site_checks import added_checks, with_site_checks
+
+PREFIX = "acceptance_"
+MAX_ATTACHMENT_BYTES = 16 << 20
+RECORD_INTEGRITY = "record.integrity"
+
+_WAIVER = values.fields(
+    {
+        "check": values.text,
+        "subject": values.optional(values.quoted),
+        "reason": values.text,
+        "owner": values.text,
+        "expires": values.date,
+    },
+    required=("check", "reason", "owner", "expires"),
+)
+_ATTESTATION_KEYS = ("check", "file", "owner", "statement")
+_ATTESTATION = values.fields(dict.fromkeys(_ATTESTATION_KEYS, values.text), required=_ATTESTATION_KEYS)
+
+
+def _path(value: Any) -> str:
+    return str(Path(values.text(value)).expanduser().absolute())
+
+
+@dataclass(frozen=True)
+class Variable:
+    convert: Converter
+    default: Any
+    fleet_wide: bool = False
+    """All hosts of a run must agree on it."""
+
+
+# Values are stored with each run, so a variable that holds a secret does not belong here.
+VARIABLES = {
+    "profile": Variable(values.text, "mi355x"),
+    "overrides": Variable(values.mapping, {}),
+    "stages": Variable(values.list_of(STAGE, commas=True), None),
+    "dir": Variable(_path, "acceptance-results", fleet_wide=True),
+    "gate": Variable(values.flag, True),
+    "sysroot": Variable(values.optional(values.text), None),
+    "group": Variable(values.optional(values.text), None),
+    "waivers": Variable(values.list_of(_WAIVER), []),
+    "attestations": Variable(values.list_of(_ATTESTATION), []),
+    "retired": Variable(values.list_of(values.text, commas=True), [], fleet_wide=True),
+    "force": Variable(values.flag, False),
+    "trial": Variable(values.flag, True),
+    "wait": Variable(values.flag, True, fleet_wide=True),
+    "poll_seconds": Variable(values.positive, 300, fleet_wide=True),
+    "grace_seconds": Variable(values.number, 1800),
+    "bios_attributes": Variable(site_attributes, {}),
+    "tool_folders": Variable(values.list_of(values.text, commas=True), []),
+    "tool_timeout_seconds": Variable(values.positive, 60),
+    "site_checks": Variable(values.mapping, None),
+    "slurm": Variable(values.flag, False),
+    "slurm_node": Variable(values.optional(values.text), None),
+    "rccl_config": Variable(values.optional(_path), None),
+    "fabric_head": Variable(values.optional(values.text), None, fleet_wide=True),
+    "fabric_launcher": Variable(values.one_of("mpirun", "srun", what="launcher"), "mpirun"),
+    "fabric_job_key": Variable(values.flag, True),
+    **{f"fabric_{name}": Variable(values.optional(convert), None) for name, convert in FABRIC_VARIABLES.items()},
+}
+REMEDY_VARIABLES = ("remedies", "bios_tuning", "reboot", "reboot_batch", "reboot_timeout_seconds", "rollback_force")
+OTHER_VARIABLES = ("hosts", "pipelining", "result", "slurm_host", "slurm_become", "bmc", *REMEDY_VARIABLES)
+
+
+def refuse_misspelt_names(names: Collection[str]) -> None:
+    """Only near misses, since a site may have `acceptance_*` variables of its own."""
+    known = [*VARIABLES, *OTHER_VARIABLES]
+    for name in names:
+        typed = name.removeprefix(PREFIX)
+        if typed not in known and (nearest := difflib.get_close_matches(typed.lower(), known, n=1, cutoff=0.85)):
+            raise BadInput(f"unknown variable '{name}'. Did you mean '{PREFIX}{nearest[0]}'?")
+
+
+@dataclass(frozen=True)
+class Tags:
+    """The stages that --tags and --skip-tags leave in."""
+
+    named: Collection[str] = ()
+    skipped: Collection[str] = ()
+
+    @classmethod
+    def from_command_line(cls, run: Collection[str], skip: Collection[str], inherited: Collection[str]) -> Tags:
+        for tag in {*run, *skip} - {*STAGES, *inherited}:
+            if nearest := difflib.get_close_matches(tag.lower(), STAGES, cutoff=0.8):
+                raise BadInput(f"--tags: unknown stage '{tag}'. Did you mean '{nearest[0]}'?")
+        if {"all", "tagged", *inherited} & set(run):
+            return cls((), skip)
+        if not set(run) & set(STAGES):
+            raise BadInput(f"--tags {','.join(run)} selects no stage. Valid: {', '.join(STAGES)}.")
+        return cls([tag for tag in run if tag in STAGES], skip)
+
+    def select(self, asked: list[str] | None, required: list[str]) -> list[str]:
+        chosen = asked if asked is not None else self.named or required
+        return [
+            stage
+            for stage in STAGES
+            if stage in chosen and stage not in self.skipped and (not self.named or stage in self.named)
+        ]
+
+
+@dataclass(frozen=True)
+class NodeSettings:
+    profile: Profile
+    options: Facts
+    """The other variables, without their prefix. `stages` holds those of this run."""
+
+    def __getitem__(self, name: str) -> Any:
+        return self.options[name] if name in self.options else VARIABLES[name].default
+
+
+class SettingsReader:
+    """Validates one host's variables after another. Hosts mostly share a profile, so each is loaded once."""
+
+    def __init__(self, tags: Tags | None = None) -> None:
+        self.tags = tags or Tags()
+        self._profiles: dict[str, Profile] = {}
+        self._with_checks: dict[tuple[int, str], Profile] = {}
+        self._attachments: set[str] = set()
+        self._configured: dict[tuple[int, str, str], tuple[RcclConfig, Profile]] = {}
+
+    def read(self, given: Mapping[str, Any], recorded: NodeSettings | None = None) -> NodeSettings:
+        """`given` holds the variables that are set. With no profile among them, a `recorded` one stays."""
+        refuse_misspelt_names(given)
+        options: Facts = {}
+        for name, variable in VARIABLES.items():
+            value = given.get(PREFIX + name)
+            value = variable.default if value is None else value
+            options[name] = None if value is None else within(PREFIX + name, variable.convert, value)
+        name, overrides = options.pop("profile"), options.pop("overrides")
+        if recorded and PREFIX + "profile" not in given:
+            profile = recorded.profile
+            if PREFIX + "overrides" in given:
+                profile = self._profile(profile.data["loaded_from"], overrides)
+        else:
+            profile = self._profile(name, overrides)
+        if options["rccl_config"] and not (recorded and profile is recorded.profile):
+            profile = within(PREFIX + "rccl_config", lambda base: self._with_rccl_config(base, options), profile)
+        profile = self._add_site_checks(profile, options.pop("site_checks"), recorded)
+        options["stages"] = self.tags.select(options["stages"], profile.stages)
+        if not options["stages"]:
+            raise BadInput("no stage is selected; see acceptance_stages, --tags and --skip-tags")
+        if "fabric" in options["stages"] and "nic.ports" not in profile.rules:
+            raise BadInput(f"the profile {profile.name} has no fabric stage; add parts/fabric to its `extends`")
+        options["waivers"] = self.waivers(given, profile)
+        for attestation in options["attestations"]:
+            within(PREFIX + "attestations", lambda entry: self._resolve_attestation(entry, profile), attestation)
+        return NodeSettings(profile, options)
+
+    def waivers(self, given: Mapping[str, Any], profile: Profile) -> list[Facts]:
+        return list(within(PREFIX + "waivers", lambda listed: _waivers(listed, profile), given.get(PREFIX + "waivers")))
+
+    def _profile(self, name: str, overrides: Any) -> Profile:
+        key = name + json.dumps(list(overrides.items()), default=str, skipkeys=True)
+        if key not in self._profiles:
+            self._profiles[key] = load_profile(name, overrides)
+            self._profiles[key].data["loaded_from"] = name
+        return self._profiles[key]
+
+    def _with_rccl_config(self, profile: Profile, options: Facts) -> Profile:
+        key = id(profile), options["rccl_config"], options["fabric_user"] or getpass.getuser()
+        if key not in self._configured:
+            config = read_rccl_config(*key[1:])
+            self._configured[key] = config, with_config(profile, config, key[1])
+        fill_in_options(options, self._configured[key][0])
+        return self._configured[key][1]
+
+    def _add_site_checks(self, profile: Profile, given: Facts | None, recorded: NodeSettings | None) -> Profile:
+        """Judging again under another profile does not drop the site's checks."""
+        if given is None and recorded and recorded.profile is not profile:
+            given = added_checks(recorded.profile) or None
+        if given is None:
+            return profile
+        key = id(profile), repr(given)
+        if key not in self._with_checks:
+            place = PREFIX + "site_checks"
+            self._with_checks[key] = within(place, lambda checks: with_site_checks(profile, checks), given)
+        return self._with_checks[key]
+
+    def _resolve_attestation(self, attestation: Facts, profile: Profile) -> None:
+        ids = {*profile.rules, *shipped_check_ids()}
+        attestable = sorted(id_ for id_ in ids if check_for(id_).evidence.startswith("attestation"))
+        attestation["check"] = known_name(attestation["check"], attestable, "attestable check")
+        path = attestation["file"] = _path(attestation["file"])
+        if path not in self._attachments and not read_limited(Path(path), MAX_ATTACHMENT_BYTES).strip():
+            raise BadInput(f"{path} is empty")
+        self._attachments.add(path)
+
+
+def _waivers(listed: Any, profile: Profile) -> list[Facts]:
+    waivers = VARIABLES["waivers"].convert(listed)
+    # A waiver for a whole inventory may name a check that only another group's profile has.
+    valid = [*profile.rules, *shipped_check_ids(), RECORD_INTEGRITY]
+    valid += [waiver["check"].lower() for waiver in waivers if waiver["check"].lower().startswith("site.")]
+    if any(waiver["check"].lower() == "node.access" for waiver in waivers):
+        raise BadInput("node.access cannot be waived: a node that cannot be examined is never accepted")
+    return [{"subject": None, **waiver, "check": known_name(waiver["check"], valid, "check id")} for waiver in waivers]
+
+
+def agreed(settings: Mapping[str, NodeSettings]) -> Facts:
+    """The fleet-wide variables."""
+    (first_host, first), *others = settings.items()
+    names = [name for name, variable in VARIABLES.items() if variable.fleet_wide]
+    for host, other in others:
+        for name in names:
+            if other[name] != first[name]:
+                raise BadInput(f"{PREFIX}{name} must be the same for all hosts, but {first_host} and {host} differ")
+    return {name: first[name] for name in names}

@@ -1,0 +1,154 @@
+"""What a check is. Each topic under `checks/` lists its own in `CHECKS`, and `checks/catalog.py` finds them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from ...module_utils.base.machine import Facts
+from ...module_utils.base.words import Word
+from .values import Converter
+
+STAGES = ("prerequisites", "health", "burn_in", "performance", "fabric", "supplemental")
+INSPECTION_STAGES = STAGES[:2]
+
+
+class Status(Word):
+    """Worst first."""
+
+    FAIL = "fail"
+    UNKNOWN = "unknown"
+    NOT_RUN = "not_run"
+    WAIVED = "waived"
+    WARN = "warn"
+    PASS = "pass"
+
+
+WORST_FIRST = tuple(Status)
+FAIL, UNKNOWN, NOT_RUN, WAIVED, WARN, PASS = WORST_FIRST
+ACCEPTABLE = (PASS, WARN, WAIVED)
+
+
+class Lasts(Word):
+    """How long a failure outlives a later, better reading."""
+
+    UNTIL_NEXT_READING = ""
+    UNTIL_PARTS_CHANGE = "parts"
+    UNTIL_ANY_PART_CHANGES = "any_part"  # The subject may only be a victim: one fault resets all eight GPUs.
+    UNTIL_SETUP_CHANGES = "setup"
+
+
+UNTIL_NEXT_READING, UNTIL_PARTS_CHANGE, UNTIL_ANY_PART_CHANGES, UNTIL_SETUP_CHANGES = Lasts
+
+
+class Reason(Word):
+    """Why a finding was made, where other code must know. Nothing may branch on a finding's sentences."""
+
+    OTHER = ""
+    NOT_RUN_YET = "not_run_yet"
+    NOT_UNDERSTOOD = "not_understood"
+    RUN_MISSING = "run_missing"
+    CANNOT_TELL_WHICH_NODE = "cannot_tell_which_node"
+
+
+HOST = "host"
+"""The subject of a fault that no change of GPU can cure."""
+
+
+@dataclass(frozen=True)
+class Finding:
+    status: Status
+    observed: str
+    expected: str = ""
+    subject: str = ""
+    """A GPU's PCI address wherever one GPU is at fault: that ties the finding to its serial number."""
+    remedy: str = ""
+    stands: Lasts = UNTIL_NEXT_READING
+    """For a failure: UNTIL_PARTS_CHANGE (a hardware fault) or UNTIL_SETUP_CHANGES (a setting could explain it)."""
+    metrics: Mapping[str, float] = field(default_factory=dict)
+    """Figures worth comparing across a fleet and over time. The name ends in the unit, such as `busbw_gbps`."""
+    not_verified: bool = False
+    """A warning that the node cannot show this. The sign-off lists `observed` among what was not verified."""
+    code: Reason = Reason.OTHER
+
+
+@dataclass(frozen=True)
+class Rule:
+    """A check as one profile configures it, overrides applied."""
+
+    id: str
+    stage: str
+    source: str
+    limits: Mapping[str, Any]
+    gpu: Mapping[str, Any]
+    """The profile's `model`, `device_id`, `count` and `target`, and under `models` the known names by device id."""
+    enabled: bool = True
+    order: float = 0
+
+    def __getitem__(self, limit: str) -> Any:
+        return self.limits[limit]
+
+    @property
+    def name(self) -> str:
+        return self.id.partition(".")[2]
+
+
+@dataclass(frozen=True)
+class Step:
+    """One piece of load for a node's plan. A stored result counts while `kind` and `params` name the same load."""
+
+    kind: str
+    params: Facts
+    expected_s: float
+    timeout_s: float
+    rest_s: float = 0
+    label: str = ""
+    """Tells apart the steps of one check."""
+    files: Mapping[str, str] = field(default_factory=dict)
+    """Text to send along, by name. It is not recorded, so `params` should hold its digest."""
+
+
+@dataclass(frozen=True)
+class Check:
+    id: str
+    """`topic.name`, or `topic.*` for a family whose members the profile names."""
+    stage: str
+    title: str
+    judge: Callable[[Any, Rule], Iterable[Finding]]
+    """Takes one piece of evidence. No finding, or an exception over a missing key, counts as unknown."""
+    limits: Mapping[str, Converter] = field(default_factory=dict)
+    defaults: Mapping[str, Any] = field(default_factory=dict)
+    """For limits that a profile may leave out."""
+    steps: Callable[[Rule], list[Step]] | None = None
+    """Makes this a load test: `judge` gets each step's result, with the node's inventory under `inventory`."""
+    evidence: str = "inventory"
+    """The kind of evidence that `judge` reads, unless this is a load test. `{id}` stands for the check's id."""
+    missing: Callable[[Rule], Finding] | None = None
+    """What to say while there is no such evidence."""
+    compare: Callable[[Mapping[str, Any], Rule], Mapping[str, list[Finding]]] | None = None
+    """Takes the current evidence of a group of peers by host name, and returns more findings by host name."""
+    validate: Callable[[Rule], object] | None = None
+    """Raises BadInput for limits that do not go together. A load test's `steps` serves for this."""
+    excuse: Callable[[Any, Rule], Any] | None = None
+    """Takes a step's result, and returns it without the doubts that the rule's limits allow."""
+    compares_results: bool = False
+    """Judged after all the others, from their results. It has no result where there is nothing to compare."""
+    guards_load: bool = False
+    """No load starts unless this is acceptable. Always so in the health stage."""
+    per_boot: bool = False
+    """Its evidence is void once the node has rebooted."""
+    at_rest: bool = False
+    """Prefers a reading that was not taken during or just after our own load."""
+
+
+def wants_load(stages: Iterable[str]) -> bool:
+    return any(stage not in INSPECTION_STAGES for stage in stages)
+
+
+def verdict_on(acceptable: bool) -> Status:
+    return PASS if acceptable else FAIL
+
+
+def worst(statuses: Iterable[Status]) -> Status:
+    return min(statuses, key=WORST_FIRST.index, default=UNKNOWN)

@@ -1,0 +1,105 @@
+"""What our action plugins share. Only this package and the plugins themselves know Ansible."""
+
+from __future__ import annotations
+
+import sys
+from pathlib import Path
+from typing import Any
+
+from ansible import constants
+from ansible.errors import AnsibleConnectionFailure, AnsibleError
+from ansible.plugins.action import ActionBase
+
+from ...module_utils.base.machine import Facts
+from ..model.values import BadInput, known_name
+from ..records.archive import RunClosed
+from .node import BecomeFailed, ModuleFailed, NodeRun, Unreachable
+from .session import Session
+
+COLLECTION = "instinct.acceptance"
+_ANSIBLE_KEYS = ("invocation", "changed", "failed", "warnings", "deprecations", "ansible_facts")
+_BECOME_WORDS = ("sudo", "become", "privilege escalation", "su: ", "doas")
+# What Ansible says when a connection that it kept open has stopped answering.
+_SILENT_LINK = "waiting for privilege escalation prompt"
+
+
+class StepAction(ActionBase):
+    """Dispatches the task's `step` option to the method `step_NAME`."""
+
+    TRANSFERS_FILES = False
+    _supports_check_mode = True
+
+    def run(self, tmp: None = None, task_vars: Facts | None = None) -> Facts:
+        super().run(tmp, task_vars)
+        self.task_vars: Facts = task_vars or {}
+        # Ansible makes this folder anew for each invocation, shares it with its workers and removes it at exit.
+        self.session = Session(Path(constants.DEFAULT_LOCAL_TMP) / COLLECTION)
+        steps = [name.removeprefix("step_") for name in dir(self) if name.startswith("step_")]
+        try:
+            result = getattr(self, "step_" + known_name(self._task.args.get("step"), steps, "step"))()
+        except (BadInput, RunClosed) as problem:
+            return {"failed": True, "msg": str(problem)}
+        except OSError as error:
+            return {"failed": True, "msg": f"on the controller: {error}"}
+        return {"changed": False, **result}
+
+    def say(self, text: str) -> None:
+        self._display.display(text)
+
+    def visit(self) -> NodeRun:
+        return NodeRun(self.session, str(self.task_vars["inventory_hostname"]), self.call_module)
+
+    def call_module(self, module: str, arguments: Facts, become: bool = True) -> Facts:
+        """A failure is raised, not returned, so that the host stays in the play and in the verdict."""
+        variables, escalation = self.task_vars, self._connection.become
+        if self._connection.transport.endswith("local") and "ansible_python_interpreter" not in variables:
+            variables = {**variables, "ansible_python_interpreter": sys.executable}
+        self._notice_dead_links()
+        if not become:
+            self._connection.become = None
+        try:
+            result = self._execute_module(f"{COLLECTION}.{module}", arguments, task_vars=variables)
+        except AnsibleError as error:
+            problem = str(error)
+            if _SILENT_LINK in problem:
+                raise Unreachable(problem) from error
+            if escalation and become and _about_become(problem):
+                raise BecomeFailed(problem) from error
+            raise (Unreachable if isinstance(error, AnsibleConnectionFailure) else ModuleFailed)(problem) from error
+        finally:
+            self._connection.become = escalation
+            self._forget_remote_folder()
+        if result.get("failed"):
+            output = _last_words(result)
+            if escalation and become and _about_become(output):
+                raise BecomeFailed(output)
+            crash = getattr(result.get("exception"), "event", None)  # From ansible-core 2.19 on, it has no `msg`.
+            raise ModuleFailed(output or str(result.get("msg") or getattr(crash, "msg", "no reason was given")))
+        return {
+            key: value for key, value in result.items() if key not in _ANSIBLE_KEYS and not key.startswith("_ansible")
+        }
+
+    def _notice_dead_links(self) -> None:
+        """If a link dies during a call, ssh waits for hours, and the whole play with it."""
+        if self._connection.transport != "ssh":
+            return
+        given = self._connection.get_option("ssh_common_args") or ""
+        if "serveraliveinterval" not in given.lower():
+            interval_s = self._connection.get_option("timeout")
+            self._connection.set_option("ssh_common_args", f"{given} -o ServerAliveInterval={interval_s}")
+
+    def _forget_remote_folder(self) -> None:
+        try:
+            self._remove_tmp_path(self._connection._shell.tmpdir)
+        except AnsibleError:
+            self._connection._shell.tmpdir = None
+
+
+def _about_become(text: str) -> bool:
+    return any(word in text.lower() for word in _BECOME_WORDS)
+
+
+def _last_words(result: dict[str, Any]) -> str:
+    """Of a module that could not even start."""
+    lines = f"{result.get('module_stdout', '')}\n{result.get('module_stderr', '')}".splitlines()
+    return " ".join([line.strip() for line in lines if line.strip() and "onnection to " not in line][-2:])[:400]

@@ -1,0 +1,68 @@
+"""Reads any host's `acceptance_*` variables from one task, which costs far less than a task for each host."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from ansible.errors import AnsibleError
+
+from ...module_utils.base.machine import Facts
+from ..config.settings import PREFIX, VARIABLES
+from ..model.values import BadInput
+
+MAX_DEPTH = 16
+PROSE = ("reason", "statement", "remedy")
+
+
+class HostVariables:
+    def __init__(self, task: Any, templar: Any) -> None:
+        self.task, self.templar = task, templar
+        self.manager = task.get_variable_manager()
+        self.inventory = self.manager._inventory
+
+    def __call__(self, name: str, skip_unresolved: bool = False) -> Facts | None:
+        host = self.inventory.hosts.get(name) or (self.inventory.get_host(name) if name == "localhost" else None)
+        if host is None:
+            return None
+        everything = self.manager.get_vars(play=self.task.get_play(), host=host, task=self.task)
+        templar = self.templar.copy_with_new_env(available_variables=everything)
+        found: Facts = {PREFIX + "group": self._own_group(host)}
+        for key in [str(key) for key in everything if str(key).startswith(PREFIX)]:
+            try:  # Others are listed only so that a misspelling can be noticed.
+                found[key] = _resolved(everything[key], templar) if key.removeprefix(PREFIX) in VARIABLES else None
+            except (AnsibleError, BadInput) as error:
+                if not skip_unresolved:
+                    raise BadInput(f"{name}: {key}: {error}") from error
+        return found
+
+    @staticmethod
+    def _own_group(host: Any) -> str:
+        """The innermost group. Among equals the largest, so that a list such as `retest` does not split a rack."""
+        groups = [group for group in host.get_groups() if group.name != "ungrouped"]
+        innermost = min(groups, key=lambda group: (-group.depth, -len(group.hosts), group.name), default=None)
+        return str(innermost.name) if innermost else "all"
+
+    def matching(self, pattern: Any, within_limit: bool) -> list[str]:
+        hosts = self.inventory.get_hosts(pattern, ignore_limits=not within_limit, ignore_restrictions=True)
+        return [str(host.name) for host in hosts]
+
+
+def resolve(value: Any, templar: Any) -> Any:
+    try:
+        return _resolved(value, templar)
+    except AnsibleError as error:
+        raise BadInput(str(error)) from error
+
+
+def _resolved(value: Any, templar: Any, depth: int = 0) -> Any:
+    """Templates are expanded, except in prose, where braces are just text."""
+    if depth > MAX_DEPTH:
+        raise BadInput(f"nested more than {MAX_DEPTH} deep")
+    if isinstance(value, str) and templar:
+        return _resolved(templar.template(value), None, depth)
+    if isinstance(value, Mapping):
+        return {key: _resolved(item, None if key in PROSE else templar, depth + 1) for key, item in value.items()}
+    if isinstance(value, (list, tuple)):
+        return [_resolved(item, templar, depth + 1) for item in value]
+    return value

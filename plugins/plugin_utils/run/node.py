@@ -1,0 +1,140 @@
+"""One host within a run: calls its modules and records what they return."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from ...module_utils.base.machine import Facts
+from ..checks.bmc import EVIDENCE as BMC
+from ..checks.nic import NICS
+from ..config import bmc
+from ..config.documents import read_limited
+from ..config.needed_programs import needed_programs
+from ..config.profile import Profile
+from ..config.settings import MAX_ATTACHMENT_BYTES, NodeSettings
+from ..records.archive import history_of
+from ..records.files import digest
+from ..verdict.fabric import running_plan
+from ..verdict.fleet import judge_node, utc_today
+from ..verdict.history import CONTACT, INVENTORY, History, own_jobs
+from ..verdict.node_report import NodeReport
+from .job_key import remove_leftover_keys
+from .session import Session
+
+
+class Unreachable(Exception):
+    pass
+
+
+class BecomeFailed(Unreachable):
+    pass
+
+
+class ModuleFailed(Exception):
+    pass
+
+
+Call = Callable[[str, Facts, bool], Facts]
+"""Runs one of our modules with the given arguments, with or without privilege escalation."""
+
+
+class NodeRun:
+    def __init__(self, session: Session, host: str, call: Call) -> None:
+        self.session, self.host, self._call = session, host, call
+        self.state = session.host(host)
+
+    @functools.cached_property
+    def settings(self) -> NodeSettings:
+        return NodeSettings(Profile(self.state["profile"]), self.state["options"])
+
+    def save(self) -> None:
+        self.session.save_host(self.host, self.state)
+
+    def call(self, module: str, become: bool = True, **arguments: object) -> Facts:
+        place = {"sysroot": self.settings["sysroot"], "tool_folders": self.settings["tool_folders"]}
+        return self._call(module, {**place, **arguments}, become)
+
+    def record(self, kind: str, data: Facts, label: str = "", files: Mapping[str, bytes] | None = None) -> None:
+        self.session.archive.add(self.session.fleet["run_id"], self.host, kind, data, label, files)
+
+    def history(self, host: str = "") -> History:
+        with self.session.archive.locked():
+            return History(history_of(self.session.archive.runs(), host or self.host))
+
+    def judge(self) -> NodeReport:
+        with self.session.archive.locked():
+            return judge_node(self.session.archive.runs(), self.host, self.settings, utc_today())
+
+    def lost_contact(self, problem: Exception) -> None:
+        what = "the module failed" if isinstance(problem, ModuleFailed) else "unreachable"
+        what = "no root privileges" if isinstance(problem, BecomeFailed) else what
+        self.record(CONTACT, {"problem": f"{what}: {' '.join(str(problem).split())[:600]}"})
+
+    def inspect(self, after_load: bool = False, more: Facts | None = None) -> Facts:
+        """Read the whole node, whatever the stages: identity and safety depend on all of it.
+
+        Raises Unreachable or ModuleFailed, having recorded nothing.
+        """
+        arguments = {"timeout_s": self.settings["tool_timeout_seconds"], "programs": needed_programs(self.settings)}
+        try:
+            facts = self.call("gpu_inventory", load_driver=True, **arguments)
+        except BecomeFailed as refusal:
+            # What any user can see may be enough to reject the node, though never to accept it.
+            try:
+                facts = {**self.call("gpu_inventory", become=False, **arguments), "become_problem": str(refusal)}
+            except (Unreachable, ModuleFailed):
+                raise refusal from None
+        if self.settings["slurm"]:
+            facts["slurm"] = self.state.get("slurm") or {"obstacle": "Slurm, which was not asked"}
+        under_load = after_load or bool(own_jobs(facts) or facts.get("slurm", {}).get("allocated"))
+        self.record(INVENTORY, {**facts, **(more or {}), "under_load": under_load})
+        return facts
+
+    def read_nics(self) -> Facts:
+        facts = self.call("nic_inventory", timeout_s=self.settings["tool_timeout_seconds"])
+        facts.update(devices=self.settings["fabric_devices"], gid_index=self.settings["fabric_gid_index"])
+        self.record(NICS, facts)
+        return facts
+
+    def record_attestations(self) -> None:
+        """Each file once, so that it stays tied to the parts that the node had at the time."""
+        for attestation in self.settings["attestations"]:
+            kind, path = f"attestation-{attestation['check']}", Path(attestation["file"])
+            content = read_limited(path, MAX_ATTACHMENT_BYTES)
+            if digest(content) not in [piece.data.get("sha256") for piece in self.history().of_kind(kind)]:
+                data = {**attestation, "file": path.name, "sha256": digest(content)}
+                self.record(kind, data, files={path.name: content})
+
+    def begin(self, bmc_variable: Callable[[], Any] = dict) -> Facts:
+        """The BMC's login comes apart from the settings, because those are stored."""
+        reading = bmc.read_bmc(bmc_variable, self.settings["bios_attributes"])
+        plan = running_plan(self.history()) if "fabric" in self.settings["stages"] else None
+        if (
+            plan and not self.settings["force"]
+        ):  # Its ranks keep the GPUs busy, with no job on this node to show for it.
+            self.state["fabric_job"] = plan["job"]
+        try:
+            facts = self.inspect("fabric_job" in self.state, bmc.settings_in_effect(reading))
+            remove_leftover_keys(self)
+            if self.session.fleet["check_mode"] and "fabric" in self.settings["stages"]:
+                self.read_nics()
+        except (Unreachable, ModuleFailed) as problem:
+            self.lost_contact(problem)
+            self.state["reached"] = False
+            self.save()
+            return {"reached": False}
+        if reading:
+            self.record(BMC, {**reading, "host_serial": facts["host"]["dmi"]["product_serial"]})
+        self.record_attestations()
+        offered = {job["id"] for job in own_jobs(facts)}
+        awaited = set(self.history().unfinished_jobs) if facts.get("job_ids") else set()
+        self.state["collected_elsewhere"] = sorted(awaited - offered)
+        self.state["watching"] = sorted(awaited | offered)
+        self.state["seen_running"] = [job["id"] for job in own_jobs(facts) if job["running"]]
+        self.state["missing_programs"] = [name for name, path in facts.get("programs", {}).items() if not path]
+        self.state["reached"] = facts["privileged"]
+        self.save()
+        return {"reached": True, "changed": facts["driver_loaded_now"]}

@@ -1,0 +1,107 @@
+"""A finding, once it is tied to its check, its evidence and any waiver."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+
+from ...module_utils.base.machine import Facts
+from ..checks.evidence import NoEvidence
+from ..model.checks import ACCEPTABLE, FAIL, NOT_RUN, PASS, UNKNOWN, WAIVED, WORST_FIRST, Finding, Rule, Status
+from ..records.run import Evidence
+
+ACCEPTED, REJECTED, INCOMPLETE = "accepted", "rejected", "incomplete"
+NOT_UNDERSTOOD = "the evidence is not understood"
+
+
+@dataclass(frozen=True)
+class Result:
+    id: str
+    stage: str
+    """Empty for a check that belongs to every run."""
+    source: str
+    finding: Finding
+    evidence: Evidence | None = None
+    earlier: bool = False
+    """A fault from before the latest reading, which still stands."""
+    in_progress: bool = False
+    waivable: bool = True
+    waiver: Facts | None = None
+
+    @property
+    def status(self) -> Status:
+        return WAIVED if self.waiver else self.finding.status
+
+    def as_json(self) -> Facts:
+        finding = self.finding
+        entry: Facts = {
+            "id": self.id,
+            "status": self.status,
+            "subject": finding.subject,
+            "observed": finding.observed,
+            "expected": finding.expected,
+            "remedy": "" if self.status == PASS else finding.remedy,
+            "source": self.source,
+            "stage": self.stage,
+        }
+        if self.evidence:
+            entry.update(evidence=self.evidence.path, recorded_at=self.evidence.recorded_at)
+        if self.waiver:
+            entry.update(waiver=self.waiver, waived_status=finding.status)
+        entry.update({flag: True for flag in ("earlier", "in_progress") if getattr(self, flag)})
+        return entry
+
+
+def result_of(rule: Rule, finding: Finding, evidence: Evidence | None = None) -> Result:
+    return Result(rule.id, rule.stage, rule.source, finding, evidence)
+
+
+def not_run(rule: Rule, reason: str, remedy: str, waivable: bool = False) -> Result:
+    return Result(rule.id, rule.stage, rule.source, Finding(NOT_RUN, reason, remedy=remedy), waivable=waivable)
+
+
+def safely(judge: Callable[[], Iterable[Finding]]) -> list[Finding]:
+    """The findings of a check. Silence and exceptions are unknown; what was found before one still counts."""
+    findings: list[Finding] = []
+    try:
+        for finding in judge():
+            findings.append(finding)
+    except NoEvidence as problem:
+        findings.append(Finding(UNKNOWN, str(problem), remedy=problem.remedy))
+    except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
+        remedy = "Read the raw evidence, and report this to the collection's maintainers."
+        findings.append(Finding(UNKNOWN, f"{NOT_UNDERSTOOD} ({type(error).__name__}: {error})", remedy=remedy))
+    return findings or [Finding(UNKNOWN, "the evidence holds nothing to judge", remedy="Read the raw evidence.")]
+
+
+def _same_subject(waived: str, subject: str) -> bool:
+    return subject.lower() in (waived.lower(), f"0000:{waived.lower()}")
+
+
+def with_waiver(result: Result, waivers: list[Facts], today: str) -> Result:
+    if result.status in ACCEPTABLE or not result.waivable:
+        return result
+    for waiver in waivers:
+        matches = waiver["check"] == result.id and (
+            not waiver["subject"] or _same_subject(waiver["subject"], result.finding.subject)
+        )
+        if matches and waiver["expires"] >= today:
+            return replace(result, waiver=waiver)
+    return result
+
+
+def shown(results: Iterable[Result]) -> list[Result]:
+    """By check, worst first. A pass is left out beside anything else, so that no reader can pick it by mistake."""
+    by_check: dict[str, list[Result]] = {}
+    for result in results:
+        by_check.setdefault(result.id, []).append(result)
+    listed = []
+    for group in by_check.values():
+        notable = [result for result in group if result.status != PASS] or group
+        listed += sorted(notable, key=lambda result: WORST_FIRST.index(result.status))
+    return listed
+
+
+def verdict_of(statuses: Iterable[str]) -> str:
+    found = set(statuses)
+    return REJECTED if FAIL in found else ACCEPTED if found and found <= set(ACCEPTABLE) else INCOMPLETE

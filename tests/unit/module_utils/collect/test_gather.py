@@ -1,0 +1,103 @@
+import pytest
+from ansible_collections.instinct.acceptance.plugins.module_utils.base.machine import Machine, Unreadable
+from ansible_collections.instinct.acceptance.plugins.module_utils.collect.gather import gather
+from ansible_collections.instinct.acceptance.plugins.module_utils.collect.host import (
+    parse_assignments,
+    parse_memory_kib,
+    parse_rocm_version,
+)
+from hypothesis import given
+from hypothesis import strategies as st
+
+from extensions.simulator.catalogue import plant
+from extensions.simulator.subjects.gpu import unload_driver
+from tests.support import facts_of
+
+GPU = "0000:05:00.0"
+
+
+def test_a_healthy_node_is_read_whole(node):
+    facts = facts_of(node)
+    gpu = facts["gpus"][GPU]
+    assert set(facts["unreadable"]) <= {"lspci"}
+    assert (len(facts["gpus"]), len(gpu["hops"]), gpu["device_id"], gpu["power_cap_w"]) == (8, 6, "75a3", 1400)
+    assert len({gpu["oam_id"] for gpu in facts["gpus"].values()}) == 8
+    assert "amd-smi metric -e -k -P -m --json" in [entry["source"] for entry in facts["raw"]]
+    assert len(node.calls("amd-smi")) == 8
+
+
+def test_a_release_that_refuses_an_option_is_asked_without_any(node):
+    node.write("opt/rocm/bin/simulated-smi", node.read("opt/rocm/bin/amd-smi"), 0o755)
+    script = """#!/bin/sh
+[ "$AMDSMI_DISABLE_CPU_INIT" = 1 ] || exit 3
+case "$*" in *--vbios*|*-k*) echo '{"error": "Parameter is invalid", "code": -2}'; exit 2;; esac
+exec "${0%/*}/simulated-smi" "$@"
+"""
+    expected = facts_of(node, ["static", "counters"])["gpus"]
+    node.write("opt/rocm/bin/amd-smi", script, 0o755)
+    facts = facts_of(node, ["static", "counters"])
+    assert (facts["gpus"], facts["unreadable"]) == (expected, {})
+
+
+def test_a_subset_runs_only_what_it_needs(node):
+    facts = facts_of(node, ["pci"])
+    assert ("host" in facts, node.calls("amd-smi")) == (False, [])
+
+
+def test_without_the_driver_the_gpus_are_still_there(node):
+    unload_driver(node)
+    facts = gather(Machine(node.root))
+    assert [gpu["driver"] for gpu in facts["gpus"].values()] == [None] * 8
+    assert "exited 255" in facts["unreadable"]["amd-smi static"]
+
+
+def test_a_hung_tool_is_waited_for_once(node):
+    plant(node, "amd_smi_hangs")
+    facts = gather(Machine(node.root), ["static", "counters"], timeout_s=1)
+    assert "did not answer within 1 s" in facts["unreadable"]["amd-smi metric"]
+    assert len(node.calls("amd-smi")) <= 1
+
+
+def test_an_empty_machine_gives_reasons_and_no_empty_lists(tmp_path):
+    facts = gather(Machine(str(tmp_path)))
+    assert not {"gpus", "kernel_log"} & set(facts)
+    assert {"gpus", "kernel_log", "host.os", "host.memory_kib"} <= set(facts["unreadable"])
+
+
+def test_no_link_leads_out_of_the_sysroot(node):
+    (node / "out").symlink_to("/etc/passwd")
+    (node / "up").symlink_to("../" * 20 + "etc/os-release")
+    assert not Machine(node.root).exists("/out")
+    assert Machine(node.root).read_text("/up").strip() == node.read("etc/os-release")
+    assert Machine(node.root).which("env") is None
+
+
+def test_secrets_in_the_environment_are_not_read(node):
+    node.append("etc/environment", "https_proxy=http://user:hunter2@proxy\nNCCL_API_TOKEN=hunter2\nHSA_XNACK=1")
+    facts = facts_of(node, ["host"])
+    assert "hunter2" not in str(facts)
+    assert facts["host"]["environment"]["/etc/environment"]["HSA_XNACK"] == "1"
+
+
+def test_os_captures(node_sample):
+    for name in ("meminfo-3tib-head.txt", "meminfo-1.5tib.txt"):
+        text, expect = node_sample(f"os/{name}")
+        assert parse_memory_kib(text) == expect["memtotal_kb"]
+    text, expect = node_sample("os/rocm-info-version-files.txt")
+    assert all(parse_rocm_version(line.partition(":")[2]) == expect for line in text.splitlines())
+
+
+@pytest.mark.parametrize("text", ["", "N/A", "seven", "7"])
+def test_what_is_no_version_is_refused(text):
+    with pytest.raises(Unreadable):
+        parse_rocm_version(text)
+
+
+@given(
+    st.text("abc019 ._/", max_size=9).map(str.strip),
+    st.sampled_from(["", "'", '"']),
+    st.sampled_from(["", "export ", "  "]),
+    st.sampled_from(["\n", "\r\n", " # why\n"]),
+)
+def test_every_spelling_of_an_assignment_reads_the_same(value, quote, lead, end):
+    assert parse_assignments(f"# KEY=no\nKEY=old\n\n{lead}KEY={quote}{value}{quote}{end}") == {"KEY": value}
