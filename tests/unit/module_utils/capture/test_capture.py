@@ -9,6 +9,8 @@ from ansible_collections.instinct.acceptance.plugins.module_utils.base.machine i
 from ansible_collections.instinct.acceptance.plugins.module_utils.capture import recorder
 from ansible_collections.instinct.acceptance.plugins.module_utils.capture.masking import Masking, serials_in
 from ansible_collections.instinct.acceptance.plugins.module_utils.capture.take import take_capture
+from ansible_collections.instinct.acceptance.plugins.plugin_utils.config.needed_programs import needed_programs
+from ansible_collections.instinct.acceptance.plugins.plugin_utils.config.settings import SettingsReader
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -23,7 +25,8 @@ FAULTS = (
 
 
 def captured(node):
-    return take_capture(Machine(node.root), "salt", [node.name], 60, may_load_driver=True)
+    programs = needed_programs(SettingsReader().read({"acceptance_stages": "fabric"}))
+    return take_capture(Machine(node.root), "salt", [node.name], 60, may_load_driver=True, programs=programs)
 
 
 def unpacked(packed, folder):

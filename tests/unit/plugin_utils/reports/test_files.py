@@ -178,8 +178,8 @@ def test_altered_evidence_reaches_neither_the_page_nor_a_bundle(stored):
     for path in stored.results.glob("runs/*/nodes/node03/*all_lvl5.txt"):
         path.write_text("forged")
     outcome = stored.report()
-    (entry,) = (entry for entry in page_data(outcome.folder)["nodes"][2]["evidence"] if entry[0] == "agfhc.all_lvl5")
-    assert ("was altered" in entry[2], entry[3]) == (True, None)
+    trial_and_test = [it for it in page_data(outcome.folder)["nodes"][2]["evidence"] if it[0] == "agfhc.all_lvl5"]
+    assert [("was altered" in entry[2], entry[3]) for entry in trial_and_test] == [(True, None)] * 2
     assert "forged" not in "".join(members(outcome.folder / "vendor/node03.zip").values())
 
 
