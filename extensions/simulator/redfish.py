@@ -126,6 +126,8 @@ class Redfish:
         address, resource = found.get(path.partition("?")[0].lower().rstrip("/"), ("", {}))
         if not address or (method == "GET" and address == self.settings and self.state.get("hides_pending")):
             return refusal(404, f"The resource at {path} was not found.")
+        if "empty_reply" in resource:
+            return Answer(resource["empty_reply"])
         if "redirect" in resource:
             return Answer(308, None, (("Location", resource["redirect"]),))
         if method == "GET":

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ...base.machine import Facts
-from .client import Client, link
-from .errors import RedfishError
+from .client import ACCEPTED, Client, link
+from .errors import Busy, RedfishError
 from .vendors import SETTINGS, attribute_map, find_attribute, meaning, vendor_of
 
 FIRMWARE = r"(?i)bundle_active|firmware_active|ifwi_active|\bbkc\b|pcie[ _]?switch"
@@ -121,9 +121,12 @@ def read_bios(client: Client, system_id: str | None = None) -> Bios:
         try:
             reply = client.request("GET", uri)
         except RedfishError as error:
-            if error.status not in NO_SUCH_RESOURCE:
+            # BMCs refuse an address that they never offered in many ways.
+            if isinstance(error, Busy) or (linked and error.status not in NO_SUCH_RESOURCE):
                 raise
         else:
+            if reply.status == ACCEPTED:
+                raise RedfishError(f"BMC {client.url}: GET {uri} gave HTTP 202 in place of the pending settings")
             return Bios(root, system, resource, [uri], reply.body, reply.etag, _bios_jobs(client, reply.body))
     return Bios(root, system, resource, uris)
 

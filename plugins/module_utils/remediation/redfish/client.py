@@ -25,6 +25,7 @@ MAX_MEMBERS = 1000
 PAUSES_S = (1, 2, 5, 10)
 """Before each repetition. A BMC is busiest just after a reboot, when a remedy reads its values back."""
 LONGEST_PAUSE_S = 30
+ACCEPTED, NO_CONTENT = 202, 204
 _MAX_REDIRECTS = 3
 _NOT_CARRIED_OUT = (429, 503)
 _GATEWAY_TROUBLE = (502, 504)
@@ -75,7 +76,10 @@ class Client:
         self._token = base64.b64encode(f"{self.username}:{self.password}".encode()).decode()
 
     def get(self, path: str) -> Facts:
-        return self.request("GET", path).body
+        reply = self.request("GET", path)
+        if reply.status in (ACCEPTED, NO_CONTENT):
+            raise self._error(f"GET {path} gave HTTP {reply.status} in place of the resource", reply.status)
+        return reply.body
 
     def members(self, path: str) -> list[Facts]:
         """A collection's entries, over all its pages."""

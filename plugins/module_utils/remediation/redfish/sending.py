@@ -6,11 +6,10 @@ import time
 
 from ...base.machine import Facts
 from .bios import NO_SUCH_RESOURCE, Bios, messages_of, read_bios
-from .client import Client, Reply
+from .client import ACCEPTED, Client, Reply
 from .errors import RedfishError
 
 ATTEMPTS = 3
-ACCEPTED = 202
 LOOKS, PAUSE_S = 40, 3
 _TASK_FAILED = ("Exception", "Killed", "Cancelled")
 

@@ -100,3 +100,20 @@ def test_why_a_value_was_refused_at_boot_is_in_the_finding(start):
     reading = {**audit(start(boot_messages=said).client()), "host_serial": "S123"}
     (finding,) = (finding for finding in findings("bios.redfish", reading) if finding.subject == "df_cstates")
     assert finding.observed.endswith("(at boot the BMC said: Not writable. #/DFCstates_7103)")
+
+
+@pytest.mark.parametrize("status", [202, 204])
+def test_a_reply_without_its_resource_is_not_read_as_no_firmware(start, status):
+    reading = audit(start(resources={"/redfish/v1/UpdateService": {"empty_reply": status}}).client())
+    assert [found.status for found in findings("firmware.bmc", {**reading, "host_serial": "S123"})] == ["unknown"]
+
+
+def test_pending_values_that_are_promised_for_later_are_not_read_as_none(start):
+    with pytest.raises(RedfishError, match="HTTP 202"):
+        audit(start(resources={f"{BIOS}/SD": {"empty_reply": 202}}).client())
+
+
+@pytest.mark.parametrize("status", [200, 400, 403, 501])
+def test_a_refusal_of_an_address_that_was_only_guessed_does_not_lose_the_reading(start, status):
+    server = start("lenovo", no_settings_link=True, resources={f"{BIOS}/SD": {"empty_reply": status}})
+    assert audit(server.client())["settings"]
