@@ -64,11 +64,9 @@ def _judge_rccl(data: Facts, rule: Rule) -> Iterator[Finding]:
         pairs = PairTrials(data["host"], [trial for trial in trials if "round" in trial], rccl_trial, rule)
         sets = [trial for trial in trials if "round" not in trial and not trial.get("explained")]
         yield from own_faults(data["host"], [trial for trial in trials if "round" not in trial], rule)
-        if pairs.by_partner and (pairs.conclusion == NAMED or data["request"]["test"] == "rccl_pairs"):
-            yield from pairs.findings()
-        elif sets:
-            yield from (found for found in pairs.findings() if found.stands and found.status not in ACCEPTABLE)
-        else:
+        by_pairs = pairs.by_partner and (pairs.conclusion == NAMED or data["request"]["test"] == "rccl_pairs")
+        yield from pairs.findings() if by_pairs else pairs.grave_findings()
+        if not by_pairs and not sets:
             remedy = "Deal with what stopped the tests, then run the stage again."
             yield Finding(
                 NOT_RUN, f"{run['collective']} {run.get('label', '')}".strip() + " was not reached", remedy=remedy

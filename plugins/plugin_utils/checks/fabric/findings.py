@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from ....module_utils.base.machine import Facts
-from ....module_utils.tools.fabric.pairing import CLEARED, NAMED, Pairing
+from ....module_utils.tools.fabric.pairing import CLEARED, NAMED, WITNESSES, Pairing
 from ...model.checks import (
     ACCEPTABLE,
     FAIL,
@@ -101,18 +101,32 @@ class PairTrials:
         self.host = host
         judged = [(trial, judge(trial, rule)) for trial in trials]
         self.pairing = Pairing((trial["members"], worst_of(found).status in ACCEPTABLE) for trial, found in judged)
-        self.by_partner = {
-            next(name for name in trial["members"] if name != host): with_devices(found, trial, host)
-            for trial, found in judged
-            if host in trial["members"]
-        }
+        self.by_partner: dict[str, list[Finding]] = {}
+        for trial, found in judged:
+            if host in trial["members"]:  # A pair meets once for each program that is tried before a soak.
+                partner = next(name for name in trial["members"] if name != host)
+                self.by_partner.setdefault(partner, []).extend(with_devices(found, trial, host))
         self.conclusion = self.pairing.conclusion(host)
         self.own_faults = own_faults(host, trials, rule)
 
     def findings(self) -> list[Finding]:
-        if not self.own_faults:
-            return self._by_pairing()
-        return [worst_of(self.own_faults), *(found for found in self._by_pairing() if found.stands)]
+        found = self._by_pairing()
+        if not any(it.stands for it in found):
+            found = [*self._unowned_corruption(), *found]
+        return [worst_of(self.own_faults), *(it for it in found if it.stands)] if self.own_faults else found
+
+    def grave_findings(self) -> list[Finding]:
+        """Those that a good run of more nodes does not answer."""
+        return [it for it in self.findings() if self.own_faults or (it.stands and it.status not in ACCEPTABLE)]
+
+    def _unowned_corruption(self) -> list[Finding]:
+        """A partner that was left out for another fault never passes, but that does not account for wrong values."""
+        return [
+            undecided(found, f"with {partner}")
+            for partner, findings in self.by_partner.items()
+            for found in findings
+            if found.stands == UNTIL_PARTS_CHANGE and len(self.pairing.failed_with[partner]) < WITNESSES
+        ]
 
     def _by_pairing(self) -> list[Finding]:
         if self.conclusion == CLEARED:

@@ -194,31 +194,47 @@ def test_a_node_on_which_mpi_does_not_start_is_found_at_the_launch(nodes):
     assert [trial["members"] for trial in job.trials["fabric.rccl_pairs"]] == [["node01", "node03"]]
 
 
+def only_in_trials(monkeypatch, node, outcome):
+    run_rccl = fabric_step.run_rccl
+
+    def run(context, params):
+        node.set_knobs("rccl", fabric_outcome=params.get("max_bytes") == 1 << 20 and outcome(params))
+        return run_rccl(context, params)
+
+    monkeypatch.setattr(fabric_step, "run_rccl", run)
+
+
 @pytest.mark.parametrize(
     ("first", "second"), [("launch", "rccl_pairs"), ("launch", "rccl_cluster"), (None, "rccl_soak")]
 )
 def test_wrong_values_that_show_only_in_a_trial_are_not_lost(nodes, monkeypatch, first, second):
-    run_rccl = fabric_step.run_rccl
-
-    def corrupting_once(context, params):
-        nodes["node02"].set_knobs("rccl", fabric_outcome=params.get("max_bytes") == 1 << 20 and "wrong_values")
-        return run_rccl(context, params)
-
-    monkeypatch.setattr(fabric_step, "run_rccl", corrupting_once)
+    only_in_trials(monkeypatch, nodes["node02"], lambda _params: "wrong_values")
     job = Job(nodes, 2, {f"fabric.{first}": {}, f"fabric.{second}": {"collectives": "gather"}})
     assert [(it.status, it.stands) for it in job.worst(f"fabric.{second}").values()] == [("unknown", "parts")] * 2
 
 
-def test_a_gpu_that_hangs_only_at_the_launch_still_fails_its_node(nodes, monkeypatch):
-    run_rccl = fabric_step.run_rccl
+@pytest.mark.parametrize(
+    ("first", "second"), [("launch", "rccl_pairs"), ("launch", "rccl_cluster"), (None, "rccl_soak")]
+)
+def test_a_gpu_that_hangs_only_in_a_trial_still_fails_its_node(nodes, monkeypatch, first, second):
+    only_in_trials(monkeypatch, nodes["node02"], lambda _params: "gpu_hang")
+    job = Job(nodes, 3, {f"fabric.{first}": {}, f"fabric.{second}": {"collectives": "gather"}})
+    assert job.worst(f"fabric.{second}")["node02"].status == "fail"
 
-    def hanging_once(context, params):
-        nodes["node02"].set_knobs("rccl", fabric_outcome=params.get("max_bytes") == 1 << 20 and "gpu_hang")
-        return run_rccl(context, params)
 
-    monkeypatch.setattr(fabric_step, "run_rccl", hanging_once)
-    job = Job(nodes, 3, {"fabric.launch": {}, "fabric.rccl_pairs": {}})
-    assert job.worst("fabric.rccl_pairs")["node02"].status == "fail"
+def test_wrong_values_in_a_trial_are_not_hidden_by_the_next_trial_of_that_pair(nodes, monkeypatch):
+    outcomes = {"gather": "wrong_values", "scatter": "init_error"}
+    only_in_trials(monkeypatch, nodes["node02"], lambda params: outcomes[params["collective"]])
+    worst = Job(nodes, 2, {"fabric.rccl_soak": {"collectives": list(outcomes)}}).worst("fabric.rccl_soak")
+    assert [(it.status, it.stands) for it in worst.values()] == [("unknown", "parts")] * 2
+
+
+def test_a_partner_with_a_dead_rail_does_not_account_for_wrong_values(nodes, monkeypatch):
+    only_in_trials(monkeypatch, nodes["node01"], lambda _params: "wrong_values")
+    nodes["node02"].set_knobs("fabric", dead_rails=["bnxt_re6"])
+    job = Job(nodes, 4, {"fabric.launch": {}, "fabric.rdma_host": {}, "fabric.rccl_pairs": {}})
+    found = job.worst("fabric.rccl_pairs")["node01"]
+    assert (found.status, found.stands) == ("unknown", "parts")
 
 
 def test_tests_that_give_no_answer_are_not_repeated_on_every_rail_and_at_every_scale(nodes):
