@@ -16,7 +16,7 @@ from ..checks.nic import NIC_COUNTERS
 from ..config.rccl_env import fallback_variables
 from ..model.checks import ACCEPTABLE, FAIL, WAIVED
 from ..verdict.fabric import FABRIC_PLAN, running_plan, unless_nics_changed
-from ..verdict.fabric_plan import shares_of, steps_for
+from ..verdict.fabric_plan import shares_of, steps_for, stranded_trials
 from ..verdict.node_report import NodeReport
 from .job_key import authorize_key, offer_key, remove_keys
 from .node import ModuleFailed, NodeRun
@@ -224,8 +224,10 @@ class FabricStage:
             self.visit.record(FABRIC_STEP, recorded[-1], step["check"])
         self.visit.state["position"] = position_of(job)
         if job["state"] != "running":
-            self.visit.call("test_plan", collected=[job_id], results=False)
             steps = [data for data in recorded if data["step_id"].startswith(job_id)]
+            for step in stranded_trials(job, steps):
+                self._share_out(step, job_id)
+            self.visit.call("test_plan", collected=[job_id], results=False)
             self.own["left_out"] = {host: why for data in steps for host, why in data.get("left_out", {}).items()}
             trouble = [problem for data in steps for problem in data["problems"]]
             stopped_by = [data["problems"][0] for data in steps if data["outcome"] == "failed"]

@@ -107,6 +107,16 @@ def _wanted(rules: Mapping[str, Rule], members: Mapping[str, tuple[NodeSettings,
     return {host for host in rules if host not in good or (keys.get(host) and len(steps_of[keys[host]]) > 1)}
 
 
+def stranded_trials(job: Facts, results: list[Facts]) -> list[Facts]:
+    """Failed trial runs that the ended job never gave to their test, each check's as a step of its own."""
+    left: list[Facts] = next((result["handed_on"] for result in reversed(results) if "handed_on" in result), [])
+    steps = {step["check"]: step for step in reversed(job["steps"])}
+    return [
+        {**steps[check], "result": {"trials": [trial for trial in left if trial["check"] == check]}}
+        for check in dict.fromkeys(trial["check"] for trial in left)
+    ]
+
+
 def shares_of(step: Facts) -> dict[str, Facts]:
     """Each node's evidence from one step: its own trials, and its partners' pairs, which clear or blame it."""
     own: dict[str, dict[str, Facts]] = defaultdict(dict)

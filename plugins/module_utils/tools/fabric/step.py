@@ -36,7 +36,9 @@ def run_fabric(context: StepContext, params: Facts) -> Facts:
     left_out, trials, is_rccl = notes["left_out"], Trials(context), "runs" in params
     params = _settled(context.machine, params, json.loads(context.files["nodes.json"]))
     nodes = [name for name in params["nodes"] if name not in left_out]
-    trials.done += [trial for trial in notes["handed_on"] if _still_counts(trial, params, nodes)]
+    handed_on = notes["handed_on"]
+    trials.done += [it for it in handed_on if it["check"] == params["check"] and {*it["members"]} <= {*params["nodes"]}]
+    waiting = [trial for trial in handed_on if trial not in trials.done]
     failures, doubts = [], []
     if params["test"] == "rehearsal":
         failures = _rehearse(trials, params, nodes)
@@ -47,15 +49,20 @@ def run_fabric(context: StepContext, params: Facts) -> Facts:
         notes["left_out"] = {**dict.fromkeys(at_fault, params["check"]), **left_out}
         if is_rccl and trials.done and all(trial["outcome"] == "unknown" for trial in trials.done):
             notes["no_answer"] = f"no run of {params['check']} gave an answer: {trials.done[0]['problems'][0]}"
-    notes["handed_on"] += trials.handed_on
+    notes["handed_on"] = [it for it in [*waiting, *trials.handed_on] if _still_counts(it, notes["left_out"])]
     context.machine.write_bytes(shared, json.dumps(notes).encode())
-    return {**outcome_of(failures, doubts), "trials": trials.done, "left_out": left_out}
+    return {
+        **outcome_of(failures, doubts),
+        "trials": trials.done,
+        "left_out": left_out,
+        "handed_on": notes["handed_on"],
+    }
 
 
-def _still_counts(trial: Facts, params: Facts, nodes: list[str]) -> bool:
+def _still_counts(trial: Facts, left_out: Facts) -> bool:
     """A node that has been named since accounts for a failed trial run, but not for wrong values or a GPU's fault."""
     grave = _corrupted(trial) or (trial.get("diagnosis") or {}).get("node_at_fault") is not None
-    return trial["check"] == params["check"] and set(trial["members"]) <= set(params["nodes"] if grave else nodes)
+    return grave or not any(name in left_out for name in trial["members"])
 
 
 def _settled(machine: Machine, params: Facts, nodes: Facts) -> Facts:
@@ -100,9 +107,10 @@ def _rehearse(trials: Trials, params: Facts, nodes: list[str]) -> list[str]:
         for test in [_rccl_test(shared, brief(run)) for run in runs] or [_rdma_test({**soak, **shared})]:
             done = trials.together(test, pairs, REHEARSAL_S)
             trials.done.clear()
-            if done and not trials.handed_on and not any(map(_gave_an_answer, done)):
-                return [f"a trial of {soak['check']} on {' and '.join(done[0]['members'])}: {done[0]['problems'][0]}"]
+            in_vain = done and not trials.handed_on and not any(map(_gave_an_answer, done))
             trials.hand_on((trial for trial in done if not trial["good"]), soak["check"])
+            if in_vain:
+                return [f"a trial of {soak['check']} on {' and '.join(done[0]['members'])}: {done[0]['problems'][0]}"]
     return []
 
 

@@ -5,11 +5,13 @@ import shutil
 
 import pytest
 import yaml
+from ansible_collections.instinct.acceptance.plugins.module_utils.base.machine import Machine
+from ansible_collections.instinct.acceptance.plugins.module_utils.jobs.control import Jobs
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.config.settings import SettingsReader
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.model.values import BadInput
 
 from extensions.simulator.fleet import write_fleet
-from extensions.simulator.standin import script_load
+from extensions.simulator.standin import break_program, script_load
 from tests.support import ROOT, Site
 
 RDMA = ("fabric.rdma_loopback", "fabric.rdma_host", "fabric.rdma_gpu")
@@ -186,3 +188,30 @@ def test_a_forced_test_that_cannot_start_does_not_pass_on_the_old_result(tmp_pat
         limit=["node01"], stages="fabric", overrides=without(*RDMA, *SETS), force=True, fabric_head="node02"
     )
     assert (outcome.passed, outcome.status("node01", "fabric.rccl_pairs")) == (False, "not_run")
+
+
+def test_wrong_values_at_the_launch_outlive_a_job_that_ends_before_their_test(tmp_path):
+    site = site_of(tmp_path, 2)
+    head = site.nodes["node01"]
+    site.nodes["node02"].set_knobs("rccl", fabric_outcome="wrong_values")
+    break_program(head, "ib_write_bw", "hang")
+
+    def cancel_in_perftest():
+        if head.calls("ib_write_bw"):
+            jobs = Jobs(Machine(str(head.root)))
+            jobs.cancel(jobs.ids()[-1])
+
+    site.accept(stages="fabric", overrides=without(*RDMA[:2], *SETS), between_looks=cancel_in_perftest)
+    site.nodes["node02"].remove("sim/knobs/rccl.json")
+    outcome = site.accept(stages="fabric", overrides=without(*RDMA, *SETS))
+    assert [outcome.status(host, "fabric.rccl_pairs") for host in site.nodes] == ["unknown"] * 2
+
+
+def test_a_forced_soak_that_its_trial_calls_off_does_not_pass_on_the_old_result(tmp_path):
+    site = site_of(tmp_path, 2)
+    soak = {"fabric.rccl_soak": {"enabled": True, "collectives": "gather", "duration_s": 1}}
+    options = {"stages": "fabric", "overrides": without(*RDMA, *SETS) | soak}
+    assert site.accept(**options).passed
+    break_program(site.nodes["node02"], "gather_perf", "crash")
+    outcome = site.accept(force=True, **options)
+    assert not outcome.passed and outcome.status("node02", "fabric.rccl_soak") in ("unknown", "not_run")
