@@ -13,12 +13,14 @@ from collections.abc import Iterable
 from ..base.secrets import without_secrets
 
 IPV4 = re.compile(r"(?<![\w.])(?:(?:25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])(?:\.|\b)){4}(?<!\.)(?!\.?\w)")
-_IPV6 = re.compile(r"(?<![\w:])(?=[0-9a-f]*:[0-9a-f]*:)[0-9a-f:]{6,39}(?![\w:]|\.\w)", re.I)
+# A colon after a word, as in `GID:fe80::1`, is no part of the address.
+_AFTER_LABEL = r"(?<=[g-z_]:)|(?<=id:)"
+_IPV6 = re.compile(rf"(?:(?<![\w:])|{_AFTER_LABEL})(?=[0-9a-f]*:[0-9a-f]*:)[0-9a-f:]{{6,40}}(?![\w:]|\.\w)", re.I)
 # UUIDs and machine ids; MAC addresses and PCIe serial numbers; GUIDs; and names that hold a MAC address.
 _HEX_ID = re.compile(
     r"(?<![0-9a-f])(?:[0-9a-f]{8}(?:-?[0-9a-f]{4}){4}[0-9a-f]{8}"
-    r"|(?<![:-])[0-9a-f]{2}(?:[:-][0-9a-f]{2}){5,}"
-    r"|(?<!:)[0-9a-f]{4}(?::[0-9a-f]{4}){3}(?!:)"
+    r"|(?<!-)[0-9a-f]{2}(?:[:-][0-9a-f]{2}){5,}"
+    rf"|(?:(?<!:)|{_AFTER_LABEL})[0-9a-f]{{4}}(?::[0-9a-f]{{4}}){{3}}(?!:[0-9a-f:])"
     r"|(?<=enx)[0-9a-f]{12})(?![0-9a-f])",
     re.I,
 )
@@ -83,7 +85,7 @@ class Masking:
         try:
             address = ipaddress.IPv6Address(text)
         except ValueError:
-            return text
+            return f"{self._ipv6(text[:-1])}:" if text.endswith(":") else text
         if address.ipv4_mapped:
             address = ipaddress.IPv6Address(f"::ffff:{self._ipv4(str(address.ipv4_mapped))}")
         elif any(address.packed[2:15]):

@@ -150,3 +150,13 @@ def test_a_serial_is_masked_alike_in_every_spelling(serial):
 )
 def test_what_only_looks_like_an_address_or_a_name_stays(text):
     assert Masking("salt", ["Not Specified"], ["gpu"], ["233.0.152.2"])(text) == text
+
+
+@pytest.mark.parametrize("form", ["ifname=boot:{}", "GID:{}", "peer {}: failed"])
+@pytest.mark.parametrize(
+    "address",
+    ["3c:ec:ef:12:34:56", "2001:db8:77::1f", "0c42:a103:0012:3456", "fe80:0000:0000:0000:3eec:efff:fe12:3456"],
+)
+def test_an_address_next_to_a_colon_is_masked_as_elsewhere(form, address):
+    mask = Masking("salt", [], [])
+    assert mask(form.format(address)) == form.format(mask(address)) != form.format(address)
