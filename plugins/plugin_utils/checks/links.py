@@ -147,7 +147,7 @@ def _xgmi_states(facts: Facts, address: str, gpu: Facts, rule: Rule, expected: s
 
 
 def _xgmi_speeds(gpus: Mapping[str, Facts]) -> dict[str, tuple[float, float]]:
-    """The rate and width of each GPU that has them: the lower of the driver's figure and amd-smi's."""
+    """The rate and width of each GPU: the lower of the driver's figure and amd-smi's, or 0 if neither has one."""
     # Some releases of amd-smi print the PCIe link's figures as those of xGMI.
     echoes_pcie = all(
         (gpu.get("xgmi_rate_gbps"), gpu.get("xgmi_width")) == (hop["max_speed_gts"], hop["max_width"])
@@ -159,8 +159,7 @@ def _xgmi_speeds(gpus: Mapping[str, Facts]) -> dict[str, tuple[float, float]]:
     for address, gpu in gpus.items():
         witnesses = [gpu.get("gpu_metrics") or {}, {} if echoes_pcie else gpu]
         rates, widths = ([each[key] for each in witnesses if each.get(key)] for key in ("xgmi_rate_gbps", "xgmi_width"))
-        if rates and widths:
-            speeds[address] = min(rates), min(widths)
+        speeds[address] = min(rates, default=0), min(widths, default=0)
     return speeds
 
 
@@ -168,17 +167,16 @@ def _xgmi_speed(address: str, gpu: Facts, speeds: Mapping[str, tuple[float, floa
     if predates_ecc_blocks(gpu):
         yield not_recorded("the xGMI rate and width")
         return
-    if address not in speeds:
-        remedy = "Older firmware does not give them. RCCL and TransferBench measure what the links carry."
-        yield not_verified("neither the driver nor amd-smi gives the xGMI rate and width", remedy)
-        return
     rate, width = speeds[address]
-    observed = f"xGMI at {rate:g} Gb/s x{width:g}"
+    if missing := " and ".join(name for name, figure in (("rate", rate), ("width", width)) if not figure):
+        remedy = "Older firmware does not give them. RCCL and TransferBench measure what the links carry."
+        yield not_verified(f"neither the driver nor amd-smi gives the xGMI {missing}", remedy)
+    observed = "xGMI at" + f" {rate:g} Gb/s" * bool(rate) + f" x{width:g}" * bool(width)
     least_rate = max(rule["min_rate_gbps"], *(speed[0] for speed in speeds.values()))
-    if rate < least_rate or width < rule["width"]:
+    if 0 < rate < least_rate or 0 < width < rule["width"]:
         expected = f"{least_rate:g} Gb/s x{rule['width']}, and no GPU slower than the others"
         yield Finding(FAIL, observed, expected, address, BASEBOARD, UNTIL_SETUP_CHANGES)
-    elif rate < (rule["rate_gbps"] or 0):
+    elif 0 < rate < (rule["rate_gbps"] or 0):
         remedy = "Ask the server's maker whether this rate is intended."
         yield Finding(WARN, observed, f"{rule['rate_gbps']} Gb/s", remedy=remedy)
 

@@ -61,6 +61,17 @@ def test_all_gpus_slow_alike(node, rate, width, expected):
     assert status("gpu.xgmi", facts_of(node, ["counters"])) == expected
 
 
+@pytest.mark.parametrize(
+    ("rate", "width", "expected"), [(25, None, "fail"), (None, 8, "fail"), (38, None, "warn"), (None, 16, "warn")]
+)
+def test_a_missing_xgmi_figure_does_not_hide_the_other(node, rate, width, expected):
+    facts = facts_of(node, ["counters"])
+    gpu = facts["gpus"][GPUS[0]]
+    for witness in (gpu, gpu["gpu_metrics"]):
+        witness.update(xgmi_rate_gbps=rate, xgmi_width=width)
+    assert status("gpu.xgmi", facts) == expected
+
+
 def test_pcie_figures_printed_as_those_of_xgmi_are_not_believed(node):
     node.write("opt/rocm/.info/version", "6.4.1")
     facts = facts_of(node, ["counters"])
