@@ -84,8 +84,10 @@ def _spawn(machine, argv, stdout, stderr, env=None, cwd=None):
 
 
 def _launch(store, job_id):
-    machine = store.machine
-    if machine.exists("/run/systemd/system") or _scripted(Node(machine.sysroot), "hang", "wait_for", "seconds"):
+    root = Path(store.machine.sysroot)
+    between_nodes = any(step["kind"] == "fabric" for step in store.plan(job_id)["steps"])
+    nodes = map(Node, root.parent.iterdir() if between_nodes else [root])
+    if (root / "run/systemd/system").exists() or any(_scripted(node, "hang", "wait_for", "seconds") for node in nodes):
         _real_launch(store, job_id)
         return
     runner = Runner(store, job_id)
