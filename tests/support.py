@@ -137,7 +137,7 @@ class Site:
                         Jobs(machine).wait(job_id, 0.5)
                     reply = test_plan.act({**_PLAN_DEFAULTS, **arguments}, check_mode=False)
                 except Unreadable as problem:
-                    raise ModuleFailed(str(problem)) from problem
+                    raise ModuleFailed(str(problem), getattr(problem, "code", "")) from problem
             return json.loads(json.dumps(reply))
 
         return NodeRun(session, host, call)

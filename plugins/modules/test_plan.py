@@ -102,12 +102,18 @@ started:
   description: The id of the job that this task started, if any.
   returned: success
   type: str
+error_code:
+  description: V(no_such_job) if a job that was named is not on the node, and otherwise empty.
+  returned: when a job could not be read, started or cancelled
+  type: str
+  version_added: "1.1.0"
 """
 
 import contextlib
 
 from ansible.module_utils.basic import AnsibleModule
 
+from ..module_utils.base.job_store import NoSuchJob
 from ..module_utils.base.machine import Facts, Machine, Unreadable
 from ..module_utils.base.options import SYSROOT_OPTIONS
 from ..module_utils.jobs.control import Busy, Jobs
@@ -156,7 +162,7 @@ def main() -> None:
     try:
         module.exit_json(**act(module.params, module.check_mode))
     except (Unreadable, OSError) as problem:
-        module.fail_json(msg=str(problem))
+        module.fail_json(msg=str(problem), error_code=NoSuchJob.code if isinstance(problem, NoSuchJob) else "")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""A node's jobs as files, so that any controller can look in at any time.
+"""A node's jobs as files, so that any controller can read them at any time.
 
     jobs/ID/plan.json        what to run                 jobs/ID/NN/started.json   a step began, in this boot
     jobs/ID/alive            locked while the runner is  jobs/ID/NN/result.json    and how it ended
@@ -14,15 +14,62 @@ import contextlib
 import fcntl
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import Any, TypedDict
 
-from .machine import Facts, Machine, Unreadable
+from .facts import OutstandingJob
+from .machine import Machine, Unreadable
+from .words import Word
 
 STATE_FOLDER = "/var/lib/instinct-acceptance"
 FORMAT = 1
 LOGIN_VARIABLES = "login-variables.json"
 """Exists only until a runner that systemd starts has read it."""
-RUNNING, FINISHED, STOPPED, CANCELLED, LOST = "running", "finished", "stopped", "cancelled", "lost"
+JobContext = Mapping[str, Any]
+"""Whatever the caller stores with a plan. The node only hands it back."""
+
+
+class JobState(Word):
+    RUNNING = "running"
+    FINISHED = "finished"
+    STOPPED = "stopped"  # A step ended the plan.
+    CANCELLED = "cancelled"
+    LOST = "lost"  # The runner died, or the node rebooted.
+
+
+class _RequiredOfStep(TypedDict):
+    key: str
+    kind: str
+    timeout_s: float
+
+
+class PlanStep(_RequiredOfStep, total=False):
+    params: Mapping[str, object]
+    """Each tool has a type for its own."""
+    files: dict[str, str]
+    expected_s: float
+    rest_s: float
+    stop_on_failure: bool
+    tool_timeout_s: float
+    trial_for: list[str]
+    """Makes this the trial for the steps with these keys."""
+    check: str
+    rule: JobContext
+
+
+class Plan(TypedDict):
+    format: int
+    owner: str
+    context: JobContext
+    created_at: float
+    env: dict[str, str]
+    tool_folders: list[str]
+    steps: list[PlanStep]
+
+
+class NoSuchJob(Unreadable):
+    code = "no_such_job"
+    """The `error_code` that `test_plan` fails with."""
 
 
 class JobStore:
@@ -41,8 +88,8 @@ class JobStore:
         names = self.machine.listdir(f"{STATE_FOLDER}/jobs")
         return [name for name in names if self.machine.exists(f"{self.folder(name)}/plan.json")]
 
-    def read(self, path: str) -> Facts | None:
-        """None if the file was never written. Raises Unreadable if it is damaged."""
+    def read(self, path: str) -> Any:
+        """The JSON object in a file, or None if it was never written. Raises Unreadable if it is damaged."""
         if not self.machine.exists(path):
             return None
         try:
@@ -53,13 +100,13 @@ class JobStore:
             raise Unreadable(f"{path} is damaged")
         return document
 
-    def write(self, path: str, document: Facts) -> None:
+    def write(self, path: str, document: Mapping[str, object]) -> None:
         self.machine.write_bytes(path, json.dumps(document).encode(), 0o600)
 
-    def plan(self, job_id: str) -> Facts:
-        plan = None if "/" in job_id else self.read(f"{self.folder(job_id)}/plan.json")
+    def plan(self, job_id: str) -> Plan:
+        plan: Plan | None = None if "/" in job_id else self.read(f"{self.folder(job_id)}/plan.json")
         if plan is None:
-            raise Unreadable(f"there is no job {job_id} in {STATE_FOLDER}")
+            raise NoSuchJob(f"there is no job {job_id} in {STATE_FOLDER}")
         if plan.get("format") != FORMAT:
             raise Unreadable(f"job {job_id} is in format {plan.get('format')}; upgrade the collection to read it")
         return plan
@@ -77,16 +124,16 @@ class JobStore:
     def is_running(self, job_id: str) -> bool:
         try:
             with open(self.machine.locate(f"{self.folder(job_id)}/alive"), "rb") as file:
-                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)  # Shared, so that two onlookers do not see each other.
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)  # Shared, so that two readers do not see each other.
         except BlockingIOError:
             return True
         except FileNotFoundError:
             pass
         return False
 
-    def outstanding(self) -> list[Facts]:
+    def outstanding(self) -> list[OutstandingJob]:
         """The jobs that are running, or whose results no controller has recorded yet."""
-        jobs = []
+        jobs: list[OutstandingJob] = []
         for job_id in self.ids():
             if not self.machine.exists(f"{self.folder(job_id)}/collected"):
                 jobs.append({"id": job_id, "running": self.is_running(job_id), "owner": self.plan(job_id)["owner"]})

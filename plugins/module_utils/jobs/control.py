@@ -8,7 +8,7 @@ import re
 import time
 from collections.abc import Collection, Mapping, Sequence
 
-from ..base.job_store import CANCELLED, FORMAT, LOGIN_VARIABLES, LOST, RUNNING, STATE_FOLDER, JobStore
+from ..base.job_store import FORMAT, LOGIN_VARIABLES, STATE_FOLDER, JobState, JobStore
 from ..base.machine import Facts, Machine, Unreadable
 from ..base.processes import end_processes
 from ..collect.host import BOOT_ID
@@ -98,7 +98,8 @@ class Jobs(JobStore):
         folder = self.folder(job_id)
         if self.is_running(job_id):
             return None
-        if end := self.read(f"{folder}/end.json"):
+        end: Facts | None = self.read(f"{folder}/end.json")
+        if end:
             return end
         end_processes(job_id)
         steps = range(len(self.plan(job_id)["steps"]))
@@ -107,7 +108,7 @@ class Jobs(JobStore):
         ]
         rebooted = bool(begun) and begun[-1]["boot_id"] != self.machine.read_value(BOOT_ID)
         reason = "the node rebooted" if rebooted else "the runner was killed"
-        end = {"state": LOST, "reason": reason, "rebooted": rebooted, "ended_at": time.time()}
+        end = {"state": JobState.LOST.value, "reason": reason, "rebooted": rebooted, "ended_at": time.time()}
         with contextlib.suppress(OSError):
             self.machine.remove(f"{folder}/reserve")
             self.write(f"{folder}/end.json", end)
@@ -123,7 +124,11 @@ class Jobs(JobStore):
             folder, step_id = self.folder(job_id, position), f"{job_id}.{position:02d}"
             started = self.read(f"{folder}/started.json")
             done = self.machine.exists(f"{folder}/result.json") or bool(started and end)
-            step = {**planned, "id": step_id, "state": "done" if done else RUNNING if started else "pending"}
+            step: Facts = {
+                **planned,
+                "id": step_id,
+                "state": "done" if done else JobState.RUNNING.value if started else "pending",
+            }
             step.pop("files", None)
             step["started_at"] = started["started_at"] if started else None
             if done and known is not None and step_id not in known:
@@ -134,7 +139,7 @@ class Jobs(JobStore):
             steps.append(step)
         return {
             "id": job_id,
-            "state": end["state"] if end else RUNNING,
+            "state": end["state"] if end else JobState.RUNNING.value,
             "reason": end["reason"] if end else "",
             "folder": self.folder(job_id),
             "now": time.time(),
@@ -145,7 +150,7 @@ class Jobs(JobStore):
     def _result(self, kind: str, folder: str, started: Facts, end: Facts) -> Facts:
         try:
             if result := self.read(f"{folder}/result.json"):
-                return result
+                return dict(result)
             problem = REBOOTED if end.get("rebooted") else f"the step was cut short: {end['reason']}"
         except Unreadable as damage:
             problem = str(damage)
@@ -172,7 +177,7 @@ class Jobs(JobStore):
             if survivors := end_processes(job_id):
                 raise Unreadable(f"processes {sorted(survivors)} of job {job_id} could not be ended")
             if not self.read(f"{folder}/end.json"):
-                end = {"state": CANCELLED, "reason": "the job was cancelled", "ended_at": time.time()}
+                end = {"state": JobState.CANCELLED.value, "reason": "the job was cancelled", "ended_at": time.time()}
                 self.write(f"{folder}/end.json", end)
         return True
 

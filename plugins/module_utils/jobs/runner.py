@@ -9,7 +9,7 @@ import signal
 import time
 import traceback
 
-from ..base.job_store import CANCELLED, FINISHED, LOGIN_VARIABLES, STATE_FOLDER, STOPPED, JobStore
+from ..base.job_store import LOGIN_VARIABLES, STATE_FOLDER, JobState, JobStore, PlanStep
 from ..base.machine import Facts, Machine, Unreadable
 from ..base.processes import JOB_MARK, adopt_orphans, end_processes
 from ..collect.host import BOOT_ID
@@ -39,7 +39,7 @@ class Runner:
         self.cancelled = True
 
     def run(self) -> None:
-        state, reason = FINISHED, ""
+        state, reason = JobState.FINISHED.value, ""
         try:
             for position, step in enumerate(self.plan["steps"]):
                 if self.cancelled:
@@ -47,14 +47,17 @@ class Runner:
                 if step["key"] in self.called_off or self._time_limit(step) <= 0:
                     continue
                 if reason := self._run_step(position, step):
-                    state = STOPPED
+                    state = JobState.STOPPED.value
                     break
                 if position + 1 < len(self.plan["steps"]):
                     self._rest(step["rest_s"])
         except OSError as error:
-            state, reason = STOPPED, f"the job's state could not be written to {STATE_FOLDER}: {error.strerror}"
+            state, reason = (
+                JobState.STOPPED.value,
+                f"the job's state could not be written to {STATE_FOLDER}: {error.strerror}",
+            )
         if self.cancelled:
-            state, reason = CANCELLED, "the job was cancelled"
+            state, reason = JobState.CANCELLED.value, "the job was cancelled"
         self.machine.remove(f"{self.folder}/reserve")
         self.store.write(f"{self.folder}/end.json", {"state": state, "reason": reason, "ended_at": time.time()})
 
@@ -63,11 +66,11 @@ class Runner:
         while time.monotonic() < until and not self.cancelled:
             time.sleep(TICK_S)
 
-    def _time_limit(self, step: Facts) -> float:
+    def _time_limit(self, step: PlanStep) -> float:
         left_s = round(self.trial_ends_at - time.monotonic()) if "trial_for" in step else math.inf
         return float(min(step["timeout_s"], left_s))
 
-    def _run_step(self, position: int, step: Facts) -> str:
+    def _run_step(self, position: int, step: PlanStep) -> str:
         """Returns the reason to stop the plan, if there is one."""
         folder = self.store.folder(self.job_id, position)
         self.machine.make_folder(folder)
@@ -119,9 +122,9 @@ def _ran_but_not_understood(result: Facts, context: StepContext) -> bool:
     return result["outcome"] == "unknown" and exit_codes == {0}
 
 
-def _carry_out(context: StepContext, step: Facts) -> Facts:
+def _carry_out(context: StepContext, step: PlanStep) -> Facts:
     try:
-        return KINDS[step["kind"]](context, step["params"])
+        return KINDS[step["kind"]](context, dict(step["params"]))
     except (Unreadable, OSError) as problem:
         return outcome_of([], [str(problem)])
     except Exception as error:  # The step's result must be written whatever went wrong.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from ..base.job_store import RUNNING
+from ..base.job_store import JobState
 from ..base.machine import Facts, Machine, Unreadable
 from ..base.options import SYSROOT_OPTIONS
 from .control import Jobs
@@ -43,7 +43,7 @@ def run_as_job(module: Any, kind: str, params: Facts, timeout_s: float, files: F
     except (Unreadable, OSError) as problem:
         module.fail_json(msg=str(problem))
     about = {"changed": not same, "job_id": job_id, "job_folder": job["folder"], "simulated": jobs.machine.simulated}
-    if job["state"] == RUNNING:
+    if job["state"] == JobState.RUNNING.value:
         module.exit_json(finished=False, **about)
     result = job["steps"][0].get("result") or {"outcome": "unknown", "problems": [job["reason"]]}
     if result["outcome"] != "passed":

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import time
+from typing import TypedDict, cast
 
+from ..base.facts import KernelLog
 from ..base.machine import Facts, Machine
+from ..base.words import Word
 from ..collect.gather import gather
 from ..collect.kernel_log.patterns import FAULT
 from ..collect.kernel_log.read import LogFollower
@@ -21,6 +24,37 @@ FATAL_COUNTERS = (
     "aer_nonfatal",
     "pcie_fatal_status",
 )
+
+
+class _SinceFormat1(TypedDict, total=False):
+    memory_counted: list[str]
+    """The GPUs whose memory controller gave an error count."""
+
+
+class Snapshot(_SinceFormat1):
+    counters: dict[str, dict[str, float]]
+    """By PCI address and name. A counter that could not be read is left out."""
+    unreadable: dict[str, str]
+
+
+class WatchResult(TypedDict):
+    before: Snapshot
+    after: Snapshot
+    kernel_log: KernelLog
+
+
+class FaultCode(Word):
+    COUNTER_GREW = "counter_grew"
+    GPU_MISSING = "gpu_missing"
+    KERNEL_LOG = "kernel_log"
+    REBOOTED = "rebooted"
+
+
+class HardwareFault(TypedDict):
+    subject: str
+    """A PCI address, `reboot`, or `host` where the kernel log names no device."""
+    code: FaultCode
+    text: str
 
 
 def counts_memory_errors(gpu: Facts) -> bool:
@@ -55,7 +89,7 @@ def growth(before: dict[str, float], after: dict[str, float]) -> dict[str, float
     return {name: amount for name, amount in grown.items() if amount}
 
 
-def saw_fault(watched: Facts) -> bool:
+def saw_fault(watched: WatchResult) -> bool:
     before, after = watched["before"]["counters"], watched["after"]["counters"]
     return any(entry["severity"] == FAULT for entry in watched["kernel_log"]["entries"]) or any(
         address not in after or set(growth(counts, after[address])) & set(FATAL_COUNTERS)
@@ -70,7 +104,7 @@ class Watch:
         self.before = self._snapshot()
         self._looked_at = time.monotonic()
 
-    def _snapshot(self) -> Facts:
+    def _snapshot(self) -> Snapshot:
         facts = gather(self.machine, ["counters"], self.tool_timeout_s)
         gpus = facts.get("gpus", {})
         return {
@@ -85,7 +119,7 @@ class Watch:
             self.log.catch_up()
             self._looked_at = time.monotonic()
 
-    def finish(self) -> Facts:
+    def finish(self) -> WatchResult:
         after = self._snapshot()
         self.log.catch_up()
-        return {"before": self.before, "after": after, "kernel_log": self.log.facts()}
+        return {"before": self.before, "after": after, "kernel_log": cast(KernelLog, self.log.facts())}

@@ -74,7 +74,10 @@ class StepAction(ActionBase):
             if escalation and become and _about_become(output):
                 raise BecomeFailed(output)
             crash = getattr(result.get("exception"), "event", None)  # From ansible-core 2.19 on, it has no `msg`.
-            raise ModuleFailed(output or str(result.get("msg") or getattr(crash, "msg", "no reason was given")))
+            raise ModuleFailed(
+                output or str(result.get("msg") or getattr(crash, "msg", "no reason was given")),
+                result.get("error_code", ""),
+            )
         return {
             key: value for key, value in result.items() if key not in _ANSIBLE_KEYS and not key.startswith("_ansible")
         }

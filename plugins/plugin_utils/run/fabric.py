@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
+from ...module_utils.base.job_store import NoSuchJob
 from ...module_utils.base.machine import Facts
 from ..checks.fabric.check import EVIDENCE, TESTS
 from ..checks.fabric.rails import nic_identity, rails_of, rccl_variables
@@ -213,7 +214,7 @@ class FabricStage:
         try:
             reply = self.visit.call("test_plan", job_ids=[job_id], known=[data["step_id"] for data in recorded])
         except ModuleFailed as problem:
-            if "there is no job" not in str(problem):
+            if problem.code != NoSuchJob.code:
                 raise
             self._end(f"job {job_id} is gone from {self.visit.host}")
             return

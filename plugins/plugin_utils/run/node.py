@@ -34,7 +34,10 @@ class BecomeFailed(Unreachable):
 
 
 class ModuleFailed(Exception):
-    pass
+    def __init__(self, message: str, code: str = "") -> None:
+        super().__init__(message)
+        self.code = code
+        """The module's `error_code`, if it gave one."""
 
 
 Call = Callable[[str, Facts, bool], Facts]

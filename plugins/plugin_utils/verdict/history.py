@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections import defaultdict
 
-from ...module_utils.base.job_store import CANCELLED
+from ...module_utils.base.job_store import JobState
 from ...module_utils.base.machine import Facts
 from ..records.run import Evidence
 from .identity import Identity, identity_of
@@ -109,7 +109,7 @@ class History:
         first: dict[str, Evidence] = {}
         for piece in (piece for piece in self.of_kind(PLAN) if not piece.damage):
             first.setdefault(piece.data["id"] or piece.path, piece)
-        settled = {result.data["job_id"], *(plan["id"] for plan in self.plans if plan["state"] == CANCELLED)}
+        settled = {result.data["job_id"], *(plan["id"] for plan in self.plans if plan["state"] == JobState.CANCELLED)}
         return any(
             piece.stamp > result.stamp and key in piece.data["keys"] and job_id not in settled
             for job_id, piece in first.items()

@@ -1,0 +1,67 @@
+"""Jobs, their steps and the steps' results, as `test_plan` returns them."""
+
+from __future__ import annotations
+
+from typing import TypedDict
+
+from ..base.facts import RawEntry
+from ..base.job_store import JobContext, JobState, PlanStep
+from ..base.words import Word
+from ..tools.outcome import ToolResult
+from .watch import HardwareFault, WatchResult
+
+
+class StepState(Word):
+    PENDING = "pending"
+    RUNNING = "running"
+    DONE = "done"
+
+
+class StepResult(ToolResult, total=False):
+    """A tool's result, with what the runner adds. A step that was lost has no `watch` and no `ended_at`."""
+
+    started_at: float
+    ended_at: float
+    boot_id: str | None
+    rebooted: bool
+    watch: WatchResult
+    hardware_faults: list[HardwareFault]
+    raw: list[RawEntry]
+    files: dict[str, str]
+    """Text by file name, to be kept beside the evidence."""
+    called_off: list[str]
+    """Of a trial: the keys of the steps that were left out because its output was not understood."""
+    no_test_failed: bool
+    """The outcome is `failed` only because the tool ended with an error of its own."""
+
+
+class _OnceDone(PlanStep, total=False):
+    result: StepResult
+    problems: list[str]
+    """Of a trial, even where its result is not sent: the first problem, if any."""
+    called_off: list[str]
+
+
+class StepStatus(_OnceDone):
+    id: str
+    state: StepState
+    started_at: float | None
+
+
+class JobStatus(TypedDict):
+    id: str
+    state: JobState
+    reason: str
+    folder: str
+    now: float
+    steps: list[StepStatus]
+    owner: str
+    context: JobContext
+    created_at: float
+
+
+class JobsReply(TypedDict):
+    changed: bool
+    started: str | None
+    cancelled: list[str]
+    jobs: list[JobStatus]
