@@ -72,4 +72,4 @@ bench: .venv/dev.installed
 	$(BIN)/python benchmarks/finance.py
 
 docs: .venv/dev.installed
-	$(BIN)/python -m scripts.check_reference > docs/checks.md
+	$(BIN)/python -m scripts.generate

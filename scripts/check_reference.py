@@ -1,4 +1,4 @@
-"""Prints docs/checks.md from the checks and the shipped profiles."""
+"""The lines of docs/checks.md, from the checks and the shipped profiles."""
 
 from __future__ import annotations
 
@@ -55,7 +55,3 @@ def lines() -> Iterator[str]:
             own = [(profile, profile.rules[rule.id]) for profile in profiles if rule.id in profile.rules]
             requiring = [profile.name for profile, its in own if its.enabled and its.stage in profile.stages]
             yield _row(rule, requiring, len(requiring) == len(names))
-
-
-if __name__ == "__main__":
-    print("\n".join(lines()))

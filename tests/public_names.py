@@ -5,7 +5,7 @@ import inspect
 
 import yaml
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.checks.catalog import all_checks
-from ansible_collections.instinct.acceptance.plugins.plugin_utils.config import profile, settings
+from ansible_collections.instinct.acceptance.plugins.plugin_utils.config import profile, variables
 
 from extensions.simulator.catalogue import all_faults
 from tests.support import ROOT
@@ -70,7 +70,7 @@ def public_names():
         *_simulator(),
         *(f"playbook {path.stem}" for path in ROOT.glob("playbooks/*.yml")),
         *(f"inventory plugin {path.stem}" for path in ROOT.glob("plugins/inventory/*.py")),
-        *(f"variable acceptance_{name}" for name in (*settings.VARIABLES, *settings.OTHER_VARIABLES)),
+        *(f"variable acceptance_{name}" for name in (*variables.VARIABLES, "result")),
         *(f"profile {name}" for name in profile.shipped_names()),
         *(f"check {check_id}" for check_id in profile.shipped_check_ids()),
         *(f"limit {check.id} {limit}" for check in all_checks().values() for limit in check.limits),

@@ -3,7 +3,7 @@ from __future__ import annotations
 
 from ..module_utils.base.machine import Facts
 from ..plugin_utils.config.remedies import INPUTS, plan_for
-from ..plugin_utils.config.settings import PREFIX
+from ..plugin_utils.config.variables import PREFIX
 from ..plugin_utils.model.values import within
 from ..plugin_utils.run.action import StepAction
 from ..plugin_utils.run.host_variables import resolve

@@ -3,19 +3,18 @@ import re
 import pytest
 import yaml
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.config.settings import (
-    OTHER_VARIABLES,
-    VARIABLES,
     SettingsReader,
 )
+from ansible_collections.instinct.acceptance.plugins.plugin_utils.config.variables import VARIABLES
 
-from scripts import check_reference
+from scripts import generate
 from tests.support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("roles/*/README.md"))]
 
 
-def test_the_check_reference_is_current():
-    assert (ROOT / "docs/checks.md").read_text() == "\n".join(check_reference.lines()) + "\n", "run `make docs`"
+def test_the_generated_files_are_current():
+    assert [path for path, text in generate.files().items() if (ROOT / path).read_text() != text] == [], "`make docs`"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
@@ -26,7 +25,7 @@ def test_links_lead_somewhere(page):
 
 def test_every_variable_and_page_is_mentioned():
     manual = "".join(page.read_text() for page in PAGES)
-    assert [name for name in (*VARIABLES, *OTHER_VARIABLES) if f"acceptance_{name}" not in manual] == []
+    assert [name for name in (*VARIABLES, "result") if f"acceptance_{name}" not in manual] == []
     assert [page.name for page in ROOT.glob("docs/*.md") if f"docs/{page.name}" not in PAGES[0].read_text()] == []
 
 

@@ -1,4 +1,4 @@
-"""The `acceptance_fabric_*` variables, and what `acceptance_rccl_config` adds to them and to a profile."""
+"""What `acceptance_rccl_config` adds to the `acceptance_fabric_*` variables and to a profile."""
 
 from __future__ import annotations
 
@@ -7,35 +7,10 @@ import posixpath
 from pathlib import Path
 
 from ...module_utils.base.machine import Facts
-from ..checks.rccl import runs
 from ..model import values
 from ..model.checks import STAGES
-from .cvs.cluster import address
-from .cvs.rccl_config import RcclConfig, absolute_path
+from .cvs.rccl_config import RcclConfig
 from .profile import Profile
-
-
-def traffic_class(value: object) -> int:
-    if (number := runs.whole(value)) > 255:
-        raise values.BadInput(f"expected a traffic class from 0 to 255 (four times the DSCP), got {number}")
-    return number
-
-
-FABRIC_VARIABLES: dict[str, values.Converter] = {
-    "address": address,
-    "devices": values.list_of(values.text, commas=True),
-    "gid_index": runs.whole,
-    "traffic_class": traffic_class,
-    "launcher_args": values.list_of(values.text),
-    "user": address,
-    "mpi_folder": absolute_path,
-    "mpi_interface": values.text,
-    "mpi_pml": values.one_of("ucx", "ob1"),
-    "env": runs.environment,
-    "env_script": absolute_path,
-    "path": values.list_of(absolute_path),
-    "library_path": values.list_of(absolute_path),
-}
 
 
 def fill_in_options(options: Facts, config: RcclConfig) -> None:
@@ -43,7 +18,7 @@ def fill_in_options(options: Facts, config: RcclConfig) -> None:
     for name, value in config.fabric.items():
         if name == "env":
             options["fabric_env"] = {**value, **(options["fabric_env"] or {})}
-        elif name in FABRIC_VARIABLES and options[f"fabric_{name}"] is None:
+        elif options.get(f"fabric_{name}", "") is None:
             options[f"fabric_{name}"] = value
     options["pair_results_file"] = config.pair_results_file
     if folder := config.limits.get("tests_folder"):

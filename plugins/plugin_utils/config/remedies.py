@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -10,13 +9,12 @@ from urllib.parse import quote
 
 from ...module_utils.base.machine import Facts
 from ..checks.bmc import wanted_settings
-from ..model import values
 from ..model.checks import Rule
-from ..model.values import BadInput, within
+from ..model.values import within
 from .bmc import login
-from .settings import PREFIX, SettingsReader
+from .settings import SettingsReader
+from .variables import PREFIX, REMEDIATION, read_variables
 
-REMEDIES = ("kernel", "os", "bios")
 OS_TOPICS = {
     "numa_balancing": "os.numa_balancing",
     "c2_state": "os.c2_state",
@@ -28,24 +26,7 @@ OS_TOPICS = {
 }
 
 
-def _batch(value: Any) -> str:
-    # To Ansible, a batch of 0 means every node at once.
-    if not re.fullmatch(r"[1-9][0-9]{0,4}|([1-9][0-9]?|100)%", values.text(value)):
-        raise BadInput(f"expected a number of nodes or a share, such as 8 or 25%, got {values.text(value)[:80]!r}")
-    return values.text(value)
-
-
-OPTIONS: dict[str, tuple[values.Converter, Any]] = {
-    "remedies": (values.list_of(values.one_of(*REMEDIES, what="remedy"), commas=True), list(REMEDIES)),
-    "bios_tuning": (values.flag, False),
-    "reboot": (values.flag, False),
-    "reboot_batch": (_batch, "10%"),
-    "reboot_timeout_seconds": (values.positive, 1800),
-    "rollback_force": (values.flag, False),
-}
-
-
-INPUTS = ("profile", "overrides", "dir", "sysroot", "bmc", "bios_attributes", *OPTIONS)
+INPUTS = ("profile", "overrides", "dir", "sysroot", "bmc", "bios_attributes", *REMEDIATION)
 
 
 def _kernel(rules: Mapping[str, Rule]) -> Facts:
@@ -71,10 +52,7 @@ def _os(rules: Mapping[str, Rule]) -> Facts:
 def plan_for(host: str, given: Mapping[str, Any]) -> Facts:
     """`given` holds the host's `acceptance_*` variables. The plan holds no secret. Raises BadInput."""
     settings = SettingsReader().read(given)
-    plan = {}
-    for name, (convert, default) in OPTIONS.items():
-        value = given.get(PREFIX + name)
-        plan[name] = within(PREFIX + name, convert, default if value is None else value)
+    plan = read_variables(REMEDIATION, given)
     enabled = {check_id: rule for check_id, rule in settings.profile.rules.items() if rule.enabled}
     bios = settings.profile.rules.get("bios.redfish")
     backup = Path(settings["dir"]) / "bios-previous" / f"{quote(host, safe='')}.json"

@@ -1,4 +1,4 @@
-"""The `acceptance_*` variables: their defaults, and their validation before any node is touched."""
+"""One host's variables and profile, validated together before any node is touched."""
 
 from __future__ import annotations
 
@@ -12,86 +12,17 @@ from typing import Any
 
 from ...module_utils.base.machine import Facts
 from ..checks.catalog import check_for
-from ..model import values
 from ..model.checks import STAGES
-from ..model.values import BadInput, Converter, known_name, within
-from .bmc import site_attributes
+from ..model.values import BadInput, known_name, within
 from .cvs.rccl_config import RcclConfig, read_rccl_config
 from .documents import read_limited
-from .fabric import FABRIC_VARIABLES, fill_in_options, with_config
-from .profile import STAGE, Profile, load_profile, shipped_check_ids
+from .fabric import fill_in_options, with_config
+from .profile import Profile, load_profile, shipped_check_ids
 from .site_checks import added_checks, with_site_checks
+from .variables import ACCEPTANCE, PREFIX, VARIABLES, local_path, read_variables, refuse_misspelt_names
 
-PREFIX = "acceptance_"
 MAX_ATTACHMENT_BYTES = 16 << 20
 RECORD_INTEGRITY = "record.integrity"
-
-_WAIVER = values.fields(
-    {
-        "check": values.text,
-        "subject": values.optional(values.quoted),
-        "reason": values.text,
-        "owner": values.text,
-        "expires": values.date,
-    },
-    required=("check", "reason", "owner", "expires"),
-)
-_ATTESTATION_KEYS = ("check", "file", "owner", "statement")
-_ATTESTATION = values.fields(dict.fromkeys(_ATTESTATION_KEYS, values.text), required=_ATTESTATION_KEYS)
-
-
-def _path(value: Any) -> str:
-    return str(Path(values.text(value)).expanduser().absolute())
-
-
-@dataclass(frozen=True)
-class Variable:
-    convert: Converter
-    default: Any
-    fleet_wide: bool = False
-    """All hosts of a run must agree on it."""
-
-
-# Values are stored with each run, so a variable that holds a secret does not belong here.
-VARIABLES = {
-    "profile": Variable(values.text, "mi355x"),
-    "overrides": Variable(values.mapping, {}),
-    "stages": Variable(values.list_of(STAGE, commas=True), None),
-    "dir": Variable(_path, "acceptance-results", fleet_wide=True),
-    "gate": Variable(values.flag, True),
-    "sysroot": Variable(values.optional(values.text), None),
-    "group": Variable(values.optional(values.text), None),
-    "waivers": Variable(values.list_of(_WAIVER), []),
-    "attestations": Variable(values.list_of(_ATTESTATION), []),
-    "retired": Variable(values.list_of(values.text, commas=True), [], fleet_wide=True),
-    "force": Variable(values.flag, False),
-    "trial": Variable(values.flag, True),
-    "wait": Variable(values.flag, True, fleet_wide=True),
-    "poll_seconds": Variable(values.positive, 300, fleet_wide=True),
-    "grace_seconds": Variable(values.number, 1800),
-    "bios_attributes": Variable(site_attributes, {}),
-    "tool_folders": Variable(values.list_of(values.text, commas=True), []),
-    "tool_timeout_seconds": Variable(values.positive, 60),
-    "site_checks": Variable(values.mapping, None),
-    "slurm": Variable(values.flag, False),
-    "slurm_node": Variable(values.optional(values.text), None),
-    "rccl_config": Variable(values.optional(_path), None),
-    "fabric_head": Variable(values.optional(values.text), None, fleet_wide=True),
-    "fabric_launcher": Variable(values.one_of("mpirun", "srun", what="launcher"), "mpirun"),
-    "fabric_job_key": Variable(values.flag, True),
-    **{f"fabric_{name}": Variable(values.optional(convert), None) for name, convert in FABRIC_VARIABLES.items()},
-}
-REMEDY_VARIABLES = ("remedies", "bios_tuning", "reboot", "reboot_batch", "reboot_timeout_seconds", "rollback_force")
-OTHER_VARIABLES = ("hosts", "pipelining", "result", "slurm_host", "slurm_become", "bmc", *REMEDY_VARIABLES)
-
-
-def refuse_misspelt_names(names: Collection[str]) -> None:
-    """Only near misses, since a site may have `acceptance_*` variables of its own."""
-    known = [*VARIABLES, *OTHER_VARIABLES]
-    for name in names:
-        typed = name.removeprefix(PREFIX)
-        if typed not in known and (nearest := difflib.get_close_matches(typed.lower(), known, n=1, cutoff=0.85)):
-            raise BadInput(f"unknown variable '{name}'. Did you mean '{PREFIX}{nearest[0]}'?")
 
 
 @dataclass(frozen=True)
@@ -144,11 +75,7 @@ class SettingsReader:
     def read(self, given: Mapping[str, Any], recorded: NodeSettings | None = None) -> NodeSettings:
         """`given` holds the variables that are set. With no profile among them, a `recorded` one stays."""
         refuse_misspelt_names(given)
-        options: Facts = {}
-        for name, variable in VARIABLES.items():
-            value = given.get(PREFIX + name)
-            value = variable.default if value is None else value
-            options[name] = None if value is None else within(PREFIX + name, variable.convert, value)
+        options = read_variables(ACCEPTANCE, given)
         name, overrides = options.pop("profile"), options.pop("overrides")
         if recorded and PREFIX + "profile" not in given:
             profile = recorded.profile
@@ -170,7 +97,8 @@ class SettingsReader:
         return NodeSettings(profile, options)
 
     def waivers(self, given: Mapping[str, Any], profile: Profile) -> list[Facts]:
-        return list(within(PREFIX + "waivers", lambda listed: _waivers(listed, profile), given.get(PREFIX + "waivers")))
+        listed = read_variables({"waivers": VARIABLES["waivers"]}, given)["waivers"]
+        return list(within(PREFIX + "waivers", lambda entries: _checked_waivers(entries, profile), listed))
 
     def _profile(self, name: str, overrides: Any) -> Profile:
         key = name + json.dumps(list(overrides.items()), default=str, skipkeys=True)
@@ -203,14 +131,13 @@ class SettingsReader:
         ids = {*profile.rules, *shipped_check_ids()}
         attestable = sorted(id_ for id_ in ids if check_for(id_).evidence.startswith("attestation"))
         attestation["check"] = known_name(attestation["check"], attestable, "attestable check")
-        path = attestation["file"] = _path(attestation["file"])
+        path = attestation["file"] = local_path(attestation["file"])
         if path not in self._attachments and not read_limited(Path(path), MAX_ATTACHMENT_BYTES).strip():
             raise BadInput(f"{path} is empty")
         self._attachments.add(path)
 
 
-def _waivers(listed: Any, profile: Profile) -> list[Facts]:
-    waivers = VARIABLES["waivers"].convert(listed)
+def _checked_waivers(waivers: list[Facts], profile: Profile) -> list[Facts]:
     # A waiver for a whole inventory may name a check that only another group's profile has.
     valid = [*profile.rules, *shipped_check_ids(), RECORD_INTEGRITY]
     valid += [waiver["check"].lower() for waiver in waivers if waiver["check"].lower().startswith("site.")]

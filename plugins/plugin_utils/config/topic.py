@@ -10,7 +10,7 @@ from ...module_utils.base.machine import Facts
 from ..checks.catalog import check_for
 from ..model import values
 from .profile import load_profile
-from .settings import PREFIX, VARIABLES
+from .variables import PREFIX, VARIABLES
 
 
 @functools.cache

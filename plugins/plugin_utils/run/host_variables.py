@@ -8,10 +8,11 @@ from typing import Any
 from ansible.errors import AnsibleError
 
 from ...module_utils.base.machine import Facts
-from ..config.settings import PREFIX, VARIABLES
+from ..config.variables import ACCEPTANCE, PREFIX
 from ..model.values import BadInput
 
 MAX_DEPTH = 16
+STORED = {PREFIX + name for name, variable in ACCEPTANCE.items() if variable.convert}
 PROSE = ("reason", "statement", "remedy")
 
 
@@ -30,7 +31,7 @@ class HostVariables:
         found: Facts = {PREFIX + "group": self._own_group(host)}
         for key in [str(key) for key in everything if str(key).startswith(PREFIX)]:
             try:  # Others are listed only so that a misspelling can be noticed.
-                found[key] = _resolved(everything[key], templar) if key.removeprefix(PREFIX) in VARIABLES else None
+                found[key] = _resolved(everything[key], templar) if key in STORED else None
             except (AnsibleError, BadInput) as error:
                 if not skip_unresolved:
                     raise BadInput(f"{name}: {key}: {error}") from error

@@ -1,6 +1,6 @@
 import pytest
-from ansible_collections.instinct.acceptance.plugins.plugin_utils.config.remedies import OPTIONS, plan_for
-from ansible_collections.instinct.acceptance.plugins.plugin_utils.config.settings import REMEDY_VARIABLES
+from ansible_collections.instinct.acceptance.plugins.plugin_utils.config.remedies import plan_for
+from ansible_collections.instinct.acceptance.plugins.plugin_utils.config.variables import REMEDIATION
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.model.values import BadInput
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.run.remedy_review import shortfalls
 
@@ -14,7 +14,7 @@ def test_by_default_nothing_is_rebooted_and_no_bios_advice_is_staged():
     assert not found["reboot"] and not {"acs", "multi_rail"} & set(found["os"]["topics"])
     assert "df_cstates" in found["bios"]["settings"] and "smt" not in found["bios"]["settings"]
     assert plan(bios_tuning="Yes")["bios"]["settings"]["smt"] == ["disabled"]
-    assert set(OPTIONS) == set(REMEDY_VARIABLES)
+    assert set(REMEDIATION) <= set(found)
 
 
 def test_what_changes_the_check_changes_the_remedy():

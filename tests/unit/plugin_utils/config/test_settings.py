@@ -4,7 +4,8 @@ import re
 import pytest
 import yaml
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.config.profile import load_profile, shipped_names
-from ansible_collections.instinct.acceptance.plugins.plugin_utils.config.settings import VARIABLES, SettingsReader, Tags
+from ansible_collections.instinct.acceptance.plugins.plugin_utils.config.settings import SettingsReader, Tags
+from ansible_collections.instinct.acceptance.plugins.plugin_utils.config.variables import ACCEPTANCE
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.model.values import BadInput
 
 from tests.support import ROOT
@@ -116,7 +117,7 @@ def test_every_shipped_check_names_its_source(name):
 
 def test_every_variable_is_in_the_argument_spec():
     spec = yaml.safe_load((ROOT / "roles/acceptance/meta/argument_specs.yml").read_bytes())
-    assert {f"acceptance_{name}" for name in VARIABLES} <= set(spec["argument_specs"]["main"]["options"])
+    assert {f"acceptance_{name}" for name in ACCEPTANCE} <= set(spec["argument_specs"]["main"]["options"])
 
 
 def test_an_address_that_yaml_read_as_a_number_is_refused():
