@@ -78,7 +78,8 @@ def _spawn(machine, argv, stdout, stderr, env=None, cwd=None):
     if isinstance(stdout, int) or not (call := _stand_in(machine, argv[0])):
         return _real_spawn(machine, argv, stdout, stderr, env, cwd)
     output = io.StringIO()
-    exit_code = call(argv[1:], output, output, env)
+    with contextlib.chdir(machine.locate(cwd or "/")):
+        exit_code = call(argv[1:], output, output, env)
     stdout.write(output.getvalue().encode())
     return _Ended(exit_code)
 

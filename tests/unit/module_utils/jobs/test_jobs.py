@@ -13,6 +13,7 @@ from ansible_collections.instinct.acceptance.plugins.module_utils.jobs.launch im
 
 from extensions.simulator.standin import break_program, script_load
 from extensions.simulator.subjects.power import reboot
+from tests.in_process import real_processes
 from tests.node_files import snapshot
 
 
@@ -30,7 +31,8 @@ def until(condition):
 @pytest.fixture
 def jobs(node):
     jobs = Jobs(Machine(node.root))
-    yield jobs
+    with real_processes():
+        yield jobs
     for job_id in jobs.ids():
         jobs.cancel(job_id)
 
