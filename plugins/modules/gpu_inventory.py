@@ -11,27 +11,17 @@ description:
   - Reads everything in one round trip and applies no limits. Also available as C(instinct.acceptance.gpu_info).
   - Works with the driver unloaded, with amd-smi missing or hanging, and without root.
     What could not be read is absent or null, and RV(unreadable) says why.
+seealso:
+  - module: instinct.acceptance.gpu_facts
 options:
-  subsets:
-    description: What to read. V(static), V(firmware), V(idle) and V(counters) come from amd-smi.
-    type: list
-    elements: str
-    choices: [all, jobs, host, tools, bios, os_settings, pci, static, firmware, idle, counters, kernel_log]
-    default: [all]
   load_driver:
     description: Run C(modprobe amdgpu) first if a GPU has no driver. Never in check mode.
     type: bool
     default: false
-  timeout_s:
-    description: How long each call of a tool may take. A tool that hangs is not called again.
-    type: float
-    default: 60
   programs:
-    description: Programs to look for, each with a list of places. A place is a path, a pattern, or a plain name.
-    type: dict
-    default: {}
     version_added: "1.1.0"
 extends_documentation_fragment:
+  - instinct.acceptance.inventory
   - instinct.acceptance.sysroot
 attributes:
   check_mode:
@@ -155,39 +145,25 @@ replay:
 """
 
 from ansible.module_utils.basic import AnsibleModule
-from ansible.module_utils.common.validation import check_type_list
 
-from ..module_utils.base.machine import Machine, Unreadable
-from ..module_utils.base.options import SYSROOT_OPTIONS
-from ..module_utils.collect.gather import SUBSETS, gather, load_driver, needs_driver
+from ..module_utils.base.facts import Inventory
+from ..module_utils.base.machine import Unreadable
+from ..module_utils.collect.gather import INVENTORY_OPTIONS, InventoryParams, take_inventory
+
+
+def act(params: InventoryParams, check_mode: bool) -> Inventory:
+    """Options that are left out have their defaults. Raises Unreadable."""
+    facts = take_inventory(params, may_load_driver=params.get("load_driver", False) and not check_mode)
+    return {**facts, "changed": facts["driver_loaded_now"]}
 
 
 def main() -> None:
-    module = AnsibleModule(
-        argument_spec={
-            "subsets": {"type": "list", "elements": "str", "choices": ["all", *SUBSETS], "default": ["all"]},
-            "load_driver": {"type": "bool", "default": False},
-            "timeout_s": {"type": "float", "default": 60},
-            "programs": {"type": "dict", "default": {}},
-            **SYSROOT_OPTIONS,
-        },
-        supports_check_mode=True,
-    )
-    params = module.params
+    options = {**INVENTORY_OPTIONS, "load_driver": {"type": "bool", "default": False}}
+    module = AnsibleModule(options, supports_check_mode=True)
     try:
-        machine = Machine(params["sysroot"], params["tool_folders"])
+        module.exit_json(**act(module.params, module.check_mode))
     except Unreadable as problem:
         module.fail_json(msg=str(problem))
-    loading = params["load_driver"] and not module.check_mode and needs_driver(machine)
-    was_loaded = machine.exists("/sys/module/amdgpu")
-    refusal = load_driver(machine) if loading else ""
-    subsets = SUBSETS if "all" in params["subsets"] else params["subsets"]
-    programs = {name: check_type_list(places) for name, places in params["programs"].items()}
-    facts = gather(machine, subsets, params["timeout_s"], programs)
-    if refusal:
-        facts["unreadable"]["modprobe"] = refusal
-    loaded = loading and not refusal and not was_loaded
-    module.exit_json(changed=loaded, driver_loaded_now=loaded, **facts)
 
 
 if __name__ == "__main__":

@@ -5,8 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import TypedDict
 
-from .machine import Facts
+from .words import Word
 
 _TOKEN = re.compile(r'(?:[^ \t\n\v\f\r"]|"[^"]*"?)+')
 
@@ -99,7 +100,7 @@ def settings_of(arguments: Sequence[str]) -> list[Setting]:
 
 
 def vetoes(setting: Setting, wanted: Sequence[Setting]) -> Iterator[Setting]:
-    """The settings that undo this one wherever they stand on the line."""
+    """The settings that undo this one wherever they are on the line."""
     passthrough, amd_on = setting == Setting(_PASSTHROUGH, "on"), setting == Setting("amd_iommu=on")
     if passthrough or amd_on or setting == INTEL_IOMMU_ON:
         yield IOMMU_OFF
@@ -108,20 +109,31 @@ def vetoes(setting: Setting, wanted: Sequence[Setting]) -> Iterator[Setting]:
         yield AMD_IOMMU_OFF
 
 
-def unmet(line: str, wanted: Sequence[str]) -> list[Facts]:
-    """`{argument, state, by}` for each wanted argument that is not in effect.
+class State(Word):
+    MISSING = "missing"
+    OVERRIDDEN = "overridden"
+    PRESENT = "present"
 
-    The state is `overridden` where a token (`by`) decides otherwise, and `missing` where none decides at all.
-    """
+
+class Unmet(TypedDict):
+    argument: str
+    state: str
+    """The text of a State."""
+    by: str | None
+    """The token that decides otherwise."""
+
+
+def unmet(line: str, wanted: Sequence[str]) -> list[Unmet]:
+    """Each wanted argument that is not in effect."""
     last = {setting.subject: (setting, token) for token in split(line)[0] for setting in token.settings}
     everything = settings_of(wanted)
-    found: list[Facts] = []
+    found: list[Unmet] = []
     for argument in wanted:
         needs = settings_of([argument])
         against = [last[veto.subject][1] for need in needs for veto in vetoes(need, everything) if veto.subject in last]
         against += [last[need.subject][1] for need in needs if need.subject in last and last[need.subject][0] != need]
         if against:
-            found.append({"argument": argument, "state": "overridden", "by": against[0].text})
+            found.append({"argument": argument, "state": State.OVERRIDDEN.value, "by": against[0].text})
         elif not needs or any(need.subject not in last for need in needs):
-            found.append({"argument": argument, "state": "missing", "by": None})
+            found.append({"argument": argument, "state": State.MISSING.value, "by": None})
     return found

@@ -250,6 +250,9 @@ class SlurmState(TypedDict, total=False):
     state: str
     reason: str
     allocated: bool
+    drained: bool
+    ours: bool
+    in_service: bool
     obstacle: str
     """Why no load may start on the node. Empty when it may."""
 

@@ -18,7 +18,9 @@ import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import IO, Any
+from typing import IO, Any, TypedDict
+
+from .facts import RawEntry
 
 Facts = dict[str, Any]
 
@@ -57,10 +59,25 @@ class Completed:
         last_words = (self.stderr.strip() or self.stdout.strip() or "no output").splitlines()[-1]
         return f"{name} exited {self.exit_code}: {last_words[:300]}"
 
-    def as_raw(self) -> Facts:
+    def as_raw(self) -> RawEntry:
         """The entry that a module's `raw` list holds for this command."""
         text = self.stdout + (f"\n[stderr]\n{self.stderr}" if self.stderr else "")
         return {"source": shlex.join(self.argv), "exit_code": self.exit_code, "text": text}
+
+
+class RecordedCommand(TypedDict):
+    argv: list[str]
+    exit_code: int | None
+    stdout_file: str
+    stderr: str
+    cut_short: str
+
+
+class CaptureIndex(TypedDict, total=False):
+    format: int
+    commands: list[RecordedCommand]
+    login: dict[str, str]
+    tool_folders: list[str]
 
 
 def decode(data: bytes) -> str:
@@ -76,16 +93,16 @@ class Machine:
             raise Unreadable(f"the sysroot {sysroot} is not a folder")
         self.tool_folders = list(tool_folders)
         self._resolved_folders: dict[str, str] = {}
-        self.replay = self._open_capture() if sysroot else {}
+        self.replay = self._open_capture() if sysroot else CaptureIndex()
         """Where the sysroot is a capture, its index. Commands are then answered from it, and nothing is started."""
 
-    def _open_capture(self) -> Facts:
+    def _open_capture(self) -> CaptureIndex:
         if len(inside := glob.glob(f"{glob.escape(self.sysroot)}/capture-*{CAPTURE_INDEX}")) == 1:
             self.sysroot = inside[0].removesuffix(CAPTURE_INDEX)  # The folder that it was unpacked in will do.
         if not self.exists(CAPTURE_INDEX):
             return {}
         try:
-            index = dict(json.loads(self.read_text(CAPTURE_INDEX)))
+            index: CaptureIndex = json.loads(self.read_text(CAPTURE_INDEX))
             self.tool_folders += index["tool_folders"]
         except (ValueError, KeyError, TypeError) as error:
             raise Unreadable(f"{self.sysroot}{CAPTURE_INDEX} is damaged: {error}") from error

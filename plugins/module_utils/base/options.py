@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from .machine import Facts
-
-SYSROOT_OPTIONS: Facts = {
+SYSROOT_OPTIONS = {
     "sysroot": {"type": "path"},
     "tool_folders": {"type": "list", "elements": "str", "default": []},
 }

@@ -9,12 +9,13 @@ import json
 import posixpath
 import re
 import tarfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
+from ..base.facts import Host
 from ..base.job_store import STATE_FOLDER, JobStore
-from ..base.machine import CAPTURE_INDEX, Facts, Machine, Unreadable
+from ..base.machine import CAPTURE_INDEX, Machine, Unreadable
 from ..collect.gather import gather, load_driver, needs_driver
 from ..collect.host import GPU_VARIABLE
 from ..collect.nics import gather_nics
@@ -55,22 +56,22 @@ def _finished_jobs(machine: Machine) -> dict[str, Any]:
     return found
 
 
-def _masking(salt: str, recorder: Recorder, facts: Facts, jobs: dict[str, Any], names: Sequence[str]) -> Masking:
+def _masking(salt: str, recorder: Recorder, host: Host, jobs: dict[str, Any], names: Sequence[str]) -> Masking:
     texts = {path: data.decode(errors="replace") for path, data in recorder.files.items()}
     outputs = [(posixpath.basename(command.argv[0]), command.stdout) for command in recorder.commands]
     serials = {text.strip() for path, text in texts.items() if _matches(path, SERIAL_FILES)}
     serials |= serials_in("\n".join([*texts.values(), *(text for _name, text in outputs), json.dumps(jobs)]))
-    hosts = {*names, facts["host"]["hostname"] or ""}
+    hosts = {*names, host["hostname"] or ""}
     for step in (step for path, job in jobs.items() if path.endswith("/plan.json") for step in job["steps"]):
         for name, node in json.loads(step.get("files", {}).get("nodes.json", "{}")).items():
             hosts |= {name, node["address"], node["hostname"]}
-    system = (facts["host"].get("os") or {}).get("id")  # A fresh install is often named after it.
+    system = host.get("os", {}).get("id")  # A fresh install is often named after it.
     versions = [text for path, text in texts.items() if _matches(path, VERSION_FILES)]
     versions += [text for name, text in outputs if name in ("amd-smi", "agfhc")]
-    return Masking(salt, serials, {host for host in hosts if host != system}, IPV4.findall("\n".join(versions)))
+    return Masking(salt, serials, {name for name in hosts if name != system}, IPV4.findall("\n".join(versions)))
 
 
-def _masked_value(value: Any, mask: Masking) -> Any:
+def _masked_value(value: object, mask: Masking) -> Any:
     if isinstance(value, dict):
         # With its name before it, a value that is a secret can be recognised.
         named = {key: f"{key}={item}" for key, item in value.items() if isinstance(item, str) and key.isupper()}
@@ -105,7 +106,7 @@ def _masked_file(path: str, data: bytes, mask: Masking) -> bytes:
     return mask("".join(lines)).encode()
 
 
-def _contents(recorder: Recorder, jobs: dict[str, Any], mask: Masking) -> dict[str, bytes]:
+def _contents(recorder: Recorder, jobs: Mapping[str, object], mask: Masking) -> dict[str, bytes]:
     files = {path: _masked_file(path, data, mask) for path, data in recorder.files.items()}
     files = {path: data for path, data in files.items() if not path.startswith(STATE_FOLDER)}
     for path, value in jobs.items():
@@ -147,7 +148,7 @@ def take_capture(
     names: Sequence[str],
     timeout_s: float,
     may_load_driver: bool,
-    programs: Facts | None = None,
+    programs: Mapping[str, Sequence[str]] | None = None,
 ) -> bytes:
     """`names` are those that the inventory knows the node by. Raises Unreadable."""
     if not machine.privileged:
@@ -157,13 +158,13 @@ def take_capture(
     recorder = Recorder(machine)
     if may_load_driver and needs_driver(machine):
         load_driver(recorder)
-    facts = gather(recorder, timeout_s=timeout_s, programs=programs)
+    host = gather(recorder, timeout_s=timeout_s, programs=programs)["host"]
     gather_nics(recorder, timeout_s)
     if recorder.too_large:
         raise Unreadable(f"{recorder.too_large}, which is more than a capture holds")
     jobs = _finished_jobs(machine)
-    mask = _masking(salt, recorder, facts, jobs, names)
-    top = f"capture-{mask.token(facts['host']['hostname'] or '')}"
+    mask = _masking(salt, recorder, host, jobs, names)
+    top = f"capture-{mask.token(host['hostname'] or '')}"
     packed = _packed(top, recorder, _contents(recorder, jobs, mask), mask)
     if len(packed) > MAX_ARCHIVE_BYTES:
         raise Unreadable(f"the capture is larger than {MAX_ARCHIVE_BYTES >> 20} MiB; move old jobs' folders aside")

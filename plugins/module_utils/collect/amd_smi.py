@@ -5,9 +5,10 @@ from __future__ import annotations
 import json
 import math
 import re
-from typing import Any
+from collections.abc import Mapping
 
-from ..base.machine import Facts, Unreadable
+from ..base.facts import Counts, Gpu, IdleSample, Versions
+from ..base.machine import Unreadable
 from ..base.version_text import version_or_none
 
 UNSUPPORTED_COUNTS = (2**64 - 1, 2**32 - 1)
@@ -20,13 +21,15 @@ PCIE_COUNTERS = (
     "nak_received_count",
 )
 
+Record = Mapping[str, object]
+"""One GPU's part of amd-smi's JSON, not yet checked."""
 
 _DOCUMENT_START = re.compile(r"^(?:\{|\[(?=\s*[\[\]{]))", re.MULTILINE)
 
 
-def parse_documents(output: str) -> list[Any]:
+def parse_documents(output: str) -> list[object]:
     """Every JSON document, without the advice that the tool prints around them. ROCm 6 prints one for each table."""
-    documents: list[Any] = []
+    documents: list[object] = []
     end = 0
     while start := _DOCUMENT_START.search(output, end):
         try:
@@ -42,13 +45,13 @@ def parse_documents(output: str) -> list[Any]:
     return documents
 
 
-def parse_document(output: str) -> Any:
+def parse_document(output: str) -> object:
     return parse_documents(output)[0]
 
 
-def _by_index(records: Any) -> dict[int, Facts]:
+def _by_index(records: object) -> dict[int, Record]:
     """Of several records for one index, the first is the whole GPU's."""
-    found: dict[int, Facts] = {}
+    found: dict[int, Record] = {}
     for entry in records if isinstance(records, list) else []:
         for record in entry if isinstance(entry, list) else [entry]:
             index = record.get("gpu", record.get("gpu_id")) if isinstance(record, dict) else None
@@ -57,7 +60,7 @@ def _by_index(records: Any) -> dict[int, Facts]:
     return found
 
 
-def gpu_records(document: Any, envelope: str = "gpu_data") -> dict[int, Facts]:
+def gpu_records(document: object, envelope: str = "gpu_data") -> dict[int, Record]:
     """The records by amd-smi's own GPU index."""
     found = _by_index(document.get(envelope) if isinstance(document, dict) else document)
     if not found:
@@ -65,24 +68,25 @@ def gpu_records(document: Any, envelope: str = "gpu_data") -> dict[int, Facts]:
     return found
 
 
-def records_of(output: str) -> dict[int, Facts]:
+def records_of(output: str) -> dict[int, Record]:
     return gpu_records(parse_document(output))
 
 
-def xgmi_records(output: str) -> dict[int, Facts]:
+def xgmi_records(output: str) -> dict[int, Record]:
     """One record for each GPU from all the tables of `xgmi`, with each table's states under `link_views`."""
-    found: dict[int, Facts] = {}
+    found: dict[int, Record] = {}
+    views: dict[int, list[object]] = {}
     for document in parse_documents(output):
         for table in document.values() if isinstance(document, dict) else [document]:
             for index, record in _by_index(table).items():
-                views = found.get(index, {}).get("link_views", [])
-                found[index] = {**found.get(index, {}), **record, "link_views": [*views, record.get("link_status")]}
+                views.setdefault(index, []).append(record.get("link_status"))
+                found[index] = {**found.get(index, {}), **record, "link_views": views[index]}
     if not found:
         raise Unreadable("amd-smi listed no GPU")
     return found
 
 
-def _at(record: Any, *paths: str) -> Any:
+def _at(record: object, *paths: str) -> object:
     """The value at the first dotted path that has one. In place of any, the tool may print its library's error."""
     for path in paths:
         value = record
@@ -95,16 +99,16 @@ def _at(record: Any, *paths: str) -> Any:
     return None
 
 
-def _text(record: Any, *paths: str) -> str | None:
+def _text(record: object, *paths: str) -> str | None:
     value = _at(record, *paths)
     return str(value).strip() or None if isinstance(value, (str, int)) else None
 
 
-def _version(record: Any, *paths: str) -> str | None:
+def _version(record: object, *paths: str) -> str | None:
     return next(filter(None, (version_or_none(_text(record, path)) for path in paths)), None)
 
 
-def _number(record: Any, *paths: str) -> float | None:
+def _number(record: object, *paths: str) -> float | None:
     value = _at(record, *paths)
     if isinstance(value, str) and (match := re.fullmatch(r"([0-9]{1,20}(?:\.[0-9]+)?)(?: ?[^\d\s]+)?", value.strip())):
         value = float(match[1]) if "." in match[1] else int(match[1])
@@ -113,12 +117,12 @@ def _number(record: Any, *paths: str) -> float | None:
     return value if 0 <= value < math.inf else None
 
 
-def address_of(record: Facts) -> str | None:
+def address_of(record: Record) -> str | None:
     address = _text(record, "bdf", "bus.bdf")
     return address.lower() if address else None
 
 
-def versions(document: Any) -> Facts:
+def versions(document: object) -> Versions:
     record = document[0] if isinstance(document, list) and document else document
     return {
         "amd_smi": _version(record, "amdsmi_library_version", "version"),
@@ -127,11 +131,16 @@ def versions(document: Any) -> Facts:
     }
 
 
-def listing(record: Facts) -> Facts:
-    return {"kfd_id": _number(record, "kfd_id"), "kfd_node": _number(record, "node_id"), "uuid": _text(record, "uuid")}
+def listing(record: Record) -> Gpu:
+    return {
+        "smi_index": index if isinstance(index := record.get("gpu"), int) else None,
+        "kfd_id": _number(record, "kfd_id"),
+        "kfd_node": _number(record, "node_id"),
+        "uuid": _text(record, "uuid"),
+    }
 
 
-def _block_states(record: Facts) -> dict[str, str] | None:
+def _block_states(record: Record) -> dict[str, str] | None:
     states = _at(record, "ras.ecc_block_state")
     if isinstance(states, list):  # ROCm 6.0
         states = {_text(entry, "block"): _text(entry, "status") for entry in states}
@@ -140,7 +149,7 @@ def _block_states(record: Facts) -> dict[str, str] | None:
     return {block: state for block in states if block and (state := _text(states, block))} or None
 
 
-def static(record: Facts) -> Facts:
+def static(record: Record) -> Gpu:
     exceeded = str(_at(record, "ras.bad_page_threshold_exceeded")).lower()
     cap = _number(record, "limit.ppt0.socket_power_limit", "limit.socket_power", "limit.current_power")
     return {
@@ -158,7 +167,7 @@ def static(record: Facts) -> Facts:
     }
 
 
-def firmware(record: Facts) -> Facts:
+def firmware(record: Record) -> Gpu:
     listed = record.get("fw_list")
     found = {_text(item, "fw_id"): _version(item, "fw_version") for item in listed} if isinstance(listed, list) else {}
     return {
@@ -167,15 +176,15 @@ def firmware(record: Facts) -> Facts:
     }
 
 
-def _ecc_counts(section: Any, prefix: str = "") -> Facts:
+def _ecc_counts(section: object, prefix: str = "") -> Counts:
     """ROCm 6.0 has no `_count` in its keys."""
     return {kind: _number(section, f"{prefix}{kind}_count", f"{prefix}{kind}") for kind in ECC_KINDS}
 
 
-def metric(record: Facts) -> Facts:
+def metric(record: Record) -> Gpu:
     listed = _at(record, "ecc_blocks", "ecc_block")
     blocks = {name: _ecc_counts(counts) for name, counts in listed.items()} if isinstance(listed, dict) else {}
-    counters = {}
+    counters: Counts = {}
     for kind, total in _ecc_counts(record.get("ecc"), "total_").items():
         in_blocks = sum(counts[kind] or 0 for counts in blocks.values())
         counters[f"ecc_{kind}"] = max(total or 0, in_blocks) if in_blocks else total
@@ -186,7 +195,7 @@ def metric(record: Facts) -> Facts:
     return {"counters": counters, "ecc_blocks": blocks, "vram_used_mib": _number(record, "mem_usage.used_vram")}
 
 
-def monitor(record: Facts) -> Facts:
+def monitor(record: Record) -> IdleSample:
     return {
         "power_w": _number(record, "power_usage"),
         "hotspot_c": _number(record, "hotspot_temperature"),
@@ -198,28 +207,29 @@ def monitor(record: Facts) -> Facts:
     }
 
 
-def xgmi_links(record: Facts) -> Facts:
+def xgmi_links(record: Record) -> Gpu:
     """Of the views by port and by peer, the one that shows a link down, or else the one that shows the most."""
-    listed = record.get("link_views") or [record.get("link_status")]
+    tables = record.get("link_views")
+    listed = tables if isinstance(tables, list) else [record.get("link_status")]
     views = [[str(state) for state in view] for view in listed if isinstance(view, list)]
 
-    def telling(view: list[str]) -> tuple[bool, int]:
+    def rank(view: list[str]) -> tuple[bool, int]:
         return any("D" in state.split("/") for state in view), -view.count("N/A")
 
     rate, bandwidth = (_number(record, f"link_metrics.{name}") for name in ("bit_rate", "max_bandwidth"))
     rate = rate if rate and rate < 0xFFFF else None
     return {
-        "xgmi_links": max(views, key=telling, default=None),
+        "xgmi_links": max(views, key=rank, default=None),
         "xgmi_rate_gbps": rate,
         "xgmi_width": round(bandwidth / rate) or None if rate and bandwidth and bandwidth < 0xFFFF else None,
     }
 
 
-def bad_pages(record: Facts) -> Facts:
-    def pages(value: Any) -> int | None:
+def bad_pages(record: Record) -> Gpu:
+    def pages(value: object) -> int | None:
         if isinstance(value, (list, dict)):
             return len(value) if isinstance(value, list) else 1
         return 0 if str(value).startswith("No bad pages") else None
 
-    names = {"retired": "retired", "pending": "pending", "unreservable": "un_res"}
-    return {"bad_pages": {name: pages(record.get(key)) for name, key in names.items()}}
+    retired, pending, unreservable = (pages(record.get(key)) for key in ("retired", "pending", "un_res"))
+    return {"bad_pages": {"retired": retired, "pending": pending, "unreservable": unreservable}}

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TypedDict
 
+from ..base.facts import Inventory
 from ..base.job_store import JobStore
-from ..base.machine import Facts, Machine, Unreadable
+from ..base.machine import Machine, Unreadable
+from ..base.options import SYSROOT_OPTIONS
 from . import host, pci, smi
 from .kernel_log.read import read_since_boot
 from .os_settings import collect_os_settings
@@ -24,7 +27,7 @@ def collect_kernel_log(reading: Reading) -> None:
 def collect_jobs(reading: Reading) -> None:
     with reading.attempt("jobs"):
         store = JobStore(reading.machine)
-        reading.facts.update(jobs=store.outstanding(), job_ids=store.ids())
+        reading.facts.update({"jobs": store.outstanding(), "job_ids": store.ids()})
 
 
 # The log comes last, so that it holds whatever the other readings provoked.
@@ -41,6 +44,23 @@ SUBSETS: dict[str, tuple[Callable[[Reading], None], ...]] = {
     "counters": (pci.collect_pci, smi.collect_numbering, smi.collect_counters),
     "kernel_log": (collect_kernel_log,),
 }
+
+INVENTORY_OPTIONS = {
+    "subsets": {"type": "list", "elements": "str", "choices": ["all", *SUBSETS], "default": ["all"]},
+    "timeout_s": {"type": "float", "default": 60},
+    "programs": {"type": "dict", "default": {}},
+    **SYSROOT_OPTIONS,
+}
+"""Those of the `inventory` and `sysroot` documentation fragments."""
+
+
+class InventoryParams(TypedDict, total=False):
+    subsets: list[str]
+    load_driver: bool
+    timeout_s: float
+    programs: dict[str, list[str] | str]
+    sysroot: str | None
+    tool_folders: list[str]
 
 
 def needs_driver(machine: Machine) -> bool:
@@ -63,7 +83,7 @@ def gather(
     subsets: Iterable[str] = SUBSETS,
     timeout_s: float = 60,
     programs: Mapping[str, Sequence[str]] | None = None,
-) -> Facts:
+) -> Inventory:
     reading = Reading(machine, timeout_s)
     if programs:
         reading.facts["programs"] = find_programs(machine, programs)
@@ -79,3 +99,26 @@ def gather(
         "unreadable": reading.unreadable,
         "raw": reading.raw,
     }
+
+
+def take_inventory(params: InventoryParams, may_load_driver: bool) -> Inventory:
+    """Raises Unreadable only for options that cannot be used."""
+    machine = Machine(params.get("sysroot"), params.get("tool_folders", ()))
+    programs = {name: _places(name, places) for name, places in params.get("programs", {}).items()}
+    subsets = params.get("subsets", ["all"])
+    loading = may_load_driver and needs_driver(machine)
+    was_loaded = machine.exists("/sys/module/amdgpu")
+    refusal = load_driver(machine) if loading else ""
+    facts = gather(machine, SUBSETS if "all" in subsets else subsets, params.get("timeout_s", 60), programs)
+    if refusal:
+        facts["unreadable"]["modprobe"] = refusal
+    facts["driver_loaded_now"] = loading and not refusal and not was_loaded
+    return facts
+
+
+def _places(program: str, given: object) -> list[str]:
+    """As for any list option, text with commas will do."""
+    places = given.split(",") if isinstance(given, str) else given
+    if not isinstance(places, (list, tuple)):
+        raise Unreadable(f"programs: {program} needs a list of places")
+    return [str(place) for place in places]

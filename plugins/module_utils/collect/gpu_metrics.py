@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import struct
 
-from ..base.machine import Facts
+from ..base.facts import GpuMetrics
 
 # Where xgmi_link_width lies in each revision of format 1. xgmi_link_speed follows it.
 XGMI_OFFSETS = {4: 52, 5: 116, 6: 64, 7: 72, 8: 72}
@@ -26,7 +26,7 @@ def _tagged_values(table: bytes) -> dict[int, int]:
     return found
 
 
-def parse_gpu_metrics(table: bytes) -> Facts | None:
+def parse_gpu_metrics(table: bytes) -> GpuMetrics | None:
     """The table's version, and the xGMI figures if that version is known and the firmware fills them in."""
     if len(table) < 4:
         return None

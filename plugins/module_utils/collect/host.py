@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import posixpath
 import re
-from collections.abc import Callable
 
-from ..base.machine import Facts, Unreadable
+from ..base.facts import BiosEffects, Cpu, Dmi, Host, NicFirmware, OsRelease, Rocm, Tool
+from ..base.machine import Machine, Unreadable
 from ..base.version_text import version_or_none
 from .reading import Reading
 
 BOOT_ID = "/proc/sys/kernel/random/boot_id"
 ROCM_VERSION_FILES = ("/opt/rocm/.info/version", "/opt/rocm/core/.info/version", "/opt/rocm/core-*/.info/version")
-DMI_FIELDS = ("sys_vendor", "product_name", "product_serial", "board_serial", "bios_version", "bios_date")
 TOOLS = ("amd-smi", "rvs", "agfhc", "all_reduce_perf", "TransferBench", "rocblas-bench", "hip-stream", "lspci", "hipcc")
 # /etc/environment often holds proxy passwords, so only the GPU stack's own variables are read.
 GPU_VARIABLE = re.compile(r"(?:HIP|HSA|ROCR|ROCM|NCCL|RCCL|GPU)_(?!.*(?:TOKEN|SECRET|PASS|KEY|PROXY|URL))\w+\Z")
@@ -34,20 +33,20 @@ def parse_memory_kib(meminfo: str) -> int:
     return int(match[1])
 
 
-def parse_rocm_version(text: str) -> Facts:
+def parse_rocm_version(text: str) -> Rocm:
     match = re.fullmatch(r"([0-9]{1,4}(?:\.[0-9]{1,9}){1,3})(?:[-+~.]?([A-Za-z0-9][\w.+~-]*))?", text.strip())
     if not match:
         raise Unreadable(f"{text.strip()[:60]!r} is not a ROCm version")
     return {"version": match[1], "build": match[2]}
 
 
-def parse_agfhc_version(output: str) -> Facts:
+def parse_agfhc_version(output: str) -> Tool:
     version, package = re.search(r"agfhc version:\s*(.+)", output), re.search(r"package:\s*(\S+)", output)
     readable = version and not version[1].startswith("package:") and version_or_none(version[1])
     return {"version": readable.split()[0] if readable else None, "package": package[1] if package else None}
 
 
-def _os(reading: Reading) -> Facts:
+def _os(reading: Reading) -> OsRelease:
     paths = [path for path in ("/etc/os-release", "/usr/lib/os-release") if reading.machine.exists(path)]
     release = parse_assignments(reading.file((paths or ["/etc/os-release"])[0]))
     if not release.get("ID") or not release.get("VERSION_ID"):
@@ -55,7 +54,7 @@ def _os(reading: Reading) -> Facts:
     return {"id": release["ID"].lower(), "version": release["VERSION_ID"], "name": release.get("PRETTY_NAME", "")}
 
 
-def _cpu(reading: Reading) -> Facts:
+def _cpu(reading: Reading) -> Cpu:
     cpuinfo = reading.machine.read_text("/proc/cpuinfo")
 
     def values(name: str) -> list[str]:
@@ -71,7 +70,7 @@ def _cpu(reading: Reading) -> Facts:
     }
 
 
-def _rocm(reading: Reading) -> Facts:
+def _rocm(reading: Reading) -> Rocm:
     for pattern in ROCM_VERSION_FILES:
         paths = reading.machine.glob(pattern)
         if len(paths) > 1:
@@ -83,7 +82,7 @@ def _rocm(reading: Reading) -> Facts:
     return {"version": None, "build": None, "path": None}
 
 
-def _environment(reading: Reading) -> Facts:
+def _environment(reading: Reading) -> dict[str, dict[str, str]]:
     machine = reading.machine
     stored = parse_assignments(machine.read_text("/etc/environment")) if machine.exists("/etc/environment") else {}
     places = {"/etc/environment": stored, "login": machine.process_environment()}
@@ -93,9 +92,9 @@ def _environment(reading: Reading) -> Facts:
     }
 
 
-def _nic_firmware(reading: Reading) -> Facts:
+def _nic_firmware(reading: Reading) -> dict[str, NicFirmware]:
     """By RDMA device. Cards with one chip but another board id take other firmware."""
-    machine, found = reading.machine, {}
+    machine, found = reading.machine, dict[str, NicFirmware]()
     for folder in machine.glob("/sys/class/infiniband/*"):
         ids = [
             (machine.read_value(f"{folder}/device/{name}") or "").removeprefix("0x") for name in ("vendor", "device")
@@ -108,32 +107,48 @@ def _nic_firmware(reading: Reading) -> Facts:
     return found
 
 
+def _dmi(machine: Machine) -> Dmi:
+    def value(name: str) -> str | None:
+        return machine.read_value(f"/sys/class/dmi/id/{name}")
+
+    return {
+        "sys_vendor": value("sys_vendor"),
+        "product_name": value("product_name"),
+        "product_serial": value("product_serial"),
+        "board_serial": value("board_serial"),
+        "bios_version": value("bios_version"),
+        "bios_date": value("bios_date"),
+    }
+
+
 def collect_host(reading: Reading) -> None:
     machine = reading.machine
-    host = reading.facts["host"] = {
-        "hostname": machine.read_value("/proc/sys/kernel/hostname"),
-        "kernel": machine.read_value("/proc/sys/kernel/osrelease"),
-        "boot_id": machine.read_value(BOOT_ID),
-        "dmi": {name: machine.read_value(f"/sys/class/dmi/id/{name}") for name in DMI_FIELDS},
-    }
-    readers: dict[str, Callable[[Reading], object]] = {
-        "os": _os,
-        "cpu": _cpu,
-        "rocm": _rocm,
-        "environment": _environment,
-        "nic_firmware": _nic_firmware,
-        "memory_kib": lambda reading: parse_memory_kib(reading.file("/proc/meminfo")),
-        "cmdline": lambda reading: reading.file("/proc/cmdline").strip(),
-    }
-    for name, read in readers.items():
-        with reading.attempt(f"host.{name}"):
-            host[name] = read(reading)
-    if absent := [name for name in DMI_FIELDS if not host["dmi"][name]]:
+    host = reading.facts["host"] = Host(
+        hostname=machine.read_value("/proc/sys/kernel/hostname"),
+        kernel=machine.read_value("/proc/sys/kernel/osrelease"),
+        boot_id=machine.read_value(BOOT_ID),
+        dmi=_dmi(machine),
+    )
+    with reading.attempt("host.os"):
+        host["os"] = _os(reading)
+    with reading.attempt("host.cpu"):
+        host["cpu"] = _cpu(reading)
+    with reading.attempt("host.rocm"):
+        host["rocm"] = _rocm(reading)
+    with reading.attempt("host.environment"):
+        host["environment"] = _environment(reading)
+    with reading.attempt("host.nic_firmware"):
+        host["nic_firmware"] = _nic_firmware(reading)
+    with reading.attempt("host.memory_kib"):
+        host["memory_kib"] = parse_memory_kib(reading.file("/proc/meminfo"))
+    with reading.attempt("host.cmdline"):
+        host["cmdline"] = reading.file("/proc/cmdline").strip()
+    if absent := [name for name, value in host["dmi"].items() if not value]:
         reading.unreadable["host.dmi"] = f"absent, or readable by root only: {', '.join(absent)}"
 
 
 def collect_tools(reading: Reading) -> None:
-    tools = reading.facts["tools"] = {name: {"path": reading.machine.which(name)} for name in TOOLS}
+    tools = reading.facts["tools"] = {name: Tool(path=reading.machine.which(name)) for name in TOOLS}
     if tools["agfhc"]["path"]:
         with reading.attempt("tools.agfhc"):
             tools["agfhc"].update(parse_agfhc_version(reading.command(["agfhc", "-v"])))
@@ -143,8 +158,7 @@ def collect_bios(reading: Reading) -> None:
     """The effects of BIOS settings that the operating system can see."""
     machine = reading.machine
     smt = machine.read_value("/sys/devices/system/cpu/smt/active")
-    bios: Facts = {"smt_active": {"0": False, "1": True}.get(smt or "")}
-    reading.facts["bios"] = bios
+    bios = reading.facts["bios"] = BiosEffects(smt_active={"0": False, "1": True}.get(smt or ""))
     with reading.attempt("bios.iommu_units"):
         bios["iommu_units"] = len(machine.listdir("/sys/class/iommu"))
     with reading.attempt("bios.cpu_numa_nodes"):

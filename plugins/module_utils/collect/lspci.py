@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import re
 import struct
-
-from ..base.machine import Facts
+from typing import TypedDict
 
 DEVICE_ERRORS = ("CorrErr", "NonFatalErr", "FatalErr", "UnsupReq")
 SPEEDS_GTS = {1: 2.5, 2: 5.0, 3: 8.0, 4: 16.0, 5: 32.0, 6: 64.0}
@@ -15,10 +14,19 @@ _HEADER = re.compile(r"(?:([0-9a-f]{4,5}):)?([0-9a-f]{2}:[0-9a-f]{2}\.[0-7]) ")
 _LINK = re.compile(r"Speed (?:([0-9]+(?:\.[0-9]+)?)GT/s|unknown)[^,]*, Width x([0-9]{1,2})")
 
 
-def parse_lspci(output: str) -> dict[str, Facts]:
-    """Each device's state by address, in the shape of `decode_config`. A key is absent where lspci gave no line."""
-    devices: dict[str, Facts] = {}
-    device: Facts = {}
+class LinkState(TypedDict, total=False):
+    """What one source says of a device. A key is absent where it says nothing."""
+
+    responding: bool
+    errors: list[str]
+    speed_gts: float | None
+    width: int
+
+
+def parse_lspci(output: str) -> dict[str, LinkState]:
+    """Each device's state by address."""
+    devices: dict[str, LinkState] = {}
+    device: LinkState = {}
     for line in output.splitlines():
         if header := _HEADER.match(line):
             device = devices[f"{header[1] or '0000'}:{header[2]}"] = {}
@@ -30,11 +38,11 @@ def parse_lspci(output: str) -> dict[str, Facts]:
             if "FatalErr+" in flags or "FatalErr-" in flags:
                 device["errors"] = [name for name in DEVICE_ERRORS if f"{name}+" in flags]
         elif label == "LnkSta" and (link := _LINK.search(rest)):
-            device.update(speed_gts=float(link[1]) if link[1] else None, width=int(link[2]))
+            device["speed_gts"], device["width"] = float(link[1]) if link[1] else None, int(link[2])
     return devices
 
 
-def decode_config(config: bytes) -> Facts:
+def decode_config(config: bytes) -> LinkState:
     """Without root the kernel gives only 64 bytes, which hold none of these registers."""
     if config[:4] == b"\xff" * 4:
         return {"responding": False}

@@ -91,41 +91,42 @@ def gather_nics(machine: Machine, timeout_s: float = 60, with_login: bool = Fals
     """`with_login` adds how other nodes reach this one, which identifies it and so stays out of a capture."""
     reading = Reading(machine, timeout_s)
     collect_pci(reading)
+    facts: Facts = {**reading.facts}
     with reading.attempt("hip_order"):
-        reading.facts["hip_order"] = [device["address"] for device in compute_devices(machine)]
+        facts["hip_order"] = [device["address"] for device in compute_devices(machine)]
     with reading.attempt("nics"):
         machine.listdir(DEVICES)
         folders = machine.glob(f"{DEVICES}/*/infiniband/*")
         physical = [folder for folder in folders if not machine.exists(f"{folder.partition('/infiniband/')[0]}/physfn")]
-        nics = reading.facts["nics"] = {posixpath.basename(folder): _nic(machine, folder) for folder in physical}
+        nics = facts["nics"] = {posixpath.basename(folder): _nic(machine, folder) for folder in physical}
         if nics:
-            _ask_tools(reading, nics)
+            _ask_tools(reading, facts, nics)
     with reading.attempt("acs"):
         if not machine.privileged:
             raise Unreadable("ACS can be read only by root")
-        reading.facts["acs"] = acs_controls(machine)
+        facts["acs"] = acs_controls(machine)
     if with_login:
-        reading.facts["default_address"] = default_address(machine)
+        facts["default_address"] = default_address(machine)
         with reading.attempt("ssh"):
-            reading.facts["ssh"] = describe_server(machine)
+            facts["ssh"] = describe_server(machine)
     plugins = (f"{folder}/librccl-anp.so" for folder in PLUGIN_FOLDERS)
-    reading.facts["rccl_plugin"] = next(filter(machine.exists, plugins), None)
-    return {**reading.facts, "simulated": machine.simulated, "unreadable": reading.unreadable, "raw": reading.raw}
+    facts["rccl_plugin"] = next(filter(machine.exists, plugins), None)
+    return {**facts, "simulated": machine.simulated, "unreadable": reading.unreadable, "raw": reading.raw}
 
 
-def _ask_tools(reading: Reading, nics: dict[str, Facts]) -> None:
+def _ask_tools(reading: Reading, facts: Facts, nics: dict[str, Facts]) -> None:
     def count(name: str, counters: dict[str, int]) -> None:
         nics[name]["counters"].update({key: value for key, value in counters.items() if key in ERROR_COUNTERS})
 
     with reading.attempt("rdma.link"):
-        reading.facts["rdma_links"] = parse_links(reading.command(["rdma", "link"]))
+        facts["rdma_links"] = parse_links(reading.command(["rdma", "link"]))
     with reading.attempt("verbs"):
         completed = reading.machine.run(["ibv_devinfo"], reading.timeout_s)
         reading.raw.append(completed.as_raw())
         if completed.cut_short or (completed.problem and "No IB devices" not in completed.stderr + completed.stdout):
             raise Unreadable(completed.problem)
         complaint = re.search(r"^libibverbs: .*|No IB devices found", completed.stderr + completed.stdout, re.M)
-        reading.facts["verbs"] = {"devices": parse_devinfo(completed.stdout), "complaint": complaint and complaint[0]}
+        facts["verbs"] = {"devices": parse_devinfo(completed.stdout), "complaint": complaint and complaint[0]}
     with reading.attempt("rdma.statistic"):
         for name, counters in parse_statistics(reading.command(["rdma", "statistic", "-j"])).items():
             if name in nics:

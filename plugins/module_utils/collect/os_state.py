@@ -5,7 +5,8 @@ from __future__ import annotations
 import posixpath
 import re
 
-from ..base.machine import Facts, Machine, Unreadable
+from ..base.facts import Limit
+from ..base.machine import Machine, Unreadable
 
 NUMA_BALANCING = "/proc/sys/kernel/numa_balancing"
 MULTI_RAIL = {
@@ -43,14 +44,14 @@ def enabled_idle_states(machine: Machine) -> dict[str, int]:
     return counts
 
 
-def login_limits(machine: Machine) -> Facts:
+def login_limits(machine: Machine) -> dict[str, Limit]:
     """Soft and hard limits of this login, as `unlimited` or a number. memlock is in bytes."""
     table, limits = machine.read_text("/proc/self/limits"), {}
     for name, row in _LIMIT_ROWS.items():
         found = re.search(rf"(?m)^{row} +(unlimited|[0-9]+) +(unlimited|[0-9]+) ", table)
         if not found:
             raise Unreadable(f"/proc/self/limits has no row '{row}'")
-        limits[name] = {"soft": found[1], "hard": found[2]}
+        limits[name] = Limit(soft=found[1], hard=found[2])
     return limits
 
 

@@ -6,8 +6,9 @@ import contextlib
 import posixpath
 import re
 
-from ..base.machine import Facts, Machine, Unreadable
-from .lspci import decode_config, parse_lspci
+from ..base.facts import Gpu, Hop
+from ..base.machine import Machine, Unreadable
+from .lspci import LinkState, decode_config, parse_lspci
 from .reading import Reading
 
 DEVICES = "/sys/bus/pci/devices"
@@ -27,21 +28,21 @@ def _aer_total(text: str | None) -> int | None:
     return max(counts.values(), default=None)
 
 
-def _add_witness(hop: Facts, witness: Facts) -> None:
-    """sysfs, configuration space and lspci should agree. Where they do not, the worse reading stands."""
-    for key in ("speed_gts", "width"):
-        hop[key] = min((value for value in (hop[key], witness.get(key)) if value is not None), default=None)
-    if "errors" in witness:
-        hop["errors"] = sorted({*(hop["errors"] or []), *witness["errors"]})
-    hop["responding"] = hop["responding"] and witness.get("responding", True)
+def _take_worse(hop: Hop, other: LinkState) -> None:
+    """sysfs, configuration space and lspci should agree. Where they do not, the worse reading counts."""
+    hop["speed_gts"] = min((it for it in (hop["speed_gts"], other.get("speed_gts")) if it is not None), default=None)
+    hop["width"] = min((it for it in (hop["width"], other.get("width")) if it is not None), default=None)
+    if "errors" in other:
+        hop["errors"] = sorted({*(hop["errors"] or []), *other["errors"]})
+    hop["responding"] = hop["responding"] and other.get("responding", True)
 
 
-def _hop(machine: Machine, folder: str) -> Facts:
+def _hop(machine: Machine, folder: str) -> Hop:
     def number(name: str) -> float | None:
         return _leading_number(machine.read_value(f"{folder}/{name}"))
 
     width, max_width = number("current_link_width"), number("max_link_width")
-    hop: Facts = {
+    hop: Hop = {
         "address": posixpath.basename(folder),
         "speed_gts": number("current_link_speed"),
         "width": None if width is None else int(width),
@@ -55,11 +56,11 @@ def _hop(machine: Machine, folder: str) -> Facts:
         },
     }
     with contextlib.suppress(Unreadable):
-        _add_witness(hop, decode_config(machine.read_bytes(f"{folder}/config")))
+        _take_worse(hop, decode_config(machine.read_bytes(f"{folder}/config")))
     return hop
 
 
-def hops_of(machine: Machine, address: str) -> list[Facts]:
+def hops_of(machine: Machine, address: str) -> list[Hop]:
     """From the device itself up to its root port."""
     hops, folder = [], machine.realpath(f"{DEVICES}/{address}")
     while ADDRESS.match(posixpath.basename(folder)):
@@ -82,7 +83,7 @@ def driver_of(machine: Machine, address: str) -> str | None:
     return None if name == "driver" else name
 
 
-def _gpu(machine: Machine, address: str) -> Facts:
+def _gpu(machine: Machine, address: str) -> Gpu:
     folder = f"{DEVICES}/{address}"
 
     def value(name: str) -> str | None:
@@ -118,7 +119,7 @@ def collect_pci(reading: Reading) -> None:
 
 
 def collect_lspci(reading: Reading) -> None:
-    """The guide's own view of the GPUs, as a second witness and as evidence that a vendor recognises."""
+    """The guide's own view of the GPUs, as a second source and as evidence that a vendor recognises."""
     gpus = reading.facts.get("gpus")
     if not gpus:
         return
@@ -126,4 +127,4 @@ def collect_lspci(reading: Reading) -> None:
         devices = parse_lspci(reading.command(["lspci", "-D", "-nn", "-vvv", "-d", f"{AMD_GPU_VENDOR[2:]}:"]))
         for gpu in gpus.values():
             for hop in gpu["hops"]:
-                _add_witness(hop, devices.get(hop["address"], {}))
+                _take_worse(hop, devices.get(hop["address"], {}))

@@ -1,4 +1,4 @@
-"""One look at a node: the facts, the raw text behind them, and what could not be read."""
+"""One reading of a node: the facts, the raw text behind them, and what could not be read."""
 
 from __future__ import annotations
 
@@ -7,15 +7,16 @@ import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from ..base.machine import Facts, Machine, Unreadable
+from ..base.facts import Inventory, RawEntry
+from ..base.machine import Machine, Unreadable
 
 
 @dataclass
 class Reading:
     machine: Machine
     timeout_s: float = 60
-    facts: Facts = field(default_factory=dict)
-    raw: list[Facts] = field(default_factory=list)
+    facts: Inventory = field(default_factory=Inventory)
+    raw: list[RawEntry] = field(default_factory=list)
     unreadable: dict[str, str] = field(default_factory=dict)
     _hung: dict[str, str] = field(default_factory=dict)
 

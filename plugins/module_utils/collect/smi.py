@@ -6,9 +6,12 @@ import contextlib
 import re
 import time
 from collections.abc import Callable
+from typing import Literal
 
-from ..base.machine import Facts, Machine, Unreadable
+from ..base.facts import Gpu, IdleSample
+from ..base.machine import Machine, Unreadable
 from . import amd_smi
+from .amd_smi import Record
 from .gpu_metrics import parse_gpu_metrics
 from .pci import DEVICES
 from .reading import Reading
@@ -19,8 +22,9 @@ IDLE_PAUSE_S = 1
 GPUS_ONLY = {"AMDSMI_DISABLE_CPU_INIT": "1"}
 # Short options where the long ones were renamed between releases.
 SECTIONS = {"static": "--asic --bus --vbios --board --ras --limit --vram", "metric": "-e -k -P -m"}
+Sensor = Literal["hotspot_c", "memory_c", "gfx_percent", "memory_percent"]
 # The driver's own files for what `monitor` shows, and how many of their units make one of ours.
-SENSOR_FILES = {
+SENSOR_FILES: dict[Sensor, tuple[str, int]] = {
     "hotspot_c": ("hwmon/hwmon*/temp2_input", 1000),
     "memory_c": ("hwmon/hwmon*/temp3_input", 1000),
     "gfx_percent": ("gpu_busy_percent", 1),
@@ -32,7 +36,7 @@ def _run(reading: Reading, arguments: str) -> str:
     return reading.command(["amd-smi", *arguments.split(), "--json"], GPUS_ONLY)
 
 
-def _ask(reading: Reading, arguments: str) -> dict[int, Facts]:
+def _ask(reading: Reading, arguments: str) -> dict[int, Record]:
     if arguments == "xgmi":  # With no option it prints whichever tables the release has.
         return amd_smi.xgmi_records(_run(reading, arguments))
     if arguments in SECTIONS:
@@ -41,10 +45,10 @@ def _ask(reading: Reading, arguments: str) -> dict[int, Facts]:
     return amd_smi.records_of(_run(reading, arguments))
 
 
-def _by_address(reading: Reading, arguments: str) -> dict[str, Facts]:
+def _by_address(reading: Reading, arguments: str) -> dict[str, Record]:
     gpus = reading.facts.get("gpus") or {}
     indexes = {gpu["smi_index"]: address for address, gpu in gpus.items() if "smi_index" in gpu}
-    found: dict[str, Facts] = {}
+    found: dict[str, Record] = {}
     for index, record in _ask(reading, arguments).items():
         address = amd_smi.address_of(record) or indexes.get(index)
         if address in gpus:
@@ -54,26 +58,28 @@ def _by_address(reading: Reading, arguments: str) -> dict[str, Facts]:
     return found
 
 
-def _merge(reading: Reading, subcommand: str, parse: Callable[[Facts], Facts]) -> None:
+def _merge(reading: Reading, subcommand: str, parse: Callable[[Record], Gpu]) -> None:
     if not reading.facts.get("gpus"):
         return
     with reading.attempt(f"amd-smi {subcommand}"):
         for address, record in _by_address(reading, subcommand).items():
             gpu = reading.facts["gpus"][address]
-            gpu.update({key: value for key, value in parse(record).items() if value is not None or key not in gpu})
+            from_sysfs = gpu["serial"]
+            gpu.update(parse(record))
+            gpu["serial"] = gpu["serial"] or from_sysfs
 
 
-def _driver_view(machine: Machine, address: str) -> Facts:
-    """The driver's own word on xGMI. It counts the links to each peer once, as it loads."""
+def _driver_view(machine: Machine, address: str) -> Gpu:
+    """What the driver itself says of xGMI. It counts the links to each peer once, as it loads."""
     counts = machine.read_value(f"{DEVICES}/{address}/xgmi_num_links") or ""
     counted = re.fullmatch(r"[0-9a-f]{2}(?: [0-9a-f]{2})*", counts)
-    view: Facts = {"gpu_metrics": None, "xgmi_links_trained": sum(bytes.fromhex(counts)) if counted else None}
+    view: Gpu = {"gpu_metrics": None, "xgmi_links_trained": sum(bytes.fromhex(counts)) if counted else None}
     with contextlib.suppress(Unreadable):
         view["gpu_metrics"] = parse_gpu_metrics(machine.read_bytes(f"{DEVICES}/{address}/gpu_metrics"))
     return view
 
 
-def _with_sensor_files(machine: Machine, address: str, sample: Facts) -> Facts:
+def _with_sensor_files(machine: Machine, address: str, sample: IdleSample) -> IdleSample:
     """amd-smi shows no sensor when it cannot decode the driver's gpu_metrics."""
     for key, (pattern, scale) in SENSOR_FILES.items():
         for path in machine.glob(f"{DEVICES}/{address}/{pattern}") if sample[key] is None else ():
@@ -83,7 +89,7 @@ def _with_sensor_files(machine: Machine, address: str, sample: Facts) -> Facts:
 
 
 def collect_numbering(reading: Reading) -> None:
-    _merge(reading, "list", lambda record: {"smi_index": record.get("gpu"), **amd_smi.listing(record)})
+    _merge(reading, "list", amd_smi.listing)
 
 
 def collect_static(reading: Reading) -> None:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import time
-from typing import TypedDict, cast
+from typing import TypedDict
 
-from ..base.facts import KernelLog
-from ..base.machine import Facts, Machine
+from ..base.facts import Gpu, KernelLog
+from ..base.machine import Machine
 from ..base.words import Word
 from ..collect.gather import gather
 from ..collect.kernel_log.patterns import FAULT
@@ -57,25 +57,29 @@ class HardwareFault(TypedDict):
     text: str
 
 
-def counts_memory_errors(gpu: Facts) -> bool:
+def counts_memory_errors(gpu: Gpu) -> bool:
     """amd-smi's ECC totals pass over blocks that are off or unreadable, so a total of 0 proves nothing alone."""
     return (gpu.get("ecc_blocks") or {}).get("UMC", {}).get("uncorrectable") is not None
 
 
-def counters_of(gpu: Facts) -> dict[str, float]:
+def counters_of(gpu: Gpu) -> dict[str, float]:
     """Every readable error count of one GPU, with those of the bridges above it added in."""
     counts = dict(gpu.get("counters") or {})
     for kind in ("correctable", "nonfatal", "fatal"):
-        readable = [hop["aer"][kind] for hop in gpu["hops"] if hop["aer"][kind] is not None]
+        readable = [count for hop in gpu["hops"] if (count := hop["aer"][kind]) is not None]
         counts[f"aer_{kind}"] = sum(readable) if readable else None
     counts["pcie_fatal_status"] = sum(
         "FatalErr" in (hop["errors"] or []) or not hop["responding"] for hop in gpu["hops"]
     )
-    pages = list((gpu.get("bad_pages") or {}).values())
-    if pages and None not in pages:  # Their sum, since a page is pending before it is retired.
-        counts["bad_pages"] = sum(pages)
+    pages = [
+        gpu.get("bad_pages", {}).get("retired"),
+        gpu.get("bad_pages", {}).get("pending"),
+        gpu.get("bad_pages", {}).get("unreservable"),
+    ]
+    if None not in pages:  # Their sum, since a page is pending before it is retired.
+        counts["bad_pages"] = sum(filter(None, pages))
     if set(gpu.get("xgmi_links") or ()) - {"N/A", "SELF"}:
-        counts["xgmi_links_down"] = sum("D" in state.split("/") for state in gpu["xgmi_links"])
+        counts["xgmi_links_down"] = sum("D" in state.split("/") for state in gpu["xgmi_links"] or ())
     return {name: count for name, count in counts.items() if count is not None}
 
 
@@ -122,4 +126,4 @@ class Watch:
     def finish(self) -> WatchResult:
         after = self._snapshot()
         self.log.catch_up()
-        return {"before": self.before, "after": after, "kernel_log": cast(KernelLog, self.log.facts())}
+        return {"before": self.before, "after": after, "kernel_log": self.log.facts()}

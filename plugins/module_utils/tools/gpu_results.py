@@ -7,7 +7,7 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 
 from ..base.machine import Completed, Facts, Unreadable
-from ..collect.kfd import compute_devices
+from ..collect.kfd import ComputeDevice, compute_devices
 from .context import StepContext, outcome_of
 
 NUMBER = r"[0-9]{1,15}(?:\.[0-9]{1,15})?(?:e[+-]?[0-9]{1,2})?"
@@ -39,7 +39,7 @@ def _some(names: Sequence[str]) -> str:
 class GpuResults:
     """Gathers what a tool says about each GPU. A GPU that it does not vouch for has not passed."""
 
-    def __init__(self, devices: Sequence[Facts]) -> None:
+    def __init__(self, devices: Sequence[ComputeDevice]) -> None:
         self.gpus: list[str] = [device["address"] for device in devices]
         """PCI addresses, in HIP's order."""
         self.by_kfd_id: dict[str, str] = {device["kfd_id"]: device["address"] for device in devices}

@@ -3,13 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import TypedDict
 
-from ...module_utils.base.machine import Facts
 from ..model import values
 from ..model.checks import NOT_RUN, PASS, Check, Finding, Rule
 
 
-def attested(attestation: Facts, rule: Rule) -> Iterator[Finding]:
+class Attestation(TypedDict):
+    check: str
+    owner: str
+    statement: str
+    file: str
+    sha256: str
+
+
+def attested(attestation: Attestation, rule: Rule) -> Iterator[Finding]:
     observed = (
         f"attested by {attestation['owner']}, not measured here: {attestation['statement']} "
         f"({attestation['file']}, SHA-256 {attestation['sha256']})"

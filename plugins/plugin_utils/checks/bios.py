@@ -4,26 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ...module_utils.base.machine import Facts
+from ...module_utils.base.facts import Gpu, Inventory
 from ..model.checks import FAIL, PASS, WARN, Check, Finding, Rule, verdict_on
-from .evidence import NoEvidence, each_gpu, need
+from .evidence import NoEvidence, each_gpu, host_of, need
 from .remedies import fixed_by
 
 _THROUGH_BMC = f" With acceptance_bmc set: {fixed_by('bios')}"
 
 
-def iommu(facts: Facts, _rule: Rule) -> Iterator[Finding]:
-    units = need(facts, "bios.iommu_units")
+def iommu(facts: Inventory, _rule: Rule) -> Iterator[Finding]:
+    units = need(facts, facts.get("bios", {}).get("iommu_units"), "bios.iommu_units")
     remedy = (
         "Enable the IOMMU (VT-d on Intel) in the BIOS, and remove any kernel argument that turns it off." + _THROUGH_BMC
     )
     yield Finding(verdict_on(units > 0), f"{units} IOMMU units", "an active IOMMU", remedy=remedy)
 
 
-def above_4g(facts: Facts, rule: Rule) -> list[Finding]:
+def above_4g(facts: Inventory, rule: Rule) -> list[Finding]:
     expected = "memory window above 4 GiB"
 
-    def examine(address: str, gpu: Facts) -> Iterator[Finding]:
+    def examine(address: str, gpu: Gpu) -> Iterator[Finding]:
         if gpu["bar_address"] is None:
             raise NoEvidence("the GPU's PCI resources could not be read")
         start = int(gpu["bar_address"], 16)
@@ -34,15 +34,16 @@ def above_4g(facts: Facts, rule: Rule) -> list[Finding]:
     return each_gpu(facts, rule, examine, expected)
 
 
-def numa(facts: Facts, _rule: Rule) -> Iterator[Finding]:
-    nodes, sockets = need(facts, "bios.cpu_numa_nodes"), need(facts, "host.cpu.sockets")
+def numa(facts: Inventory, _rule: Rule) -> Iterator[Finding]:
+    nodes = need(facts, facts.get("bios", {}).get("cpu_numa_nodes"), "bios.cpu_numa_nodes")
+    sockets = need(facts, host_of(facts).get("cpu", {}).get("sockets"), "host.cpu.sockets")
     observed, expected = f"{nodes} NUMA nodes on {sockets} sockets", "at least one NUMA node per socket (not NPS0)"
     remedy = "Set NUMA nodes per socket to NPS1 in the BIOS." + _THROUGH_BMC
     yield Finding(verdict_on(nodes >= sockets), observed, expected, remedy=remedy)
 
 
-def smt(facts: Facts, _rule: Rule) -> Iterator[Finding]:
-    active = need(facts, "bios.smt_active")
+def smt(facts: Inventory, _rule: Rule) -> Iterator[Finding]:
+    active = need(facts, facts.get("bios", {}).get("smt_active"), "bios.smt_active")
     remedy = "AMD advises turning SMT off in the BIOS for compute-bound work."
     yield Finding(WARN if active else PASS, "SMT is on" if active else "SMT is off", "off (advice)", remedy=remedy)
 

@@ -1,8 +1,7 @@
-"""Checks that compare results rather than read evidence. `judging/outliers.py` and `judging/drift.py` judge them."""
+"""Checks that compare results rather than read evidence. `verdict/outliers.py` and `verdict/drift.py` judge them."""
 
 from __future__ import annotations
 
-from ...module_utils.base.machine import Facts
 from ..model import values
 from ..model.checks import Check, Finding, Rule
 
@@ -32,7 +31,7 @@ def _group_size(value: object) -> int:
     return values.count(value)
 
 
-def _from_results(_evidence: Facts, rule: Rule) -> list[Finding]:
+def _from_results(_evidence: object, rule: Rule) -> list[Finding]:
     raise TypeError(f"{rule.id} compares results, and reads no evidence of its own")
 
 

@@ -5,20 +5,20 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ...module_utils.base.cmdline import split
-from ...module_utils.base.machine import Facts
+from ...module_utils.base.facts import Gpu, Inventory
 from ..model import values
 from ..model.checks import FAIL, UNTIL_PARTS_CHANGE, WARN, Check, Finding, Rule
-from .evidence import demand, each_gpu, from_smi, not_recorded, not_verified, predates_ecc_blocks
+from .evidence import demand, each_gpu, from_smi, host_of, not_recorded, not_verified, predates_ecc_blocks
 from .gpu import REPLACE
 
 EXPECTED = "no uncorrectable memory error"
 MEMORY_BLOCK, XGMI_BLOCK = "UMC", "XGMI_WAFL"
 
 
-def reporting_off(facts: Facts, gpu: Facts, blocks: list[str]) -> Iterator[Finding]:
+def reporting_off(facts: Inventory, gpu: Gpu, blocks: list[str]) -> Iterator[Finding]:
     states = gpu.get("ecc_block_state") or {}
     if off := [block for block in blocks if states.get(block) in ("DISABLED", "NONE")]:
-        tokens = split((facts.get("host") or {}).get("cmdline") or "")[0]
+        tokens = split(host_of(facts).get("cmdline") or "")[0]
         named = " and ".join(token.text for token in tokens if token.key in ("amdgpu.ras_enable", "amdgpu.ras_mask"))
         remedy = (
             f"Remove {named} from the kernel's command line and reboot."
@@ -28,31 +28,36 @@ def reporting_off(facts: Facts, gpu: Facts, blocks: list[str]) -> Iterator[Findi
         yield Finding(FAIL, f"error reporting is off for {', '.join(off)}", "ENABLED in amd-smi static", remedy=remedy)
 
 
-def _errors(address: str, gpu: Facts, rule: Rule) -> Iterator[Finding]:
-    counters, pages = gpu.get("counters") or {}, gpu.get("bad_pages") or {}
-    retired = (pages.get("retired") or 0) + (pages.get("pending") or 0)
-    faults = [
-        f"{counters[f'ecc_{kind}']} {kind} ECC errors"
-        for kind in ("uncorrectable", "deferred")
-        if counters.get(f"ecc_{kind}")
-    ]
+def _retired_pages(gpu: Gpu) -> int:
+    pages = gpu.get("bad_pages", {})
+    return (pages.get("retired") or 0) + (pages.get("pending") or 0)
+
+
+def _faults(gpu: Gpu, most_retired: float) -> Iterator[str]:
+    for kind in ("uncorrectable", "deferred"):
+        if count := gpu.get("counters", {}).get(f"ecc_{kind}"):
+            yield f"{count} {kind} ECC errors"
     if gpu.get("bad_page_threshold_exceeded"):
-        faults.append("more bad pages than the GPU's threshold")
-    elif retired > rule["max_retired_pages"]:
-        faults.append(f"{retired} retired pages, where {rule['max_retired_pages']} are allowed")
-    if pages.get("unreservable"):
-        faults.append(f"{pages['unreservable']} bad pages that could not be retired")
-    if faults:
-        yield Finding(FAIL, ", ".join(faults), EXPECTED, address, REPLACE, UNTIL_PARTS_CHANGE)
-    elif counters.get("ecc_correctable") or retired:
-        observed = f"{counters.get('ecc_correctable') or 0} corrected ECC errors, {retired} retired pages"
+        yield "more bad pages than the GPU's threshold"
+    elif (retired := _retired_pages(gpu)) > most_retired:
+        yield f"{retired} retired pages, where {most_retired} are allowed"
+    if stuck := gpu.get("bad_pages", {}).get("unreservable"):
+        yield f"{stuck} bad pages that could not be retired"
+
+
+def _errors(address: str, gpu: Gpu, rule: Rule) -> Iterator[Finding]:
+    corrected, retired = gpu.get("counters", {}).get("ecc_correctable") or 0, _retired_pages(gpu)
+    if faults := ", ".join(_faults(gpu, rule["max_retired_pages"])):
+        yield Finding(FAIL, faults, EXPECTED, address, REPLACE, UNTIL_PARTS_CHANGE)
+    elif corrected or retired:
+        observed = f"{corrected} corrected ECC errors, {retired} retired pages"
         yield Finding(WARN, observed, "none", address, "Watch whether the counts grow during burn-in.")
         if retired and gpu.get("bad_page_threshold_exceeded") is None:
             observed = "amd-smi does not say whether the retired pages exceed the GPU's own threshold"
             yield not_verified(observed, "They were held to the limit max_retired_pages. See log.driver as well.")
 
 
-def _gaps(facts: Facts, gpu: Facts, rule: Rule) -> Iterator[Finding]:
+def _gaps(facts: Inventory, gpu: Gpu, rule: Rule) -> Iterator[Finding]:
     counters = gpu.get("counters") or {}
     from_smi(facts, counters.get("ecc_uncorrectable"), "metric", "ECC count")
     pages = from_smi(facts, gpu.get("bad_pages"), "bad-pages", "list for this GPU")
@@ -76,8 +81,8 @@ def _gaps(facts: Facts, gpu: Facts, rule: Rule) -> Iterator[Finding]:
     yield from demand(facts, gpu, None if None in pages.values() else pages, "bad-pages", "list of bad pages (N/A)")
 
 
-def ecc(facts: Facts, rule: Rule) -> list[Finding]:
-    def examine(address: str, gpu: Facts) -> Iterator[Finding]:
+def ecc(facts: Inventory, rule: Rule) -> list[Finding]:
+    def examine(address: str, gpu: Gpu) -> Iterator[Finding]:
         yield from _errors(address, gpu, rule)
         yield from reporting_off(facts, gpu, list(dict.fromkeys([MEMORY_BLOCK, *rule["reporting_blocks"]])))
         yield from _gaps(facts, gpu, rule)

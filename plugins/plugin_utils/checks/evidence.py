@@ -5,10 +5,13 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from typing import Any
+from typing import TypeVar
 
-from ...module_utils.base.machine import Facts
+from ...module_utils.base.facts import BaseFacts, Gpu, Host, Inventory
+from ...module_utils.base.version_text import version_or_none
 from ..model.checks import PASS, UNKNOWN, WARN, Finding, Rule
+
+T = TypeVar("T")
 
 
 class NoEvidence(Exception):
@@ -17,42 +20,44 @@ class NoEvidence(Exception):
         self.remedy = remedy or "Correct what kept this from being read, then run again."
 
 
-def need(facts: Facts, path: str) -> Any:
-    """The value at a dotted path, such as `host.os`."""
-    value: Any = facts
-    for key in path.split("."):
-        value = value.get(key) if isinstance(value, dict) else None
+def need(facts: BaseFacts, value: T | None, source: str) -> T:
+    """`value`, which was taken from `facts`. `source` is its name under `unreadable`, such as `host.os`."""
     if value is None:
-        raise NoEvidence(facts.get("unreadable", {}).get(path) or f"{path} could not be read")
+        raise NoEvidence(facts.get("unreadable", {}).get(source) or f"{source} could not be read")
     return value
 
 
-def gpus_of(facts: Facts, rule: Rule) -> dict[str, Facts]:
+def host_of(facts: Inventory) -> Host:
+    return facts.get("host") or {}
+
+
+def gpus_of(facts: BaseFacts, rule: Rule) -> dict[str, Gpu]:
     """The GPUs of the profile's model. `gpu.count` answers for any others, and for those that are missing."""
-    gpus = {at: gpu for at, gpu in need(facts, "gpus").items() if gpu["device_id"] == rule.gpu["device_id"]}
+    found = need(facts, facts.get("gpus"), "gpus")
+    gpus = {at: gpu for at, gpu in found.items() if gpu["device_id"] == rule.gpu["device_id"]}
     if not gpus:
         raise NoEvidence(f"there is no {rule.gpu['model']} to examine", "See gpu.count.")
     return gpus
 
 
-def _smi_gap(facts: Facts, subcommand: str, what: str) -> NoEvidence:
+def _smi_gap(facts: Inventory, subcommand: str, what: str) -> NoEvidence:
     reason = facts["unreadable"].get(f"amd-smi {subcommand}") or f"amd-smi {subcommand} gave no {what}"
     return NoEvidence(reason, f"Make `amd-smi {subcommand}` work as root with the driver loaded, then run again.")
 
 
-def from_smi(facts: Facts, value: Any, subcommand: str, what: str) -> Any:
+def from_smi(facts: Inventory, value: T | None, subcommand: str, what: str) -> T:
     """`value`, which `amd-smi SUBCOMMAND` should have supplied."""
     if value is None:
         raise _smi_gap(facts, subcommand, what)
     return value
 
 
-def from_metrics_table(facts: Facts, gpu: Facts, value: Any, subcommand: str, what: str) -> Any:
+def from_metrics_table(facts: Inventory, gpu: Gpu, value: T | None, subcommand: str, what: str) -> T:
     """The same, for what amd-smi takes from the driver's gpu_metrics. It decodes only the versions that it knows."""
     table, counters = gpu.get("gpu_metrics"), gpu.get("counters")
     undecoded = table and counters and counters["pcie_l0_to_recovery"] is None and counters["pcie_nak_sent"] is None
     if value is None and table and undecoded and f"amd-smi {subcommand}" not in facts["unreadable"]:
-        tool, driver = (facts.get("versions") or {}).get("amd_smi"), facts["driver"]["version"]
+        tool, driver = facts.get("versions", {}).get("amd_smi"), facts["driver"]["version"]
         raise NoEvidence(
             f"amd-smi {subcommand} gave no {what}: it shows nothing of the driver's gpu_metrics {table['version']} "
             f"(amd-smi {tool or 'of unknown version'}, amdgpu {driver or 'of the kernel'})",
@@ -70,18 +75,21 @@ def not_recorded(what: str) -> Finding:
     return not_verified(f"this reading is from a release that did not record {what}", "Run accept.yml again.")
 
 
-def rocm_before(facts: Facts, release: str) -> bool:
-    installed = ((facts.get("host") or {}).get("rocm") or {}).get("version")
-    reported = (facts.get("versions") or {}).get("rocm") or installed
-    return bool(reported) and version_key(reported or "") < version_key(release)
+def rocm_before(facts: Inventory, release: str) -> bool:
+    """An old release excuses a gap, so one that cannot be read does not count as old."""
+    installed = host_of(facts).get("rocm", {}).get("version")
+    reported = version_or_none(facts.get("versions", {}).get("rocm")) or version_or_none(installed)
+    return reported is not None and version_key(reported) < version_key(release)
 
 
-def predates_ecc_blocks(gpu: Facts) -> bool:
+def predates_ecc_blocks(gpu: Gpu) -> bool:
     """Whether this is a format 1 reading, whose gaps cannot be closed and were no bar to acceptance."""
     return "counters" in gpu and "ecc_blocks" not in gpu
 
 
-def demand(facts: Facts, gpu: Facts, value: Any, subcommand: str, what: str, since: str = "0") -> Iterator[Finding]:
+def demand(
+    facts: Inventory, gpu: Gpu, value: object, subcommand: str, what: str, since: str = "0"
+) -> Iterator[Finding]:
     """Something that could hide a fault, and that real nodes show from the ROCm release `since` on."""
     if value is not None:
         return
@@ -96,7 +104,7 @@ def demand(facts: Facts, gpu: Facts, value: Any, subcommand: str, what: str, sin
 
 
 def each_gpu(
-    facts: Facts, rule: Rule, examine: Callable[[str, Facts], Iterable[Finding]], expected: str
+    facts: Inventory, rule: Rule, examine: Callable[[str, Gpu], Iterable[Finding]], expected: str
 ) -> list[Finding]:
     """What `examine` has against each GPU, or one pass for them all.
 

@@ -7,11 +7,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from ...module_utils.base.machine import Facts
+from ...module_utils.base.facts import Gpu, Inventory
 from ...module_utils.base.version_text import is_placeholder
 from ..model import values
 from ..model.checks import FAIL, PASS, UNKNOWN, WARN, Check, Finding, Rule
-from .evidence import NoEvidence, each_gpu, from_smi, gpus_of, need, not_recorded, not_verified
+from .evidence import NoEvidence, each_gpu, from_smi, gpus_of, host_of, need, not_recorded, not_verified
 
 REMEDY = "Have the server's maker bring this firmware in line, with its own packages only."
 NIC = "NIC "
@@ -43,12 +43,12 @@ def compare_versions(versions_by_host: Mapping[str, Mapping[str, str]]) -> dict[
     return findings
 
 
-def firmware_of(gpu: Facts) -> dict[str, str]:
+def firmware_of(gpu: Gpu) -> dict[str, str]:
     versions = {"VBIOS": gpu.get("vbios"), "VBIOS part": gpu.get("vbios_part_number"), **(gpu.get("firmware") or {})}
     return {name: version for name, version in versions.items() if version}
 
 
-def _gpu_versions(facts: Facts, rule: Rule) -> dict[str, dict[str, str]]:
+def _gpu_versions(facts: Inventory, rule: Rule) -> dict[str, dict[str, str]]:
     """Component, then PCI address, then version."""
     components: dict[str, dict[str, str]] = defaultdict(dict)
     for address, gpu in gpus_of(facts, rule).items():
@@ -57,12 +57,12 @@ def _gpu_versions(facts: Facts, rule: Rule) -> dict[str, dict[str, str]]:
     return components
 
 
-def _bios_version(facts: Facts) -> str | None:
+def _bios_version(facts: Inventory) -> str | None:
     text = facts["host"]["dmi"]["bios_version"]
     return text if text and not is_placeholder(text) else None
 
 
-def _nic_versions(facts: Facts) -> dict[str, dict[str, str]]:
+def _nic_versions(facts: Inventory) -> dict[str, dict[str, str]]:
     """Component, then RDMA device, then version."""
     components: dict[str, dict[str, str]] = defaultdict(dict)
     for device, nic in (facts["host"].get("nic_firmware") or {}).items():
@@ -71,7 +71,7 @@ def _nic_versions(facts: Facts) -> dict[str, dict[str, str]]:
     return components
 
 
-def _nics_within_node(facts: Facts) -> Iterator[Finding]:
+def _nics_within_node(facts: Inventory) -> Iterator[Finding]:
     if "nic_firmware" not in facts["host"]:
         yield not_recorded("the NICs' firmware")
         return
@@ -85,18 +85,18 @@ def _nics_within_node(facts: Facts) -> Iterator[Finding]:
                 yield Finding(WARN, f"{name} {version}", expected, device, REMEDY)
 
 
-def _node_versions(facts: Facts, rule: Rule) -> dict[str, str]:
+def _node_versions(facts: Inventory, rule: Rule) -> dict[str, str]:
     versions = {name: majority(by_gpu) for name, by_gpu in _gpu_versions(facts, rule).items()}
     versions.update({name: " and ".join(sorted(set(by.values()))) for name, by in _nic_versions(facts).items()})
     versions["BIOS"] = _bios_version(facts)
     return {name: version for name, version in versions.items() if version}
 
 
-def within_node(facts: Facts, rule: Rule) -> Iterator[Finding]:
+def within_node(facts: Inventory, rule: Rule) -> Iterator[Finding]:
     components = _gpu_versions(facts, rule)
     majorities = {name: majority(by_gpu) for name, by_gpu in components.items()}
 
-    def examine(address: str, gpu: Facts) -> Iterator[Finding]:
+    def examine(address: str, gpu: Gpu) -> Iterator[Finding]:
         for name, by_gpu in components.items():
             if address in by_gpu and by_gpu[address] != (usual := majorities[name]):
                 expected = f"{usual}, as on the node's other GPUs" if usual else "one version on all GPUs"
@@ -109,7 +109,7 @@ def within_node(facts: Facts, rule: Rule) -> Iterator[Finding]:
             yield not_verified(f"amd-smi firmware gave no version for {unread}", "Read it from the BMC's inventory.")
 
     yield from each_gpu(facts, rule, examine, "the same firmware")
-    if is_placeholder(bios := need(facts, "host.dmi.bios_version")):
+    if is_placeholder(bios := need(facts, host_of(facts).get("dmi", {}).get("bios_version"), "host.dmi.bios_version")):
         raise NoEvidence(f"the BIOS gives {bios!r} as its version", "Ask the server's maker to correct the DMI data.")
     yield from _nics_within_node(facts)
     versions = {name.upper(): version for name, version in _node_versions(facts, rule).items()}
@@ -119,7 +119,7 @@ def within_node(facts: Facts, rule: Rule) -> Iterator[Finding]:
         yield Finding(status, f"{name} {version or 'was not reported'}", f"{wanted} (site baseline)", name, REMEDY)
 
 
-def across_group(peers: Mapping[str, Facts], rule: Rule) -> dict[str, list[Finding]]:
+def across_group(peers: Mapping[str, Inventory], rule: Rule) -> dict[str, list[Finding]]:
     fixed = {name.upper() for name in rule["baseline"]}
     versions = {}
     for host, facts in peers.items():
@@ -133,13 +133,13 @@ def across_group(peers: Mapping[str, Facts], rule: Rule) -> dict[str, list[Findi
     }
 
 
-def identifiable(facts: Facts, rule: Rule) -> list[Finding]:
+def identifiable(facts: Inventory, rule: Rule) -> list[Finding]:
     serials = {
         at: gpu["serial"] or gpu["unique_id"] or gpu.get("asic_serial") for at, gpu in gpus_of(facts, rule).items()
     }
     expected = "a serial number of its own"
 
-    def examine(address: str, _gpu: Facts) -> Iterator[Finding]:
+    def examine(address: str, _gpu: Gpu) -> Iterator[Finding]:
         serial = from_smi(facts, serials[address], "static", "serial number")
         if list(serials.values()).count(serial) > 1:
             remedy = "Ask the server's maker to correct the modules' identity data."

@@ -6,7 +6,8 @@ from collections import Counter
 from collections.abc import Iterator
 
 from ...module_utils.base.cmdline import split
-from ...module_utils.base.machine import Facts
+from ...module_utils.base.facts import Gpu, Inventory
+from ...module_utils.collect.smi import Sensor
 from ..model import values
 from ..model.checks import (
     FAIL,
@@ -19,20 +20,26 @@ from ..model.checks import (
     Finding,
     Rule,
 )
-from .evidence import NoEvidence, each_gpu, from_metrics_table, from_smi, need
+from .evidence import NoEvidence, each_gpu, from_metrics_table, from_smi, host_of, need
 
 REPLACE = "Report this GPU to the server's maker, with its serial number and the evidence."
 VIRTUAL_FUNCTIONS = {"74b5": "MI300X", "74b9": "MI325X", "75b0": "MI350X", "75b3": "MI355X"}
 # The modules of amdgpu-dkms, and those of the kernel that amdgpu cannot load without.
 DRIVER_MODULES = {"amdgpu", "amdkcl", "amdttm", "amd_sched", "amdxcp", "drm", "drm_kms_helper", "ttm", "gpu_sched"}
+_TEMPERATURES: dict[Sensor, str] = {"hotspot_c": "hotspot", "memory_c": "memory"}
+_USES: dict[Sensor, str] = {"gfx_percent": "compute", "memory_percent": "memory"}
 
 
-def count(facts: Facts, rule: Rule) -> Iterator[Finding]:
-    gpus, wanted_id, wanted = need(facts, "gpus"), rule.gpu["device_id"], rule.gpu["count"]
+def _models_found(gpus: dict[str, Gpu], rule: Rule) -> str:
     found = Counter(gpu["device_id"] for gpu in gpus.values())
     names = {**{gpu["device_id"]: gpu.get("market_name") for gpu in gpus.values()}, **rule.gpu.get("models", {})}
     names.update({id_: f"{model} virtual function" for id_, model in VIRTUAL_FUNCTIONS.items()})
-    observed = ", ".join(f"{number} x {names.get(id_) or 'AMD GPU'} (1002:{id_})" for id_, number in found.items())
+    return ", ".join(f"{number} x {names.get(id_) or 'AMD GPU'} (1002:{id_})" for id_, number in found.items())
+
+
+def count(facts: Inventory, rule: Rule) -> Iterator[Finding]:
+    gpus, wanted_id, wanted = need(facts, facts.get("gpus"), "gpus"), rule.gpu["device_id"], rule.gpu["count"]
+    found, observed = Counter(gpu["device_id"] for gpu in gpus.values()), _models_found(gpus, rule)
     expected = f"{wanted} x {rule.gpu['model']} (1002:{wanted_id})"
     if found[wanted_id] == wanted:
         yield Finding(PASS, observed, expected)
@@ -70,14 +77,14 @@ def _keeps_driver_out(cmdline: str, device_id: str) -> list[str]:
     return [token.text for token in tokens if blocks(token.key, token.value or "")]
 
 
-def driver(facts: Facts, rule: Rule) -> list[Finding]:
-    state, expected = need(facts, "driver"), "bound to amdgpu"
-    blocking = " and ".join(_keeps_driver_out((facts.get("host") or {}).get("cmdline") or "", rule.gpu["device_id"]))
+def driver(facts: Inventory, rule: Rule) -> list[Finding]:
+    state, expected = need(facts, facts.get("driver"), "driver"), "bound to amdgpu"
+    blocking = " and ".join(_keeps_driver_out(host_of(facts).get("cmdline") or "", rule.gpu["device_id"]))
     unblock = (
         blocking and f"Remove {blocking} from the kernel's command line and reboot: it keeps amdgpu from the GPUs."
     )
 
-    def examine(address: str, gpu: Facts) -> Iterator[Finding]:
+    def examine(address: str, gpu: Gpu) -> Iterator[Finding]:
         if gpu["driver"] != "amdgpu":
             observed = f"bound to {gpu['driver']}" if gpu["driver"] else "no driver is bound"
             remedy = unblock or "Read why in `dmesg | grep amdgpu`; see log.driver."
@@ -95,24 +102,24 @@ def driver(facts: Facts, rule: Rule) -> list[Finding]:
     return findings
 
 
-def vram(facts: Facts, rule: Rule) -> list[Finding]:
+def vram(facts: Inventory, rule: Rule) -> list[Finding]:
     floor = rule["gib"] * 1024 * rule["min_percent"] / 100
     expected = f"at least {floor:.0f} MiB of VRAM"
 
-    def examine(address: str, gpu: Facts) -> Iterator[Finding]:
+    def examine(address: str, gpu: Gpu) -> Iterator[Finding]:
         size = from_smi(facts, gpu.get("vram_mib"), "static", "VRAM size")
         if size < floor:
             whole = (gpu["compute_partition"], gpu["memory_partition"]) == ("SPX", "NPS1")
-            remedy, stands = (REPLACE, UNTIL_PARTS_CHANGE) if whole else ("See gpu.partition.", UNTIL_NEXT_READING)
-            yield Finding(FAIL, f"{size} MiB", expected, address, remedy, stands)
+            remedy, lasts = (REPLACE, UNTIL_PARTS_CHANGE) if whole else ("See gpu.partition.", UNTIL_NEXT_READING)
+            yield Finding(FAIL, f"{size} MiB", expected, address, remedy, lasts)
 
     return each_gpu(facts, rule, examine, expected)
 
 
-def partition(facts: Facts, rule: Rule) -> list[Finding]:
+def partition(facts: Inventory, rule: Rule) -> list[Finding]:
     expected = f"{rule['compute']}/{rule['memory']}".upper()
 
-    def examine(address: str, gpu: Facts) -> Iterator[Finding]:
+    def examine(address: str, gpu: Gpu) -> Iterator[Finding]:
         if not gpu["compute_partition"] or not gpu["memory_partition"]:
             raise NoEvidence("the driver shows no partition mode", "See gpu.driver.")
         if (mode := f"{gpu['compute_partition']}/{gpu['memory_partition']}".upper()) != expected:
@@ -124,34 +131,34 @@ def partition(facts: Facts, rule: Rule) -> list[Finding]:
     return each_gpu(facts, rule, examine, expected)
 
 
-def power_cap(facts: Facts, rule: Rule) -> list[Finding]:
+def power_cap(facts: Inventory, rule: Rule) -> list[Finding]:
     expected = f"a cap of {rule['watts']} W"
 
-    def examine(address: str, gpu: Facts) -> Iterator[Finding]:
+    def examine(address: str, gpu: Gpu) -> Iterator[Finding]:
         if (cap := from_smi(facts, gpu.get("power_cap_w"), "static", "power cap")) != rule["watts"]:
             yield Finding(WARN, f"{cap} W", expected, address, "Ask the server's maker whether this cap is intended.")
 
     return each_gpu(facts, rule, examine, expected)
 
 
-def idle(facts: Facts, rule: Rule) -> list[Finding]:
+def idle(facts: Inventory, rule: Rule) -> list[Finding]:
     expected = f"unused and below {rule['fail_from_c']} C"
     free_it = "Stop whatever uses the GPU; `amd-smi process` lists it."
 
-    def examine(address: str, gpu: Facts) -> Iterator[Finding]:
+    def examine(address: str, gpu: Gpu) -> Iterator[Finding]:
         samples = from_smi(facts, gpu.get("idle_samples"), "monitor", "reading for this GPU")
 
-        def lowest(key: str) -> float:
-            readable = [sample[key] for sample in samples if sample[key] is not None]
+        def lowest(key: Sensor) -> float:
+            readable = [value for sample in samples if (value := sample[key]) is not None]
             return float(from_metrics_table(facts, gpu, min(readable, default=None), "monitor", key))
 
-        for key, place in (("hotspot_c", "hotspot"), ("memory_c", "memory")):
+        for key, place in _TEMPERATURES.items():
             if (heat := lowest(key)) >= min(rule["warn_from_c"], rule["fail_from_c"]):
                 status = FAIL if heat >= rule["fail_from_c"] else WARN
                 limit = f"below {rule['fail_from_c' if status == FAIL else 'warn_from_c']} C"
                 remedy = "Check the coolant or air flow, and the seating of this GPU's cold plate or heat sink."
                 yield Finding(status, f"{place} at {heat:g} C when idle", limit, address, remedy)
-        for key, unit in (("gfx_percent", "compute"), ("memory_percent", "memory")):
+        for key, unit in _USES.items():
             if (use := lowest(key)) > rule["max_use_percent"]:
                 observed = f"{unit} use of {use:g} % or more in each of {len(samples)} samples"
                 yield Finding(FAIL, observed, f"{rule['max_use_percent']} %", address, free_it)

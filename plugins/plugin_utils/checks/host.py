@@ -2,60 +2,65 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import chain
 
-from ...module_utils.base.machine import Facts
+from ...module_utils.base.facts import Inventory, OsRelease
 from ..model import values
 from ..model.checks import FAIL, PASS, UNKNOWN, WARN, Check, Finding, Rule, verdict_on
-from .evidence import NoEvidence, need, version_key
+from .evidence import NoEvidence, host_of, need, version_key
 from .remedies import fixed_by
 
 KIB_PER_TIB = 1 << 30
 
 
-def _listed(release: Facts, entry: str) -> bool:
-    name, _space, version = entry.lower().partition(" ")
-    return bool(release["id"] == name and f"{release['version']}.".startswith(f"{version}."))
+def _is_listed(release: OsRelease, entries: Iterable[str]) -> bool:
+    listed = (entry.lower().partition(" ") for entry in entries)
+    return any(release["id"] == name and f"{release['version']}.".startswith(f"{start}.") for name, _, start in listed)
 
 
-def supported_os(facts: Facts, rule: Rule) -> Iterator[Finding]:
-    release, rows = need(facts, "host.os"), sorted(rule["by_rocm"], key=version_key)
-    rocm = (facts["host"].get("rocm") or {}).get("version")
-    observed = release["name"] or f"{release['id']} {release['version']}"
-    reached = [row for row in rows if rocm and version_key(row) <= version_key(rocm)]
-    # Without a ROCm that the table covers, rocm.version speaks up; here only an OS that no row lists is wrong.
-    listed = rule["by_rocm"][reached[-1]] if reached else sorted({os for row in rows for os in rule["by_rocm"][row]})
-    listed = [*listed, *rule["also"]]
-    expected = f"one of {', '.join(listed)}" + (f" for ROCm {rocm}" if reached else "")
+def _gap_in_table(release: OsRelease, rocm: str, row: str, rule: Rule) -> str:
+    """Why AMD may list this OS although `row`, the last that this ROCm has reached, does not."""
+    later = [other for other in sorted(rule["by_rocm"], key=version_key) if version_key(other) > version_key(row)]
     # A release that has no row of its own may be the one that added what the next row lists.
-    rowless = bool(reached) and version_key(rocm or "") > version_key(reached[-1])
-    following = rows[len(reached) :]
-    may_be_listed = rowless and (not following or any(_listed(release, os) for os in rule["by_rocm"][following[0]]))
-    if any(_listed(release, entry) for entry in listed):
+    rowless = version_key(rocm) > version_key(row)
+    if row in rule["partial_rows"] or (rowless and (not later or _is_listed(release, rule["by_rocm"][later[0]]))):
+        return f"may be incomplete for ROCm {rocm}" if later else f"ends at ROCm {row}"
+    return ""
+
+
+def supported_os(facts: Inventory, rule: Rule) -> Iterator[Finding]:
+    release, table = need(facts, host_of(facts).get("os"), "host.os"), rule["by_rocm"]
+    rocm = host_of(facts).get("rocm", {}).get("version") or ""
+    observed = release["name"] or f"{release['id']} {release['version']}"
+    row = max((row for row in table if rocm and version_key(row) <= version_key(rocm)), key=version_key, default="")
+    # rocm.version reports a ROCm that the table does not cover. Then only an OS that no row lists is wrong here.
+    listed = [*(table[row] if row else sorted(set(chain(*table.values())))), *rule["also"]]
+    expected = f"one of {', '.join(listed)}" + (f" for ROCm {rocm}" if row else "")
+    if _is_listed(release, listed):
         yield Finding(PASS, observed, expected)
-    elif may_be_listed or (reached and reached[-1] in rule["partial_rows"]):
-        gap = f"ends at ROCm {rows[-1]}" if reached[-1] == rows[-1] else f"may be incomplete for ROCm {rocm}"
+    elif row and (gap := _gap_in_table(release, rocm, row, rule)):
         remedy = f"Look in AMD's matrix for ROCm {rocm}. If it lists this OS, add it to the limit `also`."
         yield Finding(UNKNOWN, f"{observed}, and the table {gap}", expected, remedy=remedy)
     else:
         yield Finding(FAIL, observed, expected, remedy="Install an operating system that AMD lists for this ROCm.")
 
 
-def rocm_version(facts: Facts, rule: Rule) -> Iterator[Finding]:
-    version, expected = need(facts, "host.rocm")["version"], f"{rule['minimum']} or later"
+def rocm_version(facts: Inventory, rule: Rule) -> Iterator[Finding]:
+    version, expected = need(facts, host_of(facts).get("rocm"), "host.rocm")["version"], f"{rule['minimum']} or later"
     remedy = f"Install ROCm {expected}, with the amdgpu driver that belongs to it."
     if version is None:
         yield Finding(FAIL, "ROCm is not installed", expected, remedy=remedy)
         return
     yield Finding(verdict_on(version_key(version) >= version_key(rule["minimum"])), version, expected, remedy=remedy)
-    reported = (facts.get("versions") or {}).get("rocm")
+    reported = facts.get("versions", {}).get("rocm")
     if reported and version_key(reported)[:2] != version_key(version)[:2]:
         observed = f"{version} in /opt/rocm, but amd-smi reports {reported}"
         yield Finding(WARN, observed, "one ROCm release", remedy="Remove what is left of the other release.")
 
 
-def memory_total(facts: Facts, rule: Rule) -> Iterator[Finding]:
-    total = need(facts, "host.memory_kib")
+def memory_total(facts: Inventory, rule: Rule) -> Iterator[Finding]:
+    total = need(facts, host_of(facts).get("memory_kib"), "host.memory_kib")
 
     def floor(tib: float) -> int:
         return int(-(-tib * KIB_PER_TIB * rule["min_percent"] // 100))
@@ -71,8 +76,8 @@ def memory_total(facts: Facts, rule: Rule) -> Iterator[Finding]:
     yield Finding(status, observed, expected, remedy=remedy, metrics={"memory_kib": total})
 
 
-def tools_installed(facts: Facts, rule: Rule) -> Iterator[Finding]:
-    tools, expected = need(facts, "tools"), ", ".join(rule["programs"])
+def tools_installed(facts: Inventory, rule: Rule) -> Iterator[Finding]:
+    tools, expected = need(facts, facts.get("tools"), "tools"), ", ".join(rule["programs"])
     for program in rule["programs"]:
         if program not in tools:
             raise NoEvidence(f"{program} was not looked for")
@@ -88,8 +93,8 @@ def tools_installed(facts: Facts, rule: Rule) -> Iterator[Finding]:
     )
 
 
-def environment_variables(facts: Facts, rule: Rule) -> Iterator[Finding]:
-    places = need(facts, "host.environment")
+def environment_variables(facts: Inventory, rule: Rule) -> Iterator[Finding]:
+    places = need(facts, host_of(facts).get("environment"), "host.environment")
     for name, wanted in rule["wanted"].items():
         wrong = {place: variables[name] for place, variables in places.items() if variables.get(name, wanted) != wanted}
         for place, value in list(wrong.items())[:1]:

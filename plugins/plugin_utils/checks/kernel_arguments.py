@@ -4,26 +4,29 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ...module_utils.base.cmdline import unmet
-from ...module_utils.base.machine import Facts
+from ...module_utils.base.cmdline import Unmet, unmet
+from ...module_utils.base.facts import Inventory
 from ..model import values
 from ..model.checks import FAIL, PASS, WARN, Check, Finding, Rule
-from .evidence import need
+from .evidence import host_of, need
 from .remedies import REBOOT_PENDING, fixed_by
 
 _ARGUMENTS = values.list_of(values.text)
 
 
-def required_arguments(facts: Facts, rule: Rule) -> list[str]:
-    return [*rule["required"], *rule["by_cpu_vendor"].get(need(facts, "host.cpu")["vendor"], [])]
+def required_arguments(facts: Inventory, rule: Rule) -> list[str]:
+    return [
+        *rule["required"],
+        *rule["by_cpu_vendor"].get(need(facts, host_of(facts).get("cpu"), "host.cpu")["vendor"], []),
+    ]
 
 
-def _state(problem: Facts) -> str:
+def _state(problem: Unmet) -> str:
     return f"overridden by {problem['by']}" if problem["by"] else "missing"
 
 
-def kernel_arguments(facts: Facts, rule: Rule) -> Iterator[Finding]:
-    line, required = need(facts, "host.cmdline"), required_arguments(facts, rule)
+def kernel_arguments(facts: Inventory, rule: Rule) -> Iterator[Finding]:
+    line, required = need(facts, host_of(facts).get("cmdline"), "host.cmdline"), required_arguments(facts, rule)
     next_line = facts.get("next_boot", {}).get("cmdline")
     later = {problem["argument"]: problem for problem in unmet(next_line or "", [*required, *rule["recommended"]])}
     for status, wanted in ((FAIL, required), (WARN, rule["recommended"])):

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
-from ...module_utils.base.machine import Facts
+from ...module_utils.base.facts import Gpu, Hop, Inventory
 from ..model import values
 from ..model.checks import (
     FAIL,
@@ -35,11 +35,15 @@ BASEBOARD = "Report this GPU and the baseboard to the server's maker."
 RETRY_COUNTERS = ("l0_to_recovery", "nak_sent", "nak_received", "replay", "replay_roll_over")
 
 
-def _place(hop: Facts, address: str) -> str:
+def _place(hop: Hop, address: str) -> str:
     return "at the GPU" if hop["address"] == address else f"at bridge {hop['address']}"
 
 
-def _link_faults(address: str, gpu: Facts, rule: Rule, expected: str) -> Iterator[Finding]:
+def _is_slow(speed_gts: float | None, width: int | None, rule: Rule) -> bool:
+    return (speed_gts is not None and speed_gts < rule["speed_gts"]) or (width is not None and width < rule["width"])
+
+
+def _link_faults(address: str, gpu: Gpu, rule: Rule, expected: str) -> Iterator[Finding]:
     hops = gpu["hops"][::-1]
     for hop in hops:
         if not hop["responding"]:
@@ -47,23 +51,19 @@ def _link_faults(address: str, gpu: Facts, rule: Rule, expected: str) -> Iterato
             return
         if "FatalErr" in (hop["errors"] or []):
             yield Finding(FAIL, f"FatalErr+ {_place(hop, address)}", "FatalErr-", address, RESEAT, UNTIL_PARTS_CHANGE)
-
-    def below(hop: Facts, prefix: str = "") -> bool:
-        return any(hop[prefix + key] is not None and hop[prefix + key] < rule[key] for key in ("speed_gts", "width"))
-
-    if slow := [hop for hop in hops if below(hop)]:
+    if slow := [hop for hop in hops if _is_slow(hop["speed_gts"], hop["width"], rule)]:
         observed = ", ".join(f"{hop['speed_gts'] or 0:g} GT/s x{hop['width']} {_place(hop, address)}" for hop in slow)
-        if any(below(hop, "max_") for hop in slow):
+        if any(_is_slow(hop["max_speed_gts"], hop["max_width"], rule) for hop in slow):
             remedy = "A port is limited to this. Set the PCIe generation and bifurcation in the BIOS."
             yield Finding(FAIL, observed, expected, address, remedy)
         else:
             yield Finding(FAIL, observed, expected, address, RESEAT, UNTIL_PARTS_CHANGE)
 
 
-def pcie_link(facts: Facts, rule: Rule) -> list[Finding]:
+def pcie_link(facts: Inventory, rule: Rule) -> list[Finding]:
     expected = f"{rule['speed_gts']} GT/s x{rule['width']}"
 
-    def examine(address: str, gpu: Facts) -> Iterator[Finding]:
+    def examine(address: str, gpu: Gpu) -> Iterator[Finding]:
         yield from _link_faults(address, gpu, rule, expected)
         hops = [hop for hop in gpu["hops"] if hop["responding"]]
         # CorrErr+ and UnsupReq+ are set on most working devices by bus enumeration alone.
@@ -82,7 +82,7 @@ def pcie_link(facts: Facts, rule: Rule) -> list[Finding]:
     return each_gpu(facts, rule, examine, expected)
 
 
-def _aer_findings(address: str, gpu: Facts) -> Iterator[Finding]:
+def _aer_findings(address: str, gpu: Gpu) -> Iterator[Finding]:
     for hop in gpu["hops"]:
         if faults := [f"{hop['aer'][kind]} {kind}" for kind in ("fatal", "nonfatal") if hop["aer"][kind]]:
             observed = f"{' and '.join(faults)} AER errors {_place(hop, address)}"
@@ -95,11 +95,11 @@ def _aer_findings(address: str, gpu: Facts) -> Iterator[Finding]:
         yield not_verified(observed, "This is usual where the firmware handles AER. Read the BMC's event log.")
 
 
-def pcie_errors(facts: Facts, rule: Rule) -> list[Finding]:
+def pcie_errors(facts: Inventory, rule: Rule) -> list[Finding]:
     limit = f"at most {rule['max_retries']}"
     expected = f"no uncorrectable PCIe error, {limit} recoveries, replays or NAKs"
 
-    def examine(address: str, gpu: Facts) -> Iterator[Finding]:
+    def examine(address: str, gpu: Gpu) -> Iterator[Finding]:
         yield from _aer_findings(address, gpu)
         counts = {name: (gpu.get("counters") or {}).get(f"pcie_{name}") for name in RETRY_COUNTERS}
         for name, count in counts.items():
@@ -116,7 +116,7 @@ def pcie_errors(facts: Facts, rule: Rule) -> list[Finding]:
     return each_gpu(facts, rule, examine, expected)
 
 
-def _xgmi_errors(facts: Facts, address: str, gpu: Facts, expected: str) -> Iterator[Finding]:
+def _xgmi_errors(facts: Inventory, address: str, gpu: Gpu, expected: str) -> Iterator[Finding]:
     counters = gpu.get("counters") or {}
     if errors := (counters.get("xgmi_uncorrectable") or 0) + (counters.get("xgmi_deferred") or 0):
         yield Finding(FAIL, f"{errors} uncorrectable xGMI errors", expected, address, BASEBOARD, UNTIL_PARTS_CHANGE)
@@ -125,7 +125,7 @@ def _xgmi_errors(facts: Facts, address: str, gpu: Facts, expected: str) -> Itera
     yield from reporting_off(facts, gpu, [XGMI_BLOCK])
 
 
-def _xgmi_states(facts: Facts, address: str, gpu: Facts, rule: Rule, expected: str) -> Iterator[Finding]:
+def _xgmi_states(facts: Inventory, address: str, gpu: Gpu, rule: Rule, expected: str) -> Iterator[Finding]:
     ports, trained = gpu.get("xgmi_links"), gpu.get("xgmi_links_trained")
     if not set(ports or ()) - {"N/A"} and trained is not None and rocm_before(facts, "7.0"):
         if trained < rule["links"]:
@@ -133,20 +133,28 @@ def _xgmi_states(facts: Facts, address: str, gpu: Facts, rule: Rule, expected: s
         else:
             observed = "the xGMI links were up when the driver loaded; this amd-smi does not show their present state"
             yield not_verified(observed, "Install ROCm 6.4 or later, with its driver.")
-        return
-    ports = from_metrics_table(facts, gpu, ports, "xgmi", "link status")
+    else:
+        yield from _xgmi_ports(facts, address, gpu, rule, expected)
+
+
+def _xgmi_ports(facts: Inventory, address: str, gpu: Gpu, rule: Rule, expected: str) -> Iterator[Finding]:
+    ports = from_metrics_table(facts, gpu, gpu.get("xgmi_links"), "xgmi", "link status")
     states = [state for port in ports if port != "N/A" for state in port.split("/")]
     # A disabled port (X) is normal, so the links that are up are counted.
     if "D" in states or (states.count("U") < rule["links"] and "N/A" not in ports):
         observed = f"{states.count('U')} links up ({' '.join(ports)})"
         # With a peer off the bus, its absence is the fault and gpu.count reports it.
-        stands = UNTIL_PARTS_CHANGE if len(facts["gpus"]) >= rule.gpu["count"] and "D" in states else UNTIL_NEXT_READING
-        yield Finding(FAIL, observed, expected, address, BASEBOARD, stands)
+        lasts = UNTIL_PARTS_CHANGE if len(facts["gpus"]) >= rule.gpu["count"] and "D" in states else UNTIL_NEXT_READING
+        yield Finding(FAIL, observed, expected, address, BASEBOARD, lasts)
     elif states.count("U") < rule["links"]:
         from_metrics_table(facts, gpu, None, "xgmi", "status for some links")
 
 
-def _xgmi_speeds(gpus: Mapping[str, Facts]) -> dict[str, tuple[float, float]]:
+def _lowest(figures: Iterable[float | None]) -> float:
+    return min(filter(None, figures), default=0)
+
+
+def _xgmi_speeds(gpus: Mapping[str, Gpu]) -> dict[str, tuple[float, float]]:
     """The rate and width of each GPU: the lower of the driver's figure and amd-smi's, or 0 if neither has one."""
     # Some releases of amd-smi print the PCIe link's figures as those of xGMI.
     echoes_pcie = all(
@@ -157,13 +165,16 @@ def _xgmi_speeds(gpus: Mapping[str, Facts]) -> dict[str, tuple[float, float]]:
     )
     speeds = {}
     for address, gpu in gpus.items():
-        witnesses = [gpu.get("gpu_metrics") or {}, {} if echoes_pcie else gpu]
-        rates, widths = ([each[key] for each in witnesses if each.get(key)] for key in ("xgmi_rate_gbps", "xgmi_width"))
-        speeds[address] = min(rates, default=0), min(widths, default=0)
+        driver = gpu.get("gpu_metrics")
+        figures: list[tuple[float | None, int | None]] = (
+            [(driver["xgmi_rate_gbps"], driver["xgmi_width"])] if driver else []
+        )
+        figures += [] if echoes_pcie else [(gpu.get("xgmi_rate_gbps"), gpu.get("xgmi_width"))]
+        speeds[address] = _lowest(rate for rate, _ in figures), _lowest(width for _, width in figures)
     return speeds
 
 
-def _xgmi_speed(address: str, gpu: Facts, speeds: Mapping[str, tuple[float, float]], rule: Rule) -> Iterator[Finding]:
+def _xgmi_speed(address: str, gpu: Gpu, speeds: Mapping[str, tuple[float, float]], rule: Rule) -> Iterator[Finding]:
     if predates_ecc_blocks(gpu):
         yield not_recorded("the xGMI rate and width")
         return
@@ -181,11 +192,11 @@ def _xgmi_speed(address: str, gpu: Facts, speeds: Mapping[str, tuple[float, floa
         yield Finding(WARN, observed, f"{rule['rate_gbps']} Gb/s", remedy=remedy)
 
 
-def xgmi(facts: Facts, rule: Rule) -> list[Finding]:
+def xgmi(facts: Inventory, rule: Rule) -> list[Finding]:
     expected = f"{rule['links']} xGMI links up at full speed, without errors"
     speeds = _xgmi_speeds(gpus_of(facts, rule))
 
-    def examine(address: str, gpu: Facts) -> Iterator[Finding]:
+    def examine(address: str, gpu: Gpu) -> Iterator[Finding]:
         yield from _xgmi_errors(facts, address, gpu, expected)
         if gpu["driver"]:
             yield from _xgmi_speed(address, gpu, speeds, rule)

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ...module_utils.base.machine import Facts
+from ...module_utils.base.facts import Gpu, Inventory, LogEntry
 from ...module_utils.collect.kernel_log.events import stated_as_new
 from ...module_utils.collect.kernel_log.patterns import (
     CORRECTED,
@@ -50,7 +50,7 @@ _ORDERLY_RESET = re.compile(r"mode1 reset$|reset succeeded, trying to resume$|vr
 _REPORT = "Report this line to the server's maker, with the evidence."
 _COOLING = "Have the server's maker check the cooling and the power. After a repair that changed no part, waive this."
 _BESIDE_A_FAULT = "This device has also logged a fault, of which this line is probably a part. Deal with that first."
-_STANDS_AND_REMEDY = {
+_LASTS_AND_REMEDY = {
     "gpu_reset": (UNTIL_ANY_PART_CHANGES, "The cause is in the lines before the first reset. " + _REPORT),
     "gpu_page_fault": (UNTIL_SETUP_CHANGES, "If a faulty program caused it, reboot and waive. Otherwise report it."),
     "gpu_init": (UNTIL_SETUP_CHANGES, "Check the driver, its firmware package and pci=realloc=off, then the GPU."),
@@ -91,20 +91,22 @@ _STANDS_AND_REMEDY = {
     "host_degraded": (UNTIL_NEXT_READING, "Read the BMC's event log, and report this line to the server's maker."),
     "platform_error": (UNTIL_NEXT_READING, "Read the BMC's event log, and check that the BIOS is current."),
 }
+_MAY_BE_ALLOWED = ("driver_error", "unrecognised")
+"""The categories whose remedy offers the allow list."""
 
 
-def _status(entries: list[Facts], limits: Mapping[str, Any]) -> Status:
+def _status(entries: list[LogEntry], max_corrected: float, unrecognised: Status) -> Status:
     severity = entries[0]["severity"]
     if severity in (FAULT, DRIVER_ERROR):
         return FAIL
-    if severity == CORRECTED and sum(entry["count"] for entry in entries) > limits["max_corrected"]:
+    if severity == CORRECTED and sum(entry["count"] for entry in entries) > max_corrected:
         return FAIL
     # `unrecognised: fail` is the guide's literal rule, so it takes in every notice that has one of the guide's words.
     by_the_guide = severity == NOTICE and any(has_guide_word(entry["line"]) for entry in entries)
-    return Status(limits["unrecognised"]) if severity == SUSPECT or by_the_guide else WARN
+    return unrecognised if severity == SUSPECT or by_the_guide else WARN
 
 
-def _sorted_again(entries: list[Facts]) -> Iterator[Facts]:
+def _sorted_again(entries: list[LogEntry]) -> Iterator[LogEntry]:
     """An entry without `unit` is one line, sorted by patterns that knew less. Its count stays a count of lines."""
     for entry in entries:
         kind = None if "unit" in entry or not entry["message"] else known_kind(entry["message"])
@@ -112,38 +114,46 @@ def _sorted_again(entries: list[Facts]) -> Iterator[Facts]:
             yield entry
         elif kind.severity != HARMLESS and (kind.part != DETAIL or kind.severity in (FAULT, entry["severity"])):
             count = entry["count"] * max(stated_as_new(entry["message"]), 1)
-            yield {**entry, "severity": kind.severity, "category": kind.category, "count": count, "unit": "lines"}
+            yield {**entry, "severity": kind.severity.value, "category": kind.category, "count": count, "unit": "lines"}
 
 
-def _observed(group: list[Facts]) -> str:
+def _observed(group: list[LogEntry]) -> str:
     first, count = group[0]["message"] or group[0]["line"], sum(entry["count"] for entry in group)
     if count == 1:
-        return str(first[:400])
+        return first[:400]
     counted = group[0].get("unit") == "events"
     return f"{first[:400]} ({count} events)" if counted else f"{first[:400]} (and {count - 1} more like it)"
 
 
-def log_findings(entries: list[Facts], limits: Mapping[str, Any], gpus: Mapping[str, Facts]) -> Iterator[Finding]:
-    """One finding for each device and category. A known fault is beyond the allow list: it needs a waiver."""
+def _grouped(
+    entries: list[LogEntry], allow: list[str], gpus: Mapping[str, Gpu]
+) -> dict[tuple[str, str], list[LogEntry]]:
+    """By subject and category. A known fault is beyond the allow list: it needs a waiver."""
     behind = {hop["address"]: at for at, gpu in gpus.items() for hop in gpu["hops"]}
-    groups: dict[tuple[str, str], list[Facts]] = defaultdict(list)
+    groups = defaultdict(list)
     for entry in _sorted_again(entries):
-        allowed = entry["message"] and any(re.search(pattern, entry["message"], re.I) for pattern in limits["allow"])
+        allowed = entry["message"] and any(re.search(pattern, entry["message"], re.I) for pattern in allow)
         if entry["severity"] == FAULT or not allowed:
             nameless = "" if entry["driver"] or entry["severity"] in (SUSPECT, NOTICE) else HOST
             groups[behind.get(entry["address"], entry["address"] or nameless), entry["category"]].append(entry)
+    return groups
+
+
+def log_findings(entries: list[LogEntry], limits: Mapping[str, Any], gpus: Mapping[str, Gpu]) -> Iterator[Finding]:
+    """One finding for each device and category."""
+    groups = _grouped(entries, limits["allow"], gpus)
     faulty = {subject for (subject, _category), group in groups.items() if group[0]["severity"] == FAULT}
     for (subject, category), group in groups.items():
-        status = _status(group, limits)
-        stands, remedy = _STANDS_AND_REMEDY.get(category, (UNTIL_PARTS_CHANGE, _REPORT))
+        status = _status(group, limits["max_corrected"], Status(limits.get("unrecognised", WARN)))
+        lasts, remedy = _LASTS_AND_REMEDY.get(category, (UNTIL_PARTS_CHANGE, _REPORT))
         if status == WARN and group[0]["severity"] == CORRECTED:
             remedy = "The hardware corrected this. Report it if it keeps coming."
-        if "`allow`" in remedy and (subject in faulty if subject else group[0]["driver"] and faulty):
+        if category in _MAY_BE_ALLOWED and (subject in faulty if subject else group[0]["driver"] and faulty):
             remedy = _BESIDE_A_FAULT
-        yield Finding(status, _observed(group), EXPECTED, subject, remedy, stands)
+        yield Finding(status, _observed(group), EXPECTED, subject, remedy, lasts)
 
 
-def _without_reset_at_load(entries: list[Facts]) -> list[Facts]:
+def _without_reset_at_load(entries: list[LogEntry]) -> list[LogEntry]:
     """A reloaded driver announces a reset of its own. A recovery from a fault logs its beginning."""
     resets = [entry["message"] for entry in entries if entry["category"] == "gpu_reset"]
     announced = any(entry["category"] == "reset_at_load" for entry in entries)
@@ -152,8 +162,8 @@ def _without_reset_at_load(entries: list[Facts]) -> list[Facts]:
     return entries
 
 
-def _judge(facts: Facts, rule: Rule, driver_only: bool) -> Iterator[Finding]:
-    log = need(facts, "kernel_log")
+def _judge(facts: Inventory, rule: Rule, driver_only: bool) -> Iterator[Finding]:
+    log = need(facts, facts.get("kernel_log"), "kernel_log")
     entries = _without_reset_at_load(list(_sorted_again(log["entries"])))
     entries = [entry for entry in entries if entry["driver"] or not driver_only]
     if not driver_only:  # log.driver has the only say on these, so one allow list is enough for a line.
@@ -166,11 +176,11 @@ def _judge(facts: Facts, rule: Rule, driver_only: bool) -> Iterator[Finding]:
     yield Finding(PASS, f"nothing of concern in {' and '.join(log['sources'])}", EXPECTED)
 
 
-def driver_log(facts: Facts, rule: Rule) -> Iterator[Finding]:
+def driver_log(facts: Inventory, rule: Rule) -> Iterator[Finding]:
     return _judge(facts, rule, driver_only=True)
 
 
-def kernel_log(facts: Facts, rule: Rule) -> Iterator[Finding]:
+def kernel_log(facts: Inventory, rule: Rule) -> Iterator[Finding]:
     return _judge(facts, rule, driver_only=False)
 
 

@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
+from typing import cast
 
+from ...module_utils.base.facts import BaseFacts
 from ...module_utils.base.machine import Facts
 from ...module_utils.jobs.watch import growth
 from ..model import values
@@ -97,7 +99,10 @@ def pcie_link(facts: Facts, rule: Rule) -> list[Finding]:
 def verbs(facts: Facts, rule: Rule) -> list[Finding]:
     expected, closed = (
         "usable through libibverbs",
-        sorted(set(_backend(facts, rule)) - set(need(facts, "verbs.devices"))),
+        sorted(
+            set(_backend(facts, rule))
+            - set(need(cast(BaseFacts, facts), facts.get("verbs", {}).get("devices"), "verbs.devices"))
+        ),
     )
     if not closed:
         return [Finding(PASS, expected, expected)]
@@ -111,7 +116,13 @@ def mtu(facts: Facts, rule: Rule) -> list[Finding]:
     remedy = "Set the same MTU, usually 9000, on every backend interface and switch port."
 
     def examine(name: str, nic: Facts) -> Iterator[Finding]:
-        active = need(facts, "verbs.devices").get(name, {}).get("ports", {}).get(str(nic["port"]), {}).get("active_mtu")
+        active = (
+            need(cast(BaseFacts, facts), facts.get("verbs", {}).get("devices"), "verbs.devices")
+            .get(name, {})
+            .get("ports", {})
+            .get(str(nic["port"]), {})
+            .get("active_mtu")
+        )
         if not isinstance(active, int) or (nic["mtu"] is None and nic["link_layer"] == "Ethernet"):
             yield Finding(UNKNOWN, "the MTU could not be read", remedy="See nic.verbs.")
         elif active < rule["active_mtu"] or nic["mtu"] != usual:
@@ -159,7 +170,10 @@ def gid(facts: Facts, rule: Rule) -> list[Finding]:
 
 def acs(facts: Facts, rule: Rule) -> list[Finding]:
     devices, expected = [*_backend(facts, rule).values(), *facts["gpus"].values()], "ACS off above every GPU and NIC"
-    bridges, words = {hop["address"] for device in devices for hop in device["hops"][1:]}, need(facts, "acs")
+    bridges, words = (
+        {hop["address"] for device in devices for hop in device["hops"][1:]},
+        need(cast(BaseFacts, facts), facts.get("acs"), "acs"),
+    )
     if not (on := sorted(bridge for bridge in bridges if int(words.get(bridge, "0"), 16) & ACS_REDIRECTS)):
         return [Finding(PASS, expected, expected)]
     observed = f"ACS is on at {on[0]}" + (f" and {len(on) - 1} more bridges" if len(on) > 1 else "")

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
+from ...module_utils.base.facts import Gpu
 from ...module_utils.base.machine import Facts
 from ...module_utils.jobs.watch import FATAL_COUNTERS, counters_of, growth
 from ..model.checks import FAIL, UNKNOWN, UNTIL_ANY_PART_CHANGES, UNTIL_PARTS_CHANGE, WARN, Finding
@@ -21,7 +22,7 @@ def _counted_memory(snapshot: Facts, address: str) -> bool:
     return has_total and address in snapshot.get("memory_counted", [address])
 
 
-def _unwatched(before: Facts, address: str, gpu: Facts) -> set[str]:
+def _unwatched(before: Facts, address: str, gpu: Gpu) -> set[str]:
     """The fatal counters that were not read as the step began. What the node never shows is listed at rest."""
     if "memory_counted" not in before:  # The xGMI count is there only while error reporting is on.
         return {"xgmi_uncorrectable"} - set(before["counters"].get(address, {}))
@@ -29,7 +30,7 @@ def _unwatched(before: Facts, address: str, gpu: Facts) -> set[str]:
     return (shown_at_rest & set(FATAL_COUNTERS)) - set(before["counters"].get(address, {}))
 
 
-def _counter_findings(watch: Facts, gpus: Mapping[str, Facts]) -> Iterator[Finding]:
+def _counter_findings(watch: Facts, gpus: Mapping[str, Gpu]) -> Iterator[Finding]:
     before, after = watch["before"]["counters"], watch["after"]["counters"]
     blind, unwatched = not before, set()
     for address in gpus or before:
@@ -61,7 +62,7 @@ def _counter_findings(watch: Facts, gpus: Mapping[str, Facts]) -> Iterator[Findi
         yield Finding(WARN, observed, EXPECTED, remedy=remedy, not_verified=True)
 
 
-def findings_under_load(result: Facts, log_limits: Mapping[str, Any], gpus: Mapping[str, Facts]) -> Iterator[Finding]:
+def findings_under_load(result: Facts, log_limits: Mapping[str, Any], gpus: Mapping[str, Gpu]) -> Iterator[Finding]:
     if result.get("rebooted"):
         remedy = "Read the BMC's event log. If someone rebooted it or cut the power, waive the subject `reboot`."
         yield Finding(FAIL, "the node rebooted during the test", EXPECTED, "reboot", remedy, UNTIL_ANY_PART_CHANGES)

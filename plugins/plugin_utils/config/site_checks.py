@@ -6,7 +6,6 @@ import copy
 import re
 from typing import Any
 
-from ...module_utils.base.machine import Facts
 from ..checks.catalog import check_for
 from ..model import values
 from ..model.values import BadInput, within
@@ -16,14 +15,14 @@ MOST_CHECKS = 200
 ADDED = "inventory_checks"
 
 
-def _check_id(typed: Any) -> str:
+def _check_id(typed: object) -> str:
     name = values.text(typed).lower().removeprefix("site.")
     if not re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,60}", name):
         raise BadInput(f"the name '{name[:80]}' must be up to 61 letters, digits, _ and -")
     return f"site.{name}"
 
 
-def _by_id(given: Any) -> Facts:
+def _by_id(given: object) -> dict[str, dict[str, Any]]:
     definitions, checks = values.mapping(given), {}
     if len(definitions) > MOST_CHECKS:
         raise BadInput(f"more than {MOST_CHECKS} checks")
@@ -34,11 +33,11 @@ def _by_id(given: Any) -> Facts:
     return checks
 
 
-def added_checks(profile: Profile) -> Facts:
+def added_checks(profile: Profile) -> dict[str, dict[str, Any]]:
     return {check_id: profile.data["checks"][check_id] for check_id in profile.data.get(ADDED, [])}
 
 
-def with_site_checks(profile: Profile, given: Any) -> Profile:
+def with_site_checks(profile: Profile, given: object) -> Profile:
     """They replace those that an earlier inventory added to a recorded profile."""
     data, checks = copy.deepcopy(profile.data), _by_id(given)
     for check_id in data.get(ADDED, []):

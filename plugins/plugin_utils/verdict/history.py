@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import functools
 from collections import defaultdict
+from typing import cast
 
+from ...module_utils.base.facts import Inventory
 from ...module_utils.base.job_store import JobState
 from ...module_utils.base.machine import Facts
 from ..records.run import Evidence
@@ -58,7 +60,7 @@ class History:
         if inventory is None:
             return identity_of({})
         if inventory.path not in self._identities:
-            self._identities[inventory.path] = identity_of(inventory.data)
+            self._identities[inventory.path] = identity_of(cast(Inventory, inventory.data))
         return self._identities[inventory.path]
 
     @property

@@ -3,53 +3,81 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Mapping
+from typing import Final
 
-from ...module_utils.base.machine import Facts
+from ...module_utils.base.facts import Inventory
 from ...module_utils.collect.pci import ADDRESS
+from ..checks.evidence import host_of
 from ..checks.firmware import firmware_of
 from ..model.checks import HOST, UNTIL_ANY_PART_CHANGES, UNTIL_SETUP_CHANGES, Finding
 
 Identity = dict[str, dict[str, str]]
 
 # Facts in which a correction can explain a better result. Inventory subsets that hold settings belong here.
-SETTING_FACTS = (
-    "bios",
-    "bios_setup",
-    "os_settings",
-)
+SETTING_FACTS: Final = ("bios", "bios_setup", "os_settings")
 
 
-def identity_of(facts: Facts) -> Identity:
-    """Only what could be read has an entry."""
-    host, driver = facts.get("host") or {}, facts.get("driver") or {}
-    dmi = host.get("dmi") or {}
+def _parts(facts: Inventory) -> dict[str, str | None]:
+    dmi = host_of(facts).get("dmi", {})
     parts = {"system serial": dmi.get("product_serial"), "board serial": dmi.get("board_serial")}
+    for address, gpu in facts.get("gpus", {}).items():
+        serials = {
+            "serial": gpu.get("serial"),
+            "unique_id": gpu.get("unique_id"),
+            "asic_serial": gpu.get("asic_serial"),
+        }
+        parts.update({f"GPU {address} {kind}": value for kind, value in serials.items()})
+    return parts
+
+
+def _software(facts: Inventory) -> dict[str, str | None]:
+    host, driver = host_of(facts), facts.get("driver", {})
     software = {
         "origin": "simulated" if facts.get("simulated") else "hardware",
-        "BIOS": dmi.get("bios_version"),
-        "ROCm": (host.get("rocm") or {}).get("version"),
+        "BIOS": host.get("dmi", {}).get("bios_version"),
+        "ROCm": host.get("rocm", {}).get("version"),
         "driver": driver.get("version") or (f"of kernel {host.get('kernel')}" if driver.get("loaded") else None),
     }
-    setup = {"kernel": host.get("kernel"), "kernel arguments": host.get("cmdline")}
-    setup["environment"] = json.dumps((host.get("environment") or {}).get("/etc/environment", {}), sort_keys=True)
-    setup.update({name: json.dumps(facts[name], sort_keys=True) for name in SETTING_FACTS if name in facts})
-    for address, gpu in (facts.get("gpus") or {}).items():
-        parts.update({f"GPU {address} {key}": gpu.get(key) for key in ("serial", "unique_id", "asic_serial")})
+    for address, gpu in facts.get("gpus", {}).items():
         software.update({f"GPU {address} {name}": version for name, version in firmware_of(gpu).items()})
-        setup[f"GPU {address} power cap"] = gpu.get("power_cap_w")
-    sections = {"parts": parts, "software": software, "setup": setup}
-    return {name: {key: str(value) for key, value in section.items() if value} for name, section in sections.items()}
+    return software
+
+
+def _setup(facts: Inventory) -> dict[str, str | float | None]:
+    host = host_of(facts)
+    return {
+        "kernel": host.get("kernel"),
+        "kernel arguments": host.get("cmdline"),
+        "environment": json.dumps(host.get("environment", {}).get("/etc/environment", {}), sort_keys=True),
+        **{name: json.dumps(facts[name], sort_keys=True) for name in SETTING_FACTS if name in facts},
+        **{f"GPU {address} power cap": gpu.get("power_cap_w") for address, gpu in facts.get("gpus", {}).items()},
+    }
+
+
+def _readable(section: Mapping[str, str | float | None]) -> dict[str, str]:
+    return {key: str(value) for key, value in section.items() if value}
+
+
+def identity_of(facts: Inventory) -> Identity:
+    """Only what could be read has an entry."""
+    return {
+        "parts": _readable(_parts(facts)),
+        "software": _readable(_software(facts)),
+        "setup": _readable(_setup(facts)),
+    }
 
 
 def what_changed(then: Identity, now: Identity) -> list[str]:
     """Why a result from `then` no longer holds. What cannot be read now cannot be shown to be the same."""
-    changes = [
-        f"{key} changed from {value} to {now[section][key]}" if key in now[section] else f"{key} cannot be read now"
-        for section in ("parts", "software")
-        for key, value in then[section].items()
-        if now[section].get(key) != value
-    ]
-    return sorted(changes, key=lambda change: change.endswith("cannot be read now"))
+    changed, unreadable = [], []
+    for section in ("parts", "software"):
+        for key, value in then[section].items():
+            if key not in now[section]:
+                unreadable.append(f"{key} cannot be read now")
+            elif now[section][key] != value:
+                changed.append(f"{key} changed from {value} to {now[section][key]}")
+    return changed + unreadable
 
 
 def gpu_serials(identity: Identity, address: str = "") -> set[tuple[str, str]]:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from itertools import takewhile
 from typing import NamedTuple
 
-from ...base.machine import Facts
+from ...base.facts import LogEntry
 from .patterns import (
     AER,
     CORRECTED,
@@ -88,7 +88,7 @@ class Events:
     """Keeps a bounded sample of every kind of event. Each is booked at once, and booked again as its report goes on."""
 
     def __init__(self) -> None:
-        self.entries: dict[str, Facts] = {}
+        self.entries: dict[str, LogEntry] = {}
         self._kept: Counter[tuple[str, str]] = Counter()
         self._open: dict[tuple[str, str], _Report] = {}
         self._totals: dict[tuple[str, ...], int] = {}
@@ -156,7 +156,7 @@ class Events:
                 return
         report = _Report(kind, "", line, line.seconds, {kind.part, STACK} if kind.part == "victim" else {kind.part})
         if opening := _opening_of_trace(kind, line, earlier):
-            if self.entries.get(opening.message, {}).get("severity") not in (FAULT, CORRECTED):
+            if (booked := self.entries.get(opening.message)) and booked["severity"] not in (FAULT, CORRECTED):
                 self._withdraw(opening.message, 1)
             report.first, report.decided_by = opening, line.message
         self._open[TRACE, ""] = report
@@ -256,8 +256,16 @@ class Events:
                 self._kept.update([(category, "*"), (category, address)])
             else:  # What was not kept can match no allow list, so it is never excused.
                 report.key = f"\n{category} {address} {driver}"
-            entry = {"severity": report.kind.severity, "category": category, "address": address, "driver": driver}
-            entry |= {"count": 0, "unit": "events", "message": message, "line": report.first.text}
+            entry = LogEntry(
+                severity=report.kind.severity.value,
+                category=category,
+                address=address,
+                driver=driver,
+                count=0,
+                unit="events",
+                message=message,
+                line=report.first.text,
+            )
             self.entries.setdefault(report.key, entry)
         self.entries[report.key]["count"] += report.booked
 

@@ -11,8 +11,9 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
-FAULT, DRIVER_ERROR, CORRECTED, SUSPECT, LINK_DOWN = "fault", "driver_error", "corrected", "suspect", "link_down"
-NOTICE, HARMLESS = "notice", "harmless"
+from ...base.facts import Severity
+
+FAULT, DRIVER_ERROR, CORRECTED, SUSPECT, LINK_DOWN, NOTICE, HARMLESS = Severity
 GUIDE_WORDS = ("error", "warn", "fail", "exception")
 ERROR_PRIORITY = 3
 
@@ -33,7 +34,7 @@ TRIGGERS = (
 
 
 class Kind(NamedTuple):
-    severity: str
+    severity: Severity
     category: str
     report: str = ""
     part: str = FIRST

@@ -5,7 +5,8 @@ from __future__ import annotations
 import shlex
 from dataclasses import dataclass
 
-from ...base.machine import Facts, Machine, Unreadable, decode
+from ...base.facts import KernelLog, LogEntry, RawEntry
+from ...base.machine import Machine, Unreadable, decode
 from .patterns import BY_LEVEL_ALONE, ERROR_PRIORITY
 from .scan import LogScan, merge_entries
 
@@ -28,7 +29,7 @@ def _read(machine: Machine, source: str, previous: LogScan | None = None) -> Log
     return scan
 
 
-def _tail(source: str, text: bytes) -> Facts:
+def _tail(source: str, text: bytes) -> RawEntry:
     return {"source": f"{shlex.join(SOURCES[source])} (last lines)", "text": decode(text)}
 
 
@@ -36,7 +37,7 @@ def _reaches_boot(scan: LogScan | None) -> bool:
     return scan is not None and scan.first_seconds is not None and scan.first_seconds <= BOOT_WINDOW_S
 
 
-def _journal_errors(machine: Machine, after_cursor: str = "") -> tuple[dict[str, Facts], str]:
+def _journal_errors(machine: Machine, after_cursor: str = "") -> tuple[dict[str, LogEntry], str]:
     """The entries at error level, which the journal's text does not mark, and the reason if they are not whole."""
     scan = LogScan(priority=ERROR_PRIORITY)
     # No cursor is asked for: with no entry to point at, journalctl would exit 1.
@@ -48,7 +49,7 @@ def _journal_errors(machine: Machine, after_cursor: str = "") -> tuple[dict[str,
     return errors, completed.problem
 
 
-def read_since_boot(machine: Machine) -> tuple[Facts, list[Facts]]:
+def read_since_boot(machine: Machine) -> tuple[KernelLog, list[RawEntry]]:
     """The facts and the raw evidence. `gap` says why the log is not whole, and is empty when it is."""
     scans, problems = {}, []
     for source in SOURCES:
@@ -66,7 +67,7 @@ def read_since_boot(machine: Machine) -> tuple[Facts, list[Facts]]:
     elif start > BOOT_WINDOW_S:
         gap = f"the log begins {start:.0f} s after boot; earlier messages are lost"
     entries = merge_entries([errors, *(scan.entries for scan in scans.values())], same_period=True)
-    facts = {"sources": list(scans), "gap": gap, "entries": list(entries.values())}
+    facts: KernelLog = {"sources": list(scans), "gap": gap, "entries": list(entries.values())}
     return facts, [_tail(source, scan.tail) for source, scan in scans.items()]
 
 
@@ -78,7 +79,7 @@ class _Followed:
 
 
 class LogFollower:
-    """What the kernel logs from now on. A source has a gap if the last line seen is gone at the next look."""
+    """What the kernel logs from now on. A source has a gap if the last line seen is gone at the next reading."""
 
     def __init__(self, machine: Machine) -> None:
         self.machine = machine
@@ -93,7 +94,7 @@ class LogFollower:
             scan.forget()
             self.followed[source] = _Followed(scan)
         self._first_cursor = self.followed["journal"].scan.cursor if "journal" in self.followed else ""
-        self._errors: dict[str, Facts] = {}
+        self._errors: dict[str, LogEntry] = {}
 
     def catch_up(self) -> None:
         for source, state in self.followed.items():
@@ -110,12 +111,12 @@ class LogFollower:
             errors, journal.behind = _journal_errors(self.machine, self._first_cursor)
             self._errors = merge_entries([self._errors, errors], same_period=True)
 
-    def facts(self) -> Facts:
+    def facts(self) -> KernelLog:
         gaps = [state.gap or state.behind for state in self.followed.values()]
         scans = [self._errors, *(state.scan.entries for state in self.followed.values())]
         gap = "" if "" in gaps else "; ".join(gaps + self.problems)
         entries = merge_entries(scans, same_period=True)
         return {"sources": list(self.followed), "gap": gap, "entries": list(entries.values())}
 
-    def raw(self) -> list[Facts]:
+    def raw(self) -> list[RawEntry]:
         return [_tail(source, state.scan.tail) for source, state in self.followed.items()]

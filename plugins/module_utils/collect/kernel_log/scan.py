@@ -8,7 +8,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import partial
 
-from ...base.machine import Facts, decode
+from ...base.facts import LogEntry
+from ...base.machine import decode
 from .events import LINES_PER_CATEGORY, Events, Line
 from .patterns import CORRECTED, TRIGGERS
 
@@ -49,7 +50,7 @@ class LogScan:
         self.events, self.tail = copy.deepcopy(self._taken_over)
 
     @property
-    def entries(self) -> dict[str, Facts]:
+    def entries(self) -> dict[str, LogEntry]:
         return self.events.entries
 
     def forget(self) -> None:
@@ -114,7 +115,7 @@ class LogScan:
                 yield line
 
 
-def _corrected(entries: dict[str, Facts]) -> Counter[str]:
+def _corrected(entries: dict[str, LogEntry]) -> Counter[str]:
     counts: Counter[str] = Counter()
     for entry in entries.values():
         if entry["severity"] == CORRECTED:
@@ -122,10 +123,10 @@ def _corrected(entries: dict[str, Facts]) -> Counter[str]:
     return counts
 
 
-def merge_entries(scans: Iterable[dict[str, Facts]], same_period: bool) -> dict[str, Facts]:
+def merge_entries(scans: Iterable[dict[str, LogEntry]], same_period: bool) -> dict[str, LogEntry]:
     """Join scans. Two sources of one period show the same events, so their counts are not added."""
     sources = [(entries, _corrected(entries)) for entries in scans]
-    merged: dict[str, Facts] = {}
+    merged: dict[str, LogEntry] = {}
     kept: Counter[str] = Counter()
     for entries, _counts in sources:
         for key, entry in entries.items():
@@ -139,6 +140,6 @@ def merge_entries(scans: Iterable[dict[str, Facts]], same_period: bool) -> dict[
                 counts = merged[key]["count"], entry["count"]
                 merged[key]["count"] = max(counts) if same_period else sum(counts)
             else:
-                merged[key] = dict(entry)
+                merged[key] = entry.copy()
                 kept[entry["category"]] += 1
     return merged

@@ -6,8 +6,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ...base.cmdline import Token, parse_token, setting_of, settings_of, split, unmet, vetoes
-from ...base.machine import Facts
+from ...base.cmdline import State, Token, Unmet, parse_token, setting_of, settings_of, split, unmet, vetoes
 from ..saved import Refused
 
 MAX_LINE_BYTES = 2047
@@ -47,17 +46,17 @@ class Wish:
         for entry in unmet(" ".join(self.present), self.present):
             raise Refused(f"{entry['argument']} and {entry['by']} contradict each other")
 
-    def unmet(self, line: str) -> list[Facts]:
+    def unmet(self, line: str) -> list[Unmet]:
         tokens = split(line)[0]
         return unmet(line, self.present) + [
-            {"argument": argument, "state": "present", "by": token.text}
+            Unmet(argument=argument, state=State.PRESENT.value, by=token.text)
             for argument in self.absent
             for token in tokens
             if Wish(absent=[argument]).replacements(token.text)
         ]
 
     def replacements(self, line: str) -> dict[str, str]:
-        """What becomes of each token that stands in the way: its other list members, or nothing."""
+        """What becomes of each token that is in the way: its other list members, or nothing."""
         needs = settings_of([entry["argument"] for entry in unmet(line, self.present)])
         everything = settings_of(self.present)
         banned = {veto for need in needs for veto in vetoes(need, everything)}

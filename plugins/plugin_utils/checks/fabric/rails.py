@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 from collections import Counter
+from typing import cast
 
+from ....module_utils.base.facts import BaseFacts, Gpu
 from ....module_utils.base.machine import Facts
 from ...model.checks import Rule
 from ..evidence import gpus_of, need
 
 
-def shared_bridges(gpu: Facts, nic: Facts) -> int:
+def shared_bridges(gpu: Gpu, nic: Facts) -> int:
     return len({hop["address"] for hop in gpu["hops"]} & {hop["address"] for hop in nic["hops"]})
 
 
 def backend_nics(facts: Facts, rule: Rule) -> dict[str, str | None]:
     """The NIC of each GPU, in the order of the GPUs' addresses. `facts["devices"]` are those that the site declared."""
-    gpus, declared = gpus_of(facts, rule), facts["devices"]
-    nics = {name: nic for name, nic in need(facts, "nics").items() if name in (declared or [name])}
+    base = cast(BaseFacts, facts)
+    gpus, declared = gpus_of(base, rule), facts["devices"]
+    nics = {name: nic for name, nic in need(base, facts.get("nics"), "nics").items() if name in (declared or [name])}
     models = Counter(nic["device_id"] for nic in nics.values())
     # Under one switch, the model that the node has most of wins, even if its link is down.
     choices = sorted(

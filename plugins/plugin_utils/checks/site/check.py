@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from types import ModuleType
-from typing import Any
 
-from ....module_utils.base.machine import Facts
+from ....module_utils.base.facts import Gpu, Inventory
 from ...model import values
 from ...model.checks import FAIL, INSPECTION_STAGES, PASS, WARN, Check, Finding, Rule
 from ..evidence import NoEvidence, each_gpu
-from .comparison import COMPARISONS, shown
+from .comparison import COMPARISONS, Wanted, shown
 
 
 def _queries() -> ModuleType:
@@ -22,12 +21,12 @@ def _queries() -> ModuleType:
     return query
 
 
-def _query(value: Any) -> str:
+def _query(value: object) -> str:
     _queries().parsed(values.text(value))
     return values.text(value)
 
 
-def _wanted(rule: Rule) -> dict[str, Any]:
+def _wanted(rule: Rule) -> dict[str, Wanted]:
     return {name: rule[name] for name in COMPARISONS if rule[name] is not None}
 
 
@@ -43,7 +42,7 @@ def expectation(rule: Rule) -> str:
     return f"{rule['query']}: {' and '.join(terms)}"
 
 
-def _examine(facts: Facts, rule: Rule, subject: str = "") -> Finding:
+def _examine(facts: Inventory | Gpu, rule: Rule, subject: str = "") -> Finding:
     found, wanted = _queries().values_of(rule["query"], facts), _wanted(rule)
     wrong = [value for value in found if not all(COMPARISONS[name].holds(value, wanted[name]) for name in wanted)]
     distinct = list(dict.fromkeys(map(shown, wrong or found)))
@@ -52,8 +51,8 @@ def _examine(facts: Facts, rule: Rule, subject: str = "") -> Finding:
     return Finding(rule["severity"] if wrong else PASS, observed, expectation(rule), subject, rule["remedy"])
 
 
-def judge(facts: Facts, rule: Rule) -> list[Finding]:
-    def against(address: str, gpu: Facts) -> Iterator[Finding]:
+def judge(facts: Inventory, rule: Rule) -> list[Finding]:
+    def against(address: str, gpu: Gpu) -> Iterator[Finding]:
         if (finding := _examine(gpu, rule, address)).status != PASS:
             yield finding
 

@@ -7,48 +7,51 @@ import math
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Union
 
 from ...model import values
 from ...model.values import BadInput, Converter
 from ..evidence import NoEvidence, version_key
 
+Scalar = Union[str, float, bool]
+Wanted = Union[Scalar, list[Scalar]]
 
-def shown(value: Any) -> str:
+
+def shown(value: object) -> str:
     if isinstance(value, list):
         return ", ".join(map(shown, value))
     return value[:200] if isinstance(value, str) else json.dumps(value)
 
 
-def _scalar(value: Any) -> Any:
+def _scalar(value: object) -> Scalar:
     if isinstance(value, bool):
         return bool(value)
     return _signed(value) if isinstance(value, (int, float)) else values.text(value)
 
 
-def _signed(value: Any) -> float:
+def _signed(value: object) -> float:
     typed = values.text(value)
     magnitude = values.number(typed.removeprefix("-"))
     number = -magnitude if typed.startswith("-") else magnitude
     return float(number) if isinstance(value, float) else number  # 7.0 may have been typed for the text "7.0".
 
 
-def _choices(value: Any) -> list[Any]:
+def _choices(value: object) -> list[Scalar]:
     if not (choices := values.list_of(_scalar, commas=True)(value)):
         raise BadInput("expected at least one value")
     return list(choices)
 
 
-def _cannot(found: Any, wanted: Any, remedy: str) -> NoEvidence:
+def _cannot(found: Scalar, wanted: Scalar, remedy: str) -> NoEvidence:
     return NoEvidence(f"{json.dumps(found)[:200]} cannot be compared with {json.dumps(wanted)}", remedy)
 
 
-def _same(found: Any, wanted: Any) -> bool:
+def _same(found: Scalar, wanted: Scalar) -> bool:
     try:
         if isinstance(found, bool):
             return found == values.flag(wanted)
         if not isinstance(found, str):
-            return bool(found == _signed(wanted))
+            return found == _signed(wanted)
     except BadInput:
         raise _cannot(found, wanted, "Give the check a value of the same type as the fact.") from None
     # YAML reads 7.10, 0017 and off as 7.1, 15 and false, so only plain whole numbers can stand for text.
@@ -57,7 +60,7 @@ def _same(found: Any, wanted: Any) -> bool:
     raise _cannot(found, wanted, "Put the check's value in quotes, exactly as the node gives it.")
 
 
-def _number(found: Any, wanted: float) -> float:
+def _number(found: Scalar, wanted: float) -> float:
     if isinstance(found, str) and re.fullmatch(r"-?[0-9]{1,30}", found):
         return int(found)
     if isinstance(found, (bool, str)) or not math.isfinite(found):
@@ -65,7 +68,7 @@ def _number(found: Any, wanted: float) -> float:
     return float(found)
 
 
-def _version(found: Any, wanted: str) -> tuple[int, ...]:
+def _version(found: Scalar, wanted: str) -> tuple[int, ...]:
     # 1.4a and 1.4b, or hexadecimal parts, have no order that the digits alone could give.
     match = re.fullmatch(r"v?([0-9]+(?:\.[0-9]+)*(?:-[0-9]+)?)(?:[-+][\w.+-]*)?", str(found))
     if not match or isinstance(found, (bool, float)):
@@ -76,7 +79,7 @@ def _version(found: Any, wanted: str) -> tuple[int, ...]:
 @dataclass(frozen=True)
 class Comparison:
     convert: Converter
-    holds: Callable[[Any, Any], bool]
+    holds: Callable[[Scalar, Any], bool]
     """Takes what was found, then what is wanted."""
     words: str
 

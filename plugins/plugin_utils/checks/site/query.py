@@ -8,35 +8,43 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TypedDict, cast
 
 import jmespath
 from jmespath.exceptions import JMESPathError
 from jmespath.functions import Functions
 from jmespath.visitor import TreeInterpreter
 
-from ....module_utils.base.machine import Facts
 from ...model.values import BadInput
 from ..evidence import NoEvidence
+from .comparison import Scalar
 
 MAX_CHARACTERS = 1000
 _PATH = ("field", "subexpression", "index_expression", "index", "identity", "current")
 CORRECT_IT = "Compare the query with the node's recorded facts."
 
 
-def _nodes(tree: Any) -> Iterator[Facts]:
-    if isinstance(tree, dict):
+class _Node(TypedDict):
+    """A part of a parsed query."""
+
+    type: str
+    value: object
+    children: list[_Node]
+
+
+def _nodes(tree: _Node) -> Iterator[_Node]:
+    if isinstance(tree, dict):  # The children of a slice are numbers.
         yield tree
         for child in tree["children"]:
             yield from _nodes(child)
 
 
 @functools.cache
-def parsed(query: str) -> Any:
+def parsed(query: str) -> _Node:
     if len(query) > MAX_CHARACTERS:
         raise BadInput(f"the query is longer than {MAX_CHARACTERS} characters")
     try:
-        tree = jmespath.compile(query).parsed
+        tree = cast(_Node, jmespath.compile(query).parsed)
         called = [node["value"] for node in _nodes(tree) if node["type"] == "function_expression"]
     except JMESPathError as error:
         raise BadInput(f"not a JMESPath query: {' '.join(str(error).split()).rstrip(' ^')}") from None
@@ -48,7 +56,7 @@ def parsed(query: str) -> Any:
 
 
 class _Strict(TreeInterpreter):
-    def visit(self, node: Any, *args: Any, **kwargs: Any) -> Any:
+    def visit(self, node: _Node, *args: object, **kwargs: object) -> object:
         found = super().visit(node, *args, **kwargs)
         if found is not None or node["type"] == "literal":
             return found
@@ -57,7 +65,7 @@ class _Strict(TreeInterpreter):
         remedy = "`[*]` and `[?...]` need a list, and `.*` a mapping. Write `values(gpus)[?...]` to filter the GPUs."
         raise NoEvidence("a part of the query does not fit the facts", remedy)
 
-    def visit_field(self, node: Any, value: Any) -> Any:
+    def visit_field(self, node: _Node, value: object) -> object:
         found = super().visit_field(node, value)
         if isinstance(value, list):
             remedy = "Put [*] before the name. `gpus.*.a.b` must be written `values(gpus)[*].a.b`."
@@ -66,21 +74,21 @@ class _Strict(TreeInterpreter):
             raise NoEvidence(f"the facts hold no '{node['value']}' where the query looks for it", CORRECT_IT)
         return found
 
-    def _present(self, found: Any, what: str) -> Any:
+    def _present(self, found: object, what: str) -> object:
         if found is None:
             raise NoEvidence(f"the query {what}", CORRECT_IT)
         return found
 
-    def visit_index(self, node: Any, value: Any) -> Any:
+    def visit_index(self, node: _Node, value: object) -> object:
         return self._present(super().visit_index(node, value), f"finds no item [{node['value']}]")
 
-    def visit_comparator(self, node: Any, value: Any) -> Any:
+    def visit_comparator(self, node: _Node, value: object) -> object:
         sides = [self.visit(child, value) for child in node["children"]]
         if sum(isinstance(side, str) for side in sides) == 1:
             raise NoEvidence(f"the query compares {sides[0]!r:.40} with {sides[1]!r:.40}, text with other", CORRECT_IT)
         return self._present(super().visit_comparator(node, value), "orders things that have no order")
 
-    def visit_or_expression(self, node: Any, value: Any) -> Any:
+    def visit_or_expression(self, node: _Node, value: object) -> object:
         """`path || default` is the way to say that a fact may be absent."""
         first, second = node["children"]
         if all(part["type"] in _PATH for part in _nodes(first)):
@@ -89,7 +97,7 @@ class _Strict(TreeInterpreter):
         return super().visit_or_expression(node, value)
 
 
-def _leaves(found: Any) -> Iterator[Any]:
+def _leaves(found: Any) -> Iterator[Scalar]:
     if found is None or found in ("", [], {}):
         raise NoEvidence("the query found nothing", CORRECT_IT)
     if isinstance(found, dict):
@@ -101,7 +109,7 @@ def _leaves(found: Any) -> Iterator[Any]:
         yield found
 
 
-def values_of(query: str, facts: Facts) -> list[Any]:
+def values_of(query: str, facts: object) -> list[Scalar]:
     """One or more texts, numbers or truth values. Raises NoEvidence rather than return fewer than were asked for."""
     try:
         return list(_leaves(_Strict().visit(parsed(query), facts)))

@@ -1,0 +1,22 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+from __future__ import annotations
+
+
+class ModuleDocFragment:
+    DOCUMENTATION = r"""
+options:
+  subsets:
+    description: What to read. V(static), V(firmware), V(idle) and V(counters) come from amd-smi.
+    type: list
+    elements: str
+    choices: [all, jobs, host, tools, bios, os_settings, pci, static, firmware, idle, counters, kernel_log]
+    default: [all]
+  timeout_s:
+    description: How long each call of a tool may take. A tool that hangs is not called again.
+    type: float
+    default: 60
+  programs:
+    description: Programs to look for, each with a list of places. A place is a path, a pattern, or a plain name.
+    type: dict
+    default: {}
+"""
