@@ -3,9 +3,9 @@
   gather_facts: false
   vars:
     ansible_pipelining: "{{ acceptance_pipelining | default(true) }}"
-    __acceptance_errand: cancel
+    __acceptance_cancel: true
   tasks:
-    - name: Visit the nodes
+    - name: Cancel the nodes' jobs
       ansible.builtin.import_role:
         name: instinct.acceptance.acceptance
-        tasks_from: errand
+        tasks_from: status

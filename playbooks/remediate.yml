@@ -3,22 +3,21 @@
   gather_facts: false
   tasks:
     - name: Look for hosts  # noqa: run-once[task]
-      instinct.acceptance.fleet_step:
-        step: require_hosts
+      instinct.acceptance.require_hosts:
         hosts: "{{ acceptance_hosts | default('all') }}"
       run_once: true
       delegate_to: localhost
 
-- name: Survey the nodes
+- name: Find what each node needs
   hosts: "{{ acceptance_hosts | default('all') }}"
   gather_facts: false
   vars: &connection
     ansible_pipelining: "{{ acceptance_pipelining | default(true) }}"
   tasks:
-    - name: Survey
+    - name: Preview
       ansible.builtin.import_role:
         name: instinct.acceptance.remediation
-        tasks_from: survey
+        tasks_from: preview
         rolespec_validate: false
 
 # A node is changed only when its turn comes, so a canary that fails leaves the others as they were.

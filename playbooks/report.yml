@@ -3,7 +3,6 @@
   gather_facts: false
   tasks:
     - name: Verify the seals and write the reports  # noqa: run-once[task]
-      instinct.acceptance.fleet_step:
-        step: report
+      instinct.acceptance.judge_records:
       run_once: true
       delegate_to: localhost

@@ -3,9 +3,8 @@
   gather_facts: false
   vars:
     ansible_pipelining: "{{ acceptance_pipelining | default(true) }}"
-    __acceptance_errand: status
   tasks:
-    - name: Visit the nodes
+    - name: Read the nodes' jobs
       ansible.builtin.import_role:
         name: instinct.acceptance.acceptance
-        tasks_from: errand
+        tasks_from: status

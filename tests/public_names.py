@@ -33,10 +33,12 @@ def _nested(place, entries, key):
 
 
 def _modules():
-    for path in ROOT.glob("plugins/modules/*.py"):
-        module = importlib.import_module(f"{PLUGINS}.modules.{path.stem}")
+    routes = yaml.safe_load((ROOT / "meta/runtime.yml").read_bytes())["plugin_routing"]["modules"]
+    files = {path.stem: path.stem for path in ROOT.glob("plugins/modules/*.py")}
+    for public, file in {**files, **{old: new["redirect"].split(".")[-1] for old, new in routes.items()}}.items():
+        module = importlib.import_module(f"{PLUGINS}.modules.{file}")
         page = yaml.safe_load(module.DOCUMENTATION)
-        options, place = page.get("options") or {}, f"module {path.stem}"
+        options, place = page.get("options") or {}, f"module {public}"
         for name in page.get("extends_documentation_fragment", []):
             file, _dot, part = name.removeprefix("instinct.acceptance.").partition(".")
             fragment = importlib.import_module(f"{PLUGINS}.doc_fragments.{file}").ModuleDocFragment

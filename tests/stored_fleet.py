@@ -9,7 +9,7 @@ from pathlib import Path
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.config.settings import Tags
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.records.archive import Archive
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.records.files import safe_name
-from ansible_collections.instinct.acceptance.plugins.plugin_utils.run import fleet_steps
+from ansible_collections.instinct.acceptance.plugins.plugin_utils.run import closing, opening
 
 from extensions.simulator.fleet import write_fleet
 from tests.support import Outcome, Site
@@ -43,7 +43,7 @@ class StoredFleet:
         self.results = Path(folder) / "results"
         self.groups = {host: f"rack{position // rack_size + 1:02d}" for position, host in enumerate(hosts)}
         archive, chance = Archive(self.results), random.Random(seed)
-        settings = fleet_steps.read_settings(hosts, self._variables({}), Tags())
+        settings = opening.read_settings(hosts, self._variables({}), Tags())
         run_id = archive.open_run(settings, {"check_mode": False}, os.getpid())
         for number, host in enumerate(hosts, 1):
             files, serials = tested_node(originals, (faults or {}).get(host))
@@ -63,7 +63,7 @@ class StoredFleet:
 
     def report(self, **shared):
         said, variables = [], self._variables(shared)
-        summary = fleet_steps.report(variables(None), variables, said.append)
+        summary, _gate = closing.report(variables(None), variables, said.append)
         return Outcome(summary["verdict"] == "accepted", "\n".join(said), self.results)
 
 

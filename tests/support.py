@@ -6,6 +6,7 @@ import sys
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
+from unittest import mock
 
 import ansible_runner
 from ansible_collections.instinct.acceptance.plugins.module_utils.base.machine import Machine, Unreadable
@@ -16,15 +17,15 @@ from ansible_collections.instinct.acceptance.plugins.module_utils.collect.gather
 )
 from ansible_collections.instinct.acceptance.plugins.module_utils.collect.nics import gather_nics
 from ansible_collections.instinct.acceptance.plugins.module_utils.jobs.control import Jobs
-from ansible_collections.instinct.acceptance.plugins.modules import job_key, test_plan
+from ansible_collections.instinct.acceptance.plugins.module_utils.tools.catalog import KINDS
+from ansible_collections.instinct.acceptance.plugins.modules import gpu_inventory, job_key, test_plan
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.checks.catalog import check_for
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.config.profile import load_profile
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.config.settings import Tags
-from ansible_collections.instinct.acceptance.plugins.plugin_utils.run import fleet_steps
-from ansible_collections.instinct.acceptance.plugins.plugin_utils.run.fabric import coordinate
-from ansible_collections.instinct.acceptance.plugins.plugin_utils.run.load import Load
+from ansible_collections.instinct.acceptance.plugins.plugin_utils.model.checks import STAGES
+from ansible_collections.instinct.acceptance.plugins.plugin_utils.run import closing, opening, waiting
+from ansible_collections.instinct.acceptance.plugins.plugin_utils.run.load import advance_load
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.run.node import ModuleFailed, NodeRun, Unreachable
-from ansible_collections.instinct.acceptance.plugins.plugin_utils.run.progress import describe
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.run.session import Session
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.verdict.results import safely
 
@@ -99,7 +100,7 @@ _PLAN_DEFAULTS = {
 
 
 class Site:
-    """A fleet of simulated nodes and one record of it. `accept` does what accept.yml does, in a tenth of the time."""
+    """A fleet of simulated nodes and one record of it. `accept` does what accept.yml does, in this process."""
 
     def __init__(self, folder, nodes):
         self.folder, self.nodes = Path(folder), nodes
@@ -118,15 +119,13 @@ class Site:
 
         return of
 
-    def _visit(self, session, host):
+    def _node(self, session, host):
         def call(module, arguments, _become):
             if host in self.unreachable:
                 raise Unreachable("connection timed out")
             machine = Machine(arguments["sysroot"], arguments["tool_folders"])
             if module == "gpu_inventory":
-                loading = not session.fleet["check_mode"] and needs_driver(machine)
-                reply = {"driver_loaded_now": loading and not load_driver(machine)}
-                reply.update(gather(machine, timeout_s=arguments["timeout_s"], programs=arguments["programs"]))
+                reply = gpu_inventory.act(arguments, session.fleet["check_mode"])
             elif module == "nic_inventory":
                 reply = gather_nics(machine)
             elif module == "job_key":
@@ -142,25 +141,37 @@ class Site:
 
         return NodeRun(session, host, call)
 
-    def accept(self, limit=None, check_mode=False, between_looks=None, **shared):
-        """`shared` holds variables without their prefix. `between_looks` is called while tests run."""
-        variables, hosts, said = self._variables(shared), limit or list(self.nodes), []
-        session = Session(self.folder / "session")
-        about = {"check_mode": check_mode, "host_pattern": "all", "inventory_hosts": list(self.nodes)}
-        fleet_steps.begin(session, fleet_steps.read_settings(hosts, variables, Tags()), about, os.getpid())
-        for host in hosts:
-            self._visit(session, host).begin(lambda host=host: variables(host).get("acceptance_bmc"))
-        while sum(Load(self._visit(session, host)).advance()["waiting"] for host in hosts):
-            states = fleet_steps.host_states(session, hosts)
-            self.progress.append(describe(states))
-            if not coordinate(session, states) and not session.fleet["wait"]:
-                break
+    def _wait(self, session, hosts, advance, between_looks):
+        """Rounds of one poll each. Returns whether the run ended with tests still running."""
+        while True:
+            for host in hosts:
+                waiting.poll(self._node(session, host), advance)
+            with mock.patch.object(waiting, "FIRST_PAUSE_S", 0):
+                progress = waiting.end_round(session, hosts, 5, self.progress.append)
+            if not progress["rounds"]:
+                return progress["left_running"]
             if between_looks:
                 between_looks()
-        fleet_steps.finish(session, variables, said.append)
-        return Outcome(all(session.host(host)["outcome"]["passed"] for host in hosts), "\n".join(said), self.results)
+
+    def accept(self, limit=None, check_mode=False, between_looks=None, as_role=False, **shared):
+        """`shared` holds variables without their prefix. `between_looks` is called while tests run."""
+        variables, hosts, said = self._variables(shared), limit or list(self.nodes), []
+        session, fleet = Session(self.folder / "session"), {"host_pattern": "all", "inventory_hosts": list(self.nodes)}
+        details = {"check_mode": check_mode, **({} if as_role else fleet)}
+        run = opening.open_run(session, opening.read_settings(hosts, variables, Tags()), details, os.getpid())
+        for host in hosts:
+            self._node(session, host).first_contact(lambda host=host: variables(host).get("acceptance_bmc"))
+        for stage in STAGES:
+            opening.add_to_plans(session, stage, KINDS)
+        left_running = run["load"] and self._wait(session, hosts, advance_load, between_looks)
+        if "fabric" in run["stages"] and not left_running:
+            for host in hosts:
+                waiting.read_nics(self._node(session, host))
+            self._wait(session, [] if check_mode else hosts, waiting.advance_fabric, between_looks)
+        closing.close_run(session, variables, said.append)
+        return Outcome(all(session.host(host)["result"]["passed"] for host in hosts), "\n".join(said), self.results)
 
     def report(self, **shared):
         said, given = [], {f"acceptance_{name}": value for name, value in {"dir": str(self.results), **shared}.items()}
-        summary = fleet_steps.report(given, self._variables(shared), said.append, lambda _pattern: list(self.nodes))
+        summary, _gate = closing.report(given, self._variables(shared), said.append, lambda _pattern: list(self.nodes))
         return Outcome(summary["verdict"] == "accepted", "\n".join(said), self.results)

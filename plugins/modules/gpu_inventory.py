@@ -20,6 +20,11 @@ options:
     default: false
   programs:
     version_added: "1.1.0"
+  record:
+    description: For this collection's roles. Take the options from the open run, and put the facts in its record.
+    type: bool
+    default: false
+    version_added: "1.1.0"
 extends_documentation_fragment:
   - instinct.acceptance.inventory
   - instinct.acceptance.sysroot
@@ -158,7 +163,7 @@ def act(params: InventoryParams, check_mode: bool) -> Inventory:
 
 
 def main() -> None:
-    options = {**INVENTORY_OPTIONS, "load_driver": {"type": "bool", "default": False}}
+    options = {**INVENTORY_OPTIONS, **{name: {"type": "bool", "default": False} for name in ("load_driver", "record")}}
     module = AnsibleModule(options, supports_check_mode=True)
     try:
         module.exit_json(**act(module.params, module.check_mode))

@@ -48,9 +48,8 @@ options:
     description: With O(state=restored), also put back a file that someone has edited since.
     type: bool
     default: false
-  sysroot:
-    description: Take the node's files and programs from under this folder, and from nowhere else.
-    type: path
+extends_documentation_fragment:
+  - instinct.acceptance.sysroot
 notes:
   - Refuses tokens that a shell or grubby could misread, tokens that decide whether the node boots (such as C(root)),
     and hosts that boot from the network or from an image.
@@ -122,6 +121,7 @@ commands:
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils.base.machine import Machine
+from ..module_utils.base.options import SYSROOT_OPTIONS
 from ..module_utils.remediation.boot.arguments import read, restore, stage
 from ..module_utils.remediation.boot.edit import Wish
 from ..module_utils.remediation.changes import PROBLEMS
@@ -135,13 +135,13 @@ def main() -> None:
             "amd_arguments": {"type": "list", "elements": "str", "default": []},
             "state": {"type": "str", "choices": ["present", "absent", "restored"]},
             "force": {"type": "bool", "default": False},
-            "sysroot": {"type": "path"},
+            **SYSROOT_OPTIONS,
         },
         supports_check_mode=True,
     )
     params = module.params
     try:
-        machine = Machine(params["sysroot"])
+        machine = Machine(params["sysroot"], params["tool_folders"])
         arguments = params["arguments"]
         for option, vendor in (("intel_arguments", "GenuineIntel"), ("amd_arguments", "AuthenticAMD")):
             if params[option] and vendor in machine.read_text("/proc/cpuinfo"):

@@ -15,6 +15,11 @@ options:
     description: How long each call of a tool may take.
     type: float
     default: 60
+  record:
+    description: For this collection's roles. Take the options from the open run, and put the facts in its record.
+    type: bool
+    default: false
+    version_added: "1.1.0"
 extends_documentation_fragment:
   - instinct.acceptance.sysroot
 attributes:
@@ -96,7 +101,12 @@ from ..module_utils.collect.nics import gather_nics
 
 def main() -> None:
     module = AnsibleModule(
-        argument_spec={"timeout_s": {"type": "float", "default": 60}, **SYSROOT_OPTIONS}, supports_check_mode=True
+        argument_spec={
+            "timeout_s": {"type": "float", "default": 60},
+            "record": {"type": "bool", "default": False},
+            **SYSROOT_OPTIONS,
+        },
+        supports_check_mode=True,
     )
     try:
         machine = Machine(module.params["sysroot"], module.params["tool_folders"])

@@ -15,7 +15,6 @@ options:
   salt:
     description: Decides the made-up values. Nodes that are captured with the same one can be compared.
     type: str
-    required: true
   names:
     description: Host names to mask, besides those that the node knows.
     type: list
@@ -29,6 +28,9 @@ options:
     description: Programs to look for, as M(instinct.acceptance.gpu_inventory) takes them.
     type: dict
     default: {}
+  dest:
+    description: A folder on the controller to write the archive to. The other options are then filled in.
+    type: path
 extends_documentation_fragment:
   - instinct.acceptance.sysroot
 attributes:
@@ -65,12 +67,14 @@ from ..module_utils.capture.take import take_capture
 def main() -> None:
     module = AnsibleModule(
         argument_spec={
-            "salt": {"type": "str", "required": True, "no_log": True},
+            "salt": {"type": "str", "no_log": True},
+            "dest": {"type": "path"},
             "names": {"type": "list", "elements": "str", "default": []},
             "timeout_s": {"type": "float", "default": 60},
             "programs": {"type": "dict", "default": {}},
             **SYSROOT_OPTIONS,
         },
+        required_one_of=[("salt", "dest")],
         supports_check_mode=True,
     )
     params = module.params

@@ -54,9 +54,8 @@ options:
     description: With O(state=restored), also put back a file that someone has edited since.
     type: bool
     default: false
-  sysroot:
-    description: Take the node's files and programs from under this folder, and from nowhere else.
-    type: path
+extends_documentation_fragment:
+  - instinct.acceptance.sysroot
 """
 
 EXAMPLES = r"""
@@ -90,6 +89,7 @@ commands:
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils.base.machine import Machine
+from ..module_utils.base.options import SYSROOT_OPTIONS
 from ..module_utils.remediation.changes import PROBLEMS
 from ..module_utils.remediation.os_settings import BY_DEFAULT, FIXES, Wanted, fix, restore
 
@@ -106,13 +106,13 @@ def main() -> None:
             "nofile": {"type": "int", "default": 1048576},
             "state": {"type": "str", "choices": ["present", "restored"], "default": "present"},
             "force": {"type": "bool", "default": False},
-            "sysroot": {"type": "path"},
+            **SYSROOT_OPTIONS,
         },
         supports_check_mode=True,
     )
     params, topics = module.params, module.params["topics"]
     try:
-        machine = Machine(params["sysroot"])
+        machine = Machine(params["sysroot"], params["tool_folders"])
         if params["state"] == "restored":
             result = restore(machine, list(FIXES) if topics is None else topics, module.check_mode, params["force"])
         else:

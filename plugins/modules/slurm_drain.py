@@ -34,6 +34,11 @@ options:
     description: The time allowed for each command.
     type: float
     default: 60
+  handover:
+    description: For this collection's roles. Drain the open run's nodes, or return those that it accepted.
+    type: str
+    choices: [take, hand_back]
+    version_added: "1.1.0"
 attributes:
   check_mode:
     description: Can run in check mode.
@@ -95,6 +100,7 @@ def main() -> None:
             "owner": {"type": "str", "default": "instinct.acceptance"},
             "tool_folders": {"type": "list", "elements": "str", "default": []},
             "timeout_s": {"type": "float", "default": 60},
+            "handover": {"type": "str", "choices": ["take", "hand_back"]},
         },
         supports_check_mode=True,
     )

@@ -25,6 +25,10 @@ MAX_ATTACHMENT_BYTES = 16 << 20
 RECORD_INTEGRITY = "record.integrity"
 
 
+class NoStageSelected(BadInput):
+    pass
+
+
 @dataclass(frozen=True)
 class Tags:
     """The stages that --tags and --skip-tags leave in."""
@@ -40,7 +44,7 @@ class Tags:
         if {"all", "tagged", *inherited} & set(run):
             return cls((), skip)
         if not set(run) & set(STAGES):
-            raise BadInput(f"--tags {','.join(run)} selects no stage. Valid: {', '.join(STAGES)}.")
+            raise NoStageSelected(f"--tags {','.join(run)} selects no stage. Valid: {', '.join(STAGES)}.")
         return cls([tag for tag in run if tag in STAGES], skip)
 
     def select(self, asked: list[str] | None, required: list[str]) -> list[str]:

@@ -16,12 +16,12 @@ import socket
 import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
-from ...module_utils.base.machine import Facts
 from ..config.settings import NodeSettings
 from .files import DRAFT_PREFIX, digest, format_sums, iso_time, parse_sums, safe_name, write_whole
 from .raw_output import raw_text
-from .run import FORMAT, SEAL, Evidence, Run, names_in, stamp_of
+from .run import FORMAT, SEAL, Evidence, Run, RunDetails, names_in, stamp_of
 
 LEDGER = "SEALS"
 # Another machine's controller cannot be asked whether it lives, but it touches its run at every poll.
@@ -64,7 +64,7 @@ class Archive:
             name.split("/")[1] for name in self._ledger() if "/" in name and not (self.folder / name).parent.is_dir()
         ]
 
-    def open_run(self, settings: Mapping[str, NodeSettings], about: Facts, controller_pid: int) -> str:
+    def open_run(self, settings: Mapping[str, NodeSettings], about: RunDetails, controller_pid: int) -> str:
         keys = {id(node.profile): node.profile for node in settings.values()}
         digests = {key: digest(json.dumps(profile.data, sort_keys=True).encode())[:12] for key, profile in keys.items()}
         hosts = {
@@ -97,7 +97,13 @@ class Archive:
             os.utime(self.folder / "open" / run_id)
 
     def add(
-        self, run_id: str, host: str, kind: str, data: Facts, label: str = "", files: Mapping[str, bytes] | None = None
+        self,
+        run_id: str,
+        host: str,
+        kind: str,
+        data: Mapping[str, Any],
+        label: str = "",
+        files: Mapping[str, bytes] | None = None,
     ) -> None:
         """Record evidence. Its `raw` list becomes a text file, and `files` are kept beside it, by name."""
         node = safe_name(host)

@@ -14,6 +14,7 @@ import os
 from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypedDict
 from urllib.parse import unquote
 
 from ...module_utils.base.machine import Facts
@@ -24,6 +25,16 @@ from .files import digest, iso_time, parse_sums, safe_name
 
 FORMAT = 1
 SEAL = "SHA256SUMS"
+
+
+class RunDetails(TypedDict, total=False):
+    """What the play adds to run.json."""
+
+    check_mode: bool
+    user: str
+    host_pattern: object
+    inventory_hosts: list[str]
+    """Those that match the pattern, whatever --limit leaves."""
 
 
 class Damaged(Exception):

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
 from ...module_utils.base.machine import Facts
+from ..model.checks import STAGES
 from ..model.text import counted, host_list, not_real, plain
 from .causes import Cause, causes
 from .signoff import exceptions
@@ -43,14 +44,12 @@ def _cause_lines(cause: Cause, nodes: Facts) -> Iterator[str]:
         yield _wrapped(f"To do: {remedy}", 2)
 
 
-def summary(document: Facts, written: list[Path]) -> str:
-    counts = ", ".join(f"{number} {verdict}" for verdict, number in document["counts"].items())
-    headline = f"Fleet {document['verdict'].upper()}: {counts}"
+def _text(document: Facts, title: str, hosts: Mapping[str, list[str]], written: list[Path]) -> str:
+    """`hosts` holds them by their verdict or result."""
+    headline = f"{title}: " + ", ".join(f"{len(names)} {word}" for word, names in hosts.items())
     headline += f"  [{not_real(document)}]" if document["simulated"] else ""
     lines = ["", "=" * len(headline), headline, "=" * len(headline)]
-    for verdict in document["counts"]:
-        if hosts := [host for host, node in document["nodes"].items() if node["verdict"] == verdict]:
-            lines.append(_wrapped(f"{verdict}: {host_list(hosts, 24)}", 0))
+    lines += [_wrapped(f"{word}: {host_list(names, 24)}", 0) for word, names in hosts.items() if names]
     found = causes(document)
     for cause in found[:MOST_CAUSES]:
         lines += _cause_lines(cause, document["nodes"])
@@ -59,3 +58,31 @@ def summary(document: Facts, written: list[Path]) -> str:
     if departures := [_wrapped(text, 0) for text in exceptions(document)]:
         lines += ["", *departures]
     return "\n".join([*lines, "", *(f"Wrote {plain(str(path))}" for path in written), ""])
+
+
+def summary(document: Facts, written: list[Path]) -> str:
+    nodes = document["nodes"]
+    hosts = {verdict: [host for host in nodes if nodes[host]["verdict"] == verdict] for verdict in document["counts"]}
+    return _text(document, f"Fleet {document['verdict'].upper()}", hosts, written)
+
+
+def play_summary(
+    document: Facts, stages: Mapping[str, Collection[str]], not_passed: Mapping[str, list[str]], written: list[Path]
+) -> str:
+    """For a role in someone's play: only its own hosts, and only their stages and the checks that failed them."""
+    own = {**document, "nodes": {}, "retired": []}
+    for host, ids in not_passed.items():
+        node = document["nodes"][host]
+        checks = [entry for entry in node["checks"] if entry["stage"] in stages[host] or entry["id"] in ids]
+        own["nodes"][host] = {**node, "checks": checks}
+    failed = {check_id for ids in not_passed.values() for check_id in ids}
+    own["cluster"] = {"checks": [entry for entry in document["cluster"]["checks"] if entry["id"] in failed]}
+    for key in ("overrides", "waivers", "notes"):
+        entries = [{**entry, "hosts": [host for host in entry["hosts"] if host in stages]} for entry in document[key]]
+        own[key] = [entry for entry in entries if entry["hosts"]]
+    hosts = {
+        "passed": [host for host, ids in not_passed.items() if not ids],
+        "did not pass": [host for host, ids in not_passed.items() if ids],
+    }
+    title = ", ".join(stage for stage in STAGES if any(stage in selected for selected in stages.values()))
+    return _text(own, title, hosts, written)

@@ -3,19 +3,24 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from ansible import constants
 from ansible.errors import AnsibleConnectionFailure, AnsibleError
 from ansible.plugins.action import ActionBase
 
 from ...module_utils.base.machine import Facts
-from ..model.values import BadInput, known_name
+from ..config.profile import STAGE
+from ..config.settings import Tags
+from ..model.values import BadInput, within
 from ..records.archive import RunClosed
+from .host_variables import HostVariables, resolve
 from .node import BecomeFailed, ModuleFailed, NodeRun, Unreachable
+from .opening import add_to_plans
 from .session import Session
 
+Result = Mapping[str, object]
 COLLECTION = "instinct.acceptance"
 _ANSIBLE_KEYS = ("invocation", "changed", "failed", "warnings", "deprecations", "ansible_facts")
 _BECOME_WORDS = ("sudo", "become", "privilege escalation", "su: ", "doas")
@@ -23,33 +28,53 @@ _BECOME_WORDS = ("sudo", "become", "privilege escalation", "su: ", "doas")
 _SILENT_LINK = "waiting for privilege escalation prompt"
 
 
-class StepAction(ActionBase):
-    """Dispatches the task's `step` option to the method `step_NAME`."""
+class RunAction(ActionBase):
+    """A task of a run. `work` may raise BadInput, which fails the task with its message."""
 
     TRANSFERS_FILES = False
     _supports_check_mode = True
 
     def run(self, tmp: None = None, task_vars: Facts | None = None) -> Facts:
         super().run(tmp, task_vars)
-        self.task_vars: Facts = task_vars or {}
+        self.task_vars = task_vars or {}
         # Ansible makes this folder anew for each invocation, shares it with its workers and removes it at exit.
         self.session = Session(Path(constants.DEFAULT_LOCAL_TMP) / COLLECTION)
-        steps = [name.removeprefix("step_") for name in dir(self) if name.startswith("step_")]
         try:
-            result = getattr(self, "step_" + known_name(self._task.args.get("step"), steps, "step"))()
+            return {"changed": False, **self.work()}
         except (BadInput, RunClosed) as problem:
             return {"failed": True, "msg": str(problem)}
         except OSError as error:
             return {"failed": True, "msg": f"on the controller: {error}"}
-        return {"changed": False, **result}
+
+    def work(self) -> Result:
+        raise NotImplementedError
 
     def say(self, text: str) -> None:
         self._display.display(text)
 
-    def visit(self) -> NodeRun:
-        return NodeRun(self.session, str(self.task_vars["inventory_hostname"]), self.call_module)
+    @property
+    def host(self) -> str:
+        return str(self.task_vars["inventory_hostname"])
 
-    def call_module(self, module: str, arguments: Facts, become: bool = True) -> Facts:
+    @property
+    def batch(self) -> list[str]:
+        return [str(host) for host in self.task_vars["ansible_play_batch"]]
+
+    @property
+    def variables(self) -> HostVariables:
+        return HostVariables(self._task, self._templar)
+
+    def variable(self, name: str) -> object:
+        return resolve(self.task_vars.get(name), self._templar)
+
+    def node(self) -> NodeRun:
+        return NodeRun(self.session, self.host, self.call_module)
+
+    def stage_tags(self) -> Tags:
+        run, skip = (list(map(str, self.task_vars[name])) for name in ("ansible_run_tags", "ansible_skip_tags"))
+        return Tags.from_command_line(run, skip, set(map(str, self._task.get_play().tags)))
+
+    def call_module(self, module: str, arguments: Mapping[str, object], become: bool = True) -> Facts:
         """A failure is raised, not returned, so that the host stays in the play and in the verdict."""
         variables, escalation = self.task_vars, self._connection.become
         if self._connection.transport.endswith("local") and "ansible_python_interpreter" not in variables:
@@ -58,7 +83,7 @@ class StepAction(ActionBase):
         if not become:
             self._connection.become = None
         try:
-            result = self._execute_module(f"{COLLECTION}.{module}", arguments, task_vars=variables)
+            result = self._execute_module(f"{COLLECTION}.{module}", dict(arguments), task_vars=variables)
         except AnsibleError as error:
             problem = str(error)
             if _SILENT_LINK in problem:
@@ -98,11 +123,48 @@ class StepAction(ActionBase):
             self._connection._shell.tmpdir = None
 
 
+class ControllerAction(RunAction):
+    """One that contacts no node."""
+
+    _requires_connection = False
+
+
+class ModuleAction(RunAction):
+    """For a module that also works alone. It is run as it is, unless the task has one of `RUN_OPTIONS`."""
+
+    RUN_OPTIONS: tuple[str, ...] = ()
+    _supports_async = True
+
+    def run(self, tmp: None = None, task_vars: Facts | None = None) -> Facts:
+        if any(self._task.args.get(name) for name in self.RUN_OPTIONS):
+            return super().run(tmp, task_vars)
+        # The same as Ansible's `normal` action.
+        ActionBase.run(self, tmp, task_vars)
+        detached = self._task.async_val and not self._connection.has_native_async
+        try:
+            return dict(self._execute_module(module_args=self.module_args(), task_vars=task_vars, wrap_async=detached))
+        finally:
+            if not detached:
+                self._remove_tmp_path(self._connection._shell.tmpdir)
+
+    def module_args(self) -> dict[str, object]:
+        return dict(self._task.args)
+
+
+class LoadToolAction(ModuleAction):
+    RUN_OPTIONS = ("plan",)
+    TOOL: str
+
+    def work(self) -> Result:
+        add_to_plans(self.session, within("plan", STAGE, self._task.args["plan"]), [self.TOOL])
+        return {}
+
+
 def _about_become(text: str) -> bool:
     return any(word in text.lower() for word in _BECOME_WORDS)
 
 
-def _last_words(result: dict[str, Any]) -> str:
+def _last_words(result: Mapping[str, object]) -> str:
     """Of a module that could not even start."""
     lines = f"{result.get('module_stdout', '')}\n{result.get('module_stderr', '')}".splitlines()
     return " ".join([line.strip() for line in lines if line.strip() and "onnection to " not in line][-2:])[:400]

@@ -5,21 +5,20 @@ from __future__ import annotations
 import base64
 from pathlib import Path
 
-from ...module_utils.base.machine import Facts
 from ..config.needed_programs import needed_programs
 from ..records.files import safe_name, write_whole
 from .node import ModuleFailed, NodeRun, Unreachable
 
 
-def capture(visit: NodeRun, folder: Path, names: list[str]) -> Facts:
-    salt, timeout_s = visit.session.fleet["salt"], visit.settings["tool_timeout_seconds"]
-    programs = needed_programs(visit.settings)
+def capture(node: NodeRun, folder: Path, names: list[str]) -> dict[str, bool | str]:
+    salt, timeout_s = node.session.fleet["salt"], node.settings["tool_timeout_seconds"]
+    programs = needed_programs(node.settings)
     try:
-        reply = visit.call("node_capture", salt=salt, names=names, timeout_s=timeout_s, programs=programs)
+        reply = node.call("node_capture", salt=salt, names=names, timeout_s=timeout_s, programs=programs)
     except (Unreachable, ModuleFailed) as problem:
         return {"failed": True, "msg": f"no capture was taken: {problem}"}
-    path = folder.expanduser().absolute() / f"{safe_name(visit.host)}.tar.gz"
-    if not visit.session.fleet["check_mode"]:
+    path = folder.expanduser().absolute() / f"{safe_name(node.host)}.tar.gz"
+    if not node.session.fleet["check_mode"]:
         path.parent.mkdir(parents=True, exist_ok=True)
         write_whole(path, base64.b64decode(reply["archive"]))
     return {"changed": True, "path": str(path)}

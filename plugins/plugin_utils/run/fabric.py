@@ -249,7 +249,7 @@ class FabricStage:
             return  # The job may still be running, and a later run can collect it.
         remove_keys(self.visit)
         if plan:
-            rebooted = self.visit.inspect(after_load=True)["host"]["boot_id"] != plan["boot_id"]
+            rebooted = self.visit.read_inventory(after_load=True)["host"]["boot_id"] != plan["boot_id"]
             after = {name: nic["counters"] for name, nic in self.visit.read_nics().get("nics", {}).items()}
             counters = {"before": plan["counters"], "after": after, "rebooted": rebooted}
             self.visit.record(NIC_COUNTERS, {**counters, "identity": plan["identity"]})

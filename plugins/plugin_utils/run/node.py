@@ -5,15 +5,16 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import cast
 
+from ...module_utils.base.facts import Inventory
 from ...module_utils.base.machine import Facts
+from ...module_utils.jobs.status import JobsReply
 from ..checks.bmc import EVIDENCE as BMC
 from ..checks.nic import NICS
 from ..config import bmc
 from ..config.documents import read_limited
 from ..config.needed_programs import needed_programs
-from ..config.profile import Profile
 from ..config.settings import MAX_ATTACHMENT_BYTES, NodeSettings
 from ..records.archive import history_of
 from ..records.files import digest
@@ -22,7 +23,7 @@ from ..verdict.fleet import judge_node, utc_today
 from ..verdict.history import CONTACT, INVENTORY, History, own_jobs
 from ..verdict.node_report import NodeReport
 from .job_key import remove_leftover_keys
-from .session import Session
+from .session import Session, settings_of
 
 
 class Unreachable(Exception):
@@ -40,7 +41,7 @@ class ModuleFailed(Exception):
         """The module's `error_code`, if it gave one."""
 
 
-Call = Callable[[str, Facts, bool], Facts]
+Call = Callable[[str, Mapping[str, object], bool], Facts]
 """Runs one of our modules with the given arguments, with or without privilege escalation."""
 
 
@@ -51,7 +52,7 @@ class NodeRun:
 
     @functools.cached_property
     def settings(self) -> NodeSettings:
-        return NodeSettings(Profile(self.state["profile"]), self.state["options"])
+        return settings_of(self.state)
 
     def save(self) -> None:
         self.session.save_host(self.host, self.state)
@@ -60,7 +61,12 @@ class NodeRun:
         place = {"sysroot": self.settings["sysroot"], "tool_folders": self.settings["tool_folders"]}
         return self._call(module, {**place, **arguments}, become)
 
-    def record(self, kind: str, data: Facts, label: str = "", files: Mapping[str, bytes] | None = None) -> None:
+    def jobs(self, **arguments: object) -> JobsReply:
+        return cast(JobsReply, self.call("test_plan", True, **arguments))
+
+    def record(
+        self, kind: str, data: Mapping[str, object], label: str = "", files: Mapping[str, bytes] | None = None
+    ) -> None:
         self.session.archive.add(self.session.fleet["run_id"], self.host, kind, data, label, files)
 
     def history(self, host: str = "") -> History:
@@ -76,24 +82,29 @@ class NodeRun:
         what = "no root privileges" if isinstance(problem, BecomeFailed) else what
         self.record(CONTACT, {"problem": f"{what}: {' '.join(str(problem).split())[:600]}"})
 
-    def inspect(self, after_load: bool = False, more: Facts | None = None) -> Facts:
-        """Read the whole node, whatever the stages: identity and safety depend on all of it.
-
-        Raises Unreachable or ModuleFailed, having recorded nothing.
-        """
+    def _inventory(self) -> Inventory:
         arguments = {"timeout_s": self.settings["tool_timeout_seconds"], "programs": needed_programs(self.settings)}
         try:
-            facts = self.call("gpu_inventory", load_driver=True, **arguments)
+            return cast(Inventory, self.call("gpu_inventory", load_driver=True, **arguments))
         except BecomeFailed as refusal:
             # What any user can see may be enough to reject the node, though never to accept it.
             try:
-                facts = {**self.call("gpu_inventory", become=False, **arguments), "become_problem": str(refusal)}
+                facts = cast(Inventory, self.call("gpu_inventory", become=False, **arguments))
             except (Unreachable, ModuleFailed):
                 raise refusal from None
+            facts["become_problem"] = str(refusal)
+            return facts
+
+    def read_inventory(self, after_load: bool = False, more: Mapping[str, object] | None = None) -> Inventory:
+        """Read and record the whole node, whatever the stages: identity and safety depend on all of it.
+
+        Raises Unreachable or ModuleFailed, having recorded nothing.
+        """
+        facts = self._inventory()
         if self.settings["slurm"]:
             facts["slurm"] = self.state.get("slurm") or {"obstacle": "Slurm, which was not asked"}
-        under_load = after_load or bool(own_jobs(facts) or facts.get("slurm", {}).get("allocated"))
-        self.record(INVENTORY, {**facts, **(more or {}), "under_load": under_load})
+        facts["under_load"] = after_load or bool(own_jobs(facts) or facts.get("slurm", {}).get("allocated"))
+        self.record(INVENTORY, {**facts, **(more or {})})
         return facts
 
     def read_nics(self) -> Facts:
@@ -111,19 +122,16 @@ class NodeRun:
                 data = {**attestation, "file": path.name, "sha256": digest(content)}
                 self.record(kind, data, files={path.name: content})
 
-    def begin(self, bmc_variable: Callable[[], Any] = dict) -> Facts:
+    def first_contact(self, bmc_variable: Callable[[], object] = dict) -> dict[str, bool]:
         """The BMC's login comes apart from the settings, because those are stored."""
         reading = bmc.read_bmc(bmc_variable, self.settings["bios_attributes"])
-        plan = running_plan(self.history()) if "fabric" in self.settings["stages"] else None
-        if (
-            plan and not self.settings["force"]
-        ):  # Its ranks keep the GPUs busy, with no job on this node to show for it.
+        joins = "fabric" in self.settings["stages"] and not self.settings["force"]
+        # The ranks of a running fabric job keep the GPUs busy, with no job on this node to show for it.
+        if joins and (plan := running_plan(self.history())):
             self.state["fabric_job"] = plan["job"]
         try:
-            facts = self.inspect("fabric_job" in self.state, bmc.settings_in_effect(reading))
+            facts = self.read_inventory("fabric_job" in self.state, bmc.settings_in_effect(reading))
             remove_leftover_keys(self)
-            if self.session.fleet["check_mode"] and "fabric" in self.settings["stages"]:
-                self.read_nics()
         except (Unreachable, ModuleFailed) as problem:
             self.lost_contact(problem)
             self.state["reached"] = False
@@ -132,12 +140,15 @@ class NodeRun:
         if reading:
             self.record(BMC, {**reading, "host_serial": facts["host"]["dmi"]["product_serial"]})
         self.record_attestations()
+        self._note_jobs(facts)
+        self.state["missing_programs"] = [name for name, path in facts.get("programs", {}).items() if not path]
+        self.state["reached"] = facts["privileged"]
+        self.save()
+        return {"reached": True, "changed": facts["driver_loaded_now"]}
+
+    def _note_jobs(self, facts: Inventory) -> None:
         offered = {job["id"] for job in own_jobs(facts)}
         awaited = set(self.history().unfinished_jobs) if facts.get("job_ids") else set()
         self.state["collected_elsewhere"] = sorted(awaited - offered)
         self.state["watching"] = sorted(awaited | offered)
         self.state["seen_running"] = [job["id"] for job in own_jobs(facts) if job["running"]]
-        self.state["missing_programs"] = [name for name, path in facts.get("programs", {}).items() if not path]
-        self.state["reached"] = facts["privileged"]
-        self.save()
-        return {"reached": True, "changed": facts["driver_loaded_now"]}

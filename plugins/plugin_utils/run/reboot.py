@@ -28,7 +28,7 @@ def _lacks_driver(before: Facts, after: Facts) -> bool:
 @dataclass
 class Reboot:
     call: Callable[[Facts], Facts]
-    """Runs the module `reboot_step` on the node."""
+    """Runs the module `node_reboot` on the node."""
     reconnect: Callable[[], None]
     local: bool
     sysroot: str | None

@@ -1,31 +1,114 @@
-"""What the tasks of one run tell each other. Ansible runs each in a new process, and facts are slow and leak."""
+"""What the tasks of one run tell each other, as files. Ansible runs each in a new process, and facts are slow."""
 
 from __future__ import annotations
 
 import functools
 import json
 import shutil
+from collections.abc import Collection
 from pathlib import Path
+from typing import TypedDict
 
+from ...module_utils.base.facts import SlurmState
 from ...module_utils.base.machine import Facts
+from ..config.profile import Profile
+from ..config.settings import NodeSettings
 from ..records.archive import Archive
 from ..records.files import safe_name, write_whole
+
+
+class Position(TypedDict, total=False):
+    """How far a node's job has come."""
+
+    doing: str
+    running: bool
+    warnings: list[str]
+    elapsed_s: float
+    ends_at: float
+
+
+class HostResult(TypedDict):
+    """The public `acceptance_result`."""
+
+    verdict: str
+    passed: bool
+    checks_not_passed: list[str]
+
+
+class HostState(TypedDict, total=False):
+    profile: Facts
+    options: Facts
+    slurm: SlurmState
+    reached: bool
+    """Whether the first reading came back with root privileges. Absent if it was never tried."""
+    missing_programs: list[str]
+    position: Position
+    silent_since: float
+    done: bool
+    """Nothing is left to wait for on this node."""
+    given_up: bool
+    watching: list[str]
+    """The jobs whose results this run must record."""
+    seen_running: list[str]
+    collected_elsewhere: list[str]
+    """Those among them that the node has handed to another record already."""
+    recorded_plans: list[dict[str, str]]
+    attempted: list[str]
+    """The keys of the steps that this run must not start again."""
+    last_plan: bool
+    """No other plan is to follow the one that is being watched."""
+    fabric: Facts
+    fabric_job: Facts
+    result: HostResult
+    drain_reason: str
+    held: bool
+    """A check of the cluster keeps the node out of service."""
+
+
+class FleetState(TypedDict, total=False):
+    run_id: str
+    """Absent for a play that records nothing."""
+    controller_pid: int
+    hosts: list[str]
+    whole_fleet: bool
+    """False for a role in someone's own play, which may have only some of the hosts."""
+    check_mode: bool
+    dir: str
+    retired: list[str]
+    wait: bool
+    poll_seconds: float
+    salt: str
+    """Masks all the captures of one run alike. It is never stored."""
+    planned: dict[str, list[str]]
+    """By stage, the tools whose tests the tasks have added to the nodes' plans."""
+    fabric: Facts
+    rounds: int
+    waiting_since: float
+    round_ends_at: float
+    shown: dict[str, list[str]]
+    """What the hosts were doing when progress was last printed."""
+
+
+def settings_of(state: HostState) -> NodeSettings:
+    return NodeSettings(Profile(state["profile"]), state["options"])
 
 
 class Session:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+        self.news = folder / "news"
+        """Exists once any node has moved on in this round of waiting."""
 
-    def reset(self, fleet: Facts) -> None:
+    def reset(self, fleet: FleetState) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)
         (self.folder / "hosts").mkdir(parents=True)
-        self.__dict__["fleet"] = fleet
+        self.fleet = fleet
         self.save_fleet()
 
     @functools.cached_property
-    def fleet(self) -> Facts:
-        """`run_id`, `hosts`, `check_mode` and the fleet-wide variables."""
-        return dict(json.loads((self.folder / "fleet.json").read_bytes()))
+    def fleet(self) -> FleetState:
+        state: FleetState = json.loads((self.folder / "fleet.json").read_bytes())
+        return state
 
     def save_fleet(self) -> None:
         write_whole(self.folder / "fleet.json", json.dumps(self.fleet).encode(), durable=False)
@@ -34,8 +117,12 @@ class Session:
     def archive(self) -> Archive:
         return Archive(self.fleet["dir"])
 
-    def host(self, name: str) -> Facts:
-        return dict(json.loads((self.folder / "hosts" / safe_name(name)).read_bytes()))
+    def host(self, name: str) -> HostState:
+        state: HostState = json.loads((self.folder / "hosts" / safe_name(name)).read_bytes())
+        return state
 
-    def save_host(self, name: str, state: Facts) -> None:
+    def hosts(self, among: Collection[str] | None = None) -> dict[str, HostState]:
+        return {host: self.host(host) for host in self.fleet["hosts"] if among is None or host in among}
+
+    def save_host(self, name: str, state: HostState) -> None:
         write_whole(self.folder / "hosts" / safe_name(name), json.dumps(state).encode(), durable=False)

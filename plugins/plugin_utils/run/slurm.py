@@ -8,21 +8,21 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 
-from ...module_utils.base.machine import Facts
+from ...module_utils.base.facts import SlurmState
 from ..model.checks import wants_load, worst
 from ..model.text import host_list, plain
 from ..model.values import BadInput
 from ..verdict.node_report import NodeReport
 from ..verdict.results import ACCEPTED, REJECTED
 from .node import Call, ModuleFailed, Unreachable
-from .session import Session
+from .session import HostState, Session
 
 HANDOVER = "slurm"
 """Stands among a host's `checks_not_passed` when Slurm kept the run from doing what was asked."""
 UNDER_TEST = "under test"
 
 
-def _obstacle(node: Facts) -> str:
+def _obstacle(node: SlurmState) -> str:
     if node["allocated"]:
         return "Slurm, which has a job on the node"
     if node["drained"]:
@@ -32,7 +32,7 @@ def _obstacle(node: Facts) -> str:
     return f"Slurm, where the node is down but not drained ({node['reason']}), so it could return under test"
 
 
-def _names(states: Mapping[str, Facts], nodes: Facts) -> dict[str, str]:
+def _names(states: Mapping[str, HostState], nodes: Mapping[str, SlurmState]) -> dict[str, str]:
     """Each host's name in Slurm. A host that has none, or shares one, is left out."""
     names = {
         host: state["options"]["slurm_node"] or (host if host in nodes else host.partition(".")[0])
@@ -53,11 +53,10 @@ def drain_reason(node: NodeReport, not_passed: list[str]) -> str:
 class Handover:
     def __init__(self, session: Session, call: Call, say: Callable[[str], None]) -> None:
         self.session, self._call, self._say = session, call, say
-        everyone = {host: session.host(host) for host in session.fleet["hosts"]}
-        self.states = {host: state for host, state in everyone.items() if state["options"]["slurm"]}
+        self.states = {host: state for host, state in session.hosts().items() if state["options"]["slurm"]}
         self.changed = False
 
-    def _nodes(self, **changes: object) -> Facts:
+    def _nodes(self, **changes: object) -> dict[str, SlurmState]:
         options = next(iter(self.states.values()))["options"]
         reply = self._call("slurm_drain", {"tool_folders": options["tool_folders"], **changes}, True)
         self.changed = self.changed or bool(reply.get("diff", {}).get("after"))
@@ -69,7 +68,16 @@ class Handover:
             hosts[text].append(host)
         self._say("\n".join(plain(f"Slurm: {host_list(names)}: {text}") for text, names in hosts.items()))
 
-    def take(self) -> Facts:
+    def _names_in(self, nodes: Mapping[str, SlurmState]) -> dict[str, str]:
+        names = _names(self.states, nodes)
+        if unnamed := [host for host in self.states if host not in names]:
+            raise BadInput(
+                f"Slurm has no node of its own for {host_list(unnamed)}. Set acceptance_slurm_node to its name "
+                "there, or acceptance_slurm to false for a host that Slurm does not manage."
+            )
+        return names
+
+    def take(self) -> dict[str, bool]:
         """Raises BadInput if Slurm cannot be asked: without its answer, no node is known to be free."""
         loaded = [host for host, state in self.states.items() if wants_load(state["options"]["stages"])]
         for options in (self.states[host]["options"] for host in loaded):
@@ -77,12 +85,7 @@ class Handover:
                 raise BadInput("srun cannot start on nodes that acceptance_slurm has drained; use mpirun")
         try:
             nodes = self._nodes()
-            names = _names(self.states, nodes)
-            if unnamed := [host for host in self.states if host not in names]:
-                raise BadInput(
-                    f"Slurm has no node of its own for {host_list(unnamed)}. Set acceptance_slurm_node to its name "
-                    "there, or acceptance_slurm to false for a host that Slurm does not manage."
-                )
+            names = self._names_in(nodes)
             # An earlier run's drain keeps its cause until this run has a verdict.
             if drain := {names[host]: UNDER_TEST for host in loaded if nodes[names[host]]["in_service"]}:
                 nodes = self._nodes(drain=drain)
@@ -92,30 +95,30 @@ class Handover:
             node = nodes[names[host]]
             state["slurm"] = {**node, "name": names[host], "obstacle": _obstacle(node)}
             self.session.save_host(host, state)
-        self._tell({host: _standing(state["slurm"]) for host, state in self.states.items()})
+        self._tell({host: _described(state["slurm"]) for host, state in self.states.items()})
         return {"changed": self.changed}
 
     def _fail(self, host: str) -> None:
-        outcome = self.states[host]["outcome"]
-        outcome.update(passed=False, checks_not_passed=[*outcome["checks_not_passed"], HANDOVER])
+        result = self.states[host]["result"]
+        result["passed"] = False
+        result["checks_not_passed"].append(HANDOVER)
         self.session.save_host(host, self.states[host])
 
-    def hand_back(self) -> Facts:
+    def _missed_forced_test(self, state: HostState) -> bool:
+        forced = state["options"]["force"] and wants_load(state["options"]["stages"])
+        return bool(forced and state["slurm"]["obstacle"] and not self.session.fleet["check_mode"])
+
+    def hand_back(self) -> dict[str, bool]:
         drain, undrain = {}, []
         for host, state in self.states.items():
-            options, outcome, taken = state["options"], state["outcome"], state["slurm"]
-            if (
-                taken["obstacle"]
-                and options["force"]
-                and wants_load(options["stages"])
-                and not self.session.fleet["check_mode"]
-            ):
-                self._fail(host)  # Its earlier results stand, but the new test that was asked for did not happen.
-                drain[taken["name"]] = "waiting to be tested again"
-            elif outcome["verdict"] == ACCEPTED and outcome["passed"] and not taken["held"]:
-                undrain.append(taken["name"])
-            elif outcome["verdict"] == REJECTED or taken["ours"]:
-                drain[taken["name"]] = taken["cause"]
+            result, name = state["result"], state["slurm"]["name"]
+            if self._missed_forced_test(state):
+                self._fail(host)  # Its earlier results hold, but the new test that was asked for did not happen.
+                drain[name] = "waiting to be tested again"
+            elif result["verdict"] == ACCEPTED and result["passed"] and not state["held"]:
+                undrain.append(name)
+            elif result["verdict"] == REJECTED or state["slurm"]["ours"]:
+                drain[name] = state["drain_reason"]
         try:
             nodes = self._nodes(drain=drain, undrain=undrain)
         except (Unreachable, ModuleFailed) as problem:
@@ -123,11 +126,11 @@ class Handover:
                 self._fail(host)
             self._tell(dict.fromkeys(self.states, f"NOT handed back; run again: {problem}"))
         else:
-            self._tell({host: _standing(nodes[state["slurm"]["name"]]) for host, state in self.states.items()})
+            self._tell({host: _described(nodes[state["slurm"]["name"]]) for host, state in self.states.items()})
         return {"changed": self.changed}
 
 
-def _standing(node: Facts) -> str:
+def _described(node: SlurmState) -> str:
     jobs = ", with a job running" if node["allocated"] else ""
     if node["in_service"]:
         return f"in service{jobs}"

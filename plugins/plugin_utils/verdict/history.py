@@ -6,7 +6,7 @@ import functools
 from collections import defaultdict
 from typing import cast
 
-from ...module_utils.base.facts import Inventory
+from ...module_utils.base.facts import Inventory, OutstandingJob
 from ...module_utils.base.job_store import JobState
 from ...module_utils.base.machine import Facts
 from ..records.run import Evidence
@@ -120,7 +120,7 @@ class History:
     @functools.cached_property
     def unfinished_jobs(self) -> dict[str, list[str] | None]:
         """Jobs whose end is not on record, with their steps' keys where those are known."""
-        seen: dict[str, list[str] | None] = {job["id"]: None for job in own_jobs(self.last_known)}
+        seen: dict[str, list[str] | None] = {job["id"]: None for job in own_jobs(cast(Inventory, self.last_known))}
         since = self.inventories[-1].stamp if self.inventories and "jobs" in self.last_known else 0
         # The node keeps the results of a job that was collected into another record. One that it lacks is gone.
         on_node = {*seen, *self.last_known.get("job_ids", [])}
@@ -131,5 +131,5 @@ class History:
         return {job_id: keys for job_id, keys in seen.items() if job_id not in ended}
 
 
-def own_jobs(facts: Facts) -> list[Facts]:
+def own_jobs(facts: Inventory) -> list[OutstandingJob]:
     return [job for job in facts.get("jobs") or [] if job["owner"] == OWNER]

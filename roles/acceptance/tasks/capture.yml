@@ -1,12 +1,11 @@
 - name: Check the settings  # noqa: run-once[task]
-  instinct.acceptance.fleet_step:
-    step: begin_without_record
+  instinct.acceptance.open_run:
+    record: false
   run_once: true
   delegate_to: localhost
 
 - name: Capture the node
-  instinct.acceptance.node_step:
-    step: capture
+  instinct.acceptance.node_capture:
     dest: "{{ capture_dir | default('acceptance-captures') }}"
   become: "{{ __acceptance_become }}"
   register: __acceptance_capture

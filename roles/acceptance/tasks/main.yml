@@ -1,55 +1,39 @@
-- name: Check the settings and open a run  # noqa: run-once[task]
-  instinct.acceptance.fleet_step:
-    step: begin
-    stage: "{{ __acceptance_stage | default(omit) }}"
-    topic: "{{ __acceptance_topic | default(omit) }}"
-    hosts: "{{ __acceptance_fleet | default(omit) }}"
-  run_once: true
-  delegate_to: localhost
-  register: __acceptance_run
+# playbooks/accept.yml has the same sequence, with a tag for each stage.
+- name: Open the run
+  ansible.builtin.import_tasks: open.yml
 
-- name: Take the nodes from Slurm  # noqa: run-once[task]
-  instinct.acceptance.slurm_step:
-    step: take
-  run_once: true
-  delegate_to: "{{ acceptance_slurm_host | default('localhost') }}"
-  become: "{{ acceptance_slurm_become | default(true) }}"
-  when: __acceptance_run.slurm
+- name: Prerequisites and health
+  ansible.builtin.import_role:
+    name: instinct.acceptance.health
+    tasks_from: read
+    rolespec_validate: false
 
-- name: Read the node
-  instinct.acceptance.node_step:
-    step: inspect
-  become: "{{ __acceptance_become }}"
+- name: Burn-in
+  ansible.builtin.import_role:
+    name: instinct.acceptance.burn_in
+    tasks_from: plan
+    rolespec_validate: false
 
-- name: Run the load tests  # noqa: run-once[task]
-  ansible.builtin.include_tasks: load.yml
-  when: __acceptance_run.load
-  run_once: "{{ not __acceptance_run.load }}"  # Even skipping costs a process for each host.
+- name: Performance
+  ansible.builtin.import_role:
+    name: instinct.acceptance.performance
+    tasks_from: plan
+    rolespec_validate: false
 
-- name: Seal the run and write the reports  # noqa: run-once[task]
-  instinct.acceptance.fleet_step:
-    step: finish
-  run_once: true
-  delegate_to: localhost
-  register: __acceptance_end
+- name: Supplemental tests
+  ansible.builtin.import_role:
+    name: instinct.acceptance.supplemental
+    tasks_from: plan
+    rolespec_validate: false
 
-- name: Hand the accepted nodes to Slurm  # noqa: run-once[task]
-  instinct.acceptance.slurm_step:
-    step: hand_back
-  run_once: true
-  delegate_to: "{{ acceptance_slurm_host | default('localhost') }}"
-  become: "{{ acceptance_slurm_become | default(true) }}"
-  when: __acceptance_run.slurm
+- name: Run the plans
+  ansible.builtin.import_tasks: load.yml
 
-- name: Publish the summary  # noqa: run-once[task]
-  ansible.builtin.set_stats:
-    data:
-      acceptance: "{{ __acceptance_end.summary }}"
-    aggregate: false
-  run_once: true
-  delegate_to: localhost
+- name: Fabric
+  ansible.builtin.import_role:
+    name: instinct.acceptance.fabric
+    tasks_from: test
+    rolespec_validate: false
 
-- name: Pass or fail the node
-  instinct.acceptance.node_step:
-    step: gate
-  register: acceptance_result
+- name: Judge the nodes
+  ansible.builtin.import_tasks: close.yml

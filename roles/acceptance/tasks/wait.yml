@@ -1,5 +1,5 @@
-# Rounds of short looks, since `until` would hold a fork for each node and show no progress.
-- name: Look again
+# In rounds, because with `until` the nodes that get no fork would go unseen for hours.
+- name: Wait for news
   ansible.builtin.include_tasks: round.yml
   loop: "{{ range(__acceptance_wait.rounds) | list }}"
   loop_control:

@@ -4,7 +4,7 @@
   diff: false
 
 - name: See whether the node is at work
-  instinct.acceptance.reboot_step:
+  instinct.acceptance.node_reboot:
     step: probe
     sysroot: "{{ __remediation_plan.sysroot | default(omit, true) }}"
   become: "{{ not __remediation_plan.sysroot }}"

@@ -14,8 +14,7 @@
   when: not ansible_check_mode
 
 - name: Require that everything is in effect
-  instinct.acceptance.remedy_step:
-    step: read_back
+  instinct.acceptance.remedy_verify:
     results: "{{ __remediation_results }}"
   when: not ansible_check_mode
 

@@ -1,6 +1,5 @@
 - name: Read the profile
-  instinct.acceptance.remedy_step:
-    step: plan
+  instinct.acceptance.remedy_plan:
   when: __remedy_os_given is not defined
   register: __remedy_os_own
 

@@ -1,11 +1,10 @@
 - name: Read the consent
-  instinct.acceptance.remedy_step:
-    step: plan
+  instinct.acceptance.remedy_plan:
   when: __remedy_reboot_given is not defined
   register: __remedy_reboot_own
 
 - name: Reboot and wait for the node
-  instinct.acceptance.reboot_step:
+  instinct.acceptance.node_reboot:
     step: reboot
     timeout_s: "{{ __remedy_reboot_plan.reboot_timeout_seconds }}"
     sysroot: "{{ __remedy_reboot_plan.sysroot | default(omit, true) }}"

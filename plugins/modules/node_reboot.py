@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 DOCUMENTATION = r"""
-module: reboot_step
+module: node_reboot
 short_description: Reboot an idle node and see that it comes back
 version_added: "1.0.0"
 author: The instinct.acceptance maintainers (!UNKNOWN)
@@ -38,7 +38,7 @@ attributes:
 EXAMPLES = r"""
 - name: Reboot
   become: true
-  instinct.acceptance.reboot_step:
+  instinct.acceptance.node_reboot:
     step: reboot
 """
 

@@ -1,6 +1,5 @@
 - name: Check the settings
-  instinct.acceptance.remedy_step:
-    step: plan
+  instinct.acceptance.remedy_plan:
   register: __remediation_plan
 
 - name: Find the idle nodes that need a reboot

@@ -1,0 +1,13 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+from __future__ import annotations
+
+from ..plugin_utils.run.action import ControllerAction, Result
+
+
+class ActionModule(ControllerAction):
+    def work(self) -> Result:
+        state = self.session.host(self.host)
+        result = state["result"]
+        if result["passed"] or not state["options"]["gate"]:
+            return result
+        return {**result, "failed": True, "msg": f"{result['verdict']}: see the summary above"}

@@ -1,0 +1,8 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+from __future__ import annotations
+
+from ..plugin_utils.run.action import LoadToolAction
+
+
+class ActionModule(LoadToolAction):
+    TOOL = "transferbench"

@@ -1,0 +1,147 @@
+"""The end of a run: the record is sealed and judged, and the reports are written. `report` does so without a run."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import TypedDict
+
+from ...module_utils.base.machine import Facts
+from ..config.settings import NodeSettings, SettingsReader
+from ..model.checks import ACCEPTABLE
+from ..model.values import BadInput, within
+from ..records.archive import Archive
+from ..records.run import Run
+from ..reports.finance_files import write_gpu_records
+from ..reports.pair_results import write_pair_results
+from ..reports.publish import publish, publish_into_run
+from ..reports.terminal import play_summary, summary
+from ..reports.verdict import verdict_document
+from ..verdict.fleet import COVERAGE, Fleet, judge_fleet, obstacles, recorded_settings
+from ..verdict.history import CONTACT
+from .opening import Variables
+from .session import HostState, Session
+from .slurm import drain_reason
+
+Say = Callable[[str], None]
+REPORT_VARIABLES = ("acceptance_dir", "acceptance_gate", "acceptance_retired")
+
+
+class Summary(TypedDict):
+    """The public artifact `acceptance`."""
+
+    verdict: str
+    simulated: bool
+    accepted: int
+    rejected: int
+    incomplete: int
+    dir: str
+
+
+def _summary(document: Facts, archive: Archive) -> Summary:
+    counts = document["counts"]
+    return {
+        "verdict": str(document["verdict"]),
+        "simulated": document["simulated"],
+        "accepted": counts["accepted"],
+        "rejected": counts["rejected"],
+        "incomplete": counts["incomplete"],
+        "dir": str(archive.folder),
+    }
+
+
+def _publish(archive: Archive, fleet: Fleet, document: Facts, say: Say) -> list[Path]:
+    document["runs"] = [{"id": run.id, "sha256": run.seal_digest, "sealed": run.sealed} for run in archive.runs()]
+    written = publish(archive.folder, fleet, document)
+    write_pair_results(fleet, say)
+    return written
+
+
+def _settings_now(
+    runs: list[Run], run_id: str, hosts: Collection[str], variables: Variables
+) -> dict[str, NodeSettings]:
+    """Hosts outside this run keep their profile, but a waiver counts only while the inventory has it."""
+    settings, reader = recorded_settings(runs), SettingsReader()
+    for run in (run for run in runs if run.id == run_id):
+        settings.update({host: own for host in hosts if (own := run.settings(host))})
+    for host in set(settings) - set(hosts):
+        if (given := variables(host)) is not None:
+            waivers = within(host, partial(reader.waivers, profile=settings[host].profile), given)
+            settings[host] = replace(settings[host], options={**settings[host].options, "waivers": waivers})
+    return settings
+
+
+def _final_state(fleet: Fleet, host: str, state: HostState, check_mode: bool) -> HostState:
+    """Only what the last tasks need, since each host's task reads it."""
+    node = fleet.nodes[host]
+    failed = list(dict.fromkeys(result.id for result in obstacles(fleet, node, check_mode)))
+    final: HostState = {
+        "options": state["options"],
+        "result": {"verdict": str(node.verdict), "passed": not failed, "checks_not_passed": failed},
+    }
+    if "slurm" in state:
+        # A later run that leaves a stage out must not free the nodes that its cluster check holds back.
+        held = [result.id for result in fleet.cluster if result.status not in ACCEPTABLE and result.id != COVERAGE]
+        final.update({"slurm": state["slurm"], "drain_reason": drain_reason(node, failed + held), "held": bool(held)})
+    return final
+
+
+def close_run(session: Session, variables: Variables, say: Say) -> Summary:
+    """Seal the run, write the reports, and leave each host its result."""
+    archive, run_id, states = session.archive, session.fleet["run_id"], session.hosts()
+    for host in (host for host, state in states.items() if "reached" not in state):
+        archive.add(run_id, host, CONTACT, {"problem": "Ansible failed the host before it was examined"})
+    with archive.locked(exclusive=True):
+        runs, folder = archive.runs(), archive.folder / "open" / run_id
+        retired = set(session.fleet["retired"]) - set(states)
+        fleet = judge_fleet(archive, runs, _settings_now(runs, run_id, states, variables), retired)
+        document = verdict_document(fleet)
+        if folder.is_dir():
+            write_gpu_records(folder, run_id, fleet)
+            publish_into_run(folder, document)
+        archive.seal(run_id)
+        written = _publish(archive, fleet, document, say)
+    states = {host: _final_state(fleet, host, state, session.fleet["check_mode"]) for host, state in states.items()}
+    for host, state in states.items():
+        session.save_host(host, state)
+    if session.fleet["whole_fleet"]:
+        say(summary(document, written))
+    else:
+        stages = {host: state["options"]["stages"] for host, state in states.items()}
+        not_passed = {host: state["result"]["checks_not_passed"] for host, state in states.items()}
+        say(play_summary(document, stages, not_passed, written))
+    return _summary(document, archive)
+
+
+def report(
+    shared: Mapping[str, object], variables: Variables, say: Say, matching: Callable[[object], list[str]] | None = None
+) -> tuple[Summary, bool]:
+    """Judge the stored evidence again, and say whether the gate is on.
+
+    `shared` holds the variables for hosts that the inventory does not have. `matching` gives a pattern's hosts.
+    """
+    reader = SettingsReader()
+    # Overrides and waivers are read for each host, against its own profile.
+    common = reader.read({name: value for name, value in shared.items() if name in REPORT_VARIABLES})
+    archive = Archive(common["dir"])
+    if not archive.runs():
+        raise BadInput(f"there are no runs in {archive.folder}; set acceptance_dir to the folder that accept.yml wrote")
+    with archive.locked(exclusive=True):
+        archive.seal_abandoned_runs()
+        archive.update_ledger()
+        runs = archive.runs()
+        settings = {}
+        for host, recorded in recorded_settings(runs).items():
+            given = variables(host)
+            if given is None:
+                given = {"acceptance_waivers": recorded["waivers"], "acceptance_group": recorded["group"], **shared}
+            given = {"acceptance_stages": recorded["stages"], **given, "acceptance_attestations": []}
+            settings[host] = within(host, partial(reader.read, recorded=recorded), given)
+        pattern = next((run.about["host_pattern"] for run in reversed(runs) if "host_pattern" in run.about), None)
+        listed_now = matching(pattern) if matching and pattern else []
+        fleet = judge_fleet(archive, runs, settings, common["retired"], also_expected=listed_now)
+        document = verdict_document(fleet)
+        say(summary(document, _publish(archive, fleet, document, say)))
+    return _summary(document, archive), common["gate"]

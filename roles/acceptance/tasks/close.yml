@@ -1,0 +1,25 @@
+- name: Seal the run and write the reports  # noqa: run-once[task]
+  instinct.acceptance.close_run:
+  run_once: true
+  delegate_to: localhost
+  register: __acceptance_end
+
+- name: Hand the accepted nodes to Slurm  # noqa: run-once[task]
+  instinct.acceptance.slurm_drain:
+    handover: hand_back
+  run_once: true
+  delegate_to: "{{ acceptance_slurm_host | default('localhost') }}"
+  become: "{{ acceptance_slurm_become | default(true) }}"
+  when: __acceptance_run.slurm
+
+- name: Publish the summary  # noqa: run-once[task]
+  ansible.builtin.set_stats:
+    data:
+      acceptance: "{{ __acceptance_end.summary }}"
+    aggregate: false
+  run_once: true
+  delegate_to: localhost
+
+- name: Pass or fail the node
+  instinct.acceptance.node_verdict:
+  register: acceptance_result

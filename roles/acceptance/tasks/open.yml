@@ -1,0 +1,16 @@
+- name: Check the settings and open a run  # noqa: run-once[task]
+  instinct.acceptance.open_run:
+    stage: "{{ __acceptance_stage | default(omit) }}"
+    topic: "{{ __acceptance_topic | default(omit) }}"
+    hosts: "{{ __acceptance_fleet | default(omit) }}"
+  run_once: true
+  delegate_to: localhost
+  register: __acceptance_run
+
+- name: Take the nodes from Slurm  # noqa: run-once[task]
+  instinct.acceptance.slurm_drain:
+    handover: take
+  run_once: true
+  delegate_to: "{{ acceptance_slurm_host | default('localhost') }}"
+  become: "{{ acceptance_slurm_become | default(true) }}"
+  when: __acceptance_run.slurm
