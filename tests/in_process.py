@@ -30,6 +30,10 @@ def _scripted(node, *keys):
     return any(script.get(key) for script in node.knobs("loads").values() for key in keys)
 
 
+def _may_wait(node):
+    return _scripted(node, "hang", "wait_for", "seconds") or "hang" in node.knobs("programs").values()
+
+
 def _stand_in(machine, name):
     """The function behind the program, if it can be called as one."""
     program = machine.sysroot and not machine.replay and machine.which(name)
@@ -88,7 +92,7 @@ def _launch(store, job_id):
     root = Path(store.machine.sysroot)
     between_nodes = any(step["kind"] == "fabric" for step in store.plan(job_id)["steps"])
     nodes = map(Node, root.parent.iterdir() if between_nodes else [root])
-    if (root / "run/systemd/system").exists() or any(_scripted(node, "hang", "wait_for", "seconds") for node in nodes):
+    if (root / "run/systemd/system").exists() or any(map(_may_wait, nodes)):
         _real_launch(store, job_id)
         return
     runner = Runner(store, job_id)
