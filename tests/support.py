@@ -17,7 +17,7 @@ from ansible_collections.instinct.acceptance.plugins.module_utils.collect.gather
 )
 from ansible_collections.instinct.acceptance.plugins.module_utils.collect.nics import gather_nics
 from ansible_collections.instinct.acceptance.plugins.module_utils.jobs.control import Jobs
-from ansible_collections.instinct.acceptance.plugins.module_utils.tools.catalog import KINDS
+from ansible_collections.instinct.acceptance.plugins.module_utils.tools.catalog import TOOLS
 from ansible_collections.instinct.acceptance.plugins.modules import gpu_inventory, job_key, test_plan
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.checks.catalog import check_for
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.config.profile import load_profile
@@ -162,7 +162,7 @@ class Site:
         for host in hosts:
             self._node(session, host).first_contact(lambda host=host: variables(host).get("acceptance_bmc"))
         for stage in STAGES:
-            opening.add_to_plans(session, stage, KINDS)
+            opening.add_to_plans(session, stage, TOOLS)
         left_running = run["load"] and self._wait(session, hosts, advance_load, between_looks)
         if "fabric" in run["stages"] and not left_running:
             for host in hosts:

@@ -4,8 +4,9 @@ import itertools
 import json
 
 from ansible_collections.instinct.acceptance.plugins.module_utils.base.machine import Machine, Unreadable
-from ansible_collections.instinct.acceptance.plugins.module_utils.tools.catalog import KINDS
-from ansible_collections.instinct.acceptance.plugins.module_utils.tools.context import StepContext, outcome_of
+from ansible_collections.instinct.acceptance.plugins.module_utils.tools.catalog import TOOLS
+from ansible_collections.instinct.acceptance.plugins.module_utils.tools.context import StepContext
+from ansible_collections.instinct.acceptance.plugins.module_utils.tools.outcome import outcome_of
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.checks.catalog import check_for
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.config.profile import load_profile
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.model.checks import WORST_FIRST
@@ -32,7 +33,7 @@ def run_check(node, check_id, profile="mi300x", env=None, **limits):
     machine.make_folder(folder)
     context = StepContext(machine, folder, step.timeout_s, env or {})
     try:
-        result = KINDS[step.kind](context, step.params)
+        result = TOOLS[step.kind].run(context, step.params)
     except Unreadable as problem:
         result = outcome_of([], [str(problem)])
     result = json.loads(json.dumps({**result, "raw": context.raw}))

@@ -15,6 +15,16 @@ options:
     description: Environment variables for the tool. They are kept in the evidence, so put no secret here.
     type: dict
     default: {}
+  fail_on_hardware_faults:
+    description:
+      - Fail if the hardware showed a fault during the run, even though the tool passed.
+      - The faults are returned as C(hardware_faults) either way. The C(code) of each is V(counter_grew) (a fatal error
+        counter, such as that of uncorrectable ECC errors), V(gpu_missing), V(kernel_log) or V(rebooted).
+      - Its C(subject) is a PCI address, V(reboot), or V(host) where the kernel log names no device.
+      - Only the node that runs the task is watched. The task warns if its counters or its log could not be read.
+    type: bool
+    default: true
+    version_added: "1.1.0"
 attributes:
   check_mode:
     description: Can run in check mode.

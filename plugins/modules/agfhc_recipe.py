@@ -107,6 +107,18 @@ watch:
   description: The error counters C(before) and C(after) the run, and the C(kernel_log) in between.
   returned: when finished
   type: dict
+problem_codes:
+  description: A code for each of RV(problems), such as V(failure), V(output) or V(cut_short).
+  returned: when finished
+  type: list
+  elements: str
+  version_added: "1.1.0"
+hardware_faults:
+  description: The C(subject), C(code) and C(text) of each fault during the run. See O(fail_on_hardware_faults).
+  returned: when finished
+  type: list
+  elements: dict
+  version_added: "1.1.0"
 raw:
   description: The C(source) and C(text) of the console, results.json and the kernel log.
   returned: when finished
@@ -124,32 +136,12 @@ finished:
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.jobs.tool_module import JOB_OPTIONS, run_as_job
-from ..module_utils.tools.agfhc.step import selection
-
-STEP_OPTIONS = {
-    "recipe": {"type": "str"},
-    "test": {"type": "str"},
-    "duration": {"type": "str"},
-    "iterations": {"type": "int", "default": 1},
-    "extra_args": {"type": "list", "elements": "str", "default": []},
-    "path": {"type": "str"},
-}
+from ..module_utils.jobs.tool_module import module_arguments, run_as_job
+from ..module_utils.tools.agfhc.tool import AGFHC
 
 
 def main() -> None:
-    module = AnsibleModule(
-        argument_spec={**STEP_OPTIONS, "timeout_s": {"type": "float", "default": 86400}, **JOB_OPTIONS},
-        required_one_of=[("recipe", "test")],
-        mutually_exclusive=[("recipe", "test"), ("recipe", "duration")],
-        supports_check_mode=True,
-    )
-    params = {name: module.params[name] for name in STEP_OPTIONS}
-    try:
-        selection(params)
-    except ValueError as problem:
-        module.fail_json(msg=str(problem))
-    run_as_job(module, "agfhc", params, module.params["timeout_s"])
+    run_as_job(AnsibleModule(**module_arguments(AGFHC)), AGFHC)
 
 
 if __name__ == "__main__":

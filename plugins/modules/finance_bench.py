@@ -151,6 +151,18 @@ watch:
   description: The error counters C(before) and C(after) the run, and the C(kernel_log) in between.
   returned: when finished
   type: dict
+problem_codes:
+  description: A code for each of RV(problems), such as V(failure), V(output) or V(cut_short).
+  returned: when finished
+  type: list
+  elements: str
+  version_added: "1.1.0"
+hardware_faults:
+  description: The C(subject), C(code) and C(text) of each fault during the run. See O(fail_on_hardware_faults).
+  returned: when finished
+  type: list
+  elements: dict
+  version_added: "1.1.0"
 raw:
   description: The C(source) and C(text) of each command's output.
   returned: when finished
@@ -168,36 +180,12 @@ finished:
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.jobs.tool_module import JOB_OPTIONS, run_as_job
-from ..module_utils.tools.finance.build import digest_of
-from ..module_utils.tools.finance.request import BACKENDS, DEFAULTS, make_params
-from ..module_utils.tools.finance.workloads import WORKLOADS
-
-WHOLE_NUMBERS = ("run_key", "cpu_width", "min_calls", "max_calls")
-OPTIONS = {
-    **{
-        name: {"type": "int" if name in WHOLE_NUMBERS else "float", "default": value}
-        for name, value in DEFAULTS.items()
-    },
-    "workload": {"type": "str", "required": True, "choices": list(WORKLOADS)},
-    "sizes": {"type": "list", "elements": "str", "default": DEFAULTS["sizes"]},
-    "backend": {"type": "str", "choices": list(BACKENDS), "default": DEFAULTS["backend"]},
-    "target": {"type": "str"},
-    "gpus": {"type": "list", "elements": "str", "default": []},
-    "run_key": {"type": "int", "default": DEFAULTS["run_key"], "no_log": False},
-    "timeout_s": {"type": "float", "default": 86400},
-    "sources": {"type": "dict"},
-}
+from ..module_utils.jobs.tool_module import module_arguments, run_as_job
+from ..module_utils.tools.finance.tool import FINANCE
 
 
 def main() -> None:
-    module = AnsibleModule(argument_spec={**OPTIONS, **JOB_OPTIONS}, supports_check_mode=True)
-    sources = module.params["sources"] or {}
-    try:
-        params = make_params(module.params["workload"], module.params, digest_of(sources))
-    except ValueError as problem:
-        module.fail_json(msg=str(problem))
-    run_as_job(module, "finance", params, module.params["timeout_s"], sources)
+    run_as_job(AnsibleModule(**module_arguments(FINANCE)), FINANCE)
 
 
 if __name__ == "__main__":

@@ -139,7 +139,7 @@ EXAMPLES = r"""
 
 - name: Show the in-place bus bandwidth at 8 GiB
   ansible.builtin.debug:
-    msg: "{{ all_reduce.rows[-1].in_place.busbw_gbps }} GB/s"
+    msg: "{{ all_reduce.busbw_gbps }} GB/s"
 
 - name: All-to-all across a rack, with each protocol
   instinct.acceptance.rccl_perf:
@@ -167,6 +167,18 @@ problems:
   returned: when finished
   type: list
   elements: str
+busbw_gbps:
+  description:
+    - The bus bandwidth at the largest size, in GB/s. Null unless the outcome is V(passed).
+    - It is the in-place figure, but the out-of-place one for an all-to-all. Of several readings, it is the lowest.
+  returned: when finished
+  type: float
+  version_added: "1.1.0"
+busbw_size_bytes:
+  description: The size that RV(busbw_gbps) was measured at, as the program printed it, or null.
+  returned: when finished
+  type: int
+  version_added: "1.1.0"
 rows:
   description:
     - Each row's C(size_bytes) as printed, C(type), C(redop), C(cycle), C(out_of_place) and C(in_place).
@@ -216,6 +228,18 @@ watch:
   description: This node's error counters C(before) and C(after) the run, and its C(kernel_log) in between.
   returned: when finished
   type: dict
+problem_codes:
+  description: A code for each of RV(problems), such as V(failure), V(output) or V(cut_short).
+  returned: when finished
+  type: list
+  elements: str
+  version_added: "1.1.0"
+hardware_faults:
+  description: The C(subject), C(code) and C(text) of each fault during the run. See O(fail_on_hardware_faults).
+  returned: when finished
+  type: list
+  elements: dict
+  version_added: "1.1.0"
 raw:
   description: The C(source) and C(text) of the output and the kernel log.
   returned: when finished
@@ -233,44 +257,12 @@ finished:
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.base.machine import Facts
-from ..module_utils.jobs.tool_module import JOB_OPTIONS, run_as_job
-from ..module_utils.tools.rccl.request import COLLECTIVES, LAUNCHERS, SOAK_ALLOWANCE, Request, as_setting, parse_size
-
-COUNTS = ("warmup_iterations", "iterations", "check_iterations", "cycles", "collective_timeout_s")
-TEXTS = ("data_type", "operation", "tests_folder", "result_file", "env_script", "user", "mpi_folder", "mpi_interface")
-LISTS = ("extra_args", "path", "library_path", "hosts", "launcher_args")
-STEP_OPTIONS: Facts = {
-    "collective": {"type": "str", "default": "all_reduce", "choices": list(COLLECTIVES)},
-    "min_bytes": {"type": "str", "default": "8"},
-    "max_bytes": {"type": "str", "default": "8G"},
-    "step_factor": {"type": "int", "default": 2},
-    "gpus": {"type": "int", "default": 8},
-    "gpus_per_process": {"type": "int", "default": 1},
-    "algorithm_columns": {"type": "bool", "default": False},
-    "duration_s": {"type": "float", "default": 0},
-    "launcher": {"type": "str", "choices": list(LAUNCHERS)},
-    "mpi_pml": {"type": "str", "choices": ["ucx", "ob1"]},
-    **{name: {"type": "int"} for name in COUNTS},
-    **{name: {"type": "str"} for name in TEXTS},
-    **{name: {"type": "list", "elements": "str", "default": []} for name in LISTS},
-}
+from ..module_utils.jobs.tool_module import module_arguments, run_as_job
+from ..module_utils.tools.rccl.tool import RCCL
 
 
 def main() -> None:
-    module = AnsibleModule(
-        argument_spec={**STEP_OPTIONS, "timeout_s": {"type": "float", "default": 1800}, **JOB_OPTIONS},
-        supports_check_mode=True,
-    )
-    params = {name: module.params[name] for name in STEP_OPTIONS}
-    params["launcher"] = params["launcher"] or ("mpirun" if params["hosts"] else "none")
-    params["env"] = {str(name): as_setting(value) for name, value in module.params["env"].items()}
-    try:
-        params.update({name: parse_size(params[name]) for name in ("min_bytes", "max_bytes")})
-        Request.from_params(params)
-    except ValueError as problem:
-        module.fail_json(msg=str(problem))
-    run_as_job(module, "rccl", params, module.params["timeout_s"] + params["duration_s"] * SOAK_ALLOWANCE)
+    run_as_job(AnsibleModule(**module_arguments(RCCL)), RCCL)
 
 
 if __name__ == "__main__":

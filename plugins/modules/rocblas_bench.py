@@ -20,7 +20,7 @@ options:
     type: int
     default: 3
 extends_documentation_fragment:
-  - instinct.acceptance.survey
+  - instinct.acceptance.gpu_tool
   - instinct.acceptance.sysroot
   - instinct.acceptance.job
 """
@@ -60,6 +60,18 @@ gpus:
   returned: when the tool ran
   type: list
   elements: str
+problem_codes:
+  description: A code for each of RV(problems), such as V(failure), V(output) or V(cut_short).
+  returned: when finished
+  type: list
+  elements: str
+  version_added: "1.1.0"
+hardware_faults:
+  description: The C(subject), C(code) and C(text) of each fault during the run. See O(fail_on_hardware_faults).
+  returned: when finished
+  type: list
+  elements: dict
+  version_added: "1.1.0"
 raw:
   description: The C(source) and C(text) of each command's output, and of the kernel log.
   returned: when finished
@@ -73,17 +85,12 @@ job_id:
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.jobs.gpu_tool_module import SURVEY_OPTIONS, run_survey
-from ..module_utils.tools.rocblas_bench.step import GEMMS, RUNS
-
-OPTIONS = {
-    "gemm": {"type": "str", "required": True, "choices": list(GEMMS)},
-    "runs": {"type": "int", "default": RUNS},
-}
+from ..module_utils.jobs.tool_module import module_arguments, run_as_job
+from ..module_utils.tools.rocblas_bench.tool import ROCBLAS_BENCH
 
 
 def main() -> None:
-    run_survey(AnsibleModule(argument_spec={**OPTIONS, **SURVEY_OPTIONS}, supports_check_mode=True), "rocblas_bench")
+    run_as_job(AnsibleModule(**module_arguments(ROCBLAS_BENCH)), ROCBLAS_BENCH)
 
 
 if __name__ == "__main__":

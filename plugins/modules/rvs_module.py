@@ -36,7 +36,7 @@ options:
     type: int
     default: 1
 extends_documentation_fragment:
-  - instinct.acceptance.survey
+  - instinct.acceptance.gpu_tool
   - instinct.acceptance.sysroot
   - instinct.acceptance.job
 """
@@ -98,6 +98,18 @@ actions_without_target:
   returned: when the tool ran
   type: list
   elements: str
+problem_codes:
+  description: A code for each of RV(problems), such as V(failure), V(output) or V(cut_short).
+  returned: when finished
+  type: list
+  elements: str
+  version_added: "1.1.0"
+hardware_faults:
+  description: The C(subject), C(code) and C(text) of each fault during the run. See O(fail_on_hardware_faults).
+  returned: when finished
+  type: list
+  elements: dict
+  version_added: "1.1.0"
 raw:
   description: The C(source) and C(text) of each command's output, and of the kernel log.
   returned: when finished
@@ -111,20 +123,12 @@ job_id:
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.jobs.gpu_tool_module import SURVEY_OPTIONS, run_survey
-from ..module_utils.tools.rvs.step import CONFIGS
-
-OPTIONS = {
-    "module": {"type": "str", "required": True, "choices": list(CONFIGS)},
-    "model": {"type": "str"},
-    "configs": {"type": "list", "elements": "str", "default": []},
-    "extra_configs": {"type": "list", "elements": "str", "default": []},
-    "runs": {"type": "int", "default": 1},
-}
+from ..module_utils.jobs.tool_module import module_arguments, run_as_job
+from ..module_utils.tools.rvs.tool import RVS
 
 
 def main() -> None:
-    run_survey(AnsibleModule(argument_spec={**OPTIONS, **SURVEY_OPTIONS}, supports_check_mode=True), "rvs")
+    run_as_job(AnsibleModule(**module_arguments(RVS)), RVS)
 
 
 if __name__ == "__main__":

@@ -90,6 +90,8 @@ jobs:
     - Oldest first, each with C(id), C(state), C(reason), C(folder) and C(steps).
     - C(state) is V(running), V(finished), V(stopped) (a step ended the plan), V(cancelled) or V(lost).
     - A step is V(pending), V(running) or V(done), and then has a C(result).
+    - A result has the keys that the tool's own module returns, C(outcome), C(problems) and C(hardware_faults) among
+      them. This module does not fail on any of them.
   returned: success
   type: list
   elements: dict
@@ -110,16 +112,19 @@ error_code:
 """
 
 import contextlib
+from collections.abc import Mapping
+from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils.base.job_store import NoSuchJob
-from ..module_utils.base.machine import Facts, Machine, Unreadable
+from ..module_utils.base.machine import Machine, Unreadable
 from ..module_utils.base.options import SYSROOT_OPTIONS
 from ..module_utils.jobs.control import Busy, Jobs
+from ..module_utils.jobs.status import JobsReply, as_plain_json
 
 
-def act(params: Facts, check_mode: bool) -> Facts:
+def act(params: Mapping[str, Any], check_mode: bool) -> JobsReply:
     jobs = Jobs(Machine(params["sysroot"], params["tool_folders"]))
     running = [job["id"] for job in jobs.outstanding() if job["running"]]
     started = None
@@ -160,7 +165,7 @@ def main() -> None:
         supports_check_mode=True,
     )
     try:
-        module.exit_json(**act(module.params, module.check_mode))
+        module.exit_json(**as_plain_json(act(module.params, module.check_mode)))
     except (Unreadable, OSError) as problem:
         module.fail_json(msg=str(problem), error_code=NoSuchJob.code if isinstance(problem, NoSuchJob) else "")
 

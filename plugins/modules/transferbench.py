@@ -16,7 +16,7 @@ options:
     required: true
     choices: [a2a, p2p, examples]
 extends_documentation_fragment:
-  - instinct.acceptance.survey
+  - instinct.acceptance.gpu_tool
   - instinct.acceptance.sysroot
   - instinct.acceptance.job
 """
@@ -61,6 +61,18 @@ gpus:
   returned: when the tool ran
   type: list
   elements: str
+problem_codes:
+  description: A code for each of RV(problems), such as V(failure), V(output) or V(cut_short).
+  returned: when finished
+  type: list
+  elements: str
+  version_added: "1.1.0"
+hardware_faults:
+  description: The C(subject), C(code) and C(text) of each fault during the run. See O(fail_on_hardware_faults).
+  returned: when finished
+  type: list
+  elements: dict
+  version_added: "1.1.0"
 raw:
   description: The C(source) and C(text) of each command's output, and of the kernel log.
   returned: when finished
@@ -74,16 +86,12 @@ job_id:
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.jobs.gpu_tool_module import SURVEY_OPTIONS, run_survey
-from ..module_utils.tools.transferbench.step import TESTS
-
-OPTIONS = {
-    "test": {"type": "str", "required": True, "choices": list(TESTS)},
-}
+from ..module_utils.jobs.tool_module import module_arguments, run_as_job
+from ..module_utils.tools.transferbench.tool import TRANSFERBENCH
 
 
 def main() -> None:
-    run_survey(AnsibleModule(argument_spec={**OPTIONS, **SURVEY_OPTIONS}, supports_check_mode=True), "transferbench")
+    run_as_job(AnsibleModule(**module_arguments(TRANSFERBENCH)), TRANSFERBENCH)
 
 
 if __name__ == "__main__":

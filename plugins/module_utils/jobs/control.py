@@ -7,21 +7,36 @@ import os
 import re
 import time
 from collections.abc import Collection, Mapping, Sequence
+from typing import cast
 
-from ..base.job_store import FORMAT, LOGIN_VARIABLES, STATE_FOLDER, JobState, JobStore
-from ..base.machine import Facts, Machine, Unreadable
+from ..base.facts import RawEntry
+from ..base.job_store import FORMAT, LOGIN_VARIABLES, STATE_FOLDER, JobContext, JobState, JobStore, Plan, PlanStep
+from ..base.machine import Machine, Unreadable
 from ..base.processes import end_processes
 from ..collect.host import BOOT_ID
-from ..tools.catalog import KINDS, SALVAGE
-from ..tools.context import outcome_of
+from ..tools.catalog import TOOLS
+from ..tools.outcome import Problem, ProblemCode, begin, outcome_of, problem_from
 from .launch import launch
 from .runner import CANCEL_SIGNAL, REBOOTED
+from .status import JobEnd, JobStatus, StepResult, StepStart, StepState, StepStatus
+from .watch import hardware_faults
 
 MIN_FREE_BYTES = 16 << 20
 RESERVE_BYTES = 1 << 20
 START_PATIENCE_S = 60
 CANCEL_PATIENCE_S = 60
-STEP_DEFAULTS: Facts = {"params": {}, "expected_s": 0, "rest_s": 0, "stop_on_failure": True, "tool_timeout_s": 60}
+
+
+def _with_defaults(step: PlanStep) -> PlanStep:
+    return {"params": {}, "expected_s": 0, "rest_s": 0, "stop_on_failure": True, "tool_timeout_s": 60, **step}
+
+
+def completed_result(step: PlanStep, result: StepResult) -> StepResult:
+    """Adds what follows from the rest. That is done on reading, so a lost step and an older job have it too."""
+    tool = TOOLS.get(step["kind"])
+    headline = tool.headline(result) if tool and tool.headline else {}
+    faults = hardware_faults(result.get("watch"), result.get("rebooted", False))
+    return cast(StepResult, {**result, **headline, "hardware_faults": faults})
 
 
 class Busy(Unreadable):
@@ -35,25 +50,25 @@ class Jobs(JobStore):
 
     def start(
         self,
-        steps: Sequence[Facts],
+        steps: Sequence[PlanStep],
         env: Mapping[str, str] | None = None,
         owner: str = "",
-        context: Facts | None = None,
+        context: JobContext | None = None,
     ) -> str:
         """Hand a plan to a new runner. A job with an `owner` holds the node until it is marked as collected."""
         for step in steps:
             if missing := [key for key in ("key", "kind", "timeout_s") if not step.get(key)]:
                 raise Unreadable(f"a step has no {missing[0]}")
-        if unknown := [step["kind"] for step in steps if step["kind"] not in KINDS]:
-            raise Unreadable(f"unknown kind of step '{unknown[0]}'; valid: {', '.join(KINDS)}")
-        plan = {
+        if unknown := [step["kind"] for step in steps if step["kind"] not in TOOLS]:
+            raise Unreadable(f"unknown kind of step '{unknown[0]}'; valid: {', '.join(TOOLS)}")
+        plan: Plan = {
             "format": FORMAT,
             "owner": owner,
             "context": context or {},
             "created_at": time.time(),
             "env": {str(name): str(value) for name, value in (env or {}).items()},
             "tool_folders": self.machine.tool_folders,
-            "steps": [{**STEP_DEFAULTS, **step} for step in steps],
+            "steps": [_with_defaults(step) for step in steps],
         }
         try:
             self.machine.make_folder(f"{STATE_FOLDER}/jobs", 0o700)
@@ -62,7 +77,7 @@ class Jobs(JobStore):
         except OSError as error:
             raise Unreadable(f"cannot start a job in {STATE_FOLDER}: {error.strerror}") from error
 
-    def _start(self, plan: Facts) -> str:
+    def _start(self, plan: Plan) -> str:
         for job in self.outstanding():
             if job["running"] or job["owner"] == plan["owner"]:
                 raise Busy(f"job {job['id']} {'is running' if job['running'] else 'has results to collect'}")
@@ -93,12 +108,12 @@ class Jobs(JobStore):
                 raise Unreadable(f"the runner of job {job_id} did not start: {said[-500:]}")
             time.sleep(0.02)
 
-    def _settle(self, job_id: str) -> Facts | None:
-        """How the job ended, or None while it runs. What a dead runner left is concluded once and kept."""
+    def _settle(self, job_id: str) -> JobEnd | None:
+        """How the job ended, or None while it runs. What a dead runner left is worked out once and kept."""
         folder = self.folder(job_id)
         if self.is_running(job_id):
             return None
-        end: Facts | None = self.read(f"{folder}/end.json")
+        end: JobEnd | None = self.read(f"{folder}/end.json")
         if end:
             return end
         end_processes(job_id)
@@ -108,56 +123,67 @@ class Jobs(JobStore):
         ]
         rebooted = bool(begun) and begun[-1]["boot_id"] != self.machine.read_value(BOOT_ID)
         reason = "the node rebooted" if rebooted else "the runner was killed"
-        end = {"state": JobState.LOST.value, "reason": reason, "rebooted": rebooted, "ended_at": time.time()}
+        end = {"state": JobState.LOST, "reason": reason, "rebooted": rebooted, "ended_at": time.time()}
         with contextlib.suppress(OSError):
             self.machine.remove(f"{folder}/reserve")
             self.write(f"{folder}/end.json", end)
         return end
 
-    def status(self, job_id: str, known: Collection[str] | None = ()) -> Facts:
+    def status(self, job_id: str, known: Collection[str] | None = ()) -> JobStatus:
         """The job and its steps. Results come along, except those whose `id` is `known` (None: no results)."""
         plan = self.plan(job_id)
         with self.locked(self.control_lock):
             end = self._settle(job_id)
-        steps = []
-        for position, planned in enumerate(plan["steps"]):
-            folder, step_id = self.folder(job_id, position), f"{job_id}.{position:02d}"
-            started = self.read(f"{folder}/started.json")
-            done = self.machine.exists(f"{folder}/result.json") or bool(started and end)
-            step: Facts = {
-                **planned,
-                "id": step_id,
-                "state": "done" if done else JobState.RUNNING.value if started else "pending",
-            }
-            step.pop("files", None)
-            step["started_at"] = started["started_at"] if started else None
-            if done and known is not None and step_id not in known:
-                step["result"] = self._result(planned["kind"], folder, started or {}, end or {})
-            if done and "trial_for" in step:
-                tried = step.get("result") or self._result(planned["kind"], folder, started or {}, end or {})
-                step.update(problems=tried["problems"][:1], called_off=tried.get("called_off", []))
-            steps.append(step)
         return {
             "id": job_id,
-            "state": end["state"] if end else JobState.RUNNING.value,
+            "state": end["state"] if end else JobState.RUNNING,
             "reason": end["reason"] if end else "",
             "folder": self.folder(job_id),
             "now": time.time(),
-            "steps": steps,
-            **{key: plan[key] for key in ("owner", "context", "created_at")},
+            "steps": [self._step(job_id, position, step, end, known) for position, step in enumerate(plan["steps"])],
+            "owner": plan["owner"],
+            "context": plan["context"],
+            "created_at": plan["created_at"],
         }
 
-    def _result(self, kind: str, folder: str, started: Facts, end: Facts) -> Facts:
+    def _step(
+        self, job_id: str, position: int, planned: PlanStep, end: JobEnd | None, known: Collection[str] | None
+    ) -> StepStatus:
+        folder = self.folder(job_id, position)
+        started: StepStart = self.read(f"{folder}/started.json") or StepStart()
+        step: StepStatus = {
+            **cast(StepStatus, planned),
+            "id": f"{job_id}.{position:02d}",
+            "state": StepState.RUNNING if started else StepState.PENDING,
+            "started_at": started.get("started_at"),
+        }
+        step.pop("files", None)
+        if not self.machine.exists(f"{folder}/result.json") and not (started and end):
+            return step
+        step["state"] = StepState.DONE
+        wanted = known is not None and step["id"] not in known
+        if wanted or "trial_for" in step:
+            result = completed_result(planned, self._result(planned["kind"], folder, started, end or {}))
+            if wanted:
+                step["result"] = result
+            if "trial_for" in step:
+                step.update({"problems": result["problems"][:1], "called_off": result.get("called_off", [])})
+        return step
+
+    def _result(self, kind: str, folder: str, started: StepStart, end: JobEnd) -> StepResult:
         try:
-            if result := self.read(f"{folder}/result.json"):
-                return dict(result)
-            problem = REBOOTED if end.get("rebooted") else f"the step was cut short: {end['reason']}"
+            result: StepResult | None = self.read(f"{folder}/result.json")
+            if result:
+                return result
+            cut_short = Problem(ProblemCode.CUT_SHORT, f"the step was cut short: {end.get('reason', 'no result')}")
+            problem = REBOOTED if end.get("rebooted") else cut_short
         except Unreadable as damage:
-            problem = str(damage)
+            problem = problem_from(damage)
         logs = self.machine.glob(f"{folder}/output-*.log")
-        raw = [{"source": log, "text": (self.machine.read_value(log) or "")[-(1 << 20) :]} for log in logs]
-        failed = SALVAGE[kind](raw[0]["text"]) if raw and kind in SALVAGE else {}
-        return {**outcome_of([], [problem]), **failed, **started, "rebooted": problem == REBOOTED, "raw": raw}
+        raw = [RawEntry(source=log, text=(self.machine.read_value(log) or "")[-(1 << 20) :]) for log in logs]
+        salvage = TOOLS[kind].salvage if raw and kind in TOOLS else None
+        found = (salvage and salvage(raw[0]["text"])) or outcome_of([], [problem])
+        return {**begin(StepResult, found), **started, "rebooted": problem == REBOOTED, "raw": raw}
 
     def wait(self, job_id: str, seconds: float) -> None:
         deadline = time.monotonic() + seconds
@@ -177,7 +203,7 @@ class Jobs(JobStore):
             if survivors := end_processes(job_id):
                 raise Unreadable(f"processes {sorted(survivors)} of job {job_id} could not be ended")
             if not self.read(f"{folder}/end.json"):
-                end = {"state": JobState.CANCELLED.value, "reason": "the job was cancelled", "ended_at": time.time()}
+                end: JobEnd = {"state": JobState.CANCELLED, "reason": "the job was cancelled", "ended_at": time.time()}
                 self.write(f"{folder}/end.json", end)
         return True
 

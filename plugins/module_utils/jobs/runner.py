@@ -10,19 +10,31 @@ import time
 import traceback
 
 from ..base.job_store import LOGIN_VARIABLES, STATE_FOLDER, JobState, JobStore, PlanStep
-from ..base.machine import Facts, Machine, Unreadable
+from ..base.machine import Machine, Unreadable
 from ..base.processes import JOB_MARK, adopt_orphans, end_processes
 from ..collect.host import BOOT_ID
-from ..tools.catalog import KINDS
-from ..tools.context import TICK_S, StepContext, outcome_of
-from .watch import Watch, saw_fault
+from ..tools.catalog import TOOLS
+from ..tools.context import TICK_S, StepContext
+from ..tools.outcome import (
+    Outcome,
+    Problem,
+    ProblemCode,
+    ToolResult,
+    begin,
+    coded_problems,
+    outcome_of,
+    problem_from,
+    result_with,
+)
+from .status import JobEnd, StepResult, StepStart
+from .watch import Watch, hardware_faults
 
 # Not SIGTERM: a shutdown sends that, and a reboot must not pass for a cancellation.
 CANCEL_SIGNAL = signal.SIGUSR1
 FULL_BELOW_BYTES = 1 << 20
 TRIAL_S = 280
 """For all the trials of a plan together. The closing reading of the counters brings it to five minutes."""
-REBOOTED = "the node rebooted during this step"
+REBOOTED = Problem(ProblemCode.REBOOTED, "the node rebooted during this step")
 
 
 class Runner:
@@ -39,7 +51,7 @@ class Runner:
         self.cancelled = True
 
     def run(self) -> None:
-        state, reason = JobState.FINISHED.value, ""
+        state, reason = JobState.FINISHED, ""
         try:
             for position, step in enumerate(self.plan["steps"]):
                 if self.cancelled:
@@ -47,19 +59,19 @@ class Runner:
                 if step["key"] in self.called_off or self._time_limit(step) <= 0:
                     continue
                 if reason := self._run_step(position, step):
-                    state = JobState.STOPPED.value
+                    state = JobState.STOPPED
                     break
                 if position + 1 < len(self.plan["steps"]):
                     self._rest(step["rest_s"])
         except OSError as error:
             state, reason = (
-                JobState.STOPPED.value,
+                JobState.STOPPED,
                 f"the job's state could not be written to {STATE_FOLDER}: {error.strerror}",
             )
         if self.cancelled:
-            state, reason = JobState.CANCELLED.value, "the job was cancelled"
+            state, reason = JobState.CANCELLED, "the job was cancelled"
         self.machine.remove(f"{self.folder}/reserve")
-        self.store.write(f"{self.folder}/end.json", {"state": state, "reason": reason, "ended_at": time.time()})
+        self.store.write(f"{self.folder}/end.json", JobEnd(state=state, reason=reason, ended_at=time.time()))
 
     def _rest(self, seconds: float) -> None:
         until = time.monotonic() + seconds
@@ -74,7 +86,7 @@ class Runner:
         """Returns the reason to stop the plan, if there is one."""
         folder = self.store.folder(self.job_id, position)
         self.machine.make_folder(folder)
-        started = {"started_at": time.time(), "boot_id": self.machine.read_value(BOOT_ID)}
+        started: StepStart = {"started_at": time.time(), "boot_id": self.machine.read_value(BOOT_ID)}
         self.store.write(f"{folder}/started.json", started)
         watch = Watch(self.machine, step["tool_timeout_s"])
 
@@ -84,52 +96,68 @@ class Runner:
 
         files = step.get("files", {})
         context = StepContext(self.machine, folder, self._time_limit(step), self.plan["env"], tick, files)
-        result = _carry_out(context, step)
-        survivors = end_processes(self.job_id)
-        trouble = [f"the step {context.stopped}"] if context.stopped else []
-        if survivors:
-            trouble.append(f"processes {sorted(survivors)} could not be ended")
+        result: StepResult = {**begin(StepResult, _carry_out(context, step)), **started}
+        stopped = [Problem(ProblemCode.CUT_SHORT, f"the step {context.stopped}")] if context.stopped else []
+        trouble = self._trouble_on_node(folder, started)
+        result = _with_trouble(result, stopped + trouble)
+        if "trial_for" in step:
+            not_understood = not stopped and not trouble and _ran_but_not_understood(result, context)
+            result["called_off"] = step["trial_for"] if not_understood else []
+            self.called_off.update(result["called_off"])
+            stopped = []  # The time that a trial gets is our own guess, so running out of it stops no plan.
+        result.update({"ended_at": time.time(), "rebooted": REBOOTED in trouble, "watch": watch.finish()})
+        self.store.write(f"{folder}/result.json", {**result, "raw": context.raw + watch.log.raw()})
+        return _reason_to_stop(step, result, stopped + trouble)
+
+    def _trouble_on_node(self, folder: str, started: StepStart) -> list[Problem]:
+        """Ends what the step left running, and finds what would spoil its result."""
+        trouble = []
+        if survivors := end_processes(self.job_id):
+            trouble.append(Problem(ProblemCode.OTHER, f"processes {sorted(survivors)} could not be ended"))
         if self.machine.free_bytes(folder) < FULL_BELOW_BYTES:
             self.machine.remove(f"{self.folder}/reserve")
-            trouble.append(f"the disk that holds {STATE_FOLDER} is full, so output may be missing")
-        rebooted = self.machine.read_value(BOOT_ID) != started["boot_id"]
-        if rebooted:
+            full = f"the disk that holds {STATE_FOLDER} is full, so output may be missing"
+            trouble.append(Problem(ProblemCode.OTHER, full))
+        if self.machine.read_value(BOOT_ID) != started["boot_id"]:
             trouble.append(REBOOTED)
-        if trouble:
-            said = " ".join(result["problems"])
-            result["problems"] = [text for text in trouble if text.removeprefix("the step") not in said] + result[
-                "problems"
-            ]
-            result["outcome"] = "failed" if result["outcome"] == "failed" else "unknown"
-        if "trial_for" in step:
-            result["called_off"] = step["trial_for"] if not trouble and _ran_but_not_understood(result, context) else []
-            self.called_off.update(result["called_off"])
-            trouble = trouble[bool(context.stopped) :]  # The time that a trial gets is our own guess.
-        result.update(started, ended_at=time.time(), rebooted=rebooted, watch=watch.finish())
-        self.store.write(f"{folder}/result.json", {**result, "raw": context.raw + watch.log.raw()})
-        if trouble:
-            return f"{step['key']}: {trouble[0]}"
-        if saw_fault(result["watch"]):
-            return f"{step['key']} provoked a hardware fault"
-        # The test that a trial asks for is our own choice, so a tool that refuses it may yet run the real one.
-        failed = result["outcome"] == "failed" and not ("trial_for" in step and result.get("no_test_failed"))
-        return f"{step['key']} failed" if step["stop_on_failure"] and failed else ""
+        return trouble
 
 
-def _ran_but_not_understood(result: Facts, context: StepContext) -> bool:
+def _with_trouble(result: StepResult, trouble: list[Problem]) -> StepResult:
+    if not trouble:
+        return result
+    said = coded_problems(result)
+    if any(problem.code == ProblemCode.CUT_SHORT for problem in said):
+        trouble = [problem for problem in trouble if problem.code != ProblemCode.CUT_SHORT]
+    outcome = Outcome.FAILED if result["outcome"] == Outcome.FAILED else Outcome.UNKNOWN
+    return {**result, **result_with(outcome, trouble + said)}
+
+
+def _reason_to_stop(step: PlanStep, result: StepResult, trouble: list[Problem]) -> str:
+    if trouble:
+        return f"{step['key']}: {trouble[0].text}"
+    if hardware_faults(result["watch"]):
+        return f"{step['key']} provoked a hardware fault"
+    # The test that a trial asks for is our own choice, so a tool that refuses it may yet run the real one.
+    failed = result["outcome"] == Outcome.FAILED and not ("trial_for" in step and result.get("no_test_failed"))
+    return f"{step['key']} failed" if step["stop_on_failure"] and failed else ""
+
+
+def _ran_but_not_understood(result: ToolResult, context: StepContext) -> bool:
     """Only this would waste hours. A tool that is missing, or refuses to run, says so at once in the real step too."""
     exit_codes = {entry["exit_code"] for entry in context.raw if "exit_code" in entry}
-    return result["outcome"] == "unknown" and exit_codes == {0}
+    return result["outcome"] == Outcome.UNKNOWN and exit_codes == {0}
 
 
-def _carry_out(context: StepContext, step: PlanStep) -> Facts:
+def _carry_out(context: StepContext, step: PlanStep) -> ToolResult:
     try:
-        return KINDS[step["kind"]](context, dict(step["params"]))
+        result: ToolResult = TOOLS[step["kind"]].run(context, step["params"])
+        return result
     except (Unreadable, OSError) as problem:
-        return outcome_of([], [str(problem)])
+        return outcome_of([], [problem_from(problem)])
     except Exception as error:  # The step's result must be written whatever went wrong.
         context.keep({"source": "traceback", "text": traceback.format_exc()})
-        return outcome_of([], [f"the output was not understood ({type(error).__name__}: {error})"])
+        return outcome_of([], [f"the output was not understood ({type(error).__name__}: {error})"], ProblemCode.OUTPUT)
 
 
 def main(job_id: str, sysroot: str) -> None:

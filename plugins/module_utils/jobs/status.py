@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from typing import TypedDict
+import json
+from collections.abc import Mapping
+from typing import Any, TypedDict
 
 from ..base.facts import RawEntry
 from ..base.job_store import JobContext, JobState, PlanStep
@@ -17,12 +19,22 @@ class StepState(Word):
     DONE = "done"
 
 
-class StepResult(ToolResult, total=False):
+class StepStart(TypedDict, total=False):
+    started_at: float
+    boot_id: str | None
+
+
+class JobEnd(TypedDict, total=False):
+    state: JobState
+    reason: str
+    ended_at: float
+    rebooted: bool
+
+
+class StepResult(ToolResult, StepStart, total=False):
     """A tool's result, with what the runner adds. A step that was lost has no `watch` and no `ended_at`."""
 
-    started_at: float
     ended_at: float
-    boot_id: str | None
     rebooted: bool
     watch: WatchResult
     hardware_faults: list[HardwareFault]
@@ -65,3 +77,8 @@ class JobsReply(TypedDict):
     started: str | None
     cancelled: list[str]
     jobs: list[JobStatus]
+
+
+def as_plain_json(document: Mapping[str, object]) -> Any:
+    """Ansible takes no enum in a module's result."""
+    return json.loads(json.dumps(document))

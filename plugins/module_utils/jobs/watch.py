@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Iterable, Iterator, Mapping
 from typing import TypedDict
 
-from ..base.facts import Gpu, KernelLog
+from ..base.facts import Gpu, KernelLog, Severity
 from ..base.machine import Machine
 from ..base.words import Word
 from ..collect.gather import gather
-from ..collect.kernel_log.patterns import FAULT
 from ..collect.kernel_log.read import LogFollower
 
 LOG_INTERVAL_S = 60
+LEFT_THE_BUS = "the GPU left the PCI bus during the test"
+REBOOTED_DURING_TEST = "the node rebooted during the test"
 FATAL_COUNTERS = (
     "ecc_uncorrectable",
     "ecc_deferred",
@@ -71,19 +73,16 @@ def counters_of(gpu: Gpu) -> dict[str, float]:
     counts["pcie_fatal_status"] = sum(
         "FatalErr" in (hop["errors"] or []) or not hop["responding"] for hop in gpu["hops"]
     )
-    pages = [
-        gpu.get("bad_pages", {}).get("retired"),
-        gpu.get("bad_pages", {}).get("pending"),
-        gpu.get("bad_pages", {}).get("unreservable"),
-    ]
-    if None not in pages:  # Their sum, since a page is pending before it is retired.
-        counts["bad_pages"] = sum(filter(None, pages))
-    if set(gpu.get("xgmi_links") or ()) - {"N/A", "SELF"}:
-        counts["xgmi_links_down"] = sum("D" in state.split("/") for state in gpu["xgmi_links"] or ())
+    pages = list(gpu["bad_pages"].values()) if gpu.get("bad_pages") else []
+    if pages and None not in pages:  # Their sum, since a page is pending before it is retired.
+        counts["bad_pages"] = sum(count for count in pages if isinstance(count, int))
+    links = gpu.get("xgmi_links") or []
+    if set(links) - {"N/A", "SELF"}:
+        counts["xgmi_links_down"] = sum("D" in state.split("/") for state in links)
     return {name: count for name, count in counts.items() if count is not None}
 
 
-def growth(before: dict[str, float], after: dict[str, float]) -> dict[str, float]:
+def growth(before: Mapping[str, float], after: Mapping[str, float]) -> dict[str, float]:
     # A counter that fell was reset, so all that it shows is new.
     grown = {
         name: count - before[name] if count >= before[name] else count
@@ -93,12 +92,72 @@ def growth(before: dict[str, float], after: dict[str, float]) -> dict[str, float
     return {name: amount for name, amount in grown.items() if amount}
 
 
-def saw_fault(watched: WatchResult) -> bool:
+def describe_growth(grown: Mapping[str, float]) -> str:
+    return ", ".join(f"{name} +{amount}" for name, amount in grown.items())
+
+
+def _counter_faults(watched: WatchResult) -> Iterator[HardwareFault]:
+    after, unlisted = watched["after"]["counters"], watched["after"]["unreadable"].get("gpus")
+    for address, before in watched["before"]["counters"].items():
+        grown = growth(before, after.get(address, {}))
+        if address not in after:
+            text = f"the GPU was not found after the test: {unlisted}" if unlisted else LEFT_THE_BUS
+            yield {"subject": address, "code": FaultCode.GPU_MISSING, "text": text}
+        elif fatal := {name: amount for name, amount in grown.items() if name in FATAL_COUNTERS}:
+            text = f"during the test: {describe_growth(fatal)}"
+            yield {"subject": address, "code": FaultCode.COUNTER_GREW, "text": text}
+
+
+def hardware_faults(watched: WatchResult | None, rebooted: bool = False) -> list[HardwareFault]:
+    """Any of these stops a plan, and fails a tool's module."""
+    faults: list[HardwareFault] = []
+    if rebooted:
+        faults.append({"subject": "reboot", "code": FaultCode.REBOOTED, "text": REBOOTED_DURING_TEST})
+    if watched:
+        faults += _counter_faults(watched)
+        for entry in watched["kernel_log"]["entries"]:
+            if entry["severity"] == Severity.FAULT:
+                text = f"logged during the test: {(entry['message'] or entry['line'])[:400]}"
+                faults.append({"subject": entry["address"] or "host", "code": FaultCode.KERNEL_LOG, "text": text})
+    return faults
+
+
+def _counted_memory(snapshot: Snapshot, address: str) -> bool:
+    """A format 1 snapshot does not say, so its total is believed."""
+    has_total = "ecc_uncorrectable" in snapshot["counters"].get(address, {})
+    return has_total and address in snapshot.get("memory_counted", [address])
+
+
+def unread_counters(watched: WatchResult, addresses: Iterable[str]) -> str:
+    """Why the counters of these GPUs cannot show a fault. Empty if they can."""
+    before, after = watched["before"], watched["after"]
+
+    def were_read(address: str) -> bool:
+        still_read = set(before["counters"].get(address, {})) <= set(after["counters"].get(address, {}))
+        return still_read and _counted_memory(before, address) and _counted_memory(after, address)
+
+    if before["counters"] and all(map(were_read, addresses)):
+        return ""
+    reasons = [*after["unreadable"].values(), *before["unreadable"].values()]
+    reason = reasons[0] if reasons else "amd-smi gave N/A for some, or error reporting was off"
+    return f"the error counters could not be read around the test: {reason}"
+
+
+def log_gap(watched: WatchResult) -> str:
+    gap = watched["kernel_log"]["gap"]
+    return gap and f"the kernel log of the test is not whole: {gap}"
+
+
+def blind_spots(watched: WatchResult) -> list[str]:
+    """Why an empty list of hardware faults would prove little."""
     before, after = watched["before"]["counters"], watched["after"]["counters"]
-    return any(entry["severity"] == FAULT for entry in watched["kernel_log"]["entries"]) or any(
-        address not in after or set(growth(counts, after[address])) & set(FATAL_COUNTERS)
-        for address, counts in before.items()
-    )
+    late = {name for gpu in after for name in after[gpu] if name in FATAL_COUNTERS and name not in before.get(gpu, {})}
+    counters = unread_counters(watched, after) or (not_counted(late) if late else "")
+    return [reason for reason in (counters, log_gap(watched)) if reason]
+
+
+def not_counted(names: Iterable[str]) -> str:
+    return f"not counted during the test: {', '.join(sorted(names))}"
 
 
 class Watch:
@@ -106,7 +165,7 @@ class Watch:
         self.machine, self.tool_timeout_s = machine, tool_timeout_s
         self.log = LogFollower(machine)
         self.before = self._snapshot()
-        self._looked_at = time.monotonic()
+        self._read_at = time.monotonic()
 
     def _snapshot(self) -> Snapshot:
         facts = gather(self.machine, ["counters"], self.tool_timeout_s)
@@ -119,9 +178,9 @@ class Watch:
 
     def tick(self) -> None:
         """Read on before the ring buffer can wrap."""
-        if time.monotonic() - self._looked_at > LOG_INTERVAL_S:
+        if time.monotonic() - self._read_at > LOG_INTERVAL_S:
             self.log.catch_up()
-            self._looked_at = time.monotonic()
+            self._read_at = time.monotonic()
 
     def finish(self) -> WatchResult:
         after = self._snapshot()

@@ -1,30 +1,18 @@
-"""The kinds of step that a plan may hold. Plans on nodes and stored evidence name them, so a name never changes."""
+"""Every load tool, by kind. Ansible sends a node only the code that is imported by name, so each needs a line here."""
 
+# ruff: noqa: F401
 from __future__ import annotations
 
-from collections.abc import Callable
+from typing import Any
 
-from ..base.machine import Facts
-from .agfhc.step import run_agfhc, salvage_agfhc
-from .babelstream.step import run_babelstream
-from .context import StepContext
-from .fabric.step import run_fabric
-from .finance.step import run_finance
-from .rccl.step import run_rccl
-from .rocblas_bench.step import run_rocblas_bench
-from .rvs.step import run_rvs
-from .transferbench.step import run_transferbench
+from .agfhc.tool import AGFHC
+from .babelstream.tool import BABELSTREAM
+from .fabric.tool import FABRIC
+from .finance.tool import FINANCE
+from .rccl.tool import RCCL
+from .rocblas_bench.tool import ROCBLAS_BENCH
+from .rvs.tool import RVS
+from .spec import Tool
+from .transferbench.tool import TRANSFERBENCH
 
-KINDS: dict[str, Callable[[StepContext, Facts], Facts]] = {
-    "agfhc": run_agfhc,
-    "babelstream": run_babelstream,
-    "fabric": run_fabric,
-    "finance": run_finance,
-    "rccl": run_rccl,
-    "rocblas_bench": run_rocblas_bench,
-    "rvs": run_rvs,
-    "transferbench": run_transferbench,
-}
-
-SALVAGE: dict[str, Callable[[str], Facts]] = {"agfhc": salvage_agfhc}
-"""Finds the failures in the output that a lost step left behind."""
+TOOLS: dict[str, Tool[Any, Any]] = {tool.kind: tool for tool in list(globals().values()) if isinstance(tool, Tool)}

@@ -1,13 +1,4 @@
-"""What a step of a plan is given to do its work.
-
-A kind of step is a function `(StepContext, params) -> result`, listed in `kinds.py`. Its result is JSON with:
-
-- `outcome`: `passed`, `failed` or `unknown`, by the tool's own account. Limits are applied on the controller.
-- `problems`: a sentence for each reason why the outcome is not `passed`.
-- `files`, optionally: text by file name, to be kept beside the evidence in the sealed run.
-
-It may raise `Unreadable`, which makes the outcome `unknown`. The runner adds every command's output as `raw`.
-"""
+"""What a step of a plan is given to do its work."""
 
 from __future__ import annotations
 
@@ -17,6 +8,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from ..base.facts import RawEntry
 from ..base.machine import MAX_READ_BYTES, Completed, Facts, Machine, decode, kill_group
 
 MAX_RAW_CHARACTERS = 2 << 20
@@ -46,13 +38,13 @@ class StepContext:
     """Called several times a second while a command runs. It returns a reason to stop, or nothing."""
     files: Mapping[str, str] = field(default_factory=dict)
     """Text that came with the step, by name. It is never returned, so `params` should hold its digest."""
-    raw: list[Facts] = field(default_factory=list)
+    raw: list[RawEntry] = field(default_factory=list)
     stopped: str = ""
     """Why the step was stopped early, once it has been."""
     _started: float = field(default_factory=time.monotonic)
     _logs: int = 0
 
-    def keep(self, entry: Facts) -> None:
+    def keep(self, entry: RawEntry) -> None:
         """Add `{source, text}` to the raw evidence. The middle of a very long text stays on the node only."""
         text, half = entry["text"], MAX_RAW_CHARACTERS // 2
         if len(text) > MAX_RAW_CHARACTERS:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
-from typing import NamedTuple, TypedDict
+from typing import NamedTuple, TypedDict, TypeVar, cast
 
 from ..base.machine import Completed, Unreadable
 from ..base.words import Word
@@ -52,6 +52,14 @@ class ToolResult(_SinceFormat1):
     outcome: Outcome
     problems: list[str]
     """A sentence for each reason why the outcome is not `passed`."""
+
+
+Result = TypeVar("Result", bound=ToolResult)
+
+
+def begin(_shape: type[Result], result: ToolResult) -> Result:
+    """`result` as the start of a fuller one, whose other keys are all optional. mypy cannot see that this is safe."""
+    return cast(Result, dict(result))
 
 
 def result_with(outcome: Outcome, problems: Sequence[Problem]) -> ToolResult:

@@ -3,20 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
 
-from ...module_utils.base.machine import Facts
-from ...module_utils.tools.agfhc.output import reports_failed_test
-from ...module_utils.tools.agfhc.step import ENDED_WITH, duration_seconds, name_of_test, skip_problem
+from ...module_utils.tools.agfhc.assessment import name_of_test, skip_problem
+from ...module_utils.tools.agfhc.output import TestRecord, reports_failed_test
+from ...module_utils.tools.agfhc.step import ITERATIONS, AgfhcParams, AgfhcResult, duration_seconds
+from ...module_utils.tools.outcome import Outcome, ProblemCode, result_with
 from ..model import values
 from ..model.checks import FAIL, PASS, UNKNOWN, UNTIL_PARTS_CHANGE, WARN, Check, Finding, Rule, Step
 from .evidence import not_verified
+from .step_evidence import StepEvidence, codes_of, problems_of
 
 EXPECTED = "every test executed and passed"
 DEADLINE_FACTOR, DEADLINE_SLACK_S = 1.5, 1800
 
 
-def _duration(value: Any) -> str:
+class AgfhcEvidence(AgfhcResult, StepEvidence):
+    params: AgfhcParams
+
+
+def _duration(value: object) -> str:
     try:
         duration_seconds(values.text(value).lower())
     except ValueError as problem:
@@ -24,50 +29,58 @@ def _duration(value: Any) -> str:
     return values.text(value).lower()
 
 
-def _listed_seconds(params: Facts, rule: Rule) -> float:
-    once = duration_seconds(params["duration"]) if params.get("duration") else rule["listed_s"]
+def _listed_seconds(params: AgfhcParams, rule: Rule) -> float:
+    once = duration_seconds(duration) if (duration := params.get("duration")) else rule["listed_s"]
     return float(once * params["iterations"])
 
 
 def steps(rule: Rule) -> list[Step]:
     if not rule["duration"] and not rule["listed_s"]:
         raise values.BadInput("give `listed_s` for a recipe, or `duration` for a timed test")
-    chosen = {"test": rule.name, "duration": rule["duration"]} if rule["duration"] else {"recipe": rule.name}
-    params = {**chosen, "iterations": rule["iterations"]}
+    params: AgfhcParams = (
+        {"test": rule.name, "duration": rule["duration"]} if rule["duration"] else {"recipe": rule.name}
+    )
+    params["iterations"] = rule["iterations"]
     expected_s = _listed_seconds(params, rule)
     timeout_s = rule["timeout_s"] or expected_s * DEADLINE_FACTOR + DEADLINE_SLACK_S
     labels = [f"run {run}" if run > 1 else "" for run in range(1, rule["runs"] + 1)]
-    return [Step("agfhc", params, expected_s, timeout_s, rule["rest_s"], label) for label in labels]
+    return [Step("agfhc", dict(params), expected_s, timeout_s, rule["rest_s"], label) for label in labels]
 
 
-def without_allowed_skips(result: Facts, rule: Rule) -> Facts:
+def without_allowed_skips(result: AgfhcEvidence, rule: Rule) -> AgfhcEvidence:
     allowed = {name.lower() for name in rule.limits.get("allow_skipped", ())}  # A stored rule may lack the limit.
     excused = {skip_problem(test) for test in result.get("skipped_tests") or () if test.lower() in allowed}
-    if result["outcome"] != "unknown" or not excused:
+    if result["outcome"] != Outcome.UNKNOWN or not excused:
         return result
-    problems = [problem for problem in result["problems"] if problem not in excused]
-    return {**result, "outcome": "unknown" if problems else "passed", "problems": problems}
+    problems = [problem for problem in problems_of(result) if problem not in excused]
+    return {**result, **result_with(Outcome.UNKNOWN if problems else Outcome.PASSED, problems)}
 
 
-def _failure(result: Facts, problems: str) -> Finding:
+def _failed_tests(result: AgfhcEvidence) -> list[TestRecord]:
+    return [test for test in result["tests"] or [] if test["state"] == "failed"]
+
+
+def _is_of_hardware(result: AgfhcEvidence) -> bool:
     """A failed test is the hardware's fault, wherever AGFHC reported it, unless AGFHC blames each one on itself."""
-    console, failed = result["console"], [test for test in result["tests"] or [] if test["state"] == "failed"]
-    if failed:
-        shown = {name_of_test(row["instance"]) for row in console["rows"] if row["result"] == "FAIL"}
-        counted = max(console["failed"] or 0, (result["totals"] or {}).get("total_failed", 0))
-        more = shown - {test["test"] for test in failed} or counted > len(failed) or "AGFHC counted" in problems
-        of_hardware = more or any(test["subjects"] != ["PROGRAM"] for test in failed)
-    else:
-        only_ending = any(problem.startswith(ENDED_WITH) for problem in result["problems"])
-        of_hardware = not only_ending or reports_failed_test(console["exit_name"])
-    if not of_hardware:
+    console, failed, codes = result["console"], _failed_tests(result), codes_of(result)
+    if not failed:
+        return ProblemCode.TOOL_ERROR not in codes or reports_failed_test(console["exit_name"])
+    shown = {name_of_test(row["instance"]) for row in console["rows"] if row["result"] == "FAIL"}
+    counted = max(console["failed"] or 0, (result["totals"] or {}).get("total_failed", 0))
+    if shown - {test["test"] for test in failed} or counted > len(failed) or ProblemCode.UNNAMED_FAILURES in codes:
+        return True
+    return any(test["subjects"] != ["PROGRAM"] for test in failed)
+
+
+def _failure(result: AgfhcEvidence, problems: str) -> Finding:
+    if not _is_of_hardware(result):
         return Finding(FAIL, problems, EXPECTED, remedy="AGFHC itself failed. Check its installation and run again.")
-    blamed = ":".join(sorted({subject for test in failed for subject in test["subjects"]}))
+    blamed = ":".join(sorted({subject for test in _failed_tests(result) for subject in test["subjects"]}))
     remedy = "Send AGFHC's log folder to the server's maker. GPU-NN is AGFHC's own numbering."
     return Finding(FAIL, problems, EXPECTED, blamed, remedy, UNTIL_PARTS_CHANGE)
 
 
-def _coverage(result: Facts, rule: Rule) -> Iterator[Finding]:
+def _coverage(result: AgfhcEvidence, rule: Rule) -> Iterator[Finding]:
     counts, expected = (
         [*filter(None, [result["console"]["gpus"], result.get("gpu_count")])],
         f"{rule.gpu['count']} GPUs",
@@ -84,20 +97,20 @@ def _coverage(result: Facts, rule: Rule) -> Iterator[Finding]:
         yield Finding(WARN, warning, "a row and a record for each test", remedy=remedy)
 
 
-def judge(result: Facts, rule: Rule) -> Iterator[Finding]:
+def judge(result: AgfhcEvidence, rule: Rule) -> Iterator[Finding]:
     problems = "; ".join(result["problems"][:6])
-    # Format 1 took this ending of results.json for a doubt.
-    ended_in_failure = any(
-        text.startswith("results.json ends") and reports_failed_test(text) for text in result["problems"]
-    )
-    if result["outcome"] == "failed" or ended_in_failure:
+    # Format 1 took a failure at the end of results.json for a doubt, so the outcome alone does not show it.
+    if result["outcome"] == Outcome.FAILED or ProblemCode.FAILURE in codes_of(result):
         yield _failure(result, problems)
-        return
-    if result["outcome"] == "unknown":
+    elif result["outcome"] == Outcome.UNKNOWN:
         remedy = "Read AGFHC's output in the evidence, then run again."
         allow = " If AMD confirms that a skipped test does not apply, name it in the limit allow_skipped."
         yield Finding(UNKNOWN, problems, EXPECTED, remedy=remedy + allow * bool(result.get("skipped_tests")))
-        return
+    else:
+        yield from _of_passed_run(result, rule)
+
+
+def _of_passed_run(result: AgfhcEvidence, rule: Rule) -> Iterator[Finding]:
     console, listed = result["console"], _listed_seconds(result["params"], rule)
     # AGFHC's own clock leaves out its start and end. Where it printed none, ours will do.
     elapsed = console["elapsed_s"] or sum(row["elapsed_s"] for row in console["rows"]) or int(result.get("seconds", 0))
@@ -132,7 +145,7 @@ CHECKS = [
         {
             "listed_s": 0,
             "duration": None,
-            "iterations": 1,
+            "iterations": ITERATIONS,
             "runs": 1,
             "rest_s": 0,
             "timeout_s": None,

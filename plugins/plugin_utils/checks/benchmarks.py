@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import replace
 
-from ...module_utils.base.machine import Facts
-from ...module_utils.tools.babelstream.step import ARRAY_SIZE, ITERATIONS, KERNELS
-from ...module_utils.tools.rocblas_bench.step import GEMMS, RUNS
+from ...module_utils.tools.babelstream.tool import ARRAY_SIZE, ITERATIONS, KERNELS
+from ...module_utils.tools.gpu_results import GpuToolResult
+from ...module_utils.tools.rocblas_bench.tool import GEMMS, ROCBLAS_BENCH
+from ...module_utils.tools.spec import defaults_of
 from ...module_utils.tools.transferbench.step import EXAMPLES
 from ..model.checks import UNTIL_NEXT_READING, UNTIL_PARTS_CHANGE, UNTIL_SETUP_CHANGES, Check, Finding, Rule
 from .figures import Limit, judge, minimums, pair_limits, run_count, tool_check
@@ -18,7 +19,7 @@ MISMATCH = (
 )
 
 
-def _judge_transfers(result: Facts, rule: Rule) -> list[Finding]:
+def _judge_transfers(result: GpuToolResult, rule: Rule) -> list[Finding]:
     """AMD's FAQ puts most of TransferBench's mismatches down to the set-up, so correcting that allows a new run."""
     return [
         replace(finding, remedy=MISMATCH, stands=UNTIL_SETUP_CHANGES)
@@ -33,13 +34,16 @@ def _transferbench(test: str, title: str, expected_s: float, limits: Mapping[str
     return replace(check, judge=_judge_transfers)
 
 
-def _judge_gemm(result: Facts, rule: Rule) -> list[Finding]:
+def _judge_gemm(result: GpuToolResult, rule: Rule) -> list[Finding]:
     """The guide asks for the peak of repeated runs, so a slow result does not outlive a better one."""
     return [replace(finding, stands=UNTIL_NEXT_READING) for finding in judge(result, rule)]
 
 
 def _gemm(name: str) -> Check:
-    title, options = f"The guide's {name.upper()} GEMM on each GPU", {"runs": (run_count, RUNS)}
+    title, options = (
+        f"The guide's {name.upper()} GEMM on each GPU",
+        {"runs": (run_count, defaults_of(ROCBLAS_BENCH.options)["runs"])},
+    )
     check = tool_check(f"rocblas.{name}", title, "rocblas_bench", {"gemm": name}, 60, minimums("gemm_gflops"), options)
     return replace(check, judge=_judge_gemm)
 

@@ -9,8 +9,8 @@ import statistics
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from ...module_utils.base.machine import Facts
-from ...module_utils.tools.gpu_results import BELOW_TARGET, MAX_RUNS, REPORTED, WRONG_DATA, pair_name, sentence_for
+from ...module_utils.tools.gpu_results import MAX_RUNS, FaultKind, Figure, GpuToolResult, pair_name, sentence_for
+from ...module_utils.tools.outcome import Outcome
 from ..model import values
 from ..model.checks import (
     FAIL,
@@ -37,9 +37,15 @@ SLOW = (
 )
 SLOW_LINK = "Have the server's maker check the seating of both GPUs and the xGMI link between them."
 FAULTS = {
-    WRONG_DATA: (UNTIL_PARTS_CHANGE, "Data was corrupted. Report it to the server's maker with the evidence."),
-    BELOW_TARGET: (UNTIL_SETUP_CHANGES, SLOW),
-    REPORTED: (UNTIL_NEXT_READING, "Read the tool's output in the evidence, correct the cause and run again."),
+    FaultKind.WRONG_DATA: (
+        UNTIL_PARTS_CHANGE,
+        "Data was corrupted. Report it to the server's maker with the evidence.",
+    ),
+    FaultKind.BELOW_TARGET: (UNTIL_SETUP_CHANGES, SLOW),
+    FaultKind.REPORTED: (
+        UNTIL_NEXT_READING,
+        "Read the tool's output in the evidence, correct the cause and run again.",
+    ),
 }
 
 Limit = tuple[values.Converter, object]
@@ -72,7 +78,7 @@ def tool_check(
     check_id: str,
     title: str,
     kind: str,
-    params: Facts,
+    params: Mapping[str, object],
     expected_s: float,
     limits: Mapping[str, Limit],
     options: Mapping[str, Limit] | None = None,
@@ -136,7 +142,7 @@ def pair_status(value: float, median: float, limits: Mapping[str, object]) -> tu
     return PASS, 0
 
 
-def _of_pairs(name: str, figures: Sequence[Facts], rule: Rule) -> Iterator[Finding]:
+def _of_pairs(name: str, figures: Sequence[Figure], rule: Rule) -> Iterator[Finding]:
     median = statistics.median(figure["value"] for figure in figures)
     slowest = min(figures, key=lambda figure: figure["value"])
     observed = f"slowest {_shown(name, slowest['value'])} ({pair_name(slowest['gpu'], slowest['peer'])})"
@@ -147,19 +153,19 @@ def _of_pairs(name: str, figures: Sequence[Facts], rule: Rule) -> Iterator[Findi
         if status != PASS:
             observed = f"{_shown(name, figure['value'])}, against a median of {median:g} GB/s"
             expected, subject = f"at least {percent:g} % of the median", pair_name(figure["gpu"], figure["peer"])
-            stands = UNTIL_SETUP_CHANGES if status == FAIL else UNTIL_NEXT_READING
-            yield Finding(status, observed, expected, subject, SLOW_LINK, stands)
+            lasts = UNTIL_SETUP_CHANGES if status == FAIL else UNTIL_NEXT_READING
+            yield Finding(status, observed, expected, subject, SLOW_LINK, lasts)
 
 
-def pair_tables(result: Facts) -> dict[str, list[Facts]]:
-    tables: dict[str, list[Facts]] = {}
+def pair_tables(result: GpuToolResult) -> dict[str, list[Figure]]:
+    tables: dict[str, list[Figure]] = {}
     for figure in result.get("figures", []):
         if figure["peer"]:
             tables.setdefault(figure["name"], []).append(figure)
     return tables
 
 
-def _of_figures(result: Facts, rule: Rule) -> Iterator[Finding]:
+def _of_figures(result: GpuToolResult, rule: Rule) -> Iterator[Finding]:
     floors = {name.removeprefix("min_"): value for name, value in rule.limits.items() if name.startswith("min_")}
     floors = {name: value for name, value in floors.items() if value}
     by_subject: dict[str, dict[str, float]] = {}
@@ -171,16 +177,16 @@ def _of_figures(result: Facts, rule: Rule) -> Iterator[Finding]:
     for name, pairs in pair_tables(result).items():
         yield from _of_pairs(name, pairs, rule)
     absent = set(floors) - {figure["name"] for figure in result["figures"]}
-    for name in sorted(absent) if result["outcome"] == "passed" else []:
+    for name in sorted(absent) if result["outcome"] == Outcome.PASSED else []:
         remedy = f"Use a configuration that measures it, or clear min_{name}."
         yield Finding(UNKNOWN, f"{name} was not measured", _shown(name, floors[name], "at least "), remedy=remedy)
 
 
-def judge(result: Facts, rule: Rule) -> Iterator[Finding]:
+def judge(result: GpuToolResult, rule: Rule) -> Iterator[Finding]:
     faults = result.get("faults", [])
     for fault in faults:
-        stands, remedy = FAULTS[fault["kind"]]
-        yield Finding(FAIL, fault["text"], EXPECTED, fault["subject"], remedy, stands)
+        lasts, remedy = FAULTS[fault["kind"]]
+        yield Finding(FAIL, fault["text"], EXPECTED, fault["subject"], remedy, lasts)
     # Doubts stay on show beside a fault, so that waiving the fault does not excuse them.
     stated = {sentence_for(fault) for fault in faults}
     if doubts := [problem for problem in result["problems"] if problem not in stated]:
@@ -192,7 +198,7 @@ def judge(result: Facts, rule: Rule) -> Iterator[Finding]:
     if "figures" not in result:
         return
     for finding in _of_figures(result, rule):
-        if result["outcome"] == "passed":
+        if result["outcome"] == Outcome.PASSED:
             yield finding
         elif finding.status != PASS:
             yield replace(finding, metrics={})

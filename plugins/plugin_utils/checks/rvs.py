@@ -5,19 +5,25 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from ...module_utils.base.machine import Facts
+from ...module_utils.tools.outcome import Outcome
+from ...module_utils.tools.rvs.step import RvsResult
+from ...module_utils.tools.rvs.tool import RVS
+from ...module_utils.tools.spec import defaults_of
 from ..model import values
 from ..model.checks import PASS, UNKNOWN, Check, Finding, Rule
 from . import figures
 from .figures import Limit, minimums, pair_limits, run_count, tool_check
 
 _FILES = values.list_of(values.text, commas=True)
-_OPTIONS: dict[str, Limit] = {"configs": (_FILES, []), "extra_configs": (_FILES, []), "runs": (run_count, 1)}
+_OPTIONS: dict[str, Limit] = {
+    name: (convert, defaults_of(RVS.options)[name])
+    for name, convert in (("configs", _FILES), ("extra_configs", _FILES), ("runs", run_count))
+}
 
 
-def judge(result: Facts, rule: Rule) -> Iterator[Finding]:
+def judge(result: RvsResult, rule: Rule) -> Iterator[Finding]:
     yield from figures.judge(result, rule)
-    if result["outcome"] != "passed":
+    if result["outcome"] != Outcome.PASSED:
         return
     actions, untargeted = result["actions"], result["actions_without_target"]
     remedy = f"Compare {result['configs'][0]} with the file in RVS's package: it may have been edited."

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import shlex
 
+from ...module_utils.base.facts import RawEntry
 from ...module_utils.base.machine import Facts
 
 # A tool's own ruled lines also begin with `=====`, but name no command, file or log.
@@ -22,11 +23,11 @@ def raw_text(raw: list[Facts]) -> str:
     return "\n".join(sections)
 
 
-def raw_entries(text: str) -> list[Facts]:
+def raw_entries(text: str) -> list[RawEntry]:
     """The reverse of `raw_text`, except that a command's `source` includes its variables."""
     pieces, entries = _HEADING.split(text), []
     for command, status, path, body in zip(*(pieces[start::4] for start in (1, 2, 3, 4))):
-        entry: Facts = {"source": command or path, "text": body.rstrip() + "\n" * bool(body.strip())}
+        entry: RawEntry = {"source": command or path, "text": body.rstrip() + "\n" * bool(body.strip())}
         if command:
             entry["exit_code"] = None if status == "None" else int(status)
         entries.append(entry)

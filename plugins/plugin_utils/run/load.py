@@ -73,7 +73,7 @@ def _start(node: NodeRun) -> bool:
     if (plan := running_plan(report.history)) and not settings["force"]:  # Its traffic would make the node look slow.
         reason = f"the node is part of the fabric job {plan['job']['id']}; run that stage to collect it"
         return _refused(node, steps, reason)
-    steps = [*trial_of(steps), *steps] if settings["trial"] else steps  # type: ignore
+    steps = [*trial_of(steps), *steps] if settings["trial"] else steps
     context = {"identity": report.history.identity, "run": node.session.fleet["run_id"]}
     try:
         reply = node.jobs(steps=steps, env=settings.profile.environment, owner=OWNER, context=context, results=False)

@@ -84,7 +84,7 @@ class History:
         for piece in self.of_kind(STEP):
             by_check[piece.label].setdefault(piece.data.get("step_id", piece.path), piece)
         return {
-            check_id: [parsed_again(piece, self.facts_at(piece)) for piece in pieces.values()]
+            check_id: [parsed_again(piece, cast(Inventory, self.facts_at(piece))) for piece in pieces.values()]
             for check_id, pieces in by_check.items()
         }
 

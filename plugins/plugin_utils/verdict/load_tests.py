@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import cast
 
 from ...module_utils.base.machine import Facts
+from ...module_utils.jobs.status import StepResult
 from ..checks import logs
 from ..checks.catalog import check_for
 from ..checks.under_load import findings_under_load
@@ -62,7 +64,9 @@ class LoadTestJudge:
             for at, gpu in (result["inventory"].get("gpus") or {}).items()
             if gpu["device_id"] == rule.gpu["device_id"]
         }
-        watched = safely(lambda: [*findings_under_load(result, self.log_limits, gpus), Finding(PASS, "")])
+        watched = safely(
+            lambda: [*findings_under_load(cast(StepResult, result), self.log_limits, gpus), Finding(PASS, "")]
+        )
         findings += [finding for finding in watched if finding.status != PASS]
         before = "in the trial: " if "trial_for" in result else ""
         after = " (parsed again from the stored output)" if "parsed_again" in result else ""

@@ -8,22 +8,28 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import cast
 
+from ...module_utils.base.facts import Inventory, RawEntry
 from ...module_utils.base.job_store import JobStore
-from ...module_utils.base.machine import Completed, Facts, Machine, Unreadable
+from ...module_utils.base.machine import Completed, Machine, Unreadable
 from ...module_utils.collect.kfd import NODES
-from ...module_utils.tools.catalog import KINDS
+from ...module_utils.tools.catalog import TOOLS
 from ...module_utils.tools.context import Command, StepContext
+from ...module_utils.tools.gpu_results import GpuToolResult
+from ...module_utils.tools.outcome import Outcome, ProblemCode, ToolResult
+from ..checks.step_evidence import StepEvidence, codes_of
 from ..records.raw_output import raw_entries
 from ..records.run import Evidence
 
-PARSED_AGAIN = ("agfhc", "babelstream", "rccl", "rocblas_bench", "rvs", "transferbench")
-# What only the node could see, in the words in which every release stores it. No parser can settle these.
-_NOT_ABOUT_THE_OUTPUT = re.compile(
-    "did not finish within|was cancelled|cut short: |printed more than|could not be ended|is full, so output"
-    "|rebooted|older than this run|link to another run|cannot be written|cannot be moved|left by an earlier run"
-)
+# A problem of any other kind is something that only the node could see, and no parser can settle it.
+ABOUT_THE_OUTPUT = {ProblemCode.OUTPUT, ProblemCode.SKIPPED, ProblemCode.TOOL_ERROR, ProblemCode.FAILURE}
+AS_IT_RAN = ("command", "commands", "environment", "seconds")
 _SHORTENED = "\n[... shortened; "
+
+
+class _StoredStep(GpuToolResult, StepEvidence):
+    params: Mapping[str, object]
 
 
 class StoredMachine(Machine):
@@ -77,7 +83,7 @@ class StoredMachine(Machine):
 
 @dataclass
 class StoredContext(StepContext):
-    outputs: list[Facts] = field(default_factory=list)
+    outputs: list[RawEntry] = field(default_factory=list)
     """Of the commands that have not been asked for yet, in the order in which they ran."""
 
     def execute_together(self, commands: Sequence[Command], timeout_s: float | None = None) -> list[Completed]:
@@ -87,7 +93,7 @@ class StoredContext(StepContext):
         return [Completed(list(it.argv), output["exit_code"], output["text"]) for it, output in zip(commands, served)]
 
 
-def _topology(addresses: Sequence[str], inventory: Facts) -> dict[str, str]:
+def _topology(addresses: Sequence[str], inventory: Inventory) -> dict[str, str]:
     """The driver's files that put the GPUs in the order which the step stored."""
     files = {}
     for number, address in enumerate(addresses):
@@ -97,40 +103,41 @@ def _topology(addresses: Sequence[str], inventory: Facts) -> dict[str, str]:
     return files
 
 
-def _is_file(entry: Facts) -> bool:
-    return "exit_code" not in entry and bool(entry["source"].startswith("/"))
+def _is_file(entry: RawEntry) -> bool:
+    return "exit_code" not in entry and entry["source"].startswith("/")
 
 
-def _run_on_record(stored: Facts, raw: str, inventory: Facts) -> Facts:
+def _run_on_record(stored: _StoredStep, params: object, raw: str, inventory: Inventory) -> ToolResult:
     entries = raw_entries(raw)
     files = {entry["source"]: entry["text"] for entry in entries if _is_file(entry)}
-    surveyed = stored["gpus"] if "figures" in stored else []
-    machine = StoredMachine({**files, **_topology(surveyed, inventory)})
+    machine = StoredMachine({**files, **_topology(stored["gpus"] if "figures" in stored else [], inventory)})
     job_id, _dot, position = stored["step_id"].rpartition(".")
     context = StoredContext(machine, JobStore(machine).folder(job_id, int(position)), 1)
     context.outputs = [entry for entry in entries if "exit_code" in entry]
-    params = {**stored["params"], "result_file": None} if stored["kind"] == "rccl" else stored["params"]
-    if configs := stored.get("configs"):
-        params = {**params, "configs": configs[:1], "extra_configs": configs[1:]}
-    result = KINDS[stored["kind"]](context, params)
+    result: ToolResult = TOOLS[stored["kind"]].run(context, params)
     if context.outputs or {entry["source"] for entry in context.raw} != set(files):
         raise Unreadable("the record holds output that the step would not read today")
     return result
 
 
-def parsed_again(piece: Evidence, inventory: Facts) -> Evidence:
+def _a_parser_could_settle(stored: _StoredStep) -> bool:
+    return stored["outcome"] == Outcome.UNKNOWN and "watch" in stored and codes_of(stored) <= ABOUT_THE_OUTPUT
+
+
+def parsed_again(piece: Evidence, inventory: Inventory) -> Evidence:
     """The step as today's parser sees it. The stored result stays where that settles nothing."""
-    stored = piece.data
-    if piece.damage or stored["outcome"] != "unknown" or stored["kind"] not in PARSED_AGAIN or not piece.raw:
+    stored = cast(_StoredStep, piece.data)
+    if piece.damage or not piece.raw or not _a_parser_could_settle(stored):
         return piece
-    raw = piece.raw.text()
-    if _SHORTENED in raw or "watch" not in stored or _NOT_ABOUT_THE_OUTPUT.search("\n".join(stored["problems"])):
+    tool, raw = TOOLS.get(stored["kind"]), piece.raw.text()
+    if not tool or not tool.replay_params or _SHORTENED in raw:
         return piece
     try:
-        result = _run_on_record(stored, raw, inventory)
+        result = _run_on_record(stored, tool.replay_params(stored["params"], stored), raw, inventory)
     except (Unreadable, LookupError, TypeError, ValueError, AttributeError, ArithmeticError):
         return piece
-    if result["outcome"] == "unknown" and not result.get("skipped_tests"):  # The site may allow those.
+    if result["outcome"] == Outcome.UNKNOWN and ProblemCode.SKIPPED not in codes_of(result):  # A site may allow skips.
         return piece
-    as_it_ran: Facts = {key: stored[key] for key in ("command", "commands", "environment", "seconds") if key in stored}
-    return replace(piece, data={**stored, **result, **as_it_ran, "parsed_again": True})
+    as_it_ran = {key: value for key, value in stored.items() if key in AS_IT_RAN}
+    headline = tool.headline(result) if tool.headline else {}
+    return replace(piece, data={**stored, **result, **headline, **as_it_ran, "parsed_again": True})

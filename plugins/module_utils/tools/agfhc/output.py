@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TypedDict
 
-from ...base.machine import Facts, Unreadable
+from ...base.machine import Unreadable
 
 TOTALS = ("total_failed", "total_passed", "total_skipped", "total_selected_tests", "total_executed_tests")
 ITERATIONS = ("total_iterations", "passed", "failed", "skipped", "queued")
@@ -26,6 +26,53 @@ _ROW = re.compile(
 _BANNER = re.compile(r"Product: *(\S+) *\| *GPUs: *([0-9]{1,4}) *\| *Mode: *([^|\n]*?) *\| *Checks:(.*)")
 
 
+class Row(TypedDict):
+    instance: str
+    result: str
+    elapsed_s: int
+    status: str | None
+
+
+class Console(TypedDict, total=False):
+    rows: list[Row]
+    total: int | None
+    executed: int | None
+    skipped: int | None
+    passed: int | None
+    failed: int | None
+    earlier_shortfalls: list[str]
+    """The summaries before the last one that count fewer tests than they should."""
+    exit_name: str | None
+    exit_code: int | None
+    elapsed_s: int | None
+    estimated_s: int | None
+    log_dir: str | None
+    product: str | None
+    gpus: int | None
+    mode: str | None
+    checks: dict[str, bool]
+
+
+class TestRecord(TypedDict):
+    test: str
+    state: str
+    status: str
+    action: str
+    subjects: list[str]
+
+
+class Results(TypedDict):
+    """What results.json says."""
+
+    tests: list[TestRecord]
+    totals: dict[str, int]
+    iterations: dict[str, int]
+    status_code: int | None
+    named_failed: list[str]
+    gpu_count: int | None
+    overall: str | None
+
+
 def _seconds(clock: str) -> int:
     hours, minutes, seconds = map(int, clock.split(":"))
     return hours * 3600 + minutes * 60 + seconds
@@ -36,39 +83,60 @@ def reports_failed_test(status: str | None) -> bool:
     return status in ("FAIL", "FAILED", "FAILURE") or "FAIL_IN_TEST" in (status or "")
 
 
-def _row(match: re.Match[str]) -> Facts:
+def _row(match: re.Match[str]) -> Row:
     result = match[1] if match[1] in ("PASS", "SKIP") else "FAIL"
     return {"instance": match[2], "result": result, "elapsed_s": _seconds(match[3] or "0:0:0"), "status": match[4]}
 
 
-def _summary_counts(text: str) -> dict[str, int]:
-    """The last summary's counts. A repeated recipe may print several, and trouble in any of them stays."""
-    counts: dict[str, int] = {}
+def _summaries(text: str) -> Iterator[dict[str, int]]:
     for line in re.findall(r"^Tests: *([0-9]+ Total.*)", text, re.MULTILINE):
         found = {name.lower(): int(number) for number, name in re.findall(r"([0-9]{1,9}) ([A-Za-z]+)", line)}
         if "failed" not in found and re.search(r"(?<!no )(?<!\b0 )\btests? failed", line, re.IGNORECASE):
             found["failed"] = 1
+        yield found
+
+
+def _merged(summaries: Sequence[dict[str, int]]) -> dict[str, int]:
+    """The last summary's counts. A repeated recipe may print several, and a failure or skip in any of them stays."""
+    counts: dict[str, int] = {}
+    for found in summaries:
         trouble = {name: max(counts[name], found.get(name, 0)) for name in ("failed", "skipped") if counts.get(name)}
         counts = {**found, **trouble}
     return counts
 
 
-def parse_console(output: str) -> Facts:
+def shortfall(counts: Console | Mapping[str, int]) -> str:
+    """How a summary counts fewer tests than it should. Empty if it does not."""
+    executed, skipped, passed = counts.get("executed") or 0, counts.get("skipped") or 0, counts.get("passed")
+    if executed + skipped < (counts.get("total") or 0):
+        return f"only {executed} of {counts['total']} tests were executed, {skipped} skipped"
+    if passed is not None and passed + skipped < executed:
+        return f"only {passed} of {executed} executed tests passed"
+    return ""
+
+
+def parse_console(output: str) -> Console:
     # Progress is redrawn with carriage returns, which splitlines() treats as line ends.
     lines = [line.strip() for line in _ESCAPE.sub("", output).splitlines()]
     text = "\n".join(lines)
 
-    def last(pattern: str) -> Any:
+    def last(pattern: str) -> str | None:
         matches = re.findall(pattern, text, re.MULTILINE)
         return matches[-1] if matches else None
 
-    counts = _summary_counts(text)
+    summaries = list(_summaries(text))
+    counts = _merged(summaries)
     endings = re.findall(r"^Program exiting with return code (\w+) \[(-?[0-9]{1,9})\]", text, re.MULTILINE)
     ending = max(endings, key=lambda each: (reports_failed_test(each[0]), each != (SUCCESS, "0")), default=None)
     elapsed, estimated, banner = last(rf"^Total Time: *{_CLOCK}"), last(rf"Total: *{_CLOCK}"), _BANNER.search(text)
     return {
         "rows": [_row(match) for match in map(_ROW.search, lines) if match],
-        **{name: counts.get(name) for name in ("total", "executed", "skipped", "passed", "failed")},
+        "total": counts.get("total"),
+        "executed": counts.get("executed"),
+        "skipped": counts.get("skipped"),
+        "passed": counts.get("passed"),
+        "failed": counts.get("failed"),
+        "earlier_shortfalls": [text for text in map(shortfall, summaries[:-1]) if text],
         "exit_name": ending[0] if ending else None,
         "exit_code": int(ending[1]) if ending else None,
         "elapsed_s": _seconds(elapsed) if elapsed else None,
@@ -81,7 +149,7 @@ def parse_console(output: str) -> Facts:
     }
 
 
-def _objects(value: Any, depth: int = 0) -> Iterator[Facts]:
+def _objects(value: object, depth: int = 0) -> Iterator[Mapping[str, object]]:
     if depth > MAX_DEPTH:
         raise Unreadable(f"results.json is nested more than {MAX_DEPTH} deep")
     if isinstance(value, dict):
@@ -90,11 +158,11 @@ def _objects(value: Any, depth: int = 0) -> Iterator[Facts]:
         yield from _objects(child, depth + 1)
 
 
-def _test(record: Facts) -> Facts | None:
-    if isinstance(record.get("test"), str) and "state" in record:
-        name, state = record["test"], str(record["state"]).lower()
-    elif isinstance(record.get("name"), str) and "result" in record:  # The shape that AMD's guide illustrates.
-        name, state = record["name"], str(record["result"]).lower()
+def _test(record: Mapping[str, object]) -> TestRecord | None:
+    if isinstance(name := record.get("test"), str) and "state" in record:
+        state = str(record["state"]).lower()
+    elif isinstance(name := record.get("name"), str) and "result" in record:  # As AMD's guide illustrates it.
+        state = str(record["result"]).lower()
     else:
         return None
     status = str(record.get("primary_status_name") or "")
@@ -108,47 +176,48 @@ def _test(record: Facts) -> Facts | None:
     }
 
 
-def _count(value: Any, name: str) -> int:
+def _count(value: object, name: str) -> int:
     if not re.fullmatch(r"-?[0-9]{1,9}", str(value)):
         raise Unreadable(f"results.json gives {str(value)[:40]!r} for {name}, which is not a count")
-    return int(value)
+    return int(str(value))
 
 
-def _keep_repeats(pairs: list[tuple[str, Any]]) -> Facts:
+def _keep_repeats(pairs: list[tuple[str, object]]) -> object:
     """A second pass may reuse the first one's key, and must not hide its record."""
-    found: Facts = {}
+    found: dict[str, object] = {}
     for place, (key, value) in enumerate(pairs):
         found.update({f"{key} {place}": {key: value}} if key in found else {key: value})
     return found
 
 
-def _take_counts(results: Facts, record: Facts) -> None:
+def _take_counts(results: Results, record: Mapping[str, object]) -> None:
     for name in set(TOTALS) & set(record):
         results["totals"][name] = max(_count(record[name], name), results["totals"].get(name, 0))
     if "total_iterations" in record:
         for name in ITERATIONS:
             results["iterations"][name] = results["iterations"].get(name, 0) + _count(record.get(name, 0), name)
-    elif isinstance(record.get("failed"), int):
-        results["iterations"]["failed"] = results["iterations"].get("failed", 0) + record["failed"]
+    elif isinstance(failed := record.get("failed"), int):
+        results["iterations"]["failed"] = results["iterations"].get("failed", 0) + failed
     if "status_code_numeric" in record and results["status_code"] != TEST_FAILED_CODE:
         results["status_code"] = _count(record["status_code_numeric"], "status_code_numeric") or (
             results["status_code"] or 0
         )
 
 
-def parse_results(*texts: str) -> Facts:
-    """What one run's files say together. Where they say a thing twice, the worse stands."""
+def parse_results(*texts: str) -> Results:
+    """What one run's files say together. Where they say a thing twice, the worse counts."""
     try:
         documents = [json.loads(text, object_pairs_hook=_keep_repeats) for text in texts]
     except (ValueError, RecursionError) as error:
         raise Unreadable(f"results.json is not valid JSON: {error}") from error
-    results: Facts = {
+    results: Results = {
         "tests": [],
         "totals": {},
         "iterations": {},
         "status_code": None,
         "named_failed": [],
         "gpu_count": None,
+        "overall": None,
     }
     endings = []
     for record in (record for document in documents for record in _objects(document)):
@@ -156,9 +225,9 @@ def parse_results(*texts: str) -> Facts:
             results["tests"].append(test)
         _take_counts(results, record)
         endings += [str(record[name]).upper() for name in ("overall_result", "status_code_text") if name in record]
-        if isinstance(record.get("failed_instances"), list):
-            results["named_failed"] += map(str, record["failed_instances"])
-        if isinstance(record.get("device_ids"), list):
-            results["gpu_count"] = len(record["device_ids"]) or None
+        if isinstance(instances := record.get("failed_instances"), list):
+            results["named_failed"] += map(str, instances)
+        if isinstance(devices := record.get("device_ids"), list):
+            results["gpu_count"] = len(devices) or None
     overall = max(endings, key=lambda word: (reports_failed_test(word), word not in PASSING_WORDS), default=None)
     return {**results, "overall": overall}

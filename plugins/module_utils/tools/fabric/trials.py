@@ -5,6 +5,7 @@ from __future__ import annotations
 import concurrent.futures
 from collections.abc import Callable, Iterable, Sequence
 
+from ...base.facts import RawEntry
 from ...base.machine import Facts, Unreadable
 from ..context import TICK_S, StepContext, outcome_of
 from .pairing import Pairing
@@ -41,7 +42,9 @@ class Trials:
         self.done += trials
         return trials
 
-    def _one(self, test: Test, nodes: Sequence[str], timeout_s: float, folder: str) -> tuple[Facts, list[Facts]] | None:
+    def _one(
+        self, test: Test, nodes: Sequence[str], timeout_s: float, folder: str
+    ) -> tuple[Facts, list[RawEntry]] | None:
         outer = self.context
         if outer.stopped:
             return None
@@ -55,7 +58,7 @@ class Trials:
             return None
         return {**result, "members": list(nodes), "folder": folder}, context.raw
 
-    def _keep(self, raw: list[Facts], trial: Facts) -> None:
+    def _keep(self, raw: list[RawEntry], trial: Facts) -> None:
         """On a large cluster, the output of good trials stays on the head node only."""
         if self._raw_characters < RAW_BUDGET_CHARACTERS * (0.5 if trial["good"] else 1):
             self._raw_characters += sum(len(entry["text"]) + len(entry["source"]) for entry in raw)

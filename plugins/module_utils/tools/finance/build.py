@@ -9,8 +9,13 @@ import re
 from collections.abc import Mapping
 
 from ...base.job_store import STATE_FOLDER
-from ...base.machine import Facts, Machine, Unreadable
+from ...base.machine import Machine, Unreadable
 from ..context import StepContext
+from ..outcome import ProblemCode, StepError
+from .records import (
+    Build,
+    Recipe,
+)
 from .request import BUILD_TIMEOUT_S
 
 CACHE_FOLDER = f"{STATE_FOLDER}/finance"
@@ -38,15 +43,22 @@ def _cpu_model(machine: Machine) -> str | None:
     return found[1] if found else None
 
 
-def build_program(context: StepContext, sources: Mapping[str, str], backend: str, target: str) -> Facts:
+def _compiler_version(context: StepContext, compiler: str) -> str:
+    try:
+        version = context.machine.run([compiler, "--version"], env=context.env)
+    except Unreadable as missing:
+        raise StepError(ProblemCode.BUILD_FAILED, str(missing)) from missing
+    if version.problem:
+        raise StepError(ProblemCode.BUILD_FAILED, version.problem)
+    return version.stdout.strip()[:1000]
+
+
+def build_program(context: StepContext, sources: Mapping[str, str], backend: str, target: str) -> Build:
     """Describes the program, with its path under `program`. Raises Unreadable."""
     machine, compiler = context.machine, COMPILERS[backend]
-    version = machine.run([compiler, "--version"], env=context.env)
-    if version.problem:
-        raise Unreadable(version.problem)
-    recipe: Facts = {
+    recipe: Recipe = {
         "compiler": compiler,
-        "compiler_version": version.stdout.strip()[:1000],
+        "compiler_version": _compiler_version(context, compiler),
         "target": target,
         "flags": compiler_flags(backend, target),
         "source_digest": digest_of(sources),
@@ -83,7 +95,7 @@ def _compile(context: StepContext, sources: Mapping[str, str], command: list[str
     if compiled.problem:
         errors = [line.strip() for line in compiled.stdout.splitlines() if "error" in line.lower()]
         reason = f"{command[0]}: {errors[0][:300]}" if errors and not compiled.cut_short else compiled.problem
-        raise Unreadable(f"the benchmark did not compile: {reason}")
+        raise StepError(ProblemCode.BUILD_FAILED, f"the benchmark did not compile: {reason}")
     binary = machine.read_bytes(f"{context.folder}/{PROGRAM}")
     digest = hashlib.sha256(binary).hexdigest()
     machine.make_folder(program.rpartition("/")[0])

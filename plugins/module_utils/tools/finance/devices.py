@@ -2,21 +2,18 @@
 
 from __future__ import annotations
 
-from ...base.machine import Facts, Machine, Unreadable
+from ...base.machine import Machine, Unreadable
 from ...collect.pci import DEVICES, gpu_addresses
+from .records import (
+    FinanceParams,
+    GpuConditions,
+)
 
 NVIDIA_VENDOR = "0x10de"
 SMI_LIBRARIES = ("/opt/rocm/lib/libamd_smi.so*", "/opt/rocm/core/lib/libamd_smi.so*")
-ATTRIBUTES = {
-    "serial": "serial_number",
-    "unique_id": "unique_id",
-    "compute_partition": "current_compute_partition",
-    "memory_partition": "current_memory_partition",
-    "performance_level": "power_dpm_force_performance_level",
-}
 
 
-def chosen_gpus(machine: Machine, params: Facts) -> list[str]:
+def chosen_gpus(machine: Machine, params: FinanceParams) -> list[str]:
     """The CPU backend runs once, or once in the place of each GPU that is named."""
     if params["gpus"] or params["backend"] == "cpu":
         return params["gpus"] or ["cpu"]
@@ -46,15 +43,21 @@ def _hwmon(machine: Machine, address: str, *names: str) -> str | None:
     return next((path for path in paths if (machine.read_value(path) or "").isdecimal()), None)
 
 
-def describe_gpu(machine: Machine, address: str) -> Facts:
-    facts: Facts = {key: machine.read_value(f"{DEVICES}/{address}/{name}") for key, name in ATTRIBUTES.items()}
-    cap = _hwmon(machine, address, "power1_cap")
-    # The driver offers this counter only while the memory has ECC.
-    facts["memory_ecc"] = True if machine.exists(f"{DEVICES}/{address}/ras/umc_err_count") else None
-    return {**facts, "power_cap_w": int(machine.read_value(cap) or 0) / 1e6 if cap else None}
+def describe_gpu(machine: Machine, address: str) -> GpuConditions:
+    folder, cap = f"{DEVICES}/{address}", _hwmon(machine, address, "power1_cap")
+    return {
+        "serial": machine.read_value(f"{folder}/serial_number"),
+        "unique_id": machine.read_value(f"{folder}/unique_id"),
+        "compute_partition": machine.read_value(f"{folder}/current_compute_partition"),
+        "memory_partition": machine.read_value(f"{folder}/current_memory_partition"),
+        "performance_level": machine.read_value(f"{folder}/power_dpm_force_performance_level"),
+        # The driver offers this counter only while the memory has ECC.
+        "memory_ecc": machine.exists(f"{folder}/ras/umc_err_count") or None,
+        "power_cap_w": int(machine.read_value(cap) or 0) / 1e6 if cap else None,
+    }
 
 
-def device_options(machine: Machine, params: Facts, address: str) -> list[str]:
+def device_options(machine: Machine, params: FinanceParams, address: str) -> list[str]:
     if params["backend"] == "cpu":
         return ["--cpu-width", str(params["cpu_width"])]
     numa_node = machine.read_value(f"{DEVICES}/{address}/numa_node")

@@ -4,56 +4,63 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import cast
 
-from ...base.machine import Facts
+from .records import (
+    Lines,
+)
 
 MARK = '{"finance": '
 MAX_LINE_CHARACTERS = 900
 RULES = ("exact", "formula", "same_numbers", "standard_errors")
 
 
-def _number(value: Any) -> bool:
-    return type(value) in (int, float) and abs(value) <= 1.7976931348623157e308
+def _between(value: object, least: float, most: float) -> bool:
+    return isinstance(value, (int, float)) and not isinstance(value, bool) and least <= value <= most
 
 
-def _number_or_null(value: Any) -> bool:
+def _number(value: object) -> bool:
+    return _between(value, -sys.float_info.max, sys.float_info.max)
+
+
+def _number_or_null(value: object) -> bool:
     return value is None or _number(value)
 
 
-def _distance(value: Any) -> bool:
-    """Null stands for one that is not finite."""
-    return value is None or (_number(value) and value >= 0)
+def _distance(value: object) -> bool:
+    """Null means one that is not finite."""
+    return value is None or _between(value, 0, sys.float_info.max)
 
 
-def _seconds(value: Any) -> bool:
-    return _number(value) and 1e-9 <= value <= 1e9
+def _seconds(value: object) -> bool:
+    return _between(value, 1e-9, 1e9)
 
 
-def _whole(value: Any) -> bool:
+def _whole(value: object) -> bool:
     return type(value) is int and 0 <= value < 1 << 53
 
 
-def _count(value: Any) -> bool:
-    return _whole(value) and value > 0
+def _count(value: object) -> bool:
+    return _whole(value) and value != 0
 
 
-def _text(value: Any) -> bool:
+def _text(value: object) -> bool:
     return isinstance(value, str)
 
 
-def _flag(value: Any) -> bool:
+def _flag(value: object) -> bool:
     return isinstance(value, bool)
 
 
-def _digest(value: Any) -> bool:
-    return _text(value) and bool(re.fullmatch("[0-9a-f]{64}", value))
+def _digest(value: object) -> bool:
+    return isinstance(value, str) and bool(re.fullmatch("[0-9a-f]{64}", value))
 
 
 _DIFFERENCE = {"size": _whole, "index": _whole, "observed": _number_or_null, "expected": _number_or_null}
-FIELDS: dict[str, dict[str, Callable[[Any], bool]]] = {
+FIELDS: dict[str, dict[str, Callable[[object], bool]]] = {
     "device": {
         "backend": _text,
         "workload": _text,
@@ -86,14 +93,14 @@ FIELDS: dict[str, dict[str, Callable[[Any], bool]]] = {
 
 @dataclass
 class Output:
-    lines: dict[str, list[Facts]] = field(default_factory=lambda: {kind: [] for kind in FIELDS})
+    lines: Lines = field(default_factory=lambda: Lines(device=[], check=[], output=[], changed=[], launch=[]))
     """Every line that was understood, by kind."""
     problem: str = ""
     """Why this is not the whole output of one run. Empty when it is."""
 
 
 def parse_output(text: str) -> Output:
-    output, kinds = Output(), []
+    understood, problem = [], ""
     for line in text.splitlines():
         if MARK not in line:
             continue
@@ -104,10 +111,16 @@ def parse_output(text: str) -> Output:
             if not all(valid(values[name]) for name, valid in FIELDS[kind].items()):
                 raise ValueError
         except (ValueError, KeyError, TypeError, RecursionError):
-            output.problem = output.problem or f"printed a line that is not understood: {line[:120]}"
+            problem = problem or f"printed a line that is not understood: {line[:120]}"
             continue
-        kinds.append(kind)
-        output.lines[kind].append({name: values[name] for name in FIELDS[kind]})
+        understood.append((kind, {name: values[name] for name in FIELDS[kind]}))
+    return Output(_by_kind(understood), problem or _framing_problem([kind for kind, _values in understood]))
+
+
+def _by_kind(understood: Sequence[tuple[str, object]]) -> Lines:
+    return cast(Lines, {kind: [values for its_kind, values in understood if its_kind == kind] for kind in FIELDS})
+
+
+def _framing_problem(kinds: list[str]) -> str:
     framed = kinds[:1] == ["device"] and kinds[-1] == "end" and kinds.count("device") == kinds.count("end") == 1
-    output.problem = output.problem or ("" if framed else "did not print one whole run")
-    return output
+    return "" if framed else "did not print one whole run"

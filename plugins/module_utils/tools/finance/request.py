@@ -4,31 +4,35 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from typing import Any
+from typing import cast
 
-from ...base.machine import Facts
 from ...collect.pci import ADDRESS
+from ..spec import TEXT, TEXT_LIST, Option, check_ranges, defaults_of
 from .method import LAUNCHES
+from .records import (
+    FinanceParams,
+)
 from .workloads import WORKLOADS
 
 BACKENDS = ("hip", "cuda", "cpu")
 DEFAULT_TARGETS = {"hip": "gfx950", "cuda": "native", "cpu": "native"}
-DEFAULTS: Facts = {
-    "sizes": ["headline"],
-    "backend": "hip",
-    "target": None,
-    "gpus": [],
-    "run_key": 1,
-    "cpu_width": 64,
-    "min_calls": 10,
-    "min_seconds": 2,
-    "max_calls": 100_000,
-    "max_seconds": 60,
-    "formula_tolerance": 1e-11,
-    "same_numbers_tolerance": 1e-9,
-    "standard_errors_tolerance": 4,
-    "rerun_above": 1.05,
+OPTIONS: dict[str, Option] = {
+    "sizes": {**TEXT_LIST, "default": ["headline"]},
+    "backend": {"type": "str", "choices": list(BACKENDS), "default": "hip"},
+    "target": TEXT,
+    "gpus": TEXT_LIST,
+    "run_key": {"type": "int", "default": 1, "no_log": False},
+    "cpu_width": {"type": "int", "default": 64},
+    "min_calls": {"type": "int", "default": 10},
+    "min_seconds": {"type": "float", "default": 2},
+    "max_calls": {"type": "int", "default": 100_000},
+    "max_seconds": {"type": "float", "default": 60},
+    "formula_tolerance": {"type": "float", "default": 1e-11},
+    "same_numbers_tolerance": {"type": "float", "default": 1e-9},
+    "standard_errors_tolerance": {"type": "float", "default": 4},
+    "rerun_above": {"type": "float", "default": 1.05},
 }
+DEFAULTS = defaults_of(OPTIONS)
 RANGES = {
     "run_key": (0, 2**32 - 1),
     "min_calls": (2, 10**9),
@@ -53,15 +57,14 @@ def _address(typed: str) -> str:
     return address
 
 
-def make_params(workload: str, options: Mapping[str, Any], source_digest: str) -> Facts:
+def make_params(workload: str, options: Mapping[str, object], source_digest: str) -> FinanceParams:
     """Takes `options` of the right types, with every key of DEFAULTS. Raises ValueError."""
-    params = {name: options[name] for name in DEFAULTS}
-    for name, (lowest, highest) in RANGES.items():
-        if not lowest <= params[name] <= highest:
-            raise ValueError(f"{name} must be from {lowest} to {highest}, not {params[name]}")
-    for unit in ("calls", "seconds"):
-        if params[f"min_{unit}"] > params[f"max_{unit}"]:
-            raise ValueError(f"min_{unit} is above max_{unit}, so no launch could converge")
+    check_ranges(options, RANGES)
+    params = cast(FinanceParams, {name: options[name] for name in DEFAULTS})
+    if params["min_calls"] > params["max_calls"]:
+        raise ValueError("min_calls is above max_calls, so no launch could converge")
+    if params["min_seconds"] > params["max_seconds"]:
+        raise ValueError("min_seconds is above max_seconds, so no launch could converge")
     if params["cpu_width"] not in (32, 64):
         raise ValueError("cpu_width must be 32 or 64")
     target = (params["target"] or DEFAULT_TARGETS[params["backend"]]).strip().lower()
@@ -77,7 +80,7 @@ def make_params(workload: str, options: Mapping[str, Any], source_digest: str) -
     }
 
 
-def longest_s(params: Facts, gpu_count: int) -> float:
+def longest_s(params: FinanceParams, gpu_count: int) -> float:
     """The time after which every process of the step, reruns included, would have met its own limit."""
     sizes = len(params["sizes"])
     per_gpu = sizes * PREPARATION_S + (sizes + 1) * LAUNCHES * (PREPARATION_S + params["max_seconds"])

@@ -4,11 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ...base.machine import Facts, Unreadable
+from ...base.machine import Unreadable
 from ..context import StepContext
 from .correctness import describe_failed, missing_checks, unrepeatable, with_verdict
+from .devices import describe_gpu
 from .method import LAUNCHES, summarise, without_result
 from .output import Output, parse_output
+from .records import (
+    FinanceParams,
+    GpuRecord,
+    LaunchLine,
+)
 from .request import PREPARATION_S
 from .workloads import WORKLOADS, size_label
 
@@ -16,13 +22,12 @@ STOPPING_RULE = ("min_calls", "min_seconds", "max_calls", "max_seconds")
 
 
 class GpuSession:
-    """In the record, `faults` are wrong or unrepeatable outputs, and `doubts` are gaps in the evidence."""
-
-    def __init__(self, context: StepContext, params: Facts, command: Sequence[str], address: str) -> None:
+    def __init__(self, context: StepContext, params: FinanceParams, command: Sequence[str], address: str) -> None:
         self.context, self.params, self.address = context, params, address
         self.workload = WORKLOADS[params["workload"]]
         self.command = list(command)
-        self.record: Facts = {
+        self.record: GpuRecord = {
+            **describe_gpu(context.machine, address),
             "device": None,
             "checks": [],
             "output_digests": {},
@@ -50,8 +55,10 @@ class GpuSession:
         """Five launches, each a new process. Does nothing once the GPU has gone wrong."""
         if not self.sound:
             return
-        options = [word for name in STOPPING_RULE for word in (f"--{name.replace('_', '-')}", str(self.params[name]))]
-        launches: list[Facts] = []
+        options = [
+            word for name in STOPPING_RULE for word in (f"--{name.replace('_', '-')}", str(self.params.get(name)))
+        ]
+        launches: list[LaunchLine] = []
         while len(launches) < LAUNCHES and self.sound:
             lines = self._run("time", [size], options, PREPARATION_S + self.params["max_seconds"]).lines
             place = f"launch {len(launches) + 1} at size {size_label(size)}"
@@ -65,8 +72,9 @@ class GpuSession:
         self.record["measurements"].append({"size": size, "attempt": attempt, "void": False, **result})
 
     def void_times(self) -> None:
-        for measurement in self.record["measurements"]:
-            measurement.update(without_result(measurement["launches"]), void=True)
+        self.record["measurements"] = [
+            {**it, **without_result(it["launches"]), "void": True} for it in self.record["measurements"]
+        ]
 
     def _run(self, mode: str, sizes: Sequence[int], options: Sequence[str], timeout_s: float) -> Output:
         doubts = self.record["doubts"]
@@ -88,7 +96,11 @@ class GpuSession:
             if ran != asked:
                 doubts.append(f"the program ran {' '.join(ran)}, not {' '.join(asked)}")
                 return Output()
-            self.record["device"] = {key: device[key] for key in ("name", "width", "numa_bound")}
+            self.record["device"] = {
+                "name": device["name"],
+                "width": device["width"],
+                "numa_bound": device["numa_bound"],
+            }
         if completed.problem or output.problem:
             doubts.append(completed.problem or f"the program {output.problem}")
         return output

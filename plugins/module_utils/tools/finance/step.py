@@ -2,17 +2,25 @@
 
 from __future__ import annotations
 
-from ...base.machine import Facts, Unreadable
-from ..context import StepContext, outcome_of
+from typing import Literal
+
+from ...base.machine import Unreadable
+from ..context import StepContext
+from ..outcome import ProblemCode, ToolResult, outcome_of
 from .build import build_program, digest_of
 from .correctness import compare_outputs, same_wrong_answer
-from .devices import chosen_gpus, describe_gpu, device_options
+from .devices import chosen_gpus, device_options
 from .method import latest_measurement, median_of_peers, sound_times
+from .records import (
+    FinanceParams,
+    FinanceResult,
+    GpuRecord,
+)
 from .session import GpuSession
 from .workloads import WORKLOAD_VERSION, WORKLOADS, size_label
 
 
-def run_finance(context: StepContext, params: Facts) -> Facts:
+def run_finance(context: StepContext, params: FinanceParams) -> FinanceResult:
     if digest_of(context.files) != params["source_digest"]:
         raise Unreadable("the sources that came with the step are not those that its digest names")
     machine, sizes = context.machine, params["sizes"]
@@ -22,7 +30,6 @@ def run_finance(context: StepContext, params: Facts) -> Facts:
     for address in addresses:
         command = [build["program"], *device_options(machine, params, address)]
         sessions[address] = GpuSession(context, params, command, address)
-        sessions[address].record.update(describe_gpu(machine, address))
         sessions[address].validate()
     gpus = {address: session.record for address, session in sessions.items()}
     compare_outputs(gpus, sizes)
@@ -38,7 +45,7 @@ def run_finance(context: StepContext, params: Facts) -> Facts:
 
     software_fault = same_wrong_answer(gpus)
     return {
-        **_outcome(gpus, software_fault),
+        **_outcome(gpus, software_fault, context.stopped),
         "workload": params["workload"],
         "workload_version": WORKLOAD_VERSION,
         "backend": params["backend"],
@@ -49,7 +56,7 @@ def run_finance(context: StepContext, params: Facts) -> Facts:
     }
 
 
-def _worth_a_rerun(gpus: dict[str, Facts], size: int, slow_ratio: float) -> list[str]:
+def _worth_a_rerun(gpus: dict[str, GpuRecord], size: int, slow_ratio: float) -> list[str]:
     """Those that are slow beside their peers, and those that have no time to compare."""
     times = sound_times(gpus, size)
 
@@ -69,17 +76,17 @@ def _conclude(session: GpuSession, judged_size: int) -> None:
         session.record["doubts"].append(doubt)
 
 
-def _outcome(gpus: dict[str, Facts], software_fault: bool) -> Facts:
+def _outcome(gpus: dict[str, GpuRecord], software_fault: bool, stopped: str) -> ToolResult:
     if software_fault:
         fault = next(iter(gpus.values()))["faults"][0]
         return outcome_of([], [f"all {len(gpus)} GPUs give the same {fault}, which points at the build or software"])
 
-    def said(key: str) -> list[str]:
+    def said(key: Literal["faults", "doubts"]) -> list[str]:
         return [f"{address}: {with_serial(text, gpu)}" for address, gpu in gpus.items() for text in gpu[key][:3]]
 
-    return outcome_of(said("faults"), said("doubts"))
+    return outcome_of(said("faults"), said("doubts"), ProblemCode.CUT_SHORT if stopped else ProblemCode.OUTPUT)
 
 
-def with_serial(text: str, gpu: Facts) -> str:
+def with_serial(text: str, gpu: GpuRecord) -> str:
     serial = gpu["serial"] or gpu["unique_id"]
     return f"{text} (serial {serial})" if serial else text

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import re
+from typing import TypedDict
 
-from ...base.machine import Facts
 from ..gpu_results import NUMBER, lines_of
 
 Pairs = dict[tuple[int, int], float]
@@ -12,6 +12,18 @@ Pairs = dict[tuple[int, int], float]
 _DEVICE = re.compile(r"([CG]PU) ([0-9]{1,3})\b")
 _ROW = re.compile(r"GPU ([0-9]{1,3}) (?:(<->|->|<-) )?(.*)")
 _TRANSFER = re.compile(rf"Transfer ([0-9]{{1,4}}) ({NUMBER}) GB/s {NUMBER} ms [0-9]+ bytes ")
+
+
+class Table(TypedDict, total=False):
+    pairs: Pairs
+    average_gbps: float | None
+    aggregate_gbps: float | None
+
+
+class Messages(TypedDict):
+    version: str | None
+    mismatches: list[str]
+    errors: list[str]
 
 
 def _plain(text: str) -> list[str]:
@@ -44,7 +56,7 @@ def _pairs(lines: list[str]) -> Pairs:
     return pairs
 
 
-def parse_a2a(text: str) -> Facts:
+def parse_a2a(text: str) -> Table:
     lines = _plain(text)
     return {
         "pairs": _pairs(lines),
@@ -53,9 +65,9 @@ def parse_a2a(text: str) -> Facts:
     }
 
 
-def parse_p2p(text: str) -> Facts:
+def parse_p2p(text: str) -> dict[str, Table]:
     """`pairs` and `average_gbps` for `one_way` and for `two_way`, whose figures are per direction."""
-    tables: Facts = {name: {"pairs": {}, "average_gbps": None} for name in ("one_way", "two_way")}
+    tables: dict[str, Table] = {name: {"pairs": {}, "average_gbps": None} for name in ("one_way", "two_way")}
     section: list[str] = []
     for line in _plain(text):
         section.append(line)
@@ -77,7 +89,7 @@ def parse_tests(text: str) -> dict[tuple[int, int], float]:
     return transfers
 
 
-def parse_messages(text: str) -> Facts:
+def parse_messages(text: str) -> Messages:
     lines = lines_of(text)
     return {
         "version": next((match[1] for line in lines if (match := re.match(r"TransferBench v([0-9.]+)", line))), None),

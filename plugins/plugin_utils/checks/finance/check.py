@@ -7,13 +7,13 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from ....module_utils.base.machine import Facts
 from ....module_utils.tools.finance.build import digest_of
 from ....module_utils.tools.finance.correctness import agreed_digest
 from ....module_utils.tools.finance.method import LAUNCHES
 from ....module_utils.tools.finance.request import BACKENDS, DEFAULTS, longest_s, make_params
 from ....module_utils.tools.finance.step import with_serial
 from ....module_utils.tools.finance.workloads import WORKLOADS, size_label
+from ....module_utils.tools.outcome import Outcome, ProblemCode
 from ...model import values
 from ...model.checks import (
     FAIL,
@@ -28,8 +28,9 @@ from ...model.checks import (
     Step,
 )
 from ..evidence import gpus_of
+from ..step_evidence import codes_of
 from .sources import read_sources, source_digest
-from .speed import compare_speeds, judge_speed, milliseconds, setup_of, times_of
+from .speed import FinanceEvidence, compare_speeds, judge_speed, milliseconds, setup_of, times_of
 
 RIGHT_ANSWERS = "right answers, identical to the bit in every call"
 RUN_AGAIN = "Read the program's output in the evidence, correct the cause, then run again."
@@ -54,27 +55,27 @@ def steps(rule: Rule) -> list[Step]:
     gpu_count = len(params["gpus"]) or rule.gpu["count"]
     expected_s = gpu_count * len(params["sizes"]) * LAUNCHES * (params["min_seconds"] + LAUNCH_OVERHEAD_S)
     timeout_s = rule["timeout_s"] or longest_s(params, gpu_count)
-    return [Step("finance", params, expected_s, timeout_s, files=read_sources())]
+    return [Step("finance", dict(params), expected_s, timeout_s, files=read_sources())]
 
 
-def _answers(result: Facts) -> Iterator[Finding]:
+def _answers(result: FinanceEvidence) -> Iterator[Finding]:
     gpus = result["gpus"]
     if result["software_fault"]:
         yield Finding(UNKNOWN, "; ".join(result["problems"]), RIGHT_ANSWERS, remedy=FIX_SOFTWARE)
         return
     all_wrong = len(gpus) > 1 and all(gpu["faults"] for gpu in gpus.values())
-    remedy, stands = (FIX_SOFTWARE, UNTIL_SETUP_CHANGES) if all_wrong else (REPLACE_GPU, UNTIL_PARTS_CHANGE)
+    remedy, lasts = (FIX_SOFTWARE, UNTIL_SETUP_CHANGES) if all_wrong else (REPLACE_GPU, UNTIL_PARTS_CHANGE)
     if result["backend"] != "hip":
-        remedy, stands = "This backend does not test AMD GPUs. Check the host and its compiler.", UNTIL_NEXT_READING
+        remedy, lasts = "This backend does not test AMD GPUs. Check the host and its compiler.", UNTIL_NEXT_READING
     for address, gpu in gpus.items():
         observed = with_serial("; ".join((gpu["faults"] or gpu["doubts"])[:3]), gpu)
         if gpu["faults"]:
-            yield Finding(FAIL, observed, RIGHT_ANSWERS, address, remedy, stands)
+            yield Finding(FAIL, observed, RIGHT_ANSWERS, address, remedy, lasts)
         elif gpu["doubts"]:
             yield Finding(UNKNOWN, observed, "a whole, converged measurement", address, RUN_AGAIN)
 
 
-def _coverage(result: Facts, rule: Rule) -> Iterator[Finding]:
+def _coverage(result: FinanceEvidence, rule: Rule) -> Iterator[Finding]:
     if result["backend"] != "hip":
         observed = f"ran on the {result['backend']} backend, which is not acceptance evidence"
         yield Finding(UNKNOWN, observed, "the hip backend", remedy="Remove the override of `backend`, then run again.")
@@ -86,10 +87,11 @@ def _coverage(result: Facts, rule: Rule) -> Iterator[Finding]:
         yield Finding(UNKNOWN, f"the node had {len(fitted)} GPUs", expected, remedy="See gpu.count.")
 
 
-def judge(result: Facts, rule: Rule) -> Iterator[Finding]:
+def judge(result: FinanceEvidence, rule: Rule) -> Iterator[Finding]:
     if "gpus" not in result:
         problems = "; ".join(result["problems"])
-        remedy = "Install ROCm's hipcc and the g++ whose headers it uses." if "hipcc" in problems else RUN_AGAIN
+        no_hipcc = ProblemCode.BUILD_FAILED in codes_of(result) and rule["backend"] == "hip"
+        remedy = "Install ROCm's hipcc and the g++ whose headers it uses." if no_hipcc else RUN_AGAIN
         yield Finding(UNKNOWN, problems, RIGHT_ANSWERS, remedy=remedy)
         return
     yield from _answers(result)
@@ -97,7 +99,7 @@ def judge(result: Facts, rule: Rule) -> Iterator[Finding]:
         yield finding if result["backend"] == "hip" else replace(finding, stands=UNTIL_NEXT_READING)
     yield from _coverage(result, rule)
     times = times_of(result)
-    if result["outcome"] == "passed" and len(times) == len(result["gpus"]):
+    if result["outcome"] == Outcome.PASSED and len(times) == len(result["gpus"]):
         workload, size, median_s = (
             WORKLOADS[result["workload"]],
             result["judged_size"],
@@ -110,7 +112,7 @@ def judge(result: Facts, rule: Rule) -> Iterator[Finding]:
         yield Finding(PASS, observed, RIGHT_ANSWERS, metrics={"median_time_ms": median_s * 1e3})
 
 
-def _compare_outputs(results: Mapping[str, Facts]) -> Iterator[tuple[str, Finding]]:
+def _compare_outputs(results: Mapping[str, FinanceEvidence]) -> Iterator[tuple[str, Finding]]:
     """GPUs that agree within a node could still share a fault of their host."""
     by_work: dict[str, dict[str, str]] = defaultdict(dict)
     for host, result in results.items():
@@ -125,7 +127,7 @@ def _compare_outputs(results: Mapping[str, Facts]) -> Iterator[tuple[str, Findin
             yield host, Finding(FAIL if agreed else UNKNOWN, observed, "outputs identical to the bit", remedy=remedy)
 
 
-def compare(evidence: Mapping[str, Facts], rule: Rule) -> dict[str, list[Finding]]:
+def compare(evidence: Mapping[str, FinanceEvidence], rule: Rule) -> dict[str, list[Finding]]:
     results = {host: result for host, result in evidence.items() if result.get("backend") == "hip"}
     findings = defaultdict(list)
     for host, finding in (*_compare_outputs(results), *compare_speeds(results, rule)):

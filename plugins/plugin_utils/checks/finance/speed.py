@@ -6,11 +6,12 @@ import statistics
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
-from ....module_utils.base.machine import Facts
 from ....module_utils.tools.finance.build import digest_of
 from ....module_utils.tools.finance.method import MIN_PEERS, median_of_peers, sound_times
+from ....module_utils.tools.finance.records import FinanceParams, FinanceResult
 from ....module_utils.tools.finance.step import with_serial
 from ...model.checks import FAIL, UNKNOWN, UNTIL_NEXT_READING, UNTIL_SETUP_CHANGES, WARN, Finding, Rule, Status
+from ..step_evidence import StepEvidence
 
 CONDITIONS = ("compute_partition", "memory_partition", "power_cap_w")
 SLOW_GPU = (
@@ -23,18 +24,22 @@ SLOW_NODE = (
 )
 
 
+class FinanceEvidence(FinanceResult, StepEvidence):
+    params: FinanceParams
+
+
 def milliseconds(seconds: float) -> str:
     return f"{seconds * 1e3:,.3f} ms"
 
 
-def setup_of(result: Facts) -> str:
+def setup_of(result: FinanceEvidence) -> str:
     """A name for all that must match before two nodes' times compare. The build covers source, flags and compiler."""
-    conditions = sorted({repr([gpu[key] for key in CONDITIONS]) for gpu in result["gpus"].values()})
+    conditions = sorted({repr([gpu.get(key) for key in CONDITIONS]) for gpu in result["gpus"].values()})
     work = [result["workload"], result["workload_version"], result["judged_size"], result["params"]["run_key"]]
     return "setup-" + digest_of([work, result["build"]["key"], conditions])[:10]
 
 
-def times_of(result: Facts) -> dict[str, float]:
+def times_of(result: FinanceEvidence) -> dict[str, float]:
     return sound_times(result["gpus"], result["judged_size"])
 
 
@@ -47,7 +52,7 @@ def _slowness(time_s: float, usual_s: float, what: str, rule: Rule) -> tuple[Sta
     return None
 
 
-def judge_speed(result: Facts, rule: Rule) -> Iterator[Finding]:
+def judge_speed(result: FinanceEvidence, rule: Rule) -> Iterator[Finding]:
     times, baseline_s = times_of(result), (rule["baseline_ms"] or 0) / 1e3
     if times and baseline_s and rule["baseline_setup"] != setup_of(result):
         baseline_s = 0
@@ -58,23 +63,19 @@ def judge_speed(result: Facts, rule: Rule) -> Iterator[Finding]:
     if 0 < len(times) <= MIN_PEERS and not baseline_s:
         observed = f"too few GPUs to judge speed: {len(times)} with a valid time, and no baseline"
         yield Finding(UNKNOWN, observed, f"{MIN_PEERS} peers for each GPU", remedy="Set baseline_ms for this check.")
-    for address, time_s in times.items():
-        yardsticks = {"the median of its peers": median_of_peers(times, address), "the site's baseline": baseline_s}
-        slow = [
-            found for what, usual in yardsticks.items() if usual and (found := _slowness(time_s, usual, what, rule))
-        ]
-        if slow:
-            status, observed, expected = min(slow, key=lambda found: found[0] != FAIL)
-            observed = with_serial(observed, result["gpus"][address])
-            yield Finding(
-                status,
-                observed,
-                expected,
-                address,
-                SLOW_GPU,
-                UNTIL_SETUP_CHANGES if status == FAIL else UNTIL_NEXT_READING,
-            )
+    for address in times:
+        yield from _slow_gpu(result, address, times, baseline_s, rule)
     yield from _outpaced(times, rule)
+
+
+def _slow_gpu(
+    result: FinanceEvidence, address: str, times: Mapping[str, float], baseline_s: float, rule: Rule
+) -> Iterator[Finding]:
+    usual_times = {"the median of its peers": median_of_peers(times, address), "the site's baseline": baseline_s}
+    slow = [_slowness(times[address], usual, what, rule) for what, usual in usual_times.items() if usual]
+    for status, observed, expected in sorted(filter(None, slow), key=lambda found: found[0] != FAIL)[:1]:
+        lasts = UNTIL_SETUP_CHANGES if status == FAIL else UNTIL_NEXT_READING
+        yield Finding(status, with_serial(observed, result["gpus"][address]), expected, address, SLOW_GPU, lasts)
 
 
 def _outpaced(times: Mapping[str, float], rule: Rule) -> Iterator[Finding]:
@@ -88,7 +89,7 @@ def _outpaced(times: Mapping[str, float], rule: Rule) -> Iterator[Finding]:
         yield Finding(WARN, observed, "GPUs of like speed", remedy=SLOW_NODE)
 
 
-def compare_speeds(results: Mapping[str, Facts], rule: Rule) -> Iterator[tuple[str, Finding]]:
+def compare_speeds(results: Mapping[str, FinanceEvidence], rule: Rule) -> Iterator[tuple[str, Finding]]:
     """Finds a node whose GPUs are all slow together."""
     by_setup: dict[str, dict[str, float]] = defaultdict(dict)
     for host, result in results.items():

@@ -7,10 +7,10 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
-from ....module_utils.base.machine import Facts
 from ....module_utils.tools.finance.workloads import WORKLOADS, size_label
 from ...verdict.node_report import NodeReport
 from ..blocks import Block, Cell, Plot, Section, Series, Table, Text, code_cell, node_cell, status_cell
+from ..finance_rows import Row
 from ..view import View
 
 Key = TypeVar("Key")
@@ -34,15 +34,19 @@ NOT_COMPARABLE = (
 )
 
 
-def _grouped(rows: Iterable[Facts], key: Callable[[Facts], Key]) -> dict[Key, list[Facts]]:
+def _grouped(rows: Iterable[Row], key: Callable[[Row], Key]) -> dict[Key, list[Row]]:
     groups = defaultdict(list)
     for row in rows:
         groups[key(row)].append(row)
     return groups
 
 
-def _name(row: Facts) -> str:
-    return str(row["workload"]) + ("" if row["backend"] == "hip" else f" ({row['backend']})")
+def _rows(view: View, host: str) -> list[Row]:
+    return list(view.document["nodes"][host]["finance"])
+
+
+def _name(row: Row) -> str:
+    return row["workload"] + ("" if row["backend"] == "hip" else f" ({row['backend']})")
 
 
 def _throughput(per_s: float, workload: str) -> str:
@@ -54,11 +58,15 @@ def _energy(watt_hours: float, workload: str) -> str:
     return f"{watt_hours:.4g} Wh/{dict(MAGNITUDES)[WORKLOADS[workload].energy_items]}"
 
 
-def _median_ms(rows: Iterable[Facts]) -> float:
-    return float(1e3 * statistics.median(row["time_s"] for row in rows))
+def _time_s(row: Row) -> float:
+    return row["time_s"] or 0
 
 
-def _figures(rows: list[Facts]) -> list[Cell]:
+def _median_ms(rows: Iterable[Row]) -> float:
+    return statistics.median(map(_time_s, rows)) * 1e3
+
+
+def _figures(rows: list[Row]) -> list[Cell]:
     """Medians, and the widest interval and spread. The rows are of one workload and size."""
     timed = [row for row in rows if row["time_s"]]
     if not timed:
@@ -70,12 +78,12 @@ def _figures(rows: list[Facts]) -> list[Cell]:
         time_ms,
         _throughput(WORKLOADS[workload].throughput_per_s(rows[0]["size"], time_ms / 1e3), workload),
         interval if all(row["converged"] for row in timed) else f"{interval}, not converged",
-        f"{max(row['spread_pct'] for row in timed):.2f} %",
+        f"{max(row['spread_pct'] or 0 for row in timed):.2f} %",
         _energy(statistics.median(energies), workload) if energies else None,
     ]
 
 
-def _scaling(rows: list[Facts], with_launches: bool) -> Iterator[Plot]:
+def _scaling(rows: list[Row], with_launches: bool) -> Iterator[Plot]:
     timed = [row for row in rows if row["time_s"]]
     latest = {(row.get("host"), row["gpu"], row["size"]): row for row in timed}.values()
     medians = sorted(
@@ -92,7 +100,7 @@ def _scaling(rows: list[Facts], with_launches: bool) -> Iterator[Plot]:
     yield Plot(f"{_name(rows[0])}: time against size", unit, "Time, ms", series, x_scale="log", y_scale="log")
 
 
-def _launches(rows: list[Facts], numbers: dict[str, int]) -> Iterator[Plot]:
+def _launches(rows: list[Row], numbers: dict[str, int]) -> Iterator[Plot]:
     """Relative to the median, since launches differ by less than a dot's width on an axis of time."""
     judged = [row for row in rows if row["judged"] and row["time_s"]]
     if not judged:
@@ -116,14 +124,14 @@ def _xcelerit() -> Table:
 
 
 def fleet_sections(view: View) -> Iterator[Section]:
-    rows = [{**row, "host": host} for host, node in view.document["nodes"].items() for row in node["finance"]]
+    rows: list[Row] = [{**row, "host": host} for host in view.document["nodes"] for row in _rows(view, host)]
     table: list[list[Cell]] = []
     plots: list[Block] = []
     for (name, setup), own in _grouped(rows, lambda row: (_name(row), row["setup"])).items():
         judged = [row for row in own if row["judged"]]
         timed = [row for row in judged if row["time_s"]]
-        worst = max(timed, key=lambda row: row["time_s"], default=None)
-        slowest = [node_cell(worst["host"]), code_cell(worst["gpu"]), 1e3 * worst["time_s"]] if worst else [None] * 3
+        worst = max(timed, key=_time_s, default=None)
+        slowest = [node_cell(worst["host"]), code_cell(worst["gpu"]), 1e3 * _time_s(worst)] if worst else [None] * 3
         counts = f"{len(timed)} of {len(judged)}"
         table.append([name, size_label(judged[0]["size"]), counts, *_figures(judged), *slowest, code_cell(setup)])
         plots += _scaling(own, with_launches=False)
@@ -136,7 +144,7 @@ def fleet_sections(view: View) -> Iterator[Section]:
 
 
 def node_sections(view: View, node: NodeReport) -> Iterator[Section]:
-    rows = view.document["nodes"][node.host]["finance"]
+    rows = _rows(view, node.host)
     numbers = {address: number for number, address in enumerate(sorted({row["gpu"] for row in rows}), 1)}
     blocks: list[Block] = []
     for name, own in _grouped(rows, _name).items():

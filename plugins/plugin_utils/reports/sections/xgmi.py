@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import statistics
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from typing import cast
 
-from ....module_utils.base.machine import Facts
-from ....module_utils.tools.gpu_results import pair_name
+from ....module_utils.tools.gpu_results import Figure, GpuToolResult, pair_name
 from ...checks.figures import label_and_unit, pair_status, pair_tables
 from ...model.checks import PASS, UNKNOWN
 from ...verdict.node_report import NodeReport
@@ -30,11 +30,13 @@ class Matrix:
         return f"{self.check_id} {label_and_unit(self.name)[0].removesuffix('pair')}".strip()
 
     @property
-    def stands_out(self) -> bool:
+    def has_slow_pair(self) -> bool:
         return any(spot.status != PASS for spot in self.spots)
 
 
-def _matrix(check_id: str, name: str, result: Facts, figures: list[Facts], limits: Facts) -> Matrix:
+def _matrix(
+    check_id: str, name: str, result: GpuToolResult, figures: list[Figure], limits: Mapping[str, object]
+) -> Matrix:
     gpus, median = sorted(result["gpus"]), statistics.median(figure["value"] for figure in figures)
     measured = {(figure["gpu"], figure["peer"]): figure["value"] for figure in figures}
     spots = []
@@ -47,19 +49,16 @@ def _matrix(check_id: str, name: str, result: Facts, figures: list[Facts], limit
     return Matrix(check_id, name, gpus, spots, median)
 
 
-def _matrices(node: NodeReport) -> list[Matrix]:
+def _matrices(node: NodeReport) -> Iterator[Matrix]:
     rules = node.settings.profile.rules
-    return [
-        _matrix(piece.label, name, piece.data, figures, dict(rules[piece.label].limits))
-        for prefix in ("transferbench.", "rvs.")
-        for piece in current_evidence(node, prefix)
-        if piece.label in rules
-        for name, figures in pair_tables(piece.data).items()
-    ]
+    for piece in (*current_evidence(node, "transferbench."), *current_evidence(node, "rvs.")):
+        result = cast(GpuToolResult, piece.data)
+        for name, figures in pair_tables(result).items() if piece.label in rules else ():
+            yield _matrix(piece.label, name, result, figures, rules[piece.label].limits)
 
 
 def _by_host(view: View) -> dict[str, list[Matrix]]:
-    return {node.host: _matrices(node) for node in view.nodes}
+    return {node.host: list(_matrices(node)) for node in view.nodes}
 
 
 def fleet_sections(view: View) -> Iterator[Section]:
@@ -90,7 +89,7 @@ def fleet_sections(view: View) -> Iterator[Section]:
 def node_sections(view: View, node: NodeReport) -> Iterator[Section]:
     matrices = view.once(_by_host)[node.host]
     # RVS can give six matrices, so beyond the first only those with something to see are drawn.
-    drawn = [matrix for position, matrix in enumerate(matrices) if not position or matrix.stands_out]
+    drawn = [matrix for position, matrix in enumerate(matrices) if not position or matrix.has_slow_pair]
     heatmaps = [
         Heatmap(matrix.title, [gpu.removeprefix("0000:") for gpu in matrix.gpus], matrix.spots, "GB/s")
         for matrix in drawn

@@ -4,8 +4,9 @@ import re
 import pytest
 from ansible_collections.instinct.acceptance.plugins.module_utils.base.machine import Completed, Machine, Unreadable
 from ansible_collections.instinct.acceptance.plugins.module_utils.collect.host import parse_agfhc_version
+from ansible_collections.instinct.acceptance.plugins.module_utils.tools.agfhc.assessment import assess
 from ansible_collections.instinct.acceptance.plugins.module_utils.tools.agfhc.output import parse_console, parse_results
-from ansible_collections.instinct.acceptance.plugins.module_utils.tools.agfhc.step import assess, run_agfhc, selection
+from ansible_collections.instinct.acceptance.plugins.module_utils.tools.agfhc.step import run_agfhc, selection
 from ansible_collections.instinct.acceptance.plugins.module_utils.tools.context import StepContext
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.checks.agfhc import without_allowed_skips
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.config.profile import load_profile
@@ -83,6 +84,9 @@ def judged(console=CONSOLE, found=None, exit_code=0, seconds=0, **limits):
         ({"found": results(total_selected_tests=1, total_passed=2)}, "pass"),
         ({"found": results(total_selected_tests=1, total_passed=1)}, "warn"),
         ({"found": results(("passed",))}, "warn"),
+        ({"console": "Tests: 5 Total, 2 Executed, 0 Skipped\n" + CONSOLE}, "warn"),
+        ({"console": "Tests: 2 Total, 2 Executed, 0 Skipped | 1 Passed, 0 Failed\n" + CONSOLE}, "warn"),
+        ({"console": "Tests: 5 Total, 5 Executed, 0 Skipped\n" + CONSOLE}, "pass"),
         ({"found": results(names=("Alpha", "Beta"))}, "warn"),
         ({"found": results((), total_failed=0)}, "warn"),
         ({"console": CONSOLE.replace("PASS", "ok")}, "warn"),

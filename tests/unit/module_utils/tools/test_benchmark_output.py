@@ -4,9 +4,9 @@ import pytest
 import yaml
 from ansible_collections.instinct.acceptance.plugins.module_utils.base.machine import Completed, Machine
 from ansible_collections.instinct.acceptance.plugins.module_utils.collect.kfd import compute_devices, parse_properties
-from ansible_collections.instinct.acceptance.plugins.module_utils.tools.babelstream.step import parse_babelstream
+from ansible_collections.instinct.acceptance.plugins.module_utils.tools.babelstream.tool import parse_babelstream
 from ansible_collections.instinct.acceptance.plugins.module_utils.tools.gpu_results import GpuResults
-from ansible_collections.instinct.acceptance.plugins.module_utils.tools.rocblas_bench.step import parse_rocblas_bench
+from ansible_collections.instinct.acceptance.plugins.module_utils.tools.rocblas_bench.tool import parse_rocblas_bench
 from ansible_collections.instinct.acceptance.plugins.module_utils.tools.rvs import step as rvs
 from ansible_collections.instinct.acceptance.plugins.module_utils.tools.rvs.output import parse_config
 from ansible_collections.instinct.acceptance.plugins.module_utils.tools.transferbench import step as transferbench
@@ -35,11 +35,11 @@ def tools(node):
         raw, (topic, name) = run_check(node, check_id)[0]["raw"], check_id.split(".")
 
         def assess(text):
-            survey = GpuResults(devices)
+            gpu_results = GpuResults(devices)
             if topic == "transferbench":
-                return transferbench.assess(survey, name, text)
-            rvs.assess(survey, Completed(["rvs"], 0, text), parse_config(raw[0]["text"]))
-            return survey.result()
+                return transferbench.assess(gpu_results, name, text)
+            rvs.assess(gpu_results, Completed(["rvs"], 0, text), parse_config(raw[0]["text"]))
+            return gpu_results.result()
 
         return raw[-1]["text"], assess
 

@@ -6,9 +6,9 @@ import re
 import pytest
 from ansible_collections.instinct.acceptance.plugins.module_utils.base.machine import Completed
 from ansible_collections.instinct.acceptance.plugins.module_utils.collect.kfd import parse_properties
-from ansible_collections.instinct.acceptance.plugins.module_utils.tools.babelstream.step import parse_babelstream
+from ansible_collections.instinct.acceptance.plugins.module_utils.tools.babelstream.tool import parse_babelstream
 from ansible_collections.instinct.acceptance.plugins.module_utils.tools.gpu_results import GpuResults
-from ansible_collections.instinct.acceptance.plugins.module_utils.tools.rocblas_bench.step import parse_rocblas_bench
+from ansible_collections.instinct.acceptance.plugins.module_utils.tools.rocblas_bench.tool import parse_rocblas_bench
 from ansible_collections.instinct.acceptance.plugins.module_utils.tools.rvs import step as rvs
 from ansible_collections.instinct.acceptance.plugins.module_utils.tools.transferbench import step as transferbench
 from ansible_collections.instinct.acceptance.plugins.module_utils.tools.transferbench.output import parse_a2a, parse_p2p
@@ -23,12 +23,12 @@ def sample(samples):
     return lambda name: ((samples / "node" / name).read_text(), expected[name])
 
 
-def survey():
+def gpu_results():
     return GpuResults([{"address": f"gpu{kfd_id}", "kfd_id": kfd_id} for kfd_id in KFD_IDS])
 
 
 def read_rvs(text, action, module):
-    found = survey()
+    found = gpu_results()
     output = rvs.assess(found, Completed(["rvs"], 0, text), [{"name": action, "module": module}])
     result = found.result()
     return output, result, {(figure["name"], figure["gpu"]): figure["value"] for figure in result["figures"]}
@@ -74,8 +74,8 @@ def test_transferbench_a2a(sample):
         expect["aggregate_gpu_timed_gbps"],
         expect["min_pair_gbps"],
     )
-    assert transferbench.assess(survey(), "a2a", text)["outcome"] == "passed"
-    assert transferbench.assess(survey(), "a2a", re.sub("GPU 07 .*\n\n", "", text))["outcome"] == "unknown"
+    assert transferbench.assess(gpu_results(), "a2a", text)["outcome"] == "passed"
+    assert transferbench.assess(gpu_results(), "a2a", re.sub("GPU 07 .*\n\n", "", text))["outcome"] == "unknown"
 
 
 def test_transferbench_p2p(sample):
@@ -88,7 +88,7 @@ def test_transferbench_p2p(sample):
     assert (source, gbps) == (slowest["src"], slowest["gbps"])
     # The figure stands under "GPU 01". The index says 3, which is its column with the two CPUs counted in.
     assert destination == 1
-    assert transferbench.assess(survey(), "p2p", text)["outcome"] == "passed"
+    assert transferbench.assess(gpu_results(), "p2p", text)["outcome"] == "passed"
 
 
 def test_rocblas_bench(sample):

@@ -4,7 +4,7 @@ import json
 
 import pytest
 from ansible_collections.instinct.acceptance.plugins.module_utils.base.machine import Machine
-from ansible_collections.instinct.acceptance.plugins.module_utils.jobs.watch import Watch, saw_fault
+from ansible_collections.instinct.acceptance.plugins.module_utils.jobs.watch import Watch, hardware_faults
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.checks import logs
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.checks.under_load import findings_under_load
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.model.checks import worst
@@ -135,9 +135,15 @@ def test_a_page_retired_during_a_step_fails_it_but_one_that_was_pending_does_not
 
     watch, gpus = watched(node, retire)
     (failure,) = under_load(watch, gpus)
-    assert (failure.status, failure.subject, saw_fault(watch)) == ("fail", GPUS[2], True)
+    assert (failure.status, failure.subject, [fault["subject"] for fault in hardware_faults(watch)]) == (
+        "fail",
+        GPUS[2],
+        [GPUS[2]],
+    )
     del watch["before"]["counters"][GPUS[2]]["bad_pages"]
-    assert [finding.observed for finding in under_load(watch, gpus)] == ["not counted during the test: bad_pages"]
+    assert [(finding.status, finding.observed) for finding in under_load(watch, gpus)] == [
+        ("unknown", "not counted during the test: bad_pages")
+    ]
 
 
 @pytest.mark.parametrize("model", ["mi300x", "mi325x", "mi350x", "mi355x"])

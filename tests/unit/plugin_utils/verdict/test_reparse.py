@@ -4,10 +4,11 @@ from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
+from ansible_collections.instinct.acceptance.plugins.module_utils.tools.catalog import TOOLS
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.records.archive import Archive, history_of
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.records.raw_output import raw_entries, raw_text
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.verdict.history import History
-from ansible_collections.instinct.acceptance.plugins.plugin_utils.verdict.reparse import PARSED_AGAIN, parsed_again
+from ansible_collections.instinct.acceptance.plugins.plugin_utils.verdict.reparse import parsed_again
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -34,7 +35,7 @@ def not_understood(piece, problem="no table was printed", change=str):
 
 
 def test_every_tool_s_result_comes_back_from_its_raw_output(steps):
-    assert {piece.data["kind"] for piece, _ in steps} == set(PARSED_AGAIN)
+    assert {piece.data["kind"] for piece, _ in steps} == {kind for kind, tool in TOOLS.items() if tool.replay_params}
     assert {piece.data["outcome"] for piece, _ in steps} == {"passed", "failed"}
     for piece, inventory in steps:
         again = parsed_again(not_understood(piece), inventory).data
@@ -52,6 +53,7 @@ def test_every_tool_s_result_comes_back_from_its_raw_output(steps):
         "the node rebooted during this step",
         "results.json is older than this run",
         "results.json is a link to another run's file",
+        "/var/lib/instinct-acceptance/jobs/1/00/agfhc/second/results.json: Input/output error",
     ],
 )
 def test_a_doubt_that_is_not_about_the_output_stays(steps, problem):
@@ -80,3 +82,20 @@ def test_raw_text_reads_back(outputs):
     texts = [(code, text.replace("===== /", "")) for code, text in outputs]
     entries = raw_entries(raw_text([{"source": "tool -x", "exit_code": code, "text": text} for code, text in texts]))
     assert [(it["exit_code"], it["text"].rstrip()) for it in entries] == [(code, text.rstrip()) for code, text in texts]
+
+
+@pytest.mark.parametrize(("code", "settled"), [("output", True), ("other", False), ("from_a_later_release", False)])
+def test_only_the_codes_that_are_about_the_output_are_settled(steps, code, settled):
+    for piece, facts in steps:
+        stored = not_understood(piece)
+        again = parsed_again(replace(stored, data={**stored.data, "problem_codes": [code]}), facts)
+        assert again.data["outcome"] == (piece.data["outcome"] if settled else "unknown")
+
+
+def test_one_results_file_does_not_pass_for_another_that_could_not_be_read(make_site):
+    site = make_site()
+    node, program = site.nodes["node01"], "opt/amd/agfhc/agfhc"
+    (node / program).rename(node / f"{program}.real")
+    node.write(program, '#!/bin/sh\n"$0.real" "$@" && mkdir -p agfhc/second/results.json', 0o755)
+    entry = site.accept(stages="burn_in", trial=False).entry("node01", "agfhc.all_lvl5")
+    assert (entry["status"], "second/results.json: Is a directory" in entry["observed"]) == ("unknown", True)

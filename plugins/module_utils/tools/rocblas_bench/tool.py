@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 
-from ...base.machine import Facts
 from ..context import StepContext
-from ..gpu_results import NUMBER, GpuResults, lines_of
+from ..gpu_results import GPU_OPTIONS, NUMBER, GpuParams, GpuResults, GpuToolResult, check_counts, lines_of
+from ..spec import Tool, one_of, unchanged
 
 RATE = "rocblas-Gflops"
-RUNS = 3
 _BATCHED = (
     "-f gemm_strided_batched_ex --transposeA N --transposeB T -m 1024 -n 2048 -k 512"
     " --a_type {0} --lda 1024 --stride_a 4096 --b_type {0} --ldb 2048 --stride_b 4096"
@@ -24,7 +24,20 @@ GEMMS = {
 }
 
 
-def parse_rocblas_bench(text: str) -> Facts:
+class RocblasParams(GpuParams):
+    gemm: str
+    runs: int
+
+
+def _program(params: RocblasParams) -> str:
+    return params.get("path") or "rocblas-bench"
+
+
+def _short_form(_params: RocblasParams, planned: Sequence[RocblasParams]) -> RocblasParams:
+    return {**planned[0], "runs": 1}
+
+
+def parse_rocblas_bench(text: str) -> dict[str, str | float]:
     """The first result row by column name, with `gflops` and `us` as numbers. Empty if there is no whole row."""
     rows = [[cell.strip() for cell in line.rstrip(",").split(",")] for line in lines_of(text) if "," in line]
     for header, cells in zip(rows, rows[1:]):
@@ -34,27 +47,38 @@ def parse_rocblas_bench(text: str) -> Facts:
     return {}
 
 
-def _best_rate(context: StepContext, survey: GpuResults, params: Facts, index: int) -> float | None:
+def _best_rate(context: StepContext, results: GpuResults, params: RocblasParams, index: int) -> float | None:
     """None unless every run was whole: a good run does not make up for a crash."""
     arguments = GEMMS[params["gemm"]].split()
     size = [arguments[arguments.index(option) + 1] for option in ("-m", "-n", "-k")]
     rates = []
     for _run in range(params["runs"]):
-        completed = context.execute([params.get("path") or "rocblas-bench", *arguments, "--device", str(index)])
-        survey.ran(completed, survey.gpus[index])
+        completed = context.execute([_program(params), *arguments, "--device", str(index)])
+        results.ran(completed, results.gpus[index])
         row = parse_rocblas_bench(completed.stdout)
         if completed.problem or not row.get("gflops") or [row.get(name) for name in "MNK"] != size:
             return None
-        rates.append(row["gflops"])
+        rates.append(float(row["gflops"]))
     return max(rates, default=None)
 
 
-def run_rocblas_bench(context: StepContext, params: Facts) -> Facts:
-    survey = GpuResults.of_node(context, params["gpus"])
+def run_rocblas_bench(context: StepContext, params: RocblasParams) -> GpuToolResult:
+    results = GpuResults.of_node(context, params["gpus"])
     measured = []
-    for index, gpu in enumerate(survey.gpus):
-        if not context.stopped and (rate := _best_rate(context, survey, params, index)):
-            survey.figure("gemm_gflops", rate, gpu)
+    for index, gpu in enumerate(results.gpus):
+        if not context.stopped and (rate := _best_rate(context, results, params, index)):
+            results.figure("gemm_gflops", rate, gpu)
             measured.append(gpu)
-    survey.expect_gpus(measured, "a result")
-    return survey.result()
+    results.expect_gpus(measured, "a result")
+    return results.result()
+
+
+ROCBLAS_BENCH = Tool(
+    kind="rocblas_bench",
+    run=run_rocblas_bench,
+    program=_program,
+    options={"gemm": one_of(list(GEMMS)), "runs": {"type": "int", "default": 3}, **GPU_OPTIONS},
+    prepare=check_counts,
+    short_form=_short_form,
+    replay_params=unchanged,
+)

@@ -1,0 +1,24 @@
+"""The finance benchmark. It needs no trial: the program is our own, and begins by checking itself."""
+
+from __future__ import annotations
+
+from ..spec import ModuleStep, Tool, one_of
+from .build import COMPILERS, digest_of
+from .request import OPTIONS, make_params
+from .step import run_finance
+from .workloads import WORKLOADS
+
+
+def _prepare(step: ModuleStep) -> None:
+    step.files = step.params["sources"] or {}
+    step.params = make_params(step.params["workload"], step.params, digest_of(step.files))
+
+
+FINANCE = Tool(
+    kind="finance",
+    run=run_finance,
+    program=lambda params: COMPILERS[params["backend"]],
+    options={"workload": one_of(list(WORKLOADS)), **OPTIONS, "sources": {"type": "dict"}},
+    timeout_s=86400,
+    prepare=_prepare,
+)
