@@ -49,6 +49,7 @@ class _Server(ThreadingHTTPServer):
 
 class _Handler(BaseHTTPRequestHandler):
     server: _Server
+    disable_nagle_algorithm = True  # Otherwise each body waits 40 ms for the headers to be acknowledged.
 
     def _answer(self) -> Answer:
         node = self.server.node
@@ -98,7 +99,7 @@ def serving(node: Node) -> Iterator[dict[str, str]]:
     context.load_cert_chain(node.path(CERTIFICATE), node.path(KEY))
     with _Server(node) as server:
         server.socket = context.wrap_socket(server.socket, server_side=True, do_handshake_on_connect=False)
-        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+        threading.Thread(target=server.serve_forever, args=(0.005,), daemon=True).start()
         address = f"127.0.0.1:{server.server_address[1]}"
         try:
             yield {"address": address, "username": USERNAME, "password": PASSWORD, "ca_path": node.path(CERTIFICATE)}

@@ -148,14 +148,14 @@ def main() -> None:
                 arguments = arguments + params[option]
         wish = Wish.of(arguments, params["state"] == "absent")
         if params["state"] is None:
-            result = {"changed": False, **read(machine, wish)}
+            result = read(machine, wish)
         elif params["state"] == "restored":
             result = restore(machine, module.check_mode, params["force"])
         else:
             result = stage(machine, wish, module.check_mode)
     except PROBLEMS as problem:
         module.fail_json(msg=str(problem))
-    module.exit_json(**result)
+    module.exit_json(**{"changed": False, **result})
 
 
 if __name__ == "__main__":

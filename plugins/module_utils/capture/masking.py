@@ -13,15 +13,16 @@ from collections.abc import Iterable
 from ..base.secrets import without_secrets
 
 IPV4 = re.compile(r"(?<![\w.])(?:(?:25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])(?:\.|\b)){4}(?<!\.)(?!\.?\w)")
-# A colon after a word, as in `GID:fe80::1`, is no part of the address.
-_AFTER_LABEL = r"(?<=[g-z_]:)|(?<=id:)"
-_IPV6 = re.compile(rf"(?:(?<![\w:])|{_AFTER_LABEL})(?=[0-9a-f]*:[0-9a-f]*:)[0-9a-f:]{{6,40}}(?![\w:]|\.\w)", re.I)
-# UUIDs and machine ids; MAC addresses and PCIe serial numbers; GUIDs; and names that hold a MAC address.
+# The end of a label, as in `GID:fe80::1` or `eth0:fe80::1`, is no part of the address that follows it.
+_LABEL = r"[g-z_][0-9a-f]{0,8}:"
+_IPV6 = re.compile(rf"((?<![\w:])|{_LABEL})(?=[0-9a-f]*:[0-9a-f]*:)([0-9a-f:]{{6,40}})(?![\w:]|\.\w)", re.I)
+_GUID = re.compile(rf"((?<![0-9a-f:])|{_LABEL})([0-9a-f]{{4}}(?::[0-9a-f]{{4}}){{3}})(?![0-9a-f]|:[0-9a-f:])", re.I)
+_BARE_GUID = re.compile(r"""(guid\d*["']?\s*[:=]?\s*["']?(?:0x)?)([0-9a-f]{16})(?![0-9a-f])""", re.I)
+# UUIDs and machine ids; MAC addresses and PCIe serial numbers; and interface names that hold a MAC address.
 _HEX_ID = re.compile(
     r"(?<![0-9a-f])(?:[0-9a-f]{8}(?:-?[0-9a-f]{4}){4}[0-9a-f]{8}"
     r"|(?<!-)[0-9a-f]{2}(?:[:-][0-9a-f]{2}){5,}"
-    rf"|(?:(?<!:)|{_AFTER_LABEL})[0-9a-f]{{4}}(?::[0-9a-f]{{4}}){{3}}(?!:[0-9a-f:])"
-    r"|(?<=enx)[0-9a-f]{12})(?![0-9a-f])",
+    r"|(?<=enx|wlx|wwx)[0-9a-f]{12})(?![0-9a-f])",
     re.I,
 )
 _LABELLED_SERIAL = re.compile(
@@ -71,6 +72,10 @@ class Masking:
             characters.append(alphabet[noise % len(alphabet)])
         return _in_case_of(value, "".join(characters))
 
+    def _bare_guid(self, digits: str) -> str:
+        """It gets the same replacement as its spelling with colons."""
+        return self._scrambled(":".join(re.findall("....", digits))).replace(":", "")
+
     def _address(self, packed: bytes, kept: int) -> bytes:
         """Each byte moves by an amount that those before it decide, so addresses in one subnet stay in one."""
         moved = [(byte + self._noise(packed[:at].hex())[0] % 255 + 1) % 256 for at, byte in enumerate(packed)]
@@ -95,7 +100,9 @@ class Masking:
     def __call__(self, text: str) -> str:
         text = self._known.sub(lambda found: _in_case_of(found[0], self.replacements[found[0].lower()]), text)
         text = _HEX_ID.sub(lambda found: self._scrambled(found[0]), text)
-        text = _IPV6.sub(lambda found: self._ipv6(found[0]), text)
+        text = _GUID.sub(lambda found: found[1] + self._scrambled(found[2]), text)
+        text = _BARE_GUID.sub(lambda found: found[1] + self._bare_guid(found[2]), text)
+        text = _IPV6.sub(lambda found: found[1] + self._ipv6(found[2]), text)
         text = IPV4.sub(lambda found: self._ipv4(found[0]), text)
         return without_secrets(_ACCOUNT.sub(lambda found: self._scrambled(found[0]), text))
 

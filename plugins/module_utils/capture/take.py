@@ -56,19 +56,22 @@ def _finished_jobs(machine: Machine) -> dict[str, Any]:
     return found
 
 
-def _masking(salt: str, recorder: Recorder, host: Host, jobs: dict[str, Any], names: Sequence[str]) -> Masking:
+def _host_names(host: Host, jobs: Mapping[str, Any], names: Sequence[str]) -> set[str]:
+    found = {*names, host["hostname"] or ""}
+    for step in (step for path, job in jobs.items() if path.endswith("/plan.json") for step in job["steps"]):
+        for name, node in json.loads(step.get("files", {}).get("nodes.json", "{}")).items():
+            found |= {name, node["address"], node["hostname"]}
+    return found - {host.get("os", {}).get("id")}  # A fresh install is often named after its system.
+
+
+def _masking(salt: str, recorder: Recorder, jobs: Mapping[str, object], hosts: set[str]) -> Masking:
     texts = {path: data.decode(errors="replace") for path, data in recorder.files.items()}
     outputs = [(posixpath.basename(command.argv[0]), command.stdout) for command in recorder.commands]
     serials = {text.strip() for path, text in texts.items() if _matches(path, SERIAL_FILES)}
     serials |= serials_in("\n".join([*texts.values(), *(text for _name, text in outputs), json.dumps(jobs)]))
-    hosts = {*names, host["hostname"] or ""}
-    for step in (step for path, job in jobs.items() if path.endswith("/plan.json") for step in job["steps"]):
-        for name, node in json.loads(step.get("files", {}).get("nodes.json", "{}")).items():
-            hosts |= {name, node["address"], node["hostname"]}
-    system = host.get("os", {}).get("id")  # A fresh install is often named after it.
     versions = [text for path, text in texts.items() if _matches(path, VERSION_FILES)]
     versions += [text for name, text in outputs if name in ("amd-smi", "agfhc")]
-    return Masking(salt, serials, {name for name in hosts if name != system}, IPV4.findall("\n".join(versions)))
+    return Masking(salt, serials, hosts, IPV4.findall("\n".join(versions)))
 
 
 def _masked_value(value: object, mask: Masking) -> Any:
@@ -163,7 +166,7 @@ def take_capture(
     if recorder.too_large:
         raise Unreadable(f"{recorder.too_large}, which is more than a capture holds")
     jobs = _finished_jobs(machine)
-    mask = _masking(salt, recorder, host, jobs, names)
+    mask = _masking(salt, recorder, jobs, _host_names(host, jobs, names))
     top = f"capture-{mask.token(host['hostname'] or '')}"
     packed = _packed(top, recorder, _contents(recorder, jobs, mask), mask)
     if len(packed) > MAX_ARCHIVE_BYTES:

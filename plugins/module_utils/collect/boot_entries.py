@@ -123,36 +123,45 @@ def _bls_entries(machine: Machine, variables: Mapping[str, str]) -> list[Entry]:
     return sorted(entries, key=age, reverse=True)
 
 
-def read_setup(machine: Machine) -> BootSetup:
-    """Raises Unreadable, with the reason, for a set-up that is not understood."""
-    family = _family(machine)
+def _require_local_grub(machine: Machine) -> None:
     if marker := next(filter(machine.exists, _IMAGE_BASED), None):
         raise Unreadable(f"an image-based system ({marker}) keeps its command line in the image")
     running = split(machine.read_text("/proc/cmdline"))[0]
     if not any(token.key == "BOOT_IMAGE" for token in running) or any(_FROM_ELSEWHERE.match(t.text) for t in running):
         raise Unreadable("the running kernel was not started by GRUB from a local disk")
+
+
+def _variables_and_choice(machine: Machine, folder: str, config: str) -> tuple[dict[str, str], str]:
+    """GRUB's variables, and its name or number for the entry of the next boot."""
+    assigned = re.findall(r"""(?m)^\s*set (\w+)=["']?(.*?)["']?\s*$""", config)
+    grubenv = machine.read_text(f"{folder}/grubenv") if machine.exists(f"{folder}/grubenv") else ""
+    stored = dict(re.findall(r"(?m)^(\w+)=(.*)", grubenv))
+    variables = {name: value for name, value in assigned if "next_entry" not in value} | stored
+    default = variables.get("default", "")
+    choice = stored.get("next_entry") or (stored.get("saved_entry") if "saved_entry" in default else default)
+    return variables, choice or "0"
+
+
+def _bls_default(machine: Machine, entries: list[Entry], choice: str) -> Entry:
+    for at, entry in enumerate(entries):
+        names = (str(at), posixpath.basename(entry.name).removesuffix(".conf"))
+        if choice in names or f"title {choice}\n" in machine.read_text(entry.name):
+            return entry
+    return entries[0]
+
+
+def read_setup(machine: Machine) -> BootSetup:
+    """Raises Unreadable, with the reason, for a set-up that is not understood."""
+    family = _family(machine)
+    _require_local_grub(machine)
     folder = "/boot/grub" if family == "debian" else "/boot/grub2"
     on_efi = machine.glob("/boot/efi/EFI/*/grub.cfg") if family == "rhel" else []  # RHEL 8 keeps it there.
     paths = [f"{folder}/grub.cfg"] if machine.exists(f"{folder}/grub.cfg") or not on_efi else on_efi
     config = "\n".join(map(machine.read_text, paths))
-    assigned = re.findall(r"""(?m)^\s*set (\w+)=["']?(.*?)["']?\s*$""", config)
-    variables = {name: value for name, value in assigned if "next_entry" not in value}
-    if machine.exists(f"{folder}/grubenv"):
-        stored = dict(re.findall(r"(?m)^(\w+)=(.*)", machine.read_text(f"{folder}/grubenv")))
-        variables |= stored
-    else:
-        stored = {}
-    default = variables.get("default", "")
-    choice = stored.get("next_entry") or (stored.get("saved_entry") if "saved_entry" in default else default) or "0"
+    variables, choice = _variables_and_choice(machine, folder, config)
     if family != "rhel":
         return BootSetup(family, folder, variables, _menu_entry(config, choice, variables), [])
     if not re.search(r"(?m)^\s*blscfg\s*$", config):
         raise Unreadable(f"{paths[0]} does not use the entries in {BLS_FOLDER}")
     entries = _bls_entries(machine, variables)
-    chosen = [
-        entry
-        for at, entry in enumerate(entries)
-        if choice in (str(at), posixpath.basename(entry.name).removesuffix(".conf"))
-        or f"title {choice}\n" in machine.read_text(entry.name)
-    ]
-    return BootSetup(family, folder, variables, (chosen or entries)[0], entries)
+    return BootSetup(family, folder, variables, _bls_default(machine, entries, choice), entries)

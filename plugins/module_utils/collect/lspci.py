@@ -30,16 +30,21 @@ def parse_lspci(output: str) -> dict[str, LinkState]:
     for line in output.splitlines():
         if header := _HEADER.match(line):
             device = devices[f"{header[1] or '0000'}:{header[2]}"] = {}
-        label, _colon, rest = line.strip().partition(":")
         if "Unknown header type 7f" in line or (header and "(rev ff)" in line):
             device["responding"] = False
-        elif label == "DevSta":
-            flags = rest.split()
-            if "FatalErr+" in flags or "FatalErr-" in flags:
-                device["errors"] = [name for name in DEVICE_ERRORS if f"{name}+" in flags]
-        elif label == "LnkSta" and (link := _LINK.search(rest)):
-            device["speed_gts"], device["width"] = float(link[1]) if link[1] else None, int(link[2])
+        else:
+            device.update(_register(line))
     return devices
+
+
+def _register(line: str) -> LinkState:
+    label, _colon, rest = line.strip().partition(":")
+    flags = rest.split()
+    if label == "DevSta" and ("FatalErr+" in flags or "FatalErr-" in flags):
+        return {"errors": [name for name in DEVICE_ERRORS if f"{name}+" in flags]}
+    if label == "LnkSta" and (link := _LINK.search(rest)):
+        return {"speed_gts": float(link[1]) if link[1] else None, "width": int(link[2])}
+    return {}
 
 
 def decode_config(config: bytes) -> LinkState:

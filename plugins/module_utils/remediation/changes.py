@@ -9,12 +9,28 @@ import os
 import posixpath
 import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import TypedDict
 
-from ..base.machine import Facts, Machine, Unreadable
+from ..base.machine import Machine, Unreadable
 from .saved import FOLDER, FileState, Refused, Saved, SavedFile, put, state_of
 
 PROBLEMS = (Refused, Unreadable, OSError)
 COMMAND_TIMEOUT_S = 600
+
+
+class Diff(TypedDict):
+    """As Ansible's diff mode takes it."""
+
+    before_header: str
+    after_header: str
+    before: str
+    after: str
+
+
+class ChangeResult(TypedDict):
+    changed: bool
+    diff: list[Diff]
+    commands: list[str]
 
 
 class Changes:
@@ -23,7 +39,7 @@ class Changes:
     def __init__(self, machine: Machine, topic: str, preview: bool) -> None:
         self.machine, self.topic, self.preview = machine, topic, preview
         self.saved = Saved.load(machine, topic)
-        self.diff: list[Facts] = []
+        self.diff: list[Diff] = []
         self.commands: list[str] = []
         self._saved_at_start = copy.deepcopy(self.saved)
         self._found = Saved()
@@ -32,6 +48,9 @@ class Changes:
     @property
     def changed(self) -> bool:
         return bool(self.diff or self.commands)
+
+    def result(self) -> ChangeResult:
+        return {"changed": self.changed, "diff": self.diff, "commands": self.commands}
 
     def show(self, title: str, before: str, after: str) -> None:
         """Only the lines that differ are shown: the others may hold passwords."""
@@ -106,11 +125,11 @@ class Changes:
         if values := {path: value for path, value in self.saved.values.items() if self.machine.exists(path)}:
             self.set_values("live values", values)
 
-    def forget(self, notes: Facts | None = None) -> None:
+    def forget(self, notes: Mapping[str, list[str]] | None = None) -> None:
         """End a rollback."""
         if not self.preview:
             self._remove_folders(self.saved.folders)
-        self.saved = Saved(notes=notes or {})
+        self.saved = Saved(notes=dict(notes or {}))
 
     def _keep(self, path: str, generated: bool) -> None:
         if path in self._found.files:

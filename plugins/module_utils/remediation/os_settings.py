@@ -7,10 +7,10 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from ..base.machine import Facts, Machine
+from ..base.machine import Machine
 from ..collect.os_state import MULTI_RAIL, NUMA_BALANCING, deep_idle_states, sysctl_path
 from . import acs
-from .changes import Changes, changing
+from .changes import ChangeResult, Changes, changing
 from .saved import Refused, text_of
 from .units import HEADER, install_unit, retire_units
 
@@ -112,9 +112,14 @@ FIXES: dict[str, Callable[[Changes, Wanted], None]] = {
 BY_DEFAULT = ("numa_balancing", "c2_state", "environment", "limits", "amdgpu")
 
 
-def _each(machine: Machine, topics: Sequence[str], preview: bool, work: Callable[[Changes], None]) -> Facts:
+class TopicsResult(ChangeResult):
+    changed_topics: list[str]
+    refused: dict[str, str]
+
+
+def _each(machine: Machine, topics: Sequence[str], preview: bool, work: Callable[[Changes], None]) -> TopicsResult:
     """One topic that is refused does not hold up the others."""
-    result: Facts = {"changed_topics": [], "refused": {}, "diff": [], "commands": []}
+    result: TopicsResult = {"changed": False, "changed_topics": [], "refused": {}, "diff": [], "commands": []}
     for topic in (topic for topic in FIXES if topic in topics):
         try:
             with changing(machine, topic, preview) as changes:
@@ -128,12 +133,12 @@ def _each(machine: Machine, topics: Sequence[str], preview: bool, work: Callable
     return {**result, "changed": bool(result["changed_topics"])}
 
 
-def fix(machine: Machine, topics: Sequence[str], wanted: Wanted, preview: bool) -> Facts:
+def fix(machine: Machine, topics: Sequence[str], wanted: Wanted, preview: bool) -> TopicsResult:
     wanted.validate()
     return _each(machine, topics, preview, lambda changes: FIXES[changes.topic](changes, wanted))
 
 
-def restore(machine: Machine, topics: Sequence[str], preview: bool, force: bool = False) -> Facts:
+def restore(machine: Machine, topics: Sequence[str], preview: bool, force: bool = False) -> TopicsResult:
     def put_back(changes: Changes) -> None:
         if not force:
             changes.refuse_to_lose_edits()

@@ -3,15 +3,26 @@
 from __future__ import annotations
 
 import contextlib
+from typing import TypedDict
 
-from ..base.machine import Facts, Machine, Unreadable
+from ..base.machine import Machine, Unreadable
 from ..collect.host import BOOT_ID
 from ..collect.os_settings import amdgpu_at_boot
 from ..collect.pci import driver_of, gpu_addresses
 from .activity import work_in_progress
 
 
-def condition(machine: Machine) -> Facts:
+class Condition(TypedDict):
+    boot_id: str
+    system_state: str
+    gpus: int
+    driven_gpus: int
+    driver_loaded: bool
+    driver_blacklisted: bool
+    busy: list[str]
+
+
+def condition(machine: Machine) -> Condition:
     state = ""
     with contextlib.suppress(Unreadable):  # No systemd.
         state = machine.run(["systemctl", "is-system-running"]).stdout.strip()

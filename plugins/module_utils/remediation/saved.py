@@ -9,8 +9,9 @@ import os
 import posixpath
 import stat
 from dataclasses import asdict, dataclass, field
+from typing import Any
 
-from ..base.machine import Facts, Machine
+from ..base.machine import Machine
 
 FOLDER = "/var/lib/instinct-acceptance/previous"
 _LABEL = "security.selinux"
@@ -112,7 +113,8 @@ class Saved:
     """Those that the remedy made, outermost first."""
     values: dict[str, str] = field(default_factory=dict)
     """Live values by their path under /proc or /sys."""
-    notes: Facts = field(default_factory=dict)
+    notes: dict[str, Any] = field(default_factory=dict)
+    """What else the topic needs for its rollback, as JSON."""
 
     @classmethod
     def load(cls, machine: Machine, topic: str) -> Saved:

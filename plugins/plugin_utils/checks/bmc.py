@@ -6,10 +6,9 @@ import functools
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import Any
 
-from ...module_utils.base.machine import Facts
 from ...module_utils.remediation.redfish.errors import RedfishError
+from ...module_utils.remediation.redfish.resource import Audit, Described
 from ...module_utils.remediation.redfish.vendors import SETTINGS, accepted_words, another_server, applies
 from ..model import values
 from ..model.checks import FAIL, PASS, UNKNOWN, WARN, Check, Finding, Rule
@@ -25,7 +24,14 @@ WITHOUT_BMC = (
 _NAMES = values.list_of(values.one_of(*SETTINGS, what="BIOS setting"), commas=True)
 
 
-def _accepted(setting: str, value: Any) -> list[str]:
+class BmcReading(Audit, total=False):
+    """As it is stored. It holds either the `problem` or the rest."""
+
+    problem: str
+    host_serial: str | None
+
+
+def _accepted(setting: str, value: object) -> list[str]:
     try:
         return accepted_words(setting, value.split(",") if isinstance(value, str) else value) or ["any"]
     except RedfishError as error:
@@ -37,7 +43,7 @@ def wanted_settings(rule: Rule, advice: bool) -> dict[str, list[str]]:
     return {name: rule[name] for name in SETTINGS if rule[name] != ["any"] and (advice or name in rule["required"])}
 
 
-def _reading(evidence: Facts, rule: Rule) -> Facts:
+def _reading(evidence: BmcReading, rule: Rule) -> BmcReading:
     if evidence.get("problem"):
         raise NoEvidence(evidence["problem"], "Correct acceptance_bmc or the BMC, then run again.")
     if rule["same_serial"] and another_server(evidence["host_serial"], evidence["serials"]):
@@ -46,7 +52,7 @@ def _reading(evidence: Facts, rule: Rule) -> Facts:
     return evidence
 
 
-def _setting(name: str, found: Facts, words: list[str], rule: Rule) -> Finding | None:
+def _setting(name: str, found: Described, words: list[str], rule: Rule) -> Finding | None:
     required, expected = name in rule["required"], f"{name} {' or '.join(words)}"
     doubt = UNKNOWN if required and name not in rule["judged_from_os"] else WARN
     if "unreadable" in found:
@@ -64,7 +70,7 @@ def _setting(name: str, found: Facts, words: list[str], rule: Rule) -> Finding |
     return Finding(FAIL if required and known_wrong else doubt, observed, expected, name, remedy)
 
 
-def bios_settings(evidence: Facts, rule: Rule) -> Iterator[Finding]:
+def bios_settings(evidence: BmcReading, rule: Rule) -> Iterator[Finding]:
     reading, right, hidden = _reading(evidence, rule), [], []
     for job in reading["jobs"]:
         yield Finding(UNKNOWN, f"BIOS job {job} is unfinished; reboot pending", "no BIOS job", remedy=REBOOT_PENDING)
@@ -86,7 +92,7 @@ def bios_settings(evidence: Facts, rule: Rule) -> Iterator[Finding]:
         yield Finding(PASS, ", ".join(right), "AMD's values")
 
 
-def firmware(evidence: Facts, rule: Rule) -> Iterator[Finding]:
+def firmware(evidence: BmcReading, rule: Rule) -> Iterator[Finding]:
     reading = _reading(evidence, rule)
     if problem := reading["unreadable"].get("firmware"):
         raise NoEvidence(problem)
@@ -104,7 +110,7 @@ def firmware(evidence: Facts, rule: Rule) -> Iterator[Finding]:
     yield Finding(PASS, ", ".join(f"{name} {version}" for name, version in versions.items()), "as on its peers")
 
 
-def firmware_across_group(peers: Mapping[str, Facts], rule: Rule) -> dict[str, list[Finding]]:
+def firmware_across_group(peers: Mapping[str, BmcReading], rule: Rule) -> dict[str, list[Finding]]:
     fixed = {name.lower() for name in rule["baseline"]}
     versions = {
         host: {name: version for name, version in facts["firmware"].items() if version and name.lower() not in fixed}

@@ -1,25 +1,27 @@
-"""The variable `acceptance_bmc`, and the controller's look at a node's BMC."""
+"""The variable `acceptance_bmc`, and the controller's reading of a node's BMC."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import cast
 
-from ...module_utils.base.machine import Facts
+from ...module_utils.base.facts import Inventory
 from ...module_utils.remediation.redfish.errors import RedfishError
-from ...module_utils.remediation.redfish.vendors import attribute_map
+from ...module_utils.remediation.redfish.resource import Login
+from ...module_utils.remediation.redfish.vendors import SiteMap, attribute_map
+from ..checks.bmc import BmcReading
 from ..model import values
 from ..model.values import BadInput
 
 
-def _password(value: Any) -> str:
+def _password(value: object) -> str:
     if value is None or isinstance(value, (bool, float, list, Mapping)) or not str(value):
         raise BadInput("expected text; put it in quotes")
     return "".join(str(value))
 
 
-def _address(value: Any) -> str:
+def _address(value: object) -> str:
     if "@" in values.text(value) or values.text(value).lower().startswith("http:"):
         raise BadInput("expected HOST, HOST:PORT or https://HOST, with no http:// and no password")
     return values.text(value)
@@ -39,15 +41,15 @@ _LOGIN = values.fields(
 )
 
 
-def login(value: Any) -> Facts | None:
+def login(value: object) -> Login | None:
     if not value:
         return None
     if not isinstance(value, Mapping):  # Not quoted, since it may hold the password.
         raise BadInput("expected a mapping with address, username and password")
-    return dict(_LOGIN(value))
+    return cast(Login, _LOGIN(value))
 
 
-def site_attributes(value: Any) -> Facts:
+def site_attributes(value: object) -> SiteMap:
     try:
         attribute_map("", values.mapping(value))
     except RedfishError as error:
@@ -55,7 +57,7 @@ def site_attributes(value: Any) -> Facts:
     return values.mapping(value)
 
 
-def read_bmc(given: Callable[[], Any], site_map: Facts) -> Facts | None:
+def read_bmc(given: Callable[[], object], site_map: SiteMap) -> BmcReading | None:
     """The facts of `redfish_bios_info`, or the `problem`. None for a node without `acceptance_bmc`."""
     try:
         if not (bmc := login(given())):
@@ -67,14 +69,14 @@ def read_bmc(given: Callable[[], Any], site_map: Facts) -> Facts | None:
     from ...module_utils.remediation.redfish.options import client_for
 
     try:
-        return audit(client_for(bmc), bmc.get("system_id"), site_map)
+        return cast(BmcReading, audit(client_for(bmc), bmc.get("system_id"), site_map))
     except RedfishError as error:
         return {"problem": str(error)}
     except (LookupError, TypeError, AttributeError) as error:
         return {"problem": f"BMC {bmc['address']}: its answer is not understood ({type(error).__name__})"}
 
 
-def settings_in_effect(reading: Facts | None) -> Facts:
+def settings_in_effect(reading: BmcReading | None) -> Inventory:
     """For the inventory, where a changed BIOS setting can explain why a slow result has gone."""
-    settings = (reading or {}).get("settings")
+    settings = reading.get("settings") if reading else None
     return {"bios_setup": {name: found.get("current") for name, found in settings.items()}} if settings else {}

@@ -163,25 +163,16 @@ class Events:
         self._book(report)
 
     def _add_to_report(self, kind: Kind, address: str, line: Line) -> None:
-        place = address
-        if kind.report == HOST_ERROR:
-            place = ""
-        elif kind.report == RDMA_PORT and (device := _RDMA_DEVICE.match(line.message)):
-            place, address = device[1], address or device[1]
+        place, address = _place_and_address(kind, address, line.message)
         stated = self._stated(kind, address, line.message)
-        if kind.part == "suppressed":  # The kernel says how many reports like the last one it left out.
-            last = self._open.get((kind.report, ""))
-            like = last if last and last.kind.severity == kind.severity else _Report(kind, "", line, 0)
-            self._book(_Report(like.kind, like.address, line, line.seconds, stated=stated))
+        if kind.part == "suppressed":
+            self._add_suppressed(kind, line, stated)
             return
         report = self._report_for(kind, place, line)
         if report is None:
             if kind.part == COUNT and not stated and kind.severity != FAULT:
                 return
-            report = _Report(kind, address, line, line.seconds)
-            if len(self._open) >= MOST_REMEMBERED:
-                self._open.clear()
-            self._open[kind.report, place] = report
+            report = self._begin(_Report(kind, address, line, line.seconds), place)
         elif kind.part == FIRST:
             report.headings += 1
         if _WEIGHT[kind.severity] > _WEIGHT[report.kind.severity]:
@@ -195,6 +186,18 @@ class Events:
         report.seconds = line.seconds
         self._book(report)
 
+    def _begin(self, report: _Report, place: str) -> _Report:
+        if len(self._open) >= MOST_REMEMBERED:
+            self._open.clear()
+        self._open[report.kind.report, place] = report
+        return report
+
+    def _add_suppressed(self, kind: Kind, line: Line, count: int) -> None:
+        """The kernel says how many reports like the last one it left out."""
+        last = self._open.get((kind.report, ""))
+        like = last if last and last.kind.severity == kind.severity else _Report(kind, "", line, 0)
+        self._book(_Report(like.kind, like.address, line, line.seconds, stated=count))
+
     def _report_for(self, kind: Kind, place: str, line: Line) -> _Report | None:
         """The report that this line goes on with."""
         report = self._current(kind.report, place, line)
@@ -204,18 +207,7 @@ class Events:
             if kind.severity == FAULT and latest and latest.kind.severity == FAULT:
                 return latest
             return report if kind.severity == FAULT else report or latest
-        if report is None:
-            return None
-        if kind.report == GPU_ERROR:
-            # The driver lists the banks that hold an error, and then counts the errors in them.
-            counted = COUNT in report.parts
-            if kind.part == COUNT:
-                return None if counted and kind.category != report.kind.category else report
-            return None if counted and kind.part == FIRST else report
-        numbers = [_RECORD_NUMBER.match(message) for message in (line.message, report.first.message)]
-        if numbers[0] and (not numbers[1] or numbers[0][0] != numbers[1][0]):
-            return None
-        return report if kind.part == DETAIL or kind.part not in (FIRST, *report.parts) else None
+        return report if report and _continues(report, kind, line) else None
 
     def _stated(self, kind: Kind, address: str, message: str) -> int:
         """How many errors the line says are new. The GPU driver repeats running totals, of which only growth counts."""
@@ -268,6 +260,26 @@ class Events:
             )
             self.entries.setdefault(report.key, entry)
         self.entries[report.key]["count"] += report.booked
+
+
+def _place_and_address(kind: Kind, address: str, message: str) -> tuple[str, str]:
+    """The lines of one report have the same place."""
+    if kind.report == HOST_ERROR:
+        return "", address
+    if kind.report == RDMA_PORT and (device := _RDMA_DEVICE.match(message)):
+        return device[1], address or device[1]
+    return address, address
+
+
+def _continues(report: _Report, kind: Kind, line: Line) -> bool:
+    if kind.report == GPU_ERROR:
+        # The driver lists the banks that hold an error, and then counts the errors in them.
+        begins_another = kind.category != report.kind.category if kind.part == COUNT else kind.part == FIRST
+        return not (begins_another and COUNT in report.parts)
+    number, first_number = (_RECORD_NUMBER.match(message) for message in (line.message, report.first.message))
+    if number and (not first_number or number[0] != first_number[0]):
+        return False
+    return kind.part == DETAIL or kind.part not in (FIRST, *report.parts)
 
 
 def _opening_of_trace(kind: Kind, trace: Line, earlier: Callable[[], Iterator[Line]]) -> Line | None:

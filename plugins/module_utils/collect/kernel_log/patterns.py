@@ -222,6 +222,13 @@ _GPU_DRIVER = re.compile(r"amdgpu|\bkfd\b|\[drm\] vram")
 _GPU_SOURCE = re.compile(r"amdgpu|kfd|\[drm")
 _NIC_SOURCE = re.compile(r"mlx5|bnxt|ionic|infiniband ")
 _PLATFORM_SOURCE = re.compile(r"^(?:amd-vi|mce|ghes|edac \w+|ras):(?! \[firmware)|: (?:aer|dpc|edr): ")
+# These words outweigh any pattern of a corrected error, unless denied, as in "0 fatal" or "Uncorrected: false".
+_NOT_CORRECTED = re.compile(r"(?<!\b0 )(?<!\bno )(?<!non[- ])\b(?:uncorrect\w+|fatal|deferred error)\b(?!.*: false$)")
+_FAULT_CATEGORY = {
+    "gpu_corrected": "gpu_uncorrectable",
+    "host_corrected": "machine_check",
+    "pcie_corrected": "pcie_uncorrectable",
+}
 _LONG_NUMBER = re.compile(r"\d[0-9a-f]{6,}")
 _ANYWHERE = re.compile("")
 _TABLES = [
@@ -255,6 +262,8 @@ def _known_kind(lowered: str) -> Kind | None:
         if source.search(lowered):
             for kind, pattern in patterns:
                 if pattern.search(lowered):
+                    if kind.severity == CORRECTED and _NOT_CORRECTED.search(lowered):
+                        return kind._replace(severity=FAULT, category=_FAULT_CATEGORY[kind.category])
                     return kind
     return None
 
@@ -276,9 +285,3 @@ def kind_of(message: str, priority: int | None = None) -> Kind:
     if is_error and _PLATFORM_SOURCE.search(lowered):
         return Kind(NOTICE, "platform_error")
     return Kind(SUSPECT, "unrecognised") if has_guide_word(lowered) else _IGNORED
-
-
-def classify(message: str, priority: int | None = None) -> tuple[str, str] | None:
-    """The severity and category of a message without its time stamp, or None if it is of no concern."""
-    kind = kind_of(message, priority)
-    return None if kind.severity == HARMLESS else (kind.severity, kind.category)

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
-from ...base.machine import Facts, Machine, Unreadable
+from typing import TypedDict
+
+from ...base.cmdline import Unmet
+from ...base.machine import Machine, Unreadable
 from ...collect.boot_entries import BootSetup, read_setup
-from ..changes import Changes, changing
+from ..changes import ChangeResult, Changes, changing
 from ..saved import Refused
 from . import grubby
 from .defaults import Defaults
@@ -13,7 +16,28 @@ from .edit import Wish, check_result, with_keys, words
 TOPIC = "kernel"
 
 
-def _report(machine: Machine, wish: Wish, next_line: str | None, unsupported: str | None = None) -> Facts:
+class RunningLine(TypedDict):
+    line: str
+    unmet: list[Unmet]
+
+
+class NextLine(TypedDict):
+    line: str | None
+    unmet: list[Unmet] | None
+    unreadable: str | None
+
+
+class Report(TypedDict):
+    running: RunningLine
+    next_boot: NextLine
+    reboot_required: bool
+
+
+class Result(Report, ChangeResult):
+    pass
+
+
+def _report(machine: Machine, wish: Wish, next_line: str | None, unsupported: str | None = None) -> Report:
     line = machine.read_text("/proc/cmdline").strip()
     running = wish.unmet(line)
     staged = wish.unmet(next_line) if next_line is not None else None
@@ -25,7 +49,7 @@ def _report(machine: Machine, wish: Wish, next_line: str | None, unsupported: st
     }
 
 
-def read(machine: Machine, wish: Wish) -> Facts:
+def read(machine: Machine, wish: Wish) -> Report:
     try:
         return _report(machine, wish, read_setup(machine).default.line)
     except Unreadable as error:
@@ -60,7 +84,7 @@ def _write_menu(changes: Changes, setup: BootSetup, wish: Wish) -> str:
     return after
 
 
-def stage(machine: Machine, wish: Wish, preview: bool) -> Facts:
+def stage(machine: Machine, wish: Wish, preview: bool) -> Result:
     wish.validate()
     with changing(machine, TOPIC, preview) as changes:
         setup = read_setup(machine)
@@ -70,10 +94,10 @@ def stage(machine: Machine, wish: Wish, preview: bool) -> Facts:
             notes.setdefault("line", setup.default.line)
             notes["keys"] = sorted({*keys, *notes.get("keys", [])})
         after = (grubby.write if setup.bls else _write_menu)(changes, setup, wish)
-    return {**_report(machine, wish, after), **_outcome(changes)}
+    return {**_report(machine, wish, after), **changes.result()}
 
 
-def restore(machine: Machine, preview: bool, force: bool = False) -> Facts:
+def restore(machine: Machine, preview: bool, force: bool = False) -> Result:
     """Byte for byte, except where kernels have come or gone since: an old menu could name one that is gone."""
     with changing(machine, TOPIC, preview) as changes:
         notes = changes.saved.notes
@@ -88,7 +112,7 @@ def restore(machine: Machine, preview: bool, force: bool = False) -> Facts:
         report["next_boot"]["line"] = notes.get("line", report["next_boot"]["line"])
     running, staged = report["running"]["line"], report["next_boot"]["line"]
     report["reboot_required"] = staged is not None and with_keys(running, keys) != with_keys(staged, keys)
-    return {**report, **_outcome(changes)}
+    return {**report, **changes.result()}
 
 
 def _put_back(changes: Changes, keys: list[str], old_line: str) -> None:
@@ -112,7 +136,3 @@ def _put_back(changes: Changes, keys: list[str], old_line: str) -> None:
     if keys:
         grubby.set_keys(changes, setup, keys, {entry.name: with_keys(old_line, keys) for entry in setup.bls})
     changes.restore(leave=[*overtaken, *(set(changes.saved.files) - known)])
-
-
-def _outcome(changes: Changes) -> Facts:
-    return {"changed": changes.changed, "diff": changes.diff, "commands": changes.commands}

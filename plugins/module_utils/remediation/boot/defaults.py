@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from ...base.machine import Machine
 from ...collect.boot_entries import BootSetup, as_booted
@@ -99,9 +99,11 @@ class Defaults:
             line = _evaluate(self.machine, self.setup, texts)
             if sorted(words(line)) == expected and not wish.unmet(line):
                 return {path: text for path, text in texts.items() if text != self.texts.get(path)}, line
-        holders = [path for path, text in self.texts.items() if any(old in text for old in replacements)]
-        places = holders or [path for path, text in self.texts.items() if LINUX in text]
+        places = self._files_with(replacements) or self._files_with([LINUX])
         raise Refused(
             f"{' '.join(replacements or wish.additions(self.line))} cannot be changed safely, because the line is "
-            f"computed or overwritten: edit it by hand in {', '.join(places)} or, if it is tuned's, in its profile"
+            f"computed or overwritten: edit it by hand in {places} or, if it is tuned's, in its profile"
         )
+
+    def _files_with(self, parts: Collection[str]) -> str:
+        return ", ".join(path for path, text in self.texts.items() if any(part in text for part in parts))

@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ...base.cmdline import State, Token, Unmet, parse_token, setting_of, settings_of, split, unmet, vetoes
+from ...base.cmdline import Setting, State, Token, Unmet, parse_token, setting_of, settings_of, split, unmet, vetoes
 from ..saved import Refused
 
 MAX_LINE_BYTES = 2047
@@ -55,14 +55,16 @@ class Wish:
             if Wish(absent=[argument]).replacements(token.text)
         ]
 
+    def _banned(self, needs: Sequence[Setting]) -> set[Setting]:
+        everything = settings_of(self.present)
+        banned = {veto for need in needs for veto in vetoes(need, everything)}
+        return banned | set(settings_of([argument for argument in self.absent if "=" in argument]))
+
     def replacements(self, line: str) -> dict[str, str]:
         """What becomes of each token that is in the way: its other list members, or nothing."""
         needs = settings_of([entry["argument"] for entry in unmet(line, self.present)])
-        everything = settings_of(self.present)
-        banned = {veto for need in needs for veto in vetoes(need, everything)}
-        banned |= set(settings_of([argument for argument in self.absent if "=" in argument]))
+        banned, decided = self._banned(needs), {need.subject: need for need in needs}
         banned_keys = {parse_token(argument).key for argument in self.absent if "=" not in argument}
-        decided = {need.subject: need for need in needs}
 
         def stays(token: Token, member: str | None) -> bool:
             setting = setting_of(token.key, member)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ...base.cmdline import split
+from ...base.machine import Machine
 from ...collect.boot_entries import BootSetup, Entry, as_booted, read_setup
 from ..changes import Changes
 from ..saved import Refused, put, state_of, text_of
@@ -53,14 +54,20 @@ def set_keys(changes: Changes, setup: BootSetup, keys: Sequence[str], tokens: di
             put(machine, path, state)
 
 
-def write(changes: Changes, setup: BootSetup, wish: Wish) -> str:
-    """Returns the line of the next boot."""
-    machine = changes.machine
+def _files_for_new_kernels(machine: Machine, setup: BootSetup, wish: Wish) -> dict[str, str]:
+    """The new text of each that must change."""
     texts = Defaults(machine, setup).edited(wish)[0] if machine.exists(MAIN) else {}
     # Without this file a new kernel inherits the running line, which lacks the arguments until the reboot.
     template = text_of(machine, NEW_KERNELS).strip()
     if template and wish.unmet(template) and wish.unmet(f"{template} {setup.variables.get('tuned_params', '')}"):
         texts[NEW_KERNELS] = wish.applied_to(template) + "\n"
+    return texts
+
+
+def write(changes: Changes, setup: BootSetup, wish: Wish) -> str:
+    """Returns the line of the next boot."""
+    machine = changes.machine
+    texts = _files_for_new_kernels(machine, setup, wish)
     keys = sorted({key for entry in setup.bls for key in wish.keys_changed_in(entry.line)})
     tokens, expected = {}, {}
     for entry in setup.bls:

@@ -4,40 +4,42 @@ from __future__ import annotations
 
 import posixpath
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
-from ...base.machine import Facts
-from .client import ACCEPTED, Client, link
+from .client import ACCEPTED, Client
 from .errors import Busy, RedfishError
-from .vendors import SETTINGS, attribute_map, find_attribute, meaning, vendor_of
+from .resource import Attributes, Audit, Described, NamedAttribute, Resource, at, link
+from .vendors import SETTINGS, SiteMap, attribute_map, find_attribute, vendor_of
 
 FIRMWARE = r"(?i)bundle_active|firmware_active|ifwi_active|\bbkc\b|pcie[ _]?switch"
 _NOT_IN_USE = re.compile(r"(?i)previous|backup|golden|staging|pending|available")
 _SECRET = re.compile(r"(?i)passw|pwd|secret|salt")
+_EXPANDED = "?$expand=*($levels=1)"
 _JOB_OVER = ("Completed", "CompletedWithErrors", "Failed", "Cancelled", "Exception")
 # AMI's firmware may omit the link to the pending settings, and have no such resource until something is staged.
 USUAL_SETTINGS_NAMES = ("SD", "Settings")
 NO_SUCH_RESOURCE = (404, 405)
+# Dell links its job queue from the pending settings. These are its usual places, the newer first.
+DELL_JOB_QUEUES = tuple(f"/redfish/v1/Managers/iDRAC.Embedded.1/{end}" for end in ("Oem/Dell/Jobs", "Jobs"))
 
 
 def last_part(path: str) -> str:
     return posixpath.basename(path.rstrip("/"))
 
 
-def _attributes(resource: Facts | None) -> Facts:
+def _attributes(resource: Resource | None) -> Attributes:
     return resource["Attributes"] if resource and isinstance(resource.get("Attributes"), dict) else {}
 
 
 @dataclass
 class Bios:
-    root: Facts
-    system: Facts
-    resource: Facts
+    root: Resource
+    system: Resource
+    resource: Resource
     settings_uris: list[str]
     """Where values may be staged. Several, where the BMC does not say."""
-    settings: Facts | None = None
+    settings: Resource | None = None
     """None where the BMC takes pending values but does not show them."""
     etag: str = ""
     jobs: dict[str, str] = field(default_factory=dict)
@@ -49,32 +51,33 @@ class Bios:
 
     @property
     def intel(self) -> bool:
-        return "intel" in str(self.system.get("ProcessorSummary")).lower()
+        return "intel" in str(at(self.system, "ProcessorSummary")).lower()
 
     @property
     def serials(self) -> list[str]:
         """Dell gives the OS its SKU (the service tag) as the serial number."""
-        return [str(self.system[key]).strip() for key in ("SerialNumber", "SKU") if self.system.get(key)]
+        return [str(serial).strip() for serial in (self.system.get("SerialNumber"), self.system.get("SKU")) if serial]
 
     @property
-    def current(self) -> Facts:
+    def current(self) -> Attributes:
         return _attributes(self.resource)
 
     @property
-    def next_boot(self) -> Facts:
+    def next_boot(self) -> Attributes:
         return {**self.current, **_attributes(self.settings)}
 
     @property
-    def pending(self) -> Facts:
+    def pending(self) -> Attributes:
         """HPE and Lenovo list every attribute as pending, so only differences count."""
         current = self.current
         return {name: value for name, value in _attributes(self.settings).items() if current.get(name, value) != value}
 
 
-def messages_of(resource: Any) -> list[str]:
+def messages_of(resource: object) -> list[str]:
     """What a task, or the last boot's attempt to apply the settings, complains of."""
-    listed = resource.get("Messages") if isinstance(resource, dict) else None
-    complaints = [it for it in listed or [] if isinstance(it, dict) and "Success" not in str(it.get("MessageId"))]
+    listed = at(resource, "Messages")
+    messages = listed if isinstance(listed, list) else []
+    complaints = [it for it in messages if isinstance(it, dict) and "Success" not in str(it.get("MessageId"))]
     return [
         " ".join(map(str, [it.get("Message") or it.get("MessageId"), *(it.get("RelatedProperties") or [])]))[:200]
         for it in complaints[:8]
@@ -82,7 +85,7 @@ def messages_of(resource: Any) -> list[str]:
     ]
 
 
-def _system(client: Client, root: Facts, system_id: str | None) -> Facts:
+def _system(client: Client, root: Resource, system_id: str | None) -> Resource:
     paths = {
         last_part(link(member)): link(member)
         for member in client.members(link(root, "Systems") or "/redfish/v1/Systems")
@@ -100,13 +103,39 @@ def _system(client: Client, root: Facts, system_id: str | None) -> Facts:
     return systems[with_bios[0]]
 
 
-def _bios_jobs(client: Client, settings: Facts) -> dict[str, str]:
-    if not (queue := link(settings, "Oem", "Dell", "Jobs")):
-        return {}
-    members = client.members(f"{queue}?$expand=*($levels=1)")
-    jobs = [member if "JobState" in member else client.get(link(member)) for member in members]
+def _queued_jobs(client: Client, bios: Bios) -> list[Resource]:
+    linked = link(bios.settings, "Oem", "Dell", "Jobs")
+    if not linked and bios.vendor != "dell":
+        return []
+    *likely, last = [linked] if linked else DELL_JOB_QUEUES
+    for queue in likely:
+        try:
+            return client.members(queue + _EXPANDED)
+        except RedfishError as error:
+            if error.status not in NO_SUCH_RESOURCE:
+                raise
+    return client.members(last + _EXPANDED)
+
+
+def _bios_jobs(client: Client, bios: Bios) -> dict[str, str]:
+    jobs = [member if "JobState" in member else client.get(link(member)) for member in _queued_jobs(client, bios)]
     states = {link(job): str(job.get("JobState")) for job in jobs if job.get("JobType") == "BIOSConfiguration"}
     return {job: state for job, state in states.items() if state not in _JOB_OVER}
+
+
+def _read_pending(client: Client, bios: Bios, linked: bool) -> None:
+    for uri in bios.settings_uris:
+        try:
+            reply = client.request("GET", uri)
+        except RedfishError as error:
+            # BMCs refuse an address that they never offered in many ways.
+            if isinstance(error, Busy) or (linked and error.status not in NO_SUCH_RESOURCE):
+                raise
+            continue
+        if reply.status == ACCEPTED:
+            raise RedfishError(f"BMC {client.url}: GET {uri} gave HTTP 202 in place of the pending settings")
+        bios.settings_uris, bios.settings, bios.etag = [uri], reply.body, reply.etag
+        return
 
 
 def read_bios(client: Client, system_id: str | None = None) -> Bios:
@@ -117,37 +146,28 @@ def read_bios(client: Client, system_id: str | None = None) -> Bios:
         raise RedfishError(f"BMC {client.url} lists no BIOS attributes; some do so only after a complete boot")
     linked = link(resource, "@Redfish.Settings", "SettingsObject")
     uris = [linked] if linked else [f"{link(system, 'Bios').rstrip('/')}/{name}" for name in USUAL_SETTINGS_NAMES]
-    for uri in uris:
-        try:
-            reply = client.request("GET", uri)
-        except RedfishError as error:
-            # BMCs refuse an address that they never offered in many ways.
-            if isinstance(error, Busy) or (linked and error.status not in NO_SUCH_RESOURCE):
-                raise
-        else:
-            if reply.status == ACCEPTED:
-                raise RedfishError(f"BMC {client.url}: GET {uri} gave HTTP 202 in place of the pending settings")
-            return Bios(root, system, resource, [uri], reply.body, reply.etag, _bios_jobs(client, reply.body))
-    return Bios(root, system, resource, uris)
+    bios = Bios(root, system, resource, uris)
+    _read_pending(client, bios, bool(linked))
+    bios.jobs = _bios_jobs(client, bios)
+    return bios
 
 
-def describe(bios: Bios, site_map: Mapping[str, Any]) -> dict[str, Facts]:
-    """Each setting in our words: `{attribute, current, next_boot}`, or `{unreadable}` with the reason."""
+def describe(bios: Bios, site_map: SiteMap) -> dict[str, Described]:
     entries = attribute_map(bios.vendor, site_map)
-    described: dict[str, Facts] = {}
+    described: dict[str, Described] = {}
     for setting in {**SETTINGS, **entries}:
         if setting not in entries:
             described[setting] = {"unreadable": f"no attribute is known for it on {bios.vendor}"}
             continue
         try:
-            name = find_attribute(entries[setting]["attribute"], bios.current)
+            name = find_attribute(entries[setting].attribute, bios.current)
         except LookupError as error:
             described[setting] = {"unreadable": str(error)}
             continue
         if bios.current[name] is None or is_secret(name):
             described[setting] = {"unreadable": f"{name} has no readable value"}
             continue
-        current, next_boot = (meaning(entries[setting], values[name]) for values in (bios.current, bios.next_boot))
+        current, next_boot = (entries[setting].meaning(values[name]) for values in (bios.current, bios.next_boot))
         described[setting] = {"attribute": name, "current": current, "next_boot": next_boot}
     return described
 
@@ -156,13 +176,13 @@ def is_secret(attribute: str) -> bool:
     return bool(_SECRET.search(attribute))
 
 
-def read_firmware(client: Client, bios: Bios, pattern: str = FIRMWARE) -> Facts:
-    """Versions by component. None stands for one that is listed without a version."""
-    managers = [link(manager) for manager in bios.system.get("Links", {}).get("ManagedBy", [])]
-    managers = managers or [
-        link(member) for member in client.members(link(bios.root, "Managers") or "/redfish/v1/Managers")
-    ]
-    versions = {"bmc": client.get(managers[0]).get("FirmwareVersion") if managers else None}
+def _bmc_version(client: Client, bios: Bios) -> str | None:
+    managers = bios.system.get("Links", {}).get("ManagedBy")
+    managers = managers or client.members(link(bios.root, "Managers") or "/redfish/v1/Managers")
+    return client.get(link(managers[0])).get("FirmwareVersion") if managers else None
+
+
+def _listed_firmware(client: Client, bios: Bios, pattern: str) -> Iterator[tuple[str, object]]:
     service = link(bios.root, "UpdateService")
     inventory = link(client.get(service), "FirmwareInventory") if service else ""
     for member in client.members(inventory) if inventory else []:
@@ -172,23 +192,29 @@ def read_firmware(client: Client, bios: Bios, pattern: str = FIRMWARE) -> Facts:
             item = client.get(link(member))
             name = str(item.get("Name")) if name.isdigit() else re.sub(r"^(Installed|Current)-.*?__", "", name)
             if re.search(pattern, name):
-                amd = item.get("Oem", {}).get("AMD", {}).get("VersionID", {}).get("ComponentDetails")
-                while name in versions and versions[name] != (amd or item.get("Version")):
-                    name += "+"
-                versions[name] = amd or item.get("Version")
+                yield name, at(item, "Oem", "AMD", "VersionID", "ComponentDetails") or item.get("Version")
+
+
+def read_firmware(client: Client, bios: Bios, pattern: str = FIRMWARE) -> dict[str, str | None]:
+    """Versions by component. None is for one that is listed without a version."""
+    versions: dict[str, object] = {"bmc": _bmc_version(client, bios)}
+    for name, version in _listed_firmware(client, bios, pattern):
+        while versions.get(name, version) != version:
+            name += "+"
+        versions[name] = version
     return {name: str(version).strip() if version else None for name, version in versions.items()}
 
 
 def audit(
     client: Client,
     system_id: str | None = None,
-    site_map: Mapping[str, Any] | None = None,
+    site_map: SiteMap | None = None,
     attributes: Sequence[str] = (),
     firmware: str = FIRMWARE,
-) -> Facts:
+) -> Audit:
     """Only mapped and named attributes are reported: the others include serial numbers and password hashes."""
     bios = read_bios(client, system_id)
-    named = {}
+    named: dict[str, NamedAttribute] = {}
     for name in attributes:
         try:
             found = find_attribute(name, bios.current)
@@ -197,7 +223,7 @@ def audit(
         if is_secret(found):
             raise RedfishError(f"{found} is a secret, and is not reported")
         named[found] = {"current": bios.current[found], "next_boot": bios.next_boot[found]}
-    facts = {
+    facts: Audit = {
         "vendor": bios.vendor,
         "model": bios.system.get("Model"),
         "system_id": last_part(link(bios.system)),
@@ -207,7 +233,7 @@ def audit(
         "attributes": named,
         "pending": sorted(bios.pending),
         "jobs": [last_part(job) for job in bios.jobs],
-        "refused_at_boot": messages_of(bios.resource.get("@Redfish.Settings")),
+        "refused_at_boot": messages_of(at(bios.resource, "@Redfish.Settings")),
         "firmware": {},
         "unreadable": {},
     }

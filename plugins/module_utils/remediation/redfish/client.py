@@ -10,15 +10,16 @@ import socket
 import ssl
 import time
 import urllib.error
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import cast
 from urllib.parse import urljoin, urlsplit
 
 from ansible.module_utils.urls import ConnectionError as UrlsConnectionError
 from ansible.module_utils.urls import open_url
 
-from ...base.machine import Facts
 from .errors import Busy, RedfishError
+from .resource import Resource, at, link
 
 MAX_BODY_BYTES = 16 << 20
 MAX_MEMBERS = 1000
@@ -33,17 +34,10 @@ _GATEWAY_TROUBLE = (502, 504)
 
 @dataclass(frozen=True)
 class Reply:
-    body: Facts
+    body: Resource
     etag: str = ""
     location: str = ""
     status: int = 200
-
-
-def link(resource: Any, *path: str) -> str:
-    """The address at this path in a resource, or nothing."""
-    for key in (*path, "@odata.id"):
-        resource = resource.get(key) if isinstance(resource, dict) else None
-    return resource if isinstance(resource, str) else ""
 
 
 def _origin(url: str) -> tuple[str, str, int]:
@@ -75,15 +69,15 @@ class Client:
         self.url = base_url(self.address)
         self._token = base64.b64encode(f"{self.username}:{self.password}".encode()).decode()
 
-    def get(self, path: str) -> Facts:
+    def get(self, path: str) -> Resource:
         reply = self.request("GET", path)
         if reply.status in (ACCEPTED, NO_CONTENT):
             raise self._error(f"GET {path} gave HTTP {reply.status} in place of the resource", reply.status)
         return reply.body
 
-    def members(self, path: str) -> list[Facts]:
+    def members(self, path: str) -> list[Resource]:
         """A collection's entries, over all its pages."""
-        found: list[Facts] = []
+        found: list[Resource] = []
         for _page in range(MAX_MEMBERS):
             page = self.get(path)
             if not isinstance(page.get("Members"), list):
@@ -91,11 +85,11 @@ class Client:
             found += [member for member in page["Members"] if link(member)]
             if len(found) > MAX_MEMBERS:
                 break
-            if not (path := page.get("Members@odata.nextLink") or ""):
+            if not (path := str(at(page, "Members@odata.nextLink") or "")):
                 return found
         raise self._error(f"a collection has more than {MAX_MEMBERS} members")
 
-    def request(self, method: str, path: str, body: Facts | None = None, etag: str = "") -> Reply:
+    def request(self, method: str, path: str, body: Mapping[str, object] | None = None, etag: str = "") -> Reply:
         """A write is repeated only where the BMC says that it did not carry it out."""
         give_up_at = time.monotonic() + 2 * self.timeout_s
         for pause_s in PAUSES_S:
@@ -107,7 +101,7 @@ class Client:
                 time.sleep(min(max(pause_s, busy.retry_after_s), LONGEST_PAUSE_S))
         return self._request_once(method, path, body, etag)
 
-    def _request_once(self, method: str, path: str, body: Facts | None, etag: str) -> Reply:
+    def _request_once(self, method: str, path: str, body: Mapping[str, object] | None, etag: str) -> Reply:
         headers = {"Accept": "application/json", "OData-Version": "4.0", "Authorization": f"Basic {self._token}"}
         headers |= {"Content-Type": "application/json"} if body else {}
         headers |= {"If-Match": etag} if etag else {}
@@ -122,7 +116,7 @@ class Client:
                 raise self._failure(path, error) from None
         raise self._error(f"{path} redirects without end")
 
-    def _send(self, method: str, path: str, headers: dict[str, str], body: Facts | None) -> Reply:
+    def _send(self, method: str, path: str, headers: dict[str, str], body: Mapping[str, object] | None) -> Reply:
         url = urljoin(self.url, path)
         if _origin(url) != _origin(self.url):
             raise self._error(f"it points to another origin ({url[:200]}), which is not given the credentials")
@@ -148,7 +142,7 @@ class Client:
         parsed = json.loads(data) if method == "GET" and (data or status == 200) else {}
         if not isinstance(parsed, dict):
             raise self._error(f"{path} is not a Redfish resource")
-        return Reply(parsed, etag or str(parsed.get("@odata.etag") or ""), location, status)
+        return Reply(cast(Resource, parsed), etag or str(parsed.get("@odata.etag") or ""), location, status)
 
     def _error(self, message: str, status: int = 0) -> RedfishError:
         for secret in filter(None, (self._token, self.password, json.dumps(self.password)[1:-1])):

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from ...base.machine import Facts
 from .client import Client
+from .resource import Login
 
-BMC_OPTIONS: Facts = {
+BMC_OPTIONS = {
     "bmc": {
         "type": "dict",
         "required": True,
@@ -23,5 +23,6 @@ BMC_OPTIONS: Facts = {
 }
 
 
-def client_for(bmc: Facts) -> Client:
-    return Client(**{name: value for name, value in bmc.items() if name != "system_id" and value is not None})
+def client_for(bmc: Login) -> Client:
+    validate_certs, timeout_s = bmc.get("validate_certs") is not False, bmc.get("timeout_s") or 30
+    return Client(bmc["address"], bmc["username"], bmc["password"], validate_certs, bmc.get("ca_path"), timeout_s)

@@ -5,31 +5,42 @@ from __future__ import annotations
 import contextlib
 import difflib
 import functools
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterable
 
-from ...base.machine import Facts
 from .bios import Bios, describe, is_secret, last_part
-from .client import Client, link
+from .client import Client
 from .errors import RedfishError
-from .vendors import accepted_words, applies, attribute_map, find_attribute, spelling, word
+from .resource import Attributes, RegistryEntry, Value, link
+from .vendors import SiteMap, accepted_words, applies, attribute_map, find_attribute, word
 
 
-def _nearest(name: str, names: Any) -> str:
+def _nearest(name: str, names: Iterable[str]) -> str:
     return "".join(f" Did you mean {match}?" for match in difflib.get_close_matches(name[:100], list(names), n=1))
 
 
+def _as_text(name: str, now: Value, value: Value, known: RegistryEntry) -> Value:
+    # Supermicro's attributes hold the display names, where the others' hold the value names.
+    choices = known.get("Value") or []
+    for names in ([it.get("ValueName") for it in choices], [it.get("ValueDisplayName") for it in choices]):
+        allowed = {word(choice): choice for choice in names}
+        if word(now) in allowed:
+            if word(value) not in allowed:
+                raise LookupError(f"{name} cannot be {value}, only {', '.join(map(str, allowed.values()))}")
+            return allowed[word(value)]
+    return word(value).capitalize() if isinstance(value, bool) else str(value)
+
+
 class Plan:
-    def __init__(self, client: Client, bios: Bios, site_map: Mapping[str, Any]) -> None:
+    def __init__(self, client: Client, bios: Bios, site_map: SiteMap) -> None:
         self.client, self.bios = client, bios
         self.entries = attribute_map(bios.vendor, site_map)
         self.described = describe(bios, site_map)
-        self.targets: Facts = {}
+        self.targets: Attributes = {}
         """The value that each attribute concerned must have after the next boot."""
         self.unsupported: dict[str, str] = {}
 
     @functools.cached_property
-    def _registry(self) -> dict[str, Facts]:
+    def _registry(self) -> dict[str, RegistryEntry]:
         """Empty where the BMC offers none; it then judges the values itself."""
         # Dell's BIOS names version 1_0_3 of a file that is listed as 1_0_0.
         stem = str(self.bios.resource.get("AttributeRegistry")).partition(".")[0].lower()
@@ -40,7 +51,7 @@ class Plan:
                     return {item["AttributeName"]: item for item in registry["RegistryEntries"]["Attributes"]}
         return {}
 
-    def _as_taken(self, name: str, value: Any, unlocked: bool = False) -> Any:
+    def _as_taken(self, name: str, value: Value, unlocked: bool = False) -> Value:
         """The value in this attribute's own type and spelling. Raises LookupError."""
         now = self.bios.next_boot[name]
         if word(now) == word(value):
@@ -56,16 +67,9 @@ class Plan:
             if not word(value).isdecimal():
                 raise LookupError(f"{name} takes a whole number, not {value}")
             return int(word(value))
-        # Supermicro's attributes hold the display names, where the others' hold the value names.
-        for key in ("ValueName", "ValueDisplayName"):
-            allowed = {word(item.get(key)): item.get(key) for item in known.get("Value") or []}
-            if word(now) in allowed:
-                if word(value) not in allowed:
-                    raise LookupError(f"{name} cannot be {value}, only {', '.join(map(str, allowed.values()))}")
-                return allowed[word(value)]
-        return word(value).capitalize() if isinstance(value, bool) else str(value)
+        return _as_text(name, now, value, known)
 
-    def want_setting(self, name: str, value: Any) -> None:
+    def want_setting(self, name: str, value: object) -> None:
         setting = word(name)
         if setting not in self.described:
             raise RedfishError(f"unknown BIOS setting '{name}'.{_nearest(setting, self.described)}")
@@ -76,9 +80,9 @@ class Plan:
             self.unsupported[setting] = found["unreadable"]
             return
         entry, attribute = self.entries[setting], found["attribute"]
-        preset = {key: custom for key, custom in entry["preset"].items() if key in self.bios.current}
+        preset = {key: custom for key, custom in entry.preset.items() if key in self.bios.current}
         staged = [self.bios.next_boot[attribute]] if found["next_boot"] in words else []
-        for candidate in staged or [spelling(entry, ours) for ours in words]:
+        for candidate in staged or [entry.spelling(ours) for ours in words]:
             try:
                 self.targets[attribute] = self._as_taken(attribute, candidate, unlocked=bool(preset))
             except LookupError as error:
@@ -89,8 +93,8 @@ class Plan:
                 self.targets |= preset
             return
 
-    def want_attribute(self, name: str, value: Any, together_with: Any) -> None:
-        presets = {key for entry in self.entries.values() for key in entry["preset"]}
+    def want_attribute(self, name: str, value: object, together_with: Iterable[str]) -> None:
+        presets = {key for entry in self.entries.values() for key in entry.preset}
         try:
             attribute = find_attribute(name, self.bios.current)
         except LookupError as error:

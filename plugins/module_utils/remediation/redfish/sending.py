@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Mapping
 
-from ...base.machine import Facts
 from .bios import NO_SUCH_RESOURCE, Bios, messages_of, read_bios
 from .client import ACCEPTED, Client, Reply
 from .errors import RedfishError
+from .resource import Attributes, Value
 
 ATTEMPTS = 3
-LOOKS, PAUSE_S = 40, 3
+POLLS, PAUSE_S = 40, 3
 _TASK_FAILED = ("Exception", "Killed", "Cancelled")
 
 
-def send(client: Client, bios: Bios, attributes: Facts) -> Reply:
-    body: Facts = {"Attributes": attributes}
+def send(client: Client, bios: Bios, attributes: Attributes) -> Reply:
+    body: dict[str, Mapping[str, Value]] = {"Attributes": attributes}
     if bios.vendor == "dell":
         body["@Redfish.SettingsApplyTime"] = {"ApplyTime": "OnReset"}
     for uri in bios.settings_uris:
@@ -30,7 +31,7 @@ def send(client: Client, bios: Bios, attributes: Facts) -> Reply:
     )
 
 
-def _patch(client: Client, uri: str, body: Facts, shown: str) -> Reply:
+def _patch(client: Client, uri: str, body: Mapping[str, object], shown: str) -> Reply:
     etag = shown
     for _attempt in range(ATTEMPTS):
         try:
@@ -65,7 +66,7 @@ def _task_is_running(client: Client, location: str) -> bool:
     return reply.status == ACCEPTED or reply.body.get("TaskState") in ("New", "Starting", "Running")
 
 
-def _still_missing(bios: Bios, attributes: Facts) -> str:
+def _still_missing(bios: Bios, attributes: Attributes) -> str:
     dropped = [name for name, value in attributes.items() if bios.next_boot.get(name) != value]
     if dropped and bios.settings is not None:
         return f"accepted the change, but did not stage {', '.join(dropped)}"
@@ -76,10 +77,10 @@ def _still_missing(bios: Bios, attributes: Facts) -> str:
     return ""
 
 
-def await_staging(client: Client, system_id: str | None, attributes: Facts, reply: Reply) -> Bios:
+def await_staging(client: Client, system_id: str | None, attributes: Attributes, reply: Reply) -> Bios:
     """A BMC that answers 202 does the work later. Where it shows no pending values, only the reboot can tell."""
-    for look in range(LOOKS if reply.status == ACCEPTED else 1):
-        time.sleep(PAUSE_S if look else 0)
+    for poll in range(POLLS if reply.status == ACCEPTED else 1):
+        time.sleep(PAUSE_S if poll else 0)
         running = reply.status == ACCEPTED and bool(reply.location) and _task_is_running(client, reply.location)
         bios = read_bios(client, system_id)
         missing = _still_missing(bios, attributes)

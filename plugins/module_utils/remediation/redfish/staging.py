@@ -6,30 +6,53 @@ import json
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TypedDict
 
-from ...base.machine import Facts, Machine
+from ...base.machine import Machine
+from ..changes import Diff
 from .bios import Bios, last_part, read_bios
 from .client import Client
 from .errors import RedfishError
 from .plan import Plan
+from .resource import Attributes, Value
 from .sending import await_staging, send
-from .vendors import another_server, attribute_map
+from .vendors import SiteMap, another_server, attribute_map
+
+
+class Backup(TypedDict, total=False):
+    format: int
+    serials: list[str]
+    attributes: Attributes
+    job: str
+
+
+class Pending(TypedDict):
+    before: Value
+    after: Value
+
+
+class Result(TypedDict, total=False):
+    changed: bool
+    pending: dict[str, Pending]
+    other_pending: list[str]
+    reboot_required: bool
+    diff: list[Diff]
+    unsupported: dict[str, str]
 
 
 @dataclass
 class Stager:
     client: Client
     system_id: str | None = None
-    site_map: Mapping[str, Any] = field(default_factory=dict)
+    site_map: SiteMap = field(default_factory=dict)
     backup: str | None = None
     """The file of previous values, on the machine that runs this."""
     serial: str | None = None
     preview: bool = False
 
     def stage(
-        self, settings: Mapping[str, Any], attributes: Mapping[str, Any], skip_unsupported: bool = False
-    ) -> Facts:
+        self, settings: Mapping[str, object], attributes: Mapping[str, object], skip_unsupported: bool = False
+    ) -> Result:
         bios = self._read()
         plan = Plan(self.client, bios, self.site_map)
         for name, value in settings.items():
@@ -48,7 +71,7 @@ class Stager:
             self._send(bios, sending, saved)
         return {**self._result(bios, plan.targets, sending), "unsupported": plan.unsupported}
 
-    def restore(self) -> Facts:
+    def restore(self) -> Result:
         bios = found = self._read()
         saved = self._load(bios)
         previous = self._without_locked(bios, saved["attributes"])
@@ -78,25 +101,22 @@ class Stager:
             )
         return bios
 
-    def _to_send(self, bios: Bios, targets: Facts) -> Facts:
+    def _to_send(self, bios: Bios, targets: Attributes) -> Attributes:
         # On Dell, values that no job carries stay pending through every reboot.
         arriving = bios.current if bios.vendor == "dell" and not bios.jobs else bios.next_boot
         return {
             name: value for name, value in targets.items() if value != arriving[name] or value != bios.next_boot[name]
         }
 
-    def _without_locked(self, bios: Bios, values: Facts) -> Facts:
+    def _without_locked(self, bios: Bios, values: Attributes) -> Attributes:
         """Dell refuses a value that a preset governs; going back to the preset sets it anyway."""
         entries = attribute_map(bios.vendor, self.site_map).values() if bios.vendor == "dell" else ()
         locked = {
-            entry["attribute"]
-            for entry in entries
-            for key, free in entry["preset"].items()
-            if values.get(key, free) != free
+            entry.attribute for entry in entries for key, free in entry.preset.items() if values.get(key, free) != free
         }
         return {name: value for name, value in values.items() if name not in locked}
 
-    def _refuse_if_blocked(self, bios: Bios, sending: Facts) -> None:
+    def _refuse_if_blocked(self, bios: Bios, sending: Attributes) -> None:
         others = sorted(set(bios.pending) - set(sending))
         if bios.jobs:
             problem = f"BIOS job {last_part(min(bios.jobs))} is waiting and blocks changes: reboot, or delete the job"
@@ -106,7 +126,7 @@ class Stager:
             return
         raise RedfishError(f"BMC {self.client.url}: nothing was staged, because {problem}")
 
-    def _send(self, bios: Bios, sending: Facts, saved: Facts) -> None:
+    def _send(self, bios: Bios, sending: Attributes, saved: Backup) -> None:
         """The job's name is saved before anything else can fail, so that a rollback knows it for ours."""
         if self.preview:
             return
@@ -116,9 +136,9 @@ class Stager:
         if after.jobs:
             self._store({**saved, "job": last_part(reply.location or min(after.jobs))})
 
-    def _result(self, bios: Bios, targets: Facts, sending: Facts) -> Facts:
+    def _result(self, bios: Bios, targets: Attributes, sending: Attributes) -> Result:
         changes = {
-            name: {"before": bios.current[name], "after": value}
+            name: Pending(before=bios.current[name], after=value)
             for name, value in targets.items()
             if value != bios.current[name]
         }
@@ -132,18 +152,18 @@ class Stager:
             "other_pending": sorted(set(bios.pending) - set(targets)),
             # Dell can show new values as current while its job has yet to finish.
             "reboot_required": bool(changes) or bool(bios.jobs and targets and not sending and self._is_ours(bios)),
-            "diff": [{"before_header": title, "after_header": title, "before": before, "after": after}] * bool(sending),
+            "diff": [Diff(before_header=title, after_header=title, before=before, after=after)] * bool(sending),
         }
 
     def _is_ours(self, bios: Bios) -> bool:
         return self._load(bios).get("job") in [last_part(job) for job in bios.jobs]
 
-    def _load(self, bios: Bios) -> Facts:
+    def _load(self, bios: Bios) -> Backup:
         if not self.backup or not os.path.exists(self.backup):
             return {"format": 1, "serials": bios.serials, "attributes": {}}
         try:
             with open(self.backup, "rb") as file:
-                saved: Facts = json.load(file)
+                saved: Backup = json.load(file)
             if saved["format"] != 1 or not isinstance(saved["attributes"], dict):
                 raise ValueError("unknown format")
             if saved["serials"] != bios.serials:
@@ -154,7 +174,7 @@ class Stager:
             ) from None
         return saved
 
-    def _store(self, saved: Facts) -> None:
+    def _store(self, saved: Backup) -> None:
         if self.backup and not self.preview:
             try:
                 Machine().make_folder(os.path.dirname(os.path.abspath(self.backup)))

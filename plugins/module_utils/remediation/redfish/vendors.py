@@ -1,17 +1,13 @@
-"""AMD's BIOS settings under each vendor's attribute names. Python, because only Python is shipped with a module.
-
-An entry is `setting: {attribute, values, preset}`. `values` is needed only where the vendor's word differs from ours
-in more than letter case. `preset` names the attribute, and its value, without which the setting is overridden.
-"""
+"""AMD's BIOS settings under each vendor's attribute names. Python, because only Python is shipped with a module."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from typing import Any
+from dataclasses import dataclass, field, replace
 
-from ...base.machine import Facts
 from .errors import RedfishError
+from .resource import Attributes, Described, Value
 
 _SWITCH = ("enabled", "disabled")
 SETTINGS = {
@@ -43,15 +39,34 @@ SETTINGS = {
 ON_ANY_CPU = ("above_4g_decoding", "smt", "aspm", "sr_iov", "resizable_bar")
 
 
-def _entry(attribute: str, preset: Facts | None = None, **values: str) -> Facts:
-    return {"attribute": attribute, "values": values, "preset": preset or {}}
+SiteMap = Mapping[str, object]
+"""A site's own entries by vendor, not yet checked."""
+
+
+@dataclass(frozen=True)
+class Entry:
+    attribute: str
+    values: Mapping[str, Value] = field(default_factory=dict)
+    """The vendor's word for each of ours, where it differs in more than letter case."""
+    preset: Mapping[str, Value] = field(default_factory=dict)
+    """The attribute, and its value, without which the setting is overridden."""
+
+    def meaning(self, value: Value) -> str:
+        return next((ours for ours, theirs in self.values.items() if word(theirs) == word(value)), word(value))
+
+    def spelling(self, ours: str) -> Value:
+        return self.values.get(ours, ours.capitalize())
+
+
+def _entry(attribute: str, preset: Mapping[str, Value] | None = None, **values: str) -> Entry:
+    return Entry(attribute, values, preset or {})
 
 
 _DELL = {"SysProfile": "Custom"}
 _HPE = {"WorkloadProfile": "Custom"}
 _LENOVO = {"OperatingModes_ChooseOperatingMode": "CustomMode"}
 
-VENDORS: dict[str, dict[str, Facts]] = {
+VENDORS: dict[str, dict[str, Entry]] = {
     "dell": {
         "numa_nodes_per_socket": _entry("NumaNodesPerSocket", nps0="0", nps1="1", nps2="2", nps4="4"),
         "memory_interleaving": _entry("MemoryInterleaving"),
@@ -108,7 +123,7 @@ VENDORS: dict[str, dict[str, Facts]] = {
             "PerformanceDeterminism", power="PowerDeterministic", performance="PerformanceDeterministic"
         ),
         "soc_pstate": _entry("InfinityFabricPstate", _HPE),
-        "xgmi_speed": {**_entry("AmdXGMILinkSpeed"), "values": {"32gbps": "AmdXGMILinkSpeed32"}},
+        "xgmi_speed": Entry("AmdXGMILinkSpeed", {"32gbps": "AmdXGMILinkSpeed32"}),
         "xgmi_width": _entry("XGMIForceLinkWidth", _HPE, x16="x16", x8="x8"),
         "tsme": _entry("TransparentSecureMemoryEncryption"),
         "sr_iov": _entry("Sriov", _HPE),
@@ -134,7 +149,7 @@ VENDORS: dict[str, dict[str, Facts]] = {
 }
 
 
-def word(value: Any) -> str:
+def word(value: object) -> str:
     """Our spelling of a value. YAML turns `on` and `off` into booleans, and some firmware does too."""
     return _SWITCH[not value] if isinstance(value, bool) else str(value).strip().lower()
 
@@ -144,36 +159,38 @@ def vendor_of(manufacturer: str) -> str:
     return next(iter(re.findall("[a-z0-9]+", name)), "unknown")
 
 
-def attribute_map(vendor: str, site: Mapping[str, Any]) -> dict[str, Facts]:
+def _site_entry(place: str, given: object, known: Entry) -> Entry:
+    """What the site leaves out is taken from the entry that is `known`."""
+    entry = {"attribute": given} if isinstance(given, str) else given
+    if (
+        not isinstance(entry, Mapping)
+        or not isinstance(entry.get("attribute"), str)
+        or not all(
+            key in ("values", "preset") and isinstance(entry[key], Mapping) for key in set(entry) - {"attribute"}
+        )
+    ):
+        raise RedfishError(
+            f"attribute map: {place} must be an attribute's name, or a mapping with 'attribute' "
+            "and, if needed, the mappings 'values' and 'preset'"
+        )
+    merged = replace(known, **entry)
+    return replace(merged, values={word(ours): theirs for ours, theirs in merged.values.items()})
+
+
+def attribute_map(vendor: str, site: SiteMap) -> dict[str, Entry]:
     """The vendor's entries with the site's on top. A site's entry may be the attribute's name alone."""
     entries = dict(VENDORS.get(vendor, {}))
     for name, settings in site.items():
         if not isinstance(settings, Mapping):
             raise RedfishError(f"attribute map: '{name}' must map setting names to attributes")
         for setting, given in settings.items():
-            entry = {"attribute": given} if isinstance(given, str) else given
-            if (
-                not isinstance(entry, Mapping)
-                or not isinstance(entry.get("attribute"), str)
-                or not all(
-                    key in ("values", "preset") and isinstance(entry[key], Mapping)
-                    for key in set(entry) - {"attribute"}
-                )
-            ):
-                raise RedfishError(
-                    f"attribute map: {name}.{setting} must be an attribute's name, or a mapping with 'attribute' "
-                    "and, if needed, the mappings 'values' and 'preset'"
-                )
+            entry = _site_entry(f"{name}.{setting}", given, entries.get(word(setting), Entry("")))
             if vendor_of(str(name)) == vendor:
-                merged = {**entries.get(word(setting), _entry("")), **entry}
-                entries[word(setting)] = {
-                    **merged,
-                    "values": {word(key): value for key, value in merged["values"].items()},
-                }
+                entries[word(setting)] = entry
     return entries
 
 
-def find_attribute(name: str, attributes: Mapping[str, Any]) -> str:
+def find_attribute(name: str, attributes: Attributes) -> str:
     """The exact name, or else the only one that adds Supermicro's `_` and four hex digits. Raises LookupError."""
     if name in attributes:
         return name
@@ -186,15 +203,7 @@ def find_attribute(name: str, attributes: Mapping[str, Any]) -> str:
     return matches[0]
 
 
-def meaning(entry: Facts, value: Any) -> str:
-    return next((ours for ours, theirs in entry["values"].items() if word(theirs) == word(value)), word(value))
-
-
-def spelling(entry: Facts, ours: str) -> Any:
-    return entry["values"].get(ours, ours.capitalize())
-
-
-def accepted_words(setting: str, value: Any) -> list[str]:
+def accepted_words(setting: str, value: object) -> list[str]:
     """One value or several: any of them will do, and the first is the one to set. `any` leaves the setting alone."""
     words = [word(item) for item in (value if isinstance(value, list) else [value])]
     choices = (*SETTINGS.get(setting, words), "auto", "any")
@@ -203,7 +212,7 @@ def accepted_words(setting: str, value: Any) -> list[str]:
     return [] if "any" in words else words
 
 
-def applies(setting: str, described: Facts, intel: bool) -> bool:
+def applies(setting: str, described: Described, intel: bool) -> bool:
     return not (intel and "unreadable" in described and setting not in ON_ANY_CPU)
 
 

@@ -152,7 +152,7 @@ def test_what_only_looks_like_an_address_or_a_name_stays(text):
     assert Masking("salt", ["Not Specified"], ["gpu"], ["233.0.152.2"])(text) == text
 
 
-@pytest.mark.parametrize("form", ["ifname=boot:{}", "GID:{}", "peer {}: failed"])
+@pytest.mark.parametrize("form", ["ifname=boot:{}", "GID:{}", "eth0:{}", "ens1f0:{}", "mlx5_0:{}", "peer {}: failed"])
 @pytest.mark.parametrize(
     "address",
     ["3c:ec:ef:12:34:56", "2001:db8:77::1f", "0c42:a103:0012:3456", "fe80:0000:0000:0000:3eec:efff:fe12:3456"],
@@ -160,3 +160,16 @@ def test_what_only_looks_like_an_address_or_a_name_stays(text):
 def test_an_address_next_to_a_colon_is_masked_as_elsewhere(form, address):
     mask = Masking("salt", [], [])
     assert mask(form.format(address)) == form.format(mask(address)) != form.format(address)
+
+
+@pytest.mark.parametrize("form", ["Node GUID: 0x{}", "port_guid={}", '"sys_image_guid": "0x{}"', "Port GUID 0x{}"])
+def test_a_guid_is_masked_alike_with_and_without_colons(form):
+    mask = Masking("salt", [], [])
+    masked = mask("0c42:a103:0012:3456").replace(":", "")
+    assert mask(form.format("0c42a10300123456")) == form.format(masked) and "00123456" not in masked
+
+
+@pytest.mark.parametrize("prefix", ["enx", "wlx"])
+def test_an_interface_that_is_named_after_its_mac_address_is_masked(prefix):
+    masked = Masking("salt", [], [])(f"{prefix}3cecef123456: link up")
+    assert masked.startswith(prefix) and "123456" not in masked

@@ -1,3 +1,7 @@
+import json
+import subprocess
+import sys
+
 import pytest
 from ansible_collections.instinct.acceptance.plugins.module_utils.base.machine import Machine, Unreadable
 from ansible_collections.instinct.acceptance.plugins.module_utils.collect.gather import gather
@@ -6,12 +10,13 @@ from ansible_collections.instinct.acceptance.plugins.module_utils.collect.host i
     parse_memory_kib,
     parse_rocm_version,
 )
+from ansible_collections.instinct.acceptance.plugins.modules import gpu_facts, gpu_inventory
 from hypothesis import given
 from hypothesis import strategies as st
 
 from extensions.simulator.catalogue import plant
 from extensions.simulator.subjects.gpu import unload_driver
-from tests.support import facts_of
+from tests.support import ROOT, facts_of
 
 GPU = "0000:05:00.0"
 
@@ -101,3 +106,25 @@ def test_what_is_no_version_is_refused(text):
 )
 def test_every_spelling_of_an_assignment_reads_the_same(value, quote, lead, end):
     assert parse_assignments(f"# KEY=no\nKEY=old\n\n{lead}KEY={quote}{value}{quote}{end}") == {"KEY": value}
+
+
+def test_the_module_loads_the_driver_once_and_never_in_check_mode(node):
+    unload_driver(node)
+    params = {"sysroot": node.root, "subsets": ["pci"], "load_driver": True, "programs": {"smi": "absent,amd-smi"}}
+    replies = [gpu_inventory.act(params, check_mode) for check_mode in (True, False, False)]
+    assert [(it["changed"], it["driver"]["loaded"]) for it in replies] == [(False, False), (True, True), (False, True)]
+    assert replies[0]["programs"] == {"smi": "/opt/rocm/bin/amd-smi"}
+    with pytest.raises(Unreadable, match="smi needs a list of places"):
+        gpu_inventory.act({**params, "programs": {"smi": None}}, False)
+
+
+def test_gpu_facts_sets_one_fact_and_only_reads(node):
+    unload_driver(node)
+    params = {"sysroot": node.root, "subsets": ["host", "pci"]}
+    request = json.dumps({"ANSIBLE_MODULE_ARGS": params})
+    command = [sys.executable, "-m", gpu_facts.__name__]
+    reply = json.loads(subprocess.check_output(command, input=request, text=True, cwd=ROOT / "collections"))
+    inventory = gpu_inventory.act(params, False)
+    del inventory["raw"], inventory["changed"]
+    assert reply["ansible_facts"] == {"instinct": inventory} and not inventory["driver"]["loaded"]
+    assert set(reply) - {"invocation"} == {"ansible_facts", "changed"} and not reply["changed"]

@@ -223,3 +223,11 @@ def test_a_transferbench_mismatch_stands_only_until_the_set_up_changes():
     fault = {"kind": "wrong_data", "text": "Unexpected mismatch", "subject": ""}
     (failure,) = findings("transferbench.a2a", {"outcome": "failed", "problems": [], "faults": [fault]}, "mi300x")
     assert (failure.status, failure.stands) == ("fail", "setup") and "iommu=pt" in failure.remedy
+
+
+@pytest.mark.parametrize(("reported", "expected"), [("6.0.2", "warn"), ("N/A", "unknown"), ("dev", "unknown")])
+def test_only_a_readable_old_release_excuses_a_missing_count(node, reported, expected):
+    facts = facts_of(node, ["static", "counters"])
+    facts["versions"]["rocm"] = reported
+    facts["gpus"][GPUS[0]]["counters"]["ecc_deferred"] = None
+    assert status("gpu.ecc", facts) == expected

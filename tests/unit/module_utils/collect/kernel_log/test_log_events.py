@@ -136,6 +136,9 @@ FAULTS = {
         GPU + "[Hardware Error]: ACA[01/01].STATUS=0x9c00100000000000",
         GPU + "{3} socket: 0, die: 0, 2 new poison consumption detected in gfx block",
         GPU + "CP ECC ERROR IRQ",
+        GPU + "[Hardware Error]: uncorrectable fatal error",
+        GPU + "[Hardware Error]: event severity: fatal",
+        GPU + "Accelerator Check Architecture events logged: uncorrectable",
     ],
     "xgmi_error": [GPU + "WAFL PCS CRCErr detected", GPU + "XGMI PCS BERExceededErr detected"],
     "gpu_reset": [GPU + "GPU link reset", GPU + "Starting sdma0.1 ring reset"],
@@ -368,3 +371,21 @@ def test_public_reports(samples, node, name, words):
     node.log(*(samples / f"reports/dmesg-{name}.txt").read_text().splitlines())
     (found,) = judged(read_since_boot(Machine(node.root))[0]["entries"], expect["check"])
     assert (found.status, words in found.observed, "`allow`" in found.remedy) == (expect["status"], True, False)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        GPU + "[Hardware Error]: Uncorrected: false",
+        GPU + "1 correctable hardware errors detected in umc block, 0 uncorrectable",
+        PORT + "AER:    [13] Advisory Non-Fatal",
+    ],
+)
+def test_a_denied_fault_stays_a_corrected_error(line):
+    assert [entry["severity"] for entry in entries_of([line])] == ["corrected"]
+
+
+def test_a_notice_of_the_driver_with_one_of_the_guides_words_is_a_warning():
+    entries = entries_of([GPU + "failed to get user pages"])
+    assert [found.status for found in judged(entries, "log.driver")] == ["warn"]
+    assert [found.status for found in judged(entries, unrecognised="fail")] == ["fail"]

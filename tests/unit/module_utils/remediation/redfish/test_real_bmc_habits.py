@@ -6,11 +6,12 @@ import pytest
 from ansible_collections.instinct.acceptance.plugins.module_utils.remediation.redfish import client, sending
 from ansible_collections.instinct.acceptance.plugins.module_utils.remediation.redfish.bios import audit
 from ansible_collections.instinct.acceptance.plugins.module_utils.remediation.redfish.errors import RedfishError
-from tests.unit.module_utils.redfish.test_bios import serve  # noqa: F401
 
 from extensions.simulator import bmc
+from extensions.simulator.redfish import JOBS
 from extensions.simulator.subjects.firmware_setup import on_boot
 from tests.support import findings
+from tests.unit.module_utils.remediation.redfish.test_bios import serve  # noqa: F401
 
 IOMMU, BIOS = {"iommu": "enabled"}, "/redfish/v1/Systems/1/Bios"
 
@@ -47,13 +48,13 @@ def test_a_change_that_is_made_later_is_waited_for(start):
 
 @pytest.mark.parametrize(("knobs", "message"), [({"task_fails": True}, "in POST"), ({}, "did not stage IOMMU")])
 def test_a_task_that_fails_or_never_ends_is_an_error(start, monkeypatch, knobs, message):
-    monkeypatch.setattr(sending, "LOOKS", 2)
+    monkeypatch.setattr(sending, "POLLS", 2)
     with pytest.raises(RedfishError, match=message):
         start(task_looks=9, **knobs).stager().stage(IOMMU, {})
 
 
 def test_a_dell_job_that_is_not_scheduled_in_time_is_still_ours_to_roll_back(start, monkeypatch):
-    monkeypatch.setattr(sending, "LOOKS", 2)
+    monkeypatch.setattr(sending, "POLLS", 2)
     job = "/redfish/v1/Managers/iDRAC.Embedded.1/Oem/Dell/Jobs/JID_000000000001"
     server = start("dell", resources={job: {"JobType": "BIOSConfiguration", "JobState": "Scheduling"}})
     with pytest.raises(RedfishError, match="has not scheduled its job"):
@@ -117,3 +118,14 @@ def test_pending_values_that_are_promised_for_later_are_not_read_as_none(start):
 def test_a_refusal_of_an_address_that_was_only_guessed_does_not_lose_the_reading(start, status):
     server = start("lenovo", no_settings_link=True, resources={f"{BIOS}/SD": {"empty_reply": status}})
     assert audit(server.client())["settings"]
+
+
+def test_a_dell_that_hides_its_pending_settings_still_has_its_jobs_read(start):
+    server = start("dell", hides_pending=True)
+    server.set(jobs={"JID_1": "Scheduled"})
+    reading = {**audit(server.client()), "host_serial": None}
+    assert reading["jobs"] == ["JID_1"]
+    assert any(it.status == "unknown" and "JID_1" in it.observed for it in findings("bios.redfish", reading))
+    server.set(resources={JOBS: {}})
+    with pytest.raises(RedfishError, match="not a collection"):
+        audit(server.client())
