@@ -28,9 +28,11 @@ path: cluster.json
 """
 
 import os
-from typing import Any
+from collections.abc import Mapping
 
 from ansible.errors import AnsibleParserError
+from ansible.inventory.data import InventoryData
+from ansible.parsing.dataloader import DataLoader
 from ansible.plugins.inventory import BaseInventoryPlugin
 from ansible.utils.unsafe_proxy import wrap_var
 
@@ -51,7 +53,7 @@ class InventoryModule(BaseInventoryPlugin):
             start = file.read(MAX_BYTES).replace(b"\0", b"").lower()
         return b'"node_dict"' in start if path.lower().endswith(".json") else self.NAME.encode() in start
 
-    def parse(self, inventory: Any, loader: Any, path: str, cache: bool = True) -> None:
+    def parse(self, inventory: InventoryData, loader: DataLoader, path: str, cache: bool = True) -> None:
         super().parse(inventory, loader, path, cache)
         if not path.lower().endswith(".json"):
             self._read_config_data(path)
@@ -67,6 +69,7 @@ class InventoryModule(BaseInventoryPlugin):
         inventory.add_group(GROUP)
         for host in cluster.hosts:
             inventory.add_host(host, GROUP)
-        for owner, variables in {GROUP: cluster.variables, **cluster.hosts}.items():
+        owners: dict[str, Mapping[str, object]] = {GROUP: cluster.variables, **cluster.hosts}
+        for owner, variables in owners.items():
             for name, value in variables.items():
                 inventory.set_variable(owner, name, wrap_var(value))

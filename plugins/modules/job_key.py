@@ -96,16 +96,18 @@ kept:
 """
 
 import re
+from collections.abc import Sequence
+from typing import Any, TypedDict
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.base.machine import Facts, Machine, Unreadable
+from ..module_utils.base.machine import Machine, Unreadable
 from ..module_utils.base.options import SYSROOT_OPTIONS
 from ..module_utils.collect.sshd import HOST_KEY
 from ..module_utils.jobs.ssh_key import key_grant, key_offer
 from ..module_utils.tools.rccl.request import HOST_NAME
 
-OPTIONS: Facts = {
+OPTIONS: dict[str, dict[str, Any]] = {
     "state": {"type": "str", "required": True, "choices": ["offered", "authorized", "absent"]},
     "ids": {"type": "list", "elements": "str", "default": []},
     "user": {"type": "str", "default": "root"},
@@ -118,28 +120,49 @@ OPTIONS: Facts = {
 DEFAULTS = {name: option.get("default") for name, option in OPTIONS.items()}
 
 
-def _check(params: Facts) -> None:
+class Params(TypedDict):
+    state: str
+    ids: list[str]
+    user: str
+    peers: dict[str, key_offer.Peer]
+    patience_s: float
+    public_key: str
+    sources: list[str]
+    lifetime_s: float
+    sysroot: str
+    tool_folders: list[str]
+
+
+class Reply(key_offer.Offer, total=False):
+    changed: bool
+    skipped: bool
+    msg: str
+    removed: list[str]
+    kept: dict[str, str]
+
+
+def _require(what: str, pattern: str | re.Pattern[str], words: Sequence[object]) -> None:
+    if bad := [word for word in words if not word or not re.fullmatch(pattern, str(word))]:
+        raise Unreadable(f"expected {what}, got {str(bad[0])[:80]!r}")
+
+
+def _check(params: Params) -> None:
     """All of these end up in paths or in ssh's files."""
-    peers, authorizing = params["peers"].values(), params["state"] == "authorized"
-    names = [
-        params["user"],
-        *(peer.get(key) or peer.get("address") for peer in peers for key in ("address", "default_address")),
-    ]
-    keys = [key for peer in peers for key in peer.get("host_keys") or [None]] + [params["public_key"]] * authorizing
-    for what, pattern, words in (
-        ("an id", r"[A-Za-z0-9]+", params["ids"]),
-        ("a name or address", HOST_NAME, names),
-        ("a port", r"[0-9]{1,5}", [peer.get("port") for peer in peers]),
-        ("a public key", HOST_KEY, keys),
-        ("an IPv4 address", r"[0-9.]+", params["sources"] or [None] * authorizing),
-    ):
-        if bad := [word for word in words if not word or not re.fullmatch(pattern, str(word))]:
-            raise Unreadable(f"expected {what}, got {str(bad[0])[:80]!r}")
+    authorizing = params["state"] == "authorized"
+    _require("an id", r"[A-Za-z0-9]+", params["ids"])
+    _require("a name or address", HOST_NAME, [params["user"]])
+    for peer in params["peers"].values():
+        address = peer.get("address")
+        _require("a name or address", HOST_NAME, [address, peer.get("default_address") or address])
+        _require("a port", r"[0-9]{1,5}", [peer.get("port")])
+        _require("a public key", HOST_KEY, peer.get("host_keys") or [None])
+    _require("a public key", HOST_KEY, [params["public_key"]] * authorizing)
+    _require("an IPv4 address", r"[0-9.]+", params["sources"] or [None] * authorizing)
     if params["state"] != "absent" and len(params["ids"]) != 1:
         raise Unreadable("exactly one id is needed")
 
 
-def _remove(machine: Machine, ids: list[str], check_mode: bool) -> Facts:
+def _remove(machine: Machine, ids: list[str], check_mode: bool) -> Reply:
     present = dict.fromkeys([*key_offer.offered(machine), *key_grant.granted(machine)])
     due = [key_id for key_id in present if key_id in (ids or present) or key_grant.has_expired(machine, key_id)]
     kept = {key_id: "its job is running" for key_id in due if key_offer.in_use(machine, key_id)}
@@ -153,7 +176,7 @@ def _remove(machine: Machine, ids: list[str], check_mode: bool) -> Facts:
     return {"changed": bool(removed), "removed": removed, "kept": kept}
 
 
-def act(params: Facts, check_mode: bool) -> Facts:
+def act(params: Params, check_mode: bool) -> Reply:
     _check(params)
     machine = Machine(params["sysroot"], params["tool_folders"])
     if params["state"] == "absent":
@@ -163,7 +186,7 @@ def act(params: Facts, check_mode: bool) -> Facts:
     key_id, user = params["ids"][0], params["user"]
     if params["state"] == "offered":
         reply = key_offer.offer(machine, key_id, user, params["peers"], params["patience_s"])
-        return {"changed": bool(reply["ssh_config"]), **reply}
+        return {**reply, **Reply(changed=bool(reply["ssh_config"]))}
     key_grant.authorize(machine, key_id, user, params["public_key"], params["sources"], params["lifetime_s"])
     return {"changed": True}
 

@@ -12,7 +12,7 @@ import shlex
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from ..base.machine import Facts, Machine, Unreadable
+from ..base.machine import Machine, Unreadable
 
 IP = 'PATH="$PATH:/usr/sbin:/sbin" ip -o -4'
 
@@ -62,10 +62,9 @@ def default_address(machine: Machine) -> str | None:
     return route.source if route else None
 
 
-def usable_address(machine: Machine, node: Facts) -> str:
+def usable_address(machine: Machine, address: str, fallback: str | None) -> str:
     """An inventory name may be known only to Ansible."""
-    unknown = node.get("default_address") and not route_to(machine, node["address"])
-    return str(node["default_address" if unknown else "address"])
+    return fallback if fallback and not route_to(machine, address) else address
 
 
 @functools.cache

@@ -6,15 +6,17 @@ import contextlib
 import ipaddress
 import posixpath
 import re
+from typing import TypedDict
 
-from ..base.machine import Facts, Machine, Unreadable
+from ..base.facts import BaseFacts, Hop
+from ..base.machine import Machine, Unreadable
 from .kfd import compute_devices
 from .network import default_address
 from .os_state import acs_controls
 from .pci import DEVICES, collect_pci, hops_of
-from .rdma_tools import parse_devinfo, parse_ethtool, parse_links, parse_statistics
+from .rdma_tools import RdmaLink, VerbsDevice, parse_devinfo, parse_ethtool, parse_links, parse_statistics
 from .reading import Reading
-from .sshd import describe_server
+from .sshd import SshServer, describe_server
 
 # Pause, CNP and ECN counts are left out: they show congestion control at work.
 ERROR_COUNTERS = frozenset(
@@ -23,17 +25,65 @@ ERROR_COUNTERS = frozenset(
     max_retry_exceeded seq_err_naks_rcvd unrecoverable_err rx_crc_errors_phy rx_symbol_err_phy rx_discards_phy
     link_down_events_phy local_ack_timeout_err packet_seq_err out_of_sequence req_cqe_error""".split()  # noqa: SIM905
 )
-# InfiniBand's own, which neither `rdma statistic` nor ethtool shows.
-PORT_COUNTERS = (
-    "link_downed",
-    "link_error_recovery",
-    "symbol_error",
-    "port_rcv_errors",
-    "local_link_integrity_errors",
-    "excessive_buffer_overrun_errors",
-)
+# InfiniBand's own, which neither `rdma statistic` nor ethtool shows. Each stops counting at this value.
+PORT_COUNTERS = {
+    "link_downed": 255,
+    "link_error_recovery": 255,
+    "symbol_error": 65535,
+    "port_rcv_errors": 65535,
+    "local_link_integrity_errors": 15,
+    "excessive_buffer_overrun_errors": 15,
+}
 # Where `make install` and a plain build leave AMD's RCCL plugin for Pollara.
 PLUGIN_FOLDERS = ("/opt/rocm/lib", "/opt/rocm/core/lib", "/usr/local/lib", "/opt/amd-anp/build", "/root/amd-anp/build")
+
+
+class Gid(TypedDict):
+    index: int
+    type: str | None
+    scope: str
+    netdev: str | None
+
+
+class Nic(TypedDict):
+    address: str
+    vendor_id: str | None
+    device_id: str | None
+    numa_node: int | None
+    guid: str | None
+    firmware: str | None
+    port: int | None
+    state: str | None
+    physical_state: str | None
+    link_layer: str | None
+    rate_gbit_s: int | None
+    gids: list[Gid]
+    netdev: str | None
+    speed_mbit_s: int | None
+    mtu: int | None
+    hops: list[Hop]
+    counters: dict[str, int]
+
+
+class Verbs(TypedDict):
+    devices: dict[str, VerbsDevice]
+    complaint: str | None
+
+
+class NicFacts(BaseFacts, total=False):
+    """What `nic_inventory` returns. A key is absent where it could not be read."""
+
+    nics: dict[str, Nic]
+    hip_order: list[str]
+    rdma_links: list[RdmaLink]
+    verbs: Verbs
+    acs: dict[str, str]
+    rccl_plugin: str | None
+    default_address: str | None
+    ssh: SshServer | None
+    # The controller adds what the site declared.
+    devices: list[str] | None
+    gid_index: int | None
 
 
 def _whole_number(text: str | None) -> int | None:
@@ -41,8 +91,8 @@ def _whole_number(text: str | None) -> int | None:
     return int(match[0]) if match else None
 
 
-def _gids(machine: Machine, port: str) -> list[Facts]:
-    gids = []
+def _gids(machine: Machine, port: str) -> list[Gid]:
+    gids: list[Gid] = []
     for path in machine.glob(f"{port}/gids/*"):
         index = posixpath.basename(path)
         with contextlib.suppress(ValueError):
@@ -55,7 +105,7 @@ def _gids(machine: Machine, port: str) -> list[Facts]:
     return sorted(gids, key=lambda gid: gid["index"])
 
 
-def _nic(machine: Machine, folder: str) -> Facts:
+def _nic(machine: Machine, folder: str) -> Nic:
     device = posixpath.dirname(posixpath.dirname(folder))
     ports = machine.glob(f"{folder}/ports/*") or [f"{folder}/ports/1"]
     port = next((port for port in ports if machine.read_value(f"{port}/state") == "4: ACTIVE"), ports[0])
@@ -64,7 +114,7 @@ def _nic(machine: Machine, folder: str) -> Facts:
     def word(path: str) -> str | None:
         return (machine.read_value(path) or "").rpartition(": ")[2].removeprefix("0x") or None
 
-    counted = PORT_COUNTERS if word(f"{port}/link_layer") == "InfiniBand" else ()
+    counted = PORT_COUNTERS if word(f"{port}/link_layer") == "InfiniBand" else {}
     counters = {name: _whole_number(word(f"{port}/counters/{name}")) for name in counted}
     return {
         "address": posixpath.basename(device),
@@ -87,11 +137,13 @@ def _nic(machine: Machine, folder: str) -> Facts:
     }
 
 
-def gather_nics(machine: Machine, timeout_s: float = 60, with_login: bool = False) -> Facts:
+def gather_nics(machine: Machine, timeout_s: float = 60, with_login: bool = False) -> NicFacts:
     """`with_login` adds how other nodes reach this one, which identifies it and so stays out of a capture."""
     reading = Reading(machine, timeout_s)
     collect_pci(reading)
-    facts: Facts = {**reading.facts}
+    facts: NicFacts = {"driver": reading.facts["driver"]}
+    if "gpus" in reading.facts:
+        facts["gpus"] = reading.facts["gpus"]
     with reading.attempt("hip_order"):
         facts["hip_order"] = [device["address"] for device in compute_devices(machine)]
     with reading.attempt("nics"):
@@ -114,7 +166,7 @@ def gather_nics(machine: Machine, timeout_s: float = 60, with_login: bool = Fals
     return {**facts, "simulated": machine.simulated, "unreadable": reading.unreadable, "raw": reading.raw}
 
 
-def _ask_tools(reading: Reading, facts: Facts, nics: dict[str, Facts]) -> None:
+def _ask_tools(reading: Reading, facts: NicFacts, nics: dict[str, Nic]) -> None:
     def count(name: str, counters: dict[str, int]) -> None:
         nics[name]["counters"].update({key: value for key, value in counters.items() if key in ERROR_COUNTERS})
 
@@ -126,7 +178,7 @@ def _ask_tools(reading: Reading, facts: Facts, nics: dict[str, Facts]) -> None:
         if completed.cut_short or (completed.problem and "No IB devices" not in completed.stderr + completed.stdout):
             raise Unreadable(completed.problem)
         complaint = re.search(r"^libibverbs: .*|No IB devices found", completed.stderr + completed.stdout, re.M)
-        facts["verbs"] = {"devices": parse_devinfo(completed.stdout), "complaint": complaint and complaint[0]}
+        facts["verbs"] = {"devices": parse_devinfo(completed.stdout), "complaint": complaint[0] if complaint else None}
     with reading.attempt("rdma.statistic"):
         for name, counters in parse_statistics(reading.command(["rdma", "statistic", "-j"])).items():
             if name in nics:
@@ -136,5 +188,5 @@ def _ask_tools(reading: Reading, facts: Facts, nics: dict[str, Facts]) -> None:
             with reading.attempt("ethtool"):
                 count(name, parse_ethtool(reading.command(["ethtool", "-S", nic["netdev"]])))
             downs = reading.machine.read_value(f"{DEVICES}/{nic['address']}/net/{nic['netdev']}/carrier_down_count")
-            if _whole_number(downs) is not None:
-                nic["counters"]["carrier_down_count"] = _whole_number(downs)
+            if (number := _whole_number(downs)) is not None:
+                nic["counters"]["carrier_down_count"] = number

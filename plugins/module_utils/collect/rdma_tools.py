@@ -4,11 +4,26 @@ from __future__ import annotations
 
 import json
 import re
+from typing import Any, TypedDict
 
-from ..base.machine import Facts, Unreadable
+from ..base.machine import Unreadable
 
 
-def _objects(text: str, tool: str) -> list[Facts]:
+class RdmaLink(TypedDict):
+    ifname: str
+    port: int | None
+    state: str | None
+    physical_state: str | None
+    netdev: str | None
+
+
+class VerbsDevice(TypedDict):
+    fw_ver: str | None
+    ports: dict[str, dict[str, int | str | None]]
+    """By port number: `state`, `active_mtu` and `link_layer`, as printed."""
+
+
+def _objects(text: str, tool: str) -> list[dict[str, Any]]:
     try:
         entries = json.loads(text)
     except (ValueError, RecursionError) as error:
@@ -18,8 +33,8 @@ def _objects(text: str, tool: str) -> list[Facts]:
     return entries
 
 
-def parse_links(text: str) -> list[Facts]:
-    """The text form or the JSON one. Each link has `ifname`, `port`, `state`, `physical_state` and `netdev`."""
+def parse_links(text: str) -> list[RdmaLink]:
+    """The text form or the JSON one."""
     if text.lstrip().startswith("["):
         entries = _objects(text, "rdma link")
     else:
@@ -28,7 +43,14 @@ def parse_links(text: str) -> list[Facts]:
             words = rest.split()
             entries.append({**dict(zip(words[::2], words[1::2])), "ifname": name, "port": int(port)})
     return [
-        {key: entry.get(key) for key in ("ifname", "port", "state", "physical_state", "netdev")} for entry in entries
+        RdmaLink(
+            ifname=entry["ifname"],
+            port=entry.get("port"),
+            state=entry.get("state"),
+            physical_state=entry.get("physical_state"),
+            netdev=entry.get("netdev"),
+        )
+        for entry in entries
     ]
 
 
@@ -43,17 +65,17 @@ def parse_statistics(text: str) -> dict[str, dict[str, int]]:
     return devices
 
 
-def parse_devinfo(text: str) -> dict[str, Facts]:
+def parse_devinfo(text: str) -> dict[str, VerbsDevice]:
     """What the verbs library can open, by device. `transport` is left out: it says InfiniBand on RoCE too."""
-    devices: dict[str, Facts] = {}
-    device: Facts = {}
-    port: Facts = {}
+    devices: dict[str, VerbsDevice] = {}
+    device: VerbsDevice | None = None
+    port: dict[str, int | str | None] = {}
     for name, value in re.findall(r"^[ \t]*(\w+):[ \t]+(\S+)", text, re.M):
         if name == "hca_id":
             device = devices[value] = {"fw_ver": None, "ports": {}}
             port = {}
-        elif name == "fw_ver":
-            device[name] = value
+        elif name == "fw_ver" and device:
+            device["fw_ver"] = value
         elif name == "port" and device:
             port = device["ports"][value] = dict.fromkeys(("state", "active_mtu", "link_layer"))
         elif name in port:

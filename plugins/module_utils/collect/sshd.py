@@ -5,12 +5,18 @@ from __future__ import annotations
 import posixpath
 import re
 from collections import defaultdict
+from typing import TypedDict
 
-from ..base.machine import Facts, Machine, Unreadable
+from ..base.machine import Machine, Unreadable
 from .network import answer_of
 
 PID_FILE = "/run/sshd.pid"
 HOST_KEY = re.compile(r"[a-z0-9@.-]+ [A-Za-z0-9+/]+=*")
+
+
+class SshServer(TypedDict):
+    port: int
+    host_keys: list[str]
 
 
 def _running_options(machine: Machine) -> list[str]:
@@ -33,8 +39,8 @@ def server_settings(machine: Machine, user: str = "root", client: str = "127.0.0
     return settings
 
 
-def describe_server(machine: Machine) -> Facts | None:
-    """Its `port` and public `host_keys`. None if there is no OpenSSH server."""
+def describe_server(machine: Machine) -> SshServer | None:
+    """None if there is no OpenSSH server."""
     if not machine.which("sshd"):
         return None
     settings = server_settings(machine)

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
-from typing import cast
+from typing import TypedDict
 
-from ...module_utils.base.facts import BaseFacts
-from ...module_utils.base.machine import Facts
+from ...module_utils.collect.nics import PORT_COUNTERS, Nic, NicFacts
+from ...module_utils.collect.rdma_tools import VerbsDevice
 from ...module_utils.jobs.watch import growth
 from ..model import values
 from ..model.checks import FAIL, PASS, UNKNOWN, WARN, Check, Finding, Rule
@@ -22,7 +22,15 @@ LINK_FAULTS = ("link_down_events", "link_down_events_phy", "link_downed", "carri
 CABLE = "Check the cable, the transceiver and the switch port."
 
 
-def _backend(facts: Facts, rule: Rule) -> dict[str, Facts]:
+class NicCounters(TypedDict, total=False):
+    """By NIC, from before and after the fabric's tests."""
+
+    before: dict[str, dict[str, int]]
+    after: dict[str, dict[str, int]]
+    rebooted: bool
+
+
+def _backend(facts: NicFacts, rule: Rule) -> dict[str, Nic]:
     nics = {name: facts["nics"][name] for name in backend_nics(facts, rule).values() if name}
     if not nics:
         raise NoEvidence("no backend NIC was found", "See nic.topology.")
@@ -30,14 +38,14 @@ def _backend(facts: Facts, rule: Rule) -> dict[str, Facts]:
 
 
 def _each_nic(
-    facts: Facts, rule: Rule, examine: Callable[[str, Facts], Iterable[Finding]], expected: str
+    facts: NicFacts, rule: Rule, examine: Callable[[str, Nic], Iterable[Finding]], expected: str
 ) -> list[Finding]:
     nics = _backend(facts, rule)
     found = [replace(it, subject=name, expected=expected) for name, nic in nics.items() for it in examine(name, nic)]
     return found or [Finding(PASS, f"{len(nics)} NICs: {expected}", expected)]
 
 
-def topology(facts: Facts, rule: Rule) -> list[Finding]:
+def topology(facts: NicFacts, rule: Rule) -> list[Finding]:
     expected, paired = "a NIC under each GPU's own PCIe switch", backend_nics(facts, rule)
     remedy = "Check that the NIC is fitted in that GPU's slot and that its RDMA driver is loaded."
     findings = [
@@ -52,12 +60,12 @@ def topology(facts: Facts, rule: Rule) -> list[Finding]:
     return findings or [Finding(PASS, ", ".join(f"{gpu[5:]} {name}" for gpu, name in paired.items()), expected)]
 
 
-def ports(facts: Facts, rule: Rule) -> list[Finding]:
+def ports(facts: NicFacts, rule: Rule) -> list[Finding]:
     count, least = rule["count"] or rule.gpu["count"], rule["min_gbit_s"]
     expected = f"{count} ports active at {least:g} Gb/s"
     links = {(link["ifname"], link["port"]): link["state"] for link in facts.get("rdma_links") or []}
 
-    def examine(name: str, nic: Facts) -> Iterator[Finding]:
+    def examine(name: str, nic: Nic) -> Iterator[Finding]:
         # Older kernels call every fast RoCE port 100 Gb/s, and an IPoIB interface does not show the port's own speed.
         ethernet = nic["link_layer"] == "Ethernet"
         rate = nic["speed_mbit_s"] / 1000 if ethernet and nic["speed_mbit_s"] else nic["rate_gbit_s"]
@@ -79,8 +87,8 @@ def ports(facts: Facts, rule: Rule) -> list[Finding]:
     return _each_nic(facts, rule, examine, expected)
 
 
-def pcie_link(facts: Facts, rule: Rule) -> list[Finding]:
-    def examine(_name: str, nic: Facts) -> Iterator[Finding]:
+def pcie_link(facts: NicFacts, rule: Rule) -> list[Finding]:
+    def examine(_name: str, nic: Nic) -> Iterator[Finding]:
         for hop in nic["hops"]:
             speed, width, remedy = hop["speed_gts"], hop["width"], "Reseat the NIC, or have its slot checked."
             if not hop["responding"] or "FatalErr" in (hop["errors"] or []):
@@ -96,14 +104,16 @@ def pcie_link(facts: Facts, rule: Rule) -> list[Finding]:
     return _each_nic(facts, rule, examine, f"{rule['speed_gts']:g} GT/s x{rule['width']}")
 
 
-def verbs(facts: Facts, rule: Rule) -> list[Finding]:
-    expected, closed = (
-        "usable through libibverbs",
-        sorted(
-            set(_backend(facts, rule))
-            - set(need(cast(BaseFacts, facts), facts.get("verbs", {}).get("devices"), "verbs.devices"))
-        ),
-    )
+def _verbs_devices(facts: NicFacts) -> dict[str, VerbsDevice]:
+    return need(facts, facts.get("verbs"), "verbs")["devices"]
+
+
+def _usual_mtu(facts: NicFacts, rule: Rule) -> int | None:
+    return Counter(nic["mtu"] for nic in _backend(facts, rule).values()).most_common(1)[0][0]
+
+
+def verbs(facts: NicFacts, rule: Rule) -> list[Finding]:
+    expected, closed = "usable through libibverbs", sorted(set(_backend(facts, rule)) - set(_verbs_devices(facts)))
     if not closed:
         return [Finding(PASS, expected, expected)]
     observed = f"ibv_devinfo does not list {', '.join(closed)}: {facts['verbs']['complaint'] or 'no reason given'}"
@@ -111,18 +121,13 @@ def verbs(facts: Facts, rule: Rule) -> list[Finding]:
     return [Finding(FAIL, observed, expected, remedy=remedy)]
 
 
-def mtu(facts: Facts, rule: Rule) -> list[Finding]:
-    usual = Counter(nic["mtu"] for nic in _backend(facts, rule).values()).most_common(1)[0][0]
+def mtu(facts: NicFacts, rule: Rule) -> list[Finding]:
+    usual = _usual_mtu(facts, rule)
     remedy = "Set the same MTU, usually 9000, on every backend interface and switch port."
 
-    def examine(name: str, nic: Facts) -> Iterator[Finding]:
-        active = (
-            need(cast(BaseFacts, facts), facts.get("verbs", {}).get("devices"), "verbs.devices")
-            .get(name, {})
-            .get("ports", {})
-            .get(str(nic["port"]), {})
-            .get("active_mtu")
-        )
+    def examine(name: str, nic: Nic) -> Iterator[Finding]:
+        device = _verbs_devices(facts).get(name)
+        active = device["ports"].get(str(nic["port"]), {}).get("active_mtu") if device else None
         if not isinstance(active, int) or (nic["mtu"] is None and nic["link_layer"] == "Ethernet"):
             yield Finding(UNKNOWN, "the MTU could not be read", remedy="See nic.verbs.")
         elif active < rule["active_mtu"] or nic["mtu"] != usual:
@@ -131,17 +136,15 @@ def mtu(facts: Facts, rule: Rule) -> list[Finding]:
     return _each_nic(facts, rule, examine, f"one MTU on all ports, and an RDMA MTU of {rule['active_mtu']}")
 
 
-def same_mtu(peers: Mapping[str, Facts], rule: Rule) -> dict[str, list[Finding]]:
+def same_mtu(peers: Mapping[str, NicFacts], rule: Rule) -> dict[str, list[Finding]]:
     own = {}
     for host, facts in peers.items():
         try:
-            own[host] = Counter(nic["mtu"] for nic in _backend(facts, rule).values()).most_common(1)[0][0]
+            own[host] = _usual_mtu(facts, rule)
         except NoEvidence:
             continue
-    usual, seen = (
-        majority({host: str(value) for host, value in own.items()}) if own else None,
-        dict(Counter(own.values())),
-    )
+    usual = majority({host: str(value) for host, value in own.items()}) if own else None
+    seen = dict(Counter(own.values()))
     expected, remedy = "the same MTU as the other nodes", "Set the same MTU on every node."
     return {
         host: [Finding(FAIL if usual else UNKNOWN, f"MTU {value}; nodes by MTU: {seen}", expected, remedy=remedy)]
@@ -150,8 +153,8 @@ def same_mtu(peers: Mapping[str, Facts], rule: Rule) -> dict[str, list[Finding]]
     }
 
 
-def gid(facts: Facts, rule: Rule) -> list[Finding]:
-    def examine(_name: str, nic: Facts) -> Iterator[Finding]:
+def gid(facts: NicFacts, rule: Rule) -> list[Finding]:
+    def examine(_name: str, nic: Nic) -> Iterator[Finding]:
         index, routable = gid_index(facts, nic), routable_gids(nic)
         if nic["link_layer"] == "InfiniBand" or index in routable:
             return
@@ -168,37 +171,46 @@ def gid(facts: Facts, rule: Rule) -> list[Finding]:
     return _each_nic(facts, rule, examine, "a routable RoCE v2 GID")
 
 
-def acs(facts: Facts, rule: Rule) -> list[Finding]:
-    devices, expected = [*_backend(facts, rule).values(), *facts["gpus"].values()], "ACS off above every GPU and NIC"
-    bridges, words = (
-        {hop["address"] for device in devices for hop in device["hops"][1:]},
-        need(cast(BaseFacts, facts), facts.get("acs"), "acs"),
-    )
+def acs(facts: NicFacts, rule: Rule) -> list[Finding]:
+    paths = [nic["hops"] for nic in _backend(facts, rule).values()] + [gpu["hops"] for gpu in facts["gpus"].values()]
+    bridges = {hop["address"] for hops in paths for hop in hops[1:]}
+    expected, words = "ACS off above every GPU and NIC", need(facts, facts.get("acs"), "acs")
     if not (on := sorted(bridge for bridge in bridges if int(words.get(bridge, "0"), 16) & ACS_REDIRECTS)):
         return [Finding(PASS, expected, expected)]
     observed = f"ACS is on at {on[0]}" + (f" and {len(on) - 1} more bridges" if len(on) > 1 else "")
     return [Finding(FAIL, observed, expected, remedy="Switch ACS off in the BIOS, or with the remediate playbook.")]
 
 
-def counters(data: Facts, _rule: Rule) -> list[Finding]:
-    expected, findings = "no link lost and no errors during the fabric tests", []
+def _counters_of(before: dict[str, int], after: dict[str, int] | None) -> Iterator[Finding]:
+    if after is None:
+        yield Finding(FAIL, "the NIC disappeared during the tests", remedy="Have it replaced.")
+        return
+    if not set(before) - {"carrier_down_count"} or set(before) - set(after):
+        yield Finding(UNKNOWN, "its error counters could not be read", remedy="Install ethtool and iproute2's rdma.")
+        return
+    if grown := growth(dict(before), dict(after)):
+        observed = ", ".join(f"{counter} +{amount}" for counter, amount in grown.items())
+        yield Finding(FAIL if set(grown) & set(LINK_FAULTS) else WARN, observed, remedy=CABLE)
+    if full := [counter for counter, count in before.items() if count == after[counter] == PORT_COUNTERS.get(counter)]:
+        observed = f"at the highest value, and no longer counting: {', '.join(full)}"
+        remedy = f"{CABLE} Then reset the port's counters with `perfquery -R`, and run the fabric stage again."
+        yield Finding(UNKNOWN if set(full) & set(LINK_FAULTS) else WARN, observed, remedy=remedy)
+
+
+def counters(data: NicCounters, _rule: Rule) -> list[Finding]:
+    expected = "no link lost and no errors during the fabric tests"
     if data.get("rebooted"):
         observed = "the node rebooted before its counters and kernel log were read"
         remedy = "If nobody rebooted it, find out why it went down. Then run the fabric stage again."
         return [Finding(UNKNOWN, observed, expected, remedy=remedy)]
-    for name, before in data["before"].items():
-        after = data["after"].get(name)
-        if after is None:
-            findings.append(Finding(FAIL, "the NIC disappeared during the tests", expected, name, "Have it replaced."))
-        elif not set(before) - {"carrier_down_count"} or set(before) - set(after):
-            remedy = "Install ethtool and iproute2's rdma."
-            findings.append(Finding(UNKNOWN, "its error counters could not be read", expected, name, remedy))
-        elif grown := growth(before, after):
-            observed = ", ".join(f"{counter} +{amount}" for counter, amount in grown.items())
-            findings.append(Finding(FAIL if set(grown) & set(LINK_FAULTS) else WARN, observed, expected, name, CABLE))
-    return findings or [Finding(PASS, f"{len(data['before'])} NICs: no error counter grew", expected)] * bool(
-        data["before"]
-    )
+    findings = [
+        replace(found, expected=expected, subject=name)
+        for name, before in data["before"].items()
+        for found in _counters_of(before, data["after"].get(name))
+    ]
+    if findings or not data["before"]:
+        return findings
+    return [Finding(PASS, f"{len(data['before'])} NICs: no error counter grew", expected)]
 
 
 CHECKS = [

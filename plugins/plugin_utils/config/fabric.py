@@ -17,7 +17,7 @@ def fill_in_options(options: Facts, config: RcclConfig) -> None:
     """What the inventory sets wins over the file."""
     for name, value in config.fabric.items():
         if name == "env":
-            options["fabric_env"] = {**value, **(options["fabric_env"] or {})}
+            options["fabric_env"] = {**values.mapping(value), **(options["fabric_env"] or {})}
         elif options.get(f"fabric_{name}", "") is None:
             options[f"fabric_{name}"] = value
     options["pair_results_file"] = config.pair_results_file
@@ -25,38 +25,51 @@ def fill_in_options(options: Facts, config: RcclConfig) -> None:
         options["tool_folders"] = [*options["tool_folders"], posixpath.normpath(folder)]
 
 
-def with_config(profile: Profile, config: RcclConfig, path: str) -> Profile:
-    """The file's runs are added to the profile's. It can raise a limit of the profile, and never lower one."""
-    data, origin = copy.deepcopy(profile.data), Path(path).name
-    checks, source = data["checks"], f"the CVS configuration {origin}"
+class _ProfileEdit:
+    """A copy of a profile's data, with each change of a limit listed among its overrides."""
 
-    def change(check_id: str, **limits: object) -> None:
-        current = checks.setdefault(check_id, {})
+    def __init__(self, profile: Profile, origin: str) -> None:
+        self.data, self.origin = copy.deepcopy(profile.data), origin
+        self.checks, self.source = self.data["checks"], f"the CVS configuration {origin}"
+
+    def change(self, check_id: str, **limits: object) -> None:
+        current = self.checks.setdefault(check_id, {})
         for name, value in limits.items():
             if name in ("enabled", "min_busbw_gbps", "vendor_id", "extra_runs") and current.get(name) != value:
                 shown = "the file's runs" if name == "extra_runs" else value
-                entry = {"check": check_id, "limit": name, "was": current.get(name), "value": shown, "origin": origin}
-                data["overrides"].append(entry)
+                self.data["overrides"].append(
+                    {"check": check_id, "limit": name, "was": current.get(name), "value": shown, "origin": self.origin}
+                )
         current.update(limits)
 
-    libraries = {name: config.limits[name] for name in ("path", "library_path") if name in config.limits}
-    if "rccl.all_reduce" in checks:
-        checks["rccl.all_reduce"] = libraries | checks["rccl.all_reduce"]
-    if config.nodes == 1:
+    def add_node_runs(self, config: RcclConfig) -> None:
         for check_id in (f"rccl.{name}" for name in config.collectives):
-            if checks.get(check_id, {"enabled": False}).get("enabled", True):
-                change(check_id, extra_runs={**checks[check_id].get("extra_runs", {}), "cvs": config.limits})
+            if self.checks.get(check_id, {"enabled": False}).get("enabled", True):
+                self.change(check_id, extra_runs={**self.checks[check_id].get("extra_runs", {}), "cvs": config.limits})
             else:
-                change(check_id, **config.limits, enabled=True, source=source)
-    elif "fabric.rccl_pairs" not in checks:
-        raise values.BadInput(f"the profile {profile.name} has no fabric tests, which {origin} needs")
-    else:
+                self.change(check_id, **config.limits, enabled=True, source=self.source)
+
+    def add_fabric_runs(self, config: RcclConfig) -> None:
         shape = {"collectives": config.collectives, "nodes_per_run": config.nodes}
-        change("fabric.rccl_config", **config.limits, **shape, enabled=True, source=source)
-        if config.pair_minimum_gbps > (checks["fabric.rccl_pairs"].get("min_busbw_gbps") or 0):
-            change("fabric.rccl_pairs", min_busbw_gbps=config.pair_minimum_gbps)
+        self.change("fabric.rccl_config", **config.limits, **shape, enabled=True, source=self.source)
+        if config.pair_minimum_gbps > (self.checks["fabric.rccl_pairs"].get("min_busbw_gbps") or 0):
+            self.change("fabric.rccl_pairs", min_busbw_gbps=config.pair_minimum_gbps)
         if config.nic_vendor:
-            change("nic.ports", vendor_id=config.nic_vendor)
-        data["stages"] = [stage for stage in STAGES if stage in (*data["stages"], "fabric")]
-    data["notes"] = [*data["notes"], *(f"{origin}: {note}" for note in config.notes)]
-    return Profile(data)
+            self.change("nic.ports", vendor_id=config.nic_vendor)
+        self.data["stages"] = [stage for stage in STAGES if stage in (*self.data["stages"], "fabric")]
+
+
+def with_config(profile: Profile, config: RcclConfig, path: str) -> Profile:
+    """The file's runs are added to the profile's. It can raise a limit of the profile, and never lower one."""
+    edit = _ProfileEdit(profile, Path(path).name)
+    libraries = {name: config.limits[name] for name in ("path", "library_path") if name in config.limits}
+    if "rccl.all_reduce" in edit.checks:
+        edit.checks["rccl.all_reduce"] = libraries | edit.checks["rccl.all_reduce"]
+    if config.nodes == 1:
+        edit.add_node_runs(config)
+    elif "fabric.rccl_pairs" in edit.checks:
+        edit.add_fabric_runs(config)
+    else:
+        raise values.BadInput(f"the profile {profile.name} has no fabric tests, which {edit.origin} needs")
+    edit.data["notes"] = [*edit.data["notes"], *(f"{edit.origin}: {note}" for note in config.notes)]
+    return Profile(edit.data)

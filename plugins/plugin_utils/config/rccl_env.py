@@ -7,7 +7,8 @@ from __future__ import annotations
 
 from collections import Counter
 
-from ...module_utils.base.machine import Facts
+from ...module_utils.collect.nics import NicFacts
+from ...module_utils.tools.fabric.params import Rail
 
 POLLARA, BROADCOM, NVIDIA = "1dd8", "14e4", "15b3"
 ANY_NIC = {"NCCL_IB_TIMEOUT": "30"}
@@ -26,16 +27,16 @@ BY_VENDOR = {
 LOSSLESS_DSCP = {POLLARA: 24, BROADCOM: 26, NVIDIA: 26}
 
 
-def fallback_variables(facts: Facts, rails: list[Facts]) -> dict[str, str]:
+def fallback_variables(facts: NicFacts, rails: list[Rail]) -> dict[str, str]:
     nics = [facts["nics"][rail["device"]] for rail in rails]
     if not nics:
         return {}
     ((vendor, link_layer), _count), *_others = Counter(
-        (nic["vendor_id"], nic["link_layer"]) for nic in nics
+        (nic["vendor_id"] or "", nic["link_layer"]) for nic in nics
     ).most_common()
     variables = {**ANY_NIC, **BY_VENDOR.get(vendor, {})}
     if link_layer == "Ethernet" and vendor in LOSSLESS_DSCP:
         variables["NCCL_IB_TC"] = str(4 * LOSSLESS_DSCP[vendor])
-    if vendor == POLLARA and facts.get("rccl_plugin"):
-        variables["NCCL_NET_PLUGIN"] = facts["rccl_plugin"]
+    if vendor == POLLARA and (plugin := facts.get("rccl_plugin")):
+        variables["NCCL_NET_PLUGIN"] = plugin
     return variables

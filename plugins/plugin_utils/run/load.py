@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from ...module_utils.base.job_store import JobState, PlanStep
 from ...module_utils.jobs.status import JobStatus, StepState
 from ..model.checks import wants_load
-from ..verdict.fabric import running_plan
+from ..verdict.fabric import running_job
 from ..verdict.history import OWNER, PLAN, REFUSED, STEP
 from ..verdict.node_report import NodeReport, PlannedStep
 from ..verdict.trial import trial_of
@@ -70,8 +70,8 @@ def _start(node: NodeRun) -> bool:
     report, settings = node.judge(), node.settings
     if not (steps := _owed_steps(node, report)):
         return False
-    if (plan := running_plan(report.history)) and not settings["force"]:  # Its traffic would make the node look slow.
-        reason = f"the node is part of the fabric job {plan['job']['id']}; run that stage to collect it"
+    if (fabric := running_job(report.history)) and not settings["force"]:  # Its traffic would make the node look slow.
+        reason = f"the node is part of the fabric job {fabric['id']}; run that stage to collect it"
         return _refused(node, steps, reason)
     steps = [*trial_of(steps), *steps] if settings["trial"] else steps
     context = {"identity": report.history.identity, "run": node.session.fleet["run_id"]}

@@ -18,7 +18,7 @@ from ..config.needed_programs import needed_programs
 from ..config.settings import MAX_ATTACHMENT_BYTES, NodeSettings
 from ..records.archive import history_of
 from ..records.files import digest
-from ..verdict.fabric import running_plan
+from ..verdict.fabric import running_job
 from ..verdict.fleet import judge_node, utc_today
 from ..verdict.history import CONTACT, INVENTORY, History, own_jobs
 from ..verdict.node_report import NodeReport
@@ -127,8 +127,8 @@ class NodeRun:
         reading = bmc.read_bmc(bmc_variable, self.settings["bios_attributes"])
         joins = "fabric" in self.settings["stages"] and not self.settings["force"]
         # The ranks of a running fabric job keep the GPUs busy, with no job on this node to show for it.
-        if joins and (plan := running_plan(self.history())):
-            self.state["fabric_job"] = plan["job"]
+        if joins and (job := running_job(self.history())):
+            self.state["fabric_job"] = job
         try:
             facts = self.read_inventory("fabric_job" in self.state, bmc.settings_in_effect(reading))
             remove_leftover_keys(self)

@@ -15,6 +15,8 @@ from ..config.profile import Profile
 from ..config.settings import NodeSettings
 from ..records.archive import Archive
 from ..records.files import safe_name, write_whole
+from ..verdict.fabric import FabricJob
+from .fabric_state import FabricState, Orders
 
 
 class Position(TypedDict, total=False):
@@ -57,8 +59,8 @@ class HostState(TypedDict, total=False):
     """The keys of the steps that this run must not start again."""
     last_plan: bool
     """No other plan is to follow the one that is being watched."""
-    fabric: Facts
-    fabric_job: Facts
+    fabric: FabricState
+    fabric_job: FabricJob
     result: HostResult
     drain_reason: str
     held: bool
@@ -81,7 +83,7 @@ class FleetState(TypedDict, total=False):
     """Masks all the captures of one run alike. It is never stored."""
     planned: dict[str, list[str]]
     """By stage, the tools whose tests the tasks have added to the nodes' plans."""
-    fabric: Facts
+    fabric: Orders
     rounds: int
     waiting_since: float
     round_ends_at: float

@@ -108,7 +108,7 @@ def end_round(session: Session, hosts: Collection[str], forks: int, say: Callabl
         session.save_fleet()
     if fleet["check_mode"] or all(state.get("done") for state in states.values()):
         return {"rounds": 0, "left_running": False}
-    if coordinate(session, states):  # type: ignore[arg-type]
+    if coordinate(session, states):
         return {"rounds": 1, "left_running": False}
     say(plain(describe(states, fleet.get("shown", {})), keep_lines=True))
     if not fleet["wait"]:

@@ -1,48 +1,82 @@
-"""What the fabric's evidence says beyond each node's latest result: the cluster's own checks, and the pair results."""
+"""What a node's fabric evidence says beyond its latest results: jobs that are running, void passes, earlier faults."""
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, TypedDict, cast
 
-from ...module_utils.base.machine import Facts
-from ...module_utils.tools.fabric.pairing import NAMED, Pairing
-from ...module_utils.tools.rccl.bandwidth import busbw_at, judged_placement
+from ...module_utils.collect.nics import NicFacts
 from ..checks.catalog import check_for
 from ..checks.fabric.check import TESTS
-from ..checks.fabric.findings import CANNOT_TELL, MORE_NODES, slowest_rail, worst_of
+from ..checks.fabric.findings import worst_of
 from ..checks.fabric.rails import nic_identity
 from ..checks.nic import NICS
 from ..model.checks import (
     ACCEPTABLE,
     FAIL,
     NOT_RUN,
-    PASS,
     UNKNOWN,
     UNTIL_PARTS_CHANGE,
     WARN,
-    WORST_FIRST,
     Finding,
+    Reason,
     Rule,
 )
-from ..model.text import host_list
-from .fabric_plan import together
+from ..records.run import Evidence
+from .fabric_cluster import review_cluster
+from .fabric_plan import LAUNCH
 from .history import History
-from .node_report import NOT_YET, NodeReport
-from .results import Result, result_of, safely, with_waiver
+from .identity import Identity
+from .node_report import NodeReport
+from .results import Result, result_of, safely
 
 if TYPE_CHECKING:
     from .fleet import Fleet
 
 FABRIC_PLAN, JOB_KEY = "fabric-plan", "job-key"
-MOST_LISTED = 20
 
 
-def running_plan(history: History) -> Facts | None:
+class FabricJob(TypedDict):
+    head: str
+    id: str
+
+
+class NodeAtStart(TypedDict, total=False):
+    identity: Identity
+    nics: dict[str, str]
+    counters: dict[str, dict[str, int]]
+    boot_id: str | None
+
+
+class FabricPlan(NodeAtStart, total=False):
+    """Each node records one when a job starts, and one with no `job` when the stage ends."""
+
+    job: FabricJob | None
+    reason: str
+    """Why tests did not run."""
+    key: str | None
+    repeats: list[str]
+    """The checks that `acceptance_force` asked for again."""
+    cancelled: str | None
+    """The id of the job, if it was cancelled."""
+    forced_in_vain: bool
+    """Format 1 has this in place of `repeats`, for all checks."""
+
+
+def _plan_in(piece: Evidence) -> FabricPlan:
+    return cast(FabricPlan, piece.data)
+
+
+def running_plan(history: History) -> FabricPlan | None:
     plans = history.of_kind(FABRIC_PLAN)
-    return plans[-1].data if plans and plans[-1].data.get("job") else None
+    return _plan_in(plans[-1]) if plans and plans[-1].data.get("job") else None
+
+
+def running_job(history: History) -> FabricJob | None:
+    plan = running_plan(history)
+    return plan["job"] if plan else None
 
 
 def keys_held(history: History) -> dict[str, str]:
@@ -52,7 +86,7 @@ def keys_held(history: History) -> dict[str, str]:
 
 
 def _keys_left(node: NodeReport) -> Iterator[Result]:
-    rule = node.settings.profile.rules.get("fabric.launch")
+    rule = node.settings.profile.rules.get(LAUNCH)
     if not rule or running_plan(node.history):
         return
     for key_id, problem in keys_held(node.history).items():
@@ -61,39 +95,51 @@ def _keys_left(node: NodeReport) -> Iterator[Result]:
         yield replace(result_of(rule, found), earlier=True)
 
 
-def unless_nics_changed(result: Result, history: History) -> Result:
-    """A pass belongs to the NICs that earned it."""
+def _was_to_be_repeated(check_id: str, result: Evidence, history: History) -> bool:
+    """Whether a later run was forced to repeat this test. Only cancelling its job withdraws the wish."""
+    later = [_plan_in(piece) for piece in history.of_kind(FABRIC_PLAN) if piece.stamp > result.stamp]
+    cancelled = {plan.get("cancelled") for plan in later}
+    return any(
+        (check_id in plan.get("repeats", []) or plan.get("forced_in_vain"))
+        and not (plan["job"] and plan["job"]["id"] in cancelled)
+        for plan in later
+    )
+
+
+def unless_void(result: Result, history: History) -> Result:
+    """A pass belongs to the NICs that earned it, and counts only until someone asks for the test again."""
     if result.id not in TESTS or result.finding.status not in ACCEPTABLE or not result.evidence:
         return result
-    then, now = result.evidence.data["nics"], nic_identity(history.of_kind(NICS)[-1].data)
+    then, now = result.evidence.data["nics"], nic_identity(cast(NicFacts, history.of_kind(NICS)[-1].data))
     if changed := [address for address in then if then[address] != now.get(address)]:
         observed = f"the result is void: the NIC at {changed[0]} was {then[changed[0]]}"
-        return replace(result, finding=Finding(NOT_RUN, observed, remedy="Repeat it."), evidence=None)
-    return result
+    elif _was_to_be_repeated(result.id, result.evidence, history):
+        observed = f"the result of {result.evidence.recorded_at} was to be repeated"
+    else:
+        return result
+    return replace(result, finding=Finding(NOT_RUN, observed, remedy="Repeat it."), evidence=None)
 
 
-def _awaited(job: Facts) -> Finding:
+def _awaited(job: FabricJob) -> Finding:
     remedy = f"Run the fabric stage again with {job['head']} to collect it. If that node is gone, set acceptance_force."
     return Finding(NOT_RUN, f"job {job['id']} on {job['head']} has yet to report", remedy=remedy)
 
 
 def _uncollected(node: NodeReport) -> Iterator[Result]:
     """A node that is part of a running job is under test, whatever it passed before and whichever stages are chosen."""
-    plan, rule = running_plan(node.history), node.settings.profile.rules.get("fabric.launch")
-    if plan and rule and not any(result.in_progress and result.stage == "fabric" for result in node.results):
-        yield replace(result_of(rule, _awaited(plan["job"])), in_progress=True)
+    job, rule = running_job(node.history), node.settings.profile.rules.get(LAUNCH)
+    if job and rule and not any(result.in_progress and result.stage == "fabric" for result in node.results):
+        yield replace(result_of(rule, _awaited(job)), in_progress=True)
 
 
 def _explained(result: Result, history: History) -> Result:
     """Say why a test has not run."""
     plans = history.of_kind(FABRIC_PLAN)
-    if plans and plans[-1].data.get("forced_in_vain") and result.id in TESTS and result.status in (PASS, WARN):
-        result = replace(result, finding=Finding(NOT_RUN, "the forced re-test did not take place"), evidence=None)
     if result.stage != "fabric" or result.status != NOT_RUN or not plans or plans[-1].damage:
         return result
     if job := plans[-1].data["job"]:
         return replace(result, finding=_awaited(job), in_progress=True)
-    before = "" if result.finding.observed == NOT_YET else f"{result.finding.observed}; "
+    before = "" if result.finding.code == Reason.NOT_RUN_YET else f"{result.finding.observed}; "
     return replace(result, finding=Finding(NOT_RUN, before + plans[-1].data["reason"], remedy="Deal with that first."))
 
 
@@ -105,116 +151,29 @@ def _earlier(node: NodeReport, rule: Rule) -> Iterator[Result]:
     for piece in reversed(node.history.of_kind(check.evidence.format(id=rule.id))[:-1]):
         if piece.damage or node.history.identity_at(piece)["parts"] != node.history.identity["parts"]:
             continue
-        findings = safely(lambda piece=piece: check.judge(piece.data, rule))  # type: ignore[misc]
-        corrupted = [it for it in findings if it.status == UNKNOWN and it.stands == UNTIL_PARTS_CHANGE]
-        found = worst_of(corrupted or findings)
-        observed = f"at {piece.recorded_at}: {found.observed}"
-        if corrupted:
-            remedy = "Find the part that corrupted the data, then waive this on the other nodes."
-            yield replace(result_of(rule, replace(found, observed=observed, remedy=remedy), piece), earlier=True)
-        elif not found.stands and (found.status == FAIL or found.observed.startswith(CANNOT_TELL)):
-            remedy = "It passes now. Make sure that a repair explains that, and that the fault does not come and go."
-            finding = replace(found, status=WARN, observed=f"failed {observed}", remedy=remedy)
-            yield replace(result_of(rule, finding, piece), earlier=True)
+        if found := _left_over(safely(partial(check.judge, piece.data, rule)), piece.recorded_at):
+            yield replace(result_of(rule, found, piece), earlier=True)
 
 
-class _Check:
-    """The current evidence of one fabric check, from all the nodes that have some."""
-
-    def __init__(self, fleet: Fleet, check_id: str) -> None:
-        self.nodes: dict[str, tuple[Rule, Facts]] = {}
-        self.good: list[str] = []
-        self.trials: dict[tuple[str, str], tuple[Facts, Finding, list[str], Rule]] = {}
-        for host, node in fleet.nodes.items():
-            results = [result for result in node.results if result.id == check_id and not result.earlier]
-            if results and results[0].evidence and (data := results[0].evidence.data):
-                rule = node.settings.profile.rules[check_id]
-                self.nodes[host] = rule, data
-                self.good += [host] * all(result.finding.status in ACCEPTABLE for result in results)
-                for trial in data["trials"]:
-                    self._add(host, trial, data, rule)
-
-    def _add(self, host: str, trial: Facts, data: Facts, rule: Rule) -> None:
-        key = data["step_id"], trial["folder"]
-        if key not in self.trials:
-            found = worst_of(safely(lambda: TESTS[rule.id].trial(trial, rule)))
-            self.trials[key] = trial, found, list(trial["members"]), rule
-        if not trial["members"]:
-            self.trials[key][2].append(host)
-
-    def unexplained(self) -> Iterator[tuple[Finding, list[str]]]:
-        """Failed runs of several nodes for which no node was named."""
-        pairings: dict[tuple[str, int], Pairing] = defaultdict(Pairing)
-        for (step, _folder), (trial, found, members, _rule) in self.trials.items():
-            if "round" in trial:
-                pairings[step, trial.get("run", 0)].add(members, found.status in ACCEPTABLE)
-        for (step, _folder), (trial, found, members, _rule) in self.trials.items():
-            if trial["size"] < 2 or found.status in ACCEPTABLE or trial.get("explained"):
-                continue
-            named = any(pairings[step, trial.get("run", 0)].conclusion(host) == NAMED for host in members)
-            current = all(self.nodes.get(host, (None, {}))[1].get("step_id") == step for host in members)
-            if current and not named:
-                remedy = f"{found.remedy} {MORE_NODES}"
-                yield replace(found, subject=host_list(members), remedy=remedy, metrics={}), members
-
-    def uncovered(self, fleet: Fleet) -> Iterator[tuple[Finding, list[str]]]:
-        steps: dict[str | None, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
-        for host in self.good:
-            rule, data = self.nodes[host]
-            steps[together(rule, fleet.nodes[host].settings["group"])][data["step_id"]].append(host)
-        for parts in (parts for key, parts in steps.items() if key and len(parts) > 1):
-            observed = "tested only apart: " + "; ".join(host_list(hosts) for hosts in parts.values())
-            found = Finding(
-                NOT_RUN, observed, "one run across them all", remedy="Run the fabric stage without --limit."
-            )
-            yield found, [host for hosts in parts.values() for host in hosts]
-
-
-def _waived_by_all(result: Result, hosts: list[str], fleet: Fleet) -> Result:
-    """One node's waiver does not excuse the others."""
-    each = [with_waiver(result, fleet.nodes[host].settings["waivers"], fleet.today) for host in hosts]
-    return each[0] if each and all(own.waiver for own in each) else result
+def _left_over(findings: list[Finding], recorded_at: str) -> Finding | None:
+    corrupted = [it for it in findings if it.status == UNKNOWN and it.stands == UNTIL_PARTS_CHANGE]
+    found = worst_of(corrupted or findings)
+    observed = f"at {recorded_at}: {found.observed}"
+    if corrupted:
+        remedy = "Find the part that corrupted the data, then waive this on the other nodes."
+        return replace(found, observed=observed, remedy=remedy)
+    if not found.stands and (found.status == FAIL or found.code == Reason.CANNOT_TELL_WHICH_NODE):
+        remedy = "It passes now. Make sure that a repair explains that, and that the fault does not come and go."
+        return replace(found, status=WARN, observed=f"failed {observed}", remedy=remedy)
+    return None
 
 
 def review_fabric(fleet: Fleet) -> None:
     nodes = [node for node in fleet.nodes.values() if node.history.of_kind(FABRIC_PLAN)]
-    if not nodes:
-        return
     for node in nodes:
-        node.results = [_explained(unless_nics_changed(result, node.history), node.history) for result in node.results]
-        rules = node.settings.profile.rules
+        node.results = [_explained(unless_void(result, node.history), node.history) for result in node.results]
+        rules = [rule for check_id in (*TESTS, "nic.counters") if (rule := node.settings.profile.rules.get(check_id))]
         fleet.add(node.host, [*_uncollected(node), *_keys_left(node)])
-        fleet.add(
-            node.host,
-            [result for id_ in (*TESTS, "nic.counters") if id_ in rules for result in _earlier(node, rules[id_])],
-        )
-    fleet.fabric = {"pairs": [], "runs": []}
-    for check_id in TESTS:
-        check = _Check(fleet, check_id)
-        if any(trial["size"] > 1 for trial, *_rest in check.trials.values()):
-            rule, _data = next(iter(check.nodes.values()))
-            found = [*check.unexplained(), *check.uncovered(fleet)]
-            if check.good and not found:
-                found = [(Finding(PASS, f"passed on {len(check.good)} of {len(fleet.nodes)} nodes"), [])]
-            results = [_waived_by_all(result_of(rule, finding), hosts, fleet) for finding, hosts in found]
-            fleet.cluster += sorted(results, key=lambda result: WORST_FIRST.index(result.status))[:MOST_LISTED]
-            _add_figures(fleet, check)
-
-
-def _add_figures(fleet: Fleet, check: _Check) -> None:
-    for trial, found, members, rule in check.trials.values():
-        about, whole = {"check": rule.id, "nodes": members, "status": found.status}, trial["outcome"] == "passed"
-        if "round" in trial and "min_gbit_s" in rule.limits:
-            figure = {"test": "rdma", "value": slowest_rail(trial) if whole else None, "unit": "Gb/s"}
-            fleet.fabric["pairs"].append({**about, **figure, "limit": rule["min_gbit_s"], "round": trial["round"]})
-        elif "round" in trial:
-            figure = {"test": "rccl", "value": busbw_at(trial, rule["at_bytes"]) if whole else None, "unit": "GB/s"}
-            fleet.fabric["pairs"].append({**about, **figure, "limit": rule["min_busbw_gbps"], "round": trial["round"]})
-        elif "rows" in trial:
-            half = judged_placement(trial["collective"])
-            curve = [[row["size_bytes"], row[half]["busbw_gbps"]] for row in trial["rows"] if row[half]]
-            groups = {fleet.nodes[host].settings["group"] for host in members if host in fleet.nodes}
-            names = {"collective": trial["collective"], "label": trial["label"]}
-            fleet.fabric["runs"].append(
-                {**about, **names, "group": groups.pop() if len(groups) == 1 else "all", "curve": curve}
-            )
+        fleet.add(node.host, [result for rule in rules for result in _earlier(node, rule)])
+    if nodes:
+        review_cluster(fleet)

@@ -8,7 +8,6 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
-from ...module_utils.base.machine import Facts
 from ..checks.catalog import check_for
 from ..config.settings import RECORD_INTEGRITY, NodeSettings, SettingsReader
 from ..model.checks import (
@@ -28,6 +27,7 @@ from ..records.archive import Archive, history_of
 from ..records.run import Run
 from .drift import drift
 from .fabric import review_fabric
+from .fabric_cluster import FabricFigures
 from .history import History
 from .identity import cured, gpu_addresses, gpu_serials
 from .node import NodeJudge
@@ -49,7 +49,7 @@ class Fleet:
     today: str
     retired: list[str] = field(default_factory=list)
     cluster: list[Result] = field(default_factory=list)
-    fabric: Facts = field(default_factory=dict)
+    fabric: FabricFigures = field(default_factory=FabricFigures)
     """The figures of the `pairs` and of the larger `runs`, once the fabric stage has run."""
 
     @property

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from ..checks.catalog import check_for
-from ..model.checks import ACCEPTABLE, UNKNOWN, Finding, Rule, wants_load
+from ..model.checks import ACCEPTABLE, UNKNOWN, Finding, Reason, Rule, wants_load
 from ..records.run import Evidence
 from .history import INVENTORY
 from .identity import what_changed
@@ -42,7 +42,7 @@ class ReadingJudge:
             return (
                 [result_of(rule, check.missing(rule))]
                 if check.missing
-                else [not_run(rule, NOT_YET, run_stage(rule), True)]
+                else [not_run(rule, NOT_YET, run_stage(rule), True, Reason.NOT_RUN_YET)]
             )
         if piece.damage:
             return [result_of(rule, Finding(UNKNOWN, piece.damage, remedy=RESTORE), piece)]

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from ...module_utils.base.machine import Facts
 from ..checks.evidence import NoEvidence
-from ..model.checks import ACCEPTABLE, FAIL, NOT_RUN, PASS, UNKNOWN, WAIVED, WORST_FIRST, Finding, Rule, Status
+from ..model.checks import ACCEPTABLE, FAIL, NOT_RUN, PASS, UNKNOWN, WAIVED, WORST_FIRST, Finding, Reason, Rule, Status
 from ..records.run import Evidence
 
 ACCEPTED, REJECTED, INCOMPLETE = "accepted", "rejected", "incomplete"
@@ -56,8 +56,10 @@ def result_of(rule: Rule, finding: Finding, evidence: Evidence | None = None) ->
     return Result(rule.id, rule.stage, rule.source, finding, evidence)
 
 
-def not_run(rule: Rule, reason: str, remedy: str, waivable: bool = False) -> Result:
-    return Result(rule.id, rule.stage, rule.source, Finding(NOT_RUN, reason, remedy=remedy), waivable=waivable)
+def not_run(rule: Rule, reason: str, remedy: str, waivable: bool = False, code: Reason = Reason.OTHER) -> Result:
+    return Result(
+        rule.id, rule.stage, rule.source, Finding(NOT_RUN, reason, remedy=remedy, code=code), waivable=waivable
+    )
 
 
 def safely(judge: Callable[[], Iterable[Finding]]) -> list[Finding]:

@@ -11,10 +11,10 @@ import shutil
 import sys
 import time
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypedDict, cast
 
 from ...base.job_store import STATE_FOLDER
-from ...base.machine import Facts, Machine, Unreadable
+from ...base.machine import Machine, Unreadable
 from ...collect.network import answer_of
 from ...collect.sshd import keys_file
 from ..launch import runner_archive
@@ -31,6 +31,14 @@ class Account(NamedTuple):
     uid: int
     gid: int
     home: str
+
+
+class Grant(TypedDict):
+    path: str
+    owner: tuple[int, int]
+    made: list[str]
+    """The file and the folders that did not exist before."""
+    expires_at: float
 
 
 def account_of(machine: Machine, user: str) -> Account:
@@ -74,8 +82,8 @@ def authorize(
         edit(machine.locate(path), lambda content: with_line(content, line.encode()), 0o600 if at_home else 0o644)
 
 
-def _grant(machine: Machine, key_id: str) -> Facts:
-    return dict(json.loads(machine.read_value(f"{GRANTS}/{key_id}/grant.json") or "{}"))
+def _grant(machine: Machine, key_id: str) -> Grant | None:
+    return cast("Grant | None", json.loads(machine.read_value(f"{GRANTS}/{key_id}/grant.json") or "null"))
 
 
 def granted(machine: Machine) -> list[str]:
@@ -83,7 +91,8 @@ def granted(machine: Machine) -> list[str]:
 
 
 def has_expired(machine: Machine, key_id: str) -> bool:
-    return bool(_grant(machine, key_id).get("expires_at", float("inf")) < time.time())
+    grant = _grant(machine, key_id)
+    return bool(grant and grant["expires_at"] < time.time())
 
 
 def revoke(machine: Machine, key_id: str) -> None:

@@ -15,19 +15,34 @@ import shutil
 import subprocess
 import time
 from collections.abc import Iterable, Mapping
+from typing import TypedDict
 
 from ...base.job_store import JobStore
-from ...base.machine import Facts, Machine, Unreadable
+from ...base.machine import Machine, Unreadable
 from ...collect.network import route_to, usable_address
+from ...collect.sshd import SshServer
 from ...tools.rccl.launch import as_user, find_program
 from ...tools.rccl.open_mpi import SSH_OPTIONS
 from .key_grant import GRANTS, account_of, detached_command
 
 OFFERS = "/run/instinct-acceptance-key-"
 AT_ONCE = 64
-LOOK_EVERY_S = 0.5
+POLL_S = 0.5
 CAREFUL = [*SSH_OPTIONS.split(), "-o", "StrictHostKeyChecking=yes", "-o", "ControlPath=none"]
 WELCOME = "acceptance-was-let-in"
+
+
+class Peer(SshServer):
+    address: str
+    default_address: str | None
+
+
+class Offer(TypedDict, total=False):
+    ssh_config: str | None
+    needed: list[str]
+    """The nodes that must authorize `public_key`, for logins from the addresses in `sources`."""
+    public_key: str
+    sources: list[str]
 
 
 def _unanswered(machine: Machine, user: str, addresses: Iterable[str], command: str, config: str = "") -> list[str]:
@@ -44,7 +59,7 @@ def _unanswered(machine: Machine, user: str, addresses: Iterable[str], command: 
         return [address for address, refused in zip(asked, pool.map(refuses, asked)) if refused]
 
 
-def _write_config(machine: Machine, folder: str, user: str, peers: Mapping[str, Facts], keyed: Iterable[str]) -> None:
+def _write_config(machine: Machine, folder: str, user: str, peers: Mapping[str, Peer], keyed: Iterable[str]) -> None:
     """For any other node, and for whatever is not said here, the site's own files apply."""
     here, lines, with_key = machine.locate(folder), [], set(keyed)
     for address, peer in peers.items():
@@ -58,10 +73,12 @@ def _write_config(machine: Machine, folder: str, user: str, peers: Mapping[str, 
     machine.write_bytes(f"{folder}/known_hosts", "".join(known).encode())
 
 
-def offer(machine: Machine, key_id: str, user: str, peers: Mapping[str, Facts], patience_s: float) -> Facts:
-    """`peers` has each node's `address`, `port` and `host_keys`. Nothing is written if all of them let us in."""
+def offer(machine: Machine, key_id: str, user: str, peers: Mapping[str, Peer], patience_s: float) -> Offer:
+    """Nothing is written if all the peers let us in."""
     folder, account = OFFERS + key_id, account_of(machine, user)
-    names = {usable_address(machine, peer): name for name, peer in peers.items()}
+    names = {
+        usable_address(machine, peer["address"], peer.get("default_address")): name for name, peer in peers.items()
+    }
     routes = {address: route for address in names if (route := route_to(machine, address)) and not route.local}
     strangers = {address: peers[names[address]] for address in _unanswered(machine, user, routes, "true")}
     if not strangers:
@@ -72,27 +89,14 @@ def offer(machine: Machine, key_id: str, user: str, peers: Mapping[str, Facts], 
     needed = _unanswered(machine, user, strangers, "true", f"{folder}/config")  # Host keys may be all that is missing.
     JobStore(machine).write(f"{folder}/offer.json", {"user": user, "needed": needed, "until": time.time() + patience_s})
     _start_keeper(machine, folder, key_id)
-    reply = {"ssh_config": f"{folder}/config", "needed": [names[address] for address in needed]}
+    reply: Offer = {"ssh_config": f"{folder}/config", "needed": [names[address] for address in needed]}
     if not needed:
         return reply
     _write_config(machine, folder, user, strangers, needed)
     if not machine.exists(f"{folder}/key.pub"):
         # RSA, because FIPS mode refuses Ed25519 and some sites refuse ECDSA.
-        making = [
-            "ssh-keygen",
-            "-q",
-            "-t",
-            "rsa",
-            "-b",
-            "3072",
-            "-N",
-            "",
-            "-C",
-            "",
-            "-f",
-            machine.locate(f"{folder}/key"),
-        ]
-        if problem := machine.run(making).problem:
+        making = ["ssh-keygen", "-q", "-t", "rsa", "-b", "3072", "-N", "", "-C", ""]
+        if problem := machine.run([*making, "-f", machine.locate(f"{folder}/key")]).problem:
             raise Unreadable(problem)
     os.chown(machine.locate(f"{folder}/key"), account.uid, account.gid)
     sources = sorted({routes[address].source for address in needed})
@@ -145,4 +149,4 @@ def main(key_id: str, sysroot: str) -> None:
         begun = job and machine.exists(f"{store.folder(job)}/runner.json")
         if not store.is_running(str(job)) if begun else time.time() > made["until"]:
             withdraw(machine, key_id)
-        time.sleep(LOOK_EVERY_S)
+        time.sleep(POLL_S)

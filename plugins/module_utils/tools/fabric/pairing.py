@@ -4,13 +4,22 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from enum import Enum, auto
 
 Pair = tuple[str, str]
-CLEARED, NAMED, CANNOT_TELL = "cleared", "named", "cannot_tell"
 # One failure beside a good node could be the path between them.
 WITNESSES = 2
 # When no pair at all has passed by then, the cause is one that the nodes share.
 HOPELESS_ROUNDS = 3
+
+
+class Conclusion(Enum):
+    CLEARED = auto()
+    NAMED = auto()
+    CANNOT_TELL = auto()
+
+
+CLEARED, NAMED, CANNOT_TELL = Conclusion
 
 
 class Pairing:
@@ -29,11 +38,14 @@ class Pairing:
         """The partners that failed with this node and passed with another."""
         return sorted(partner for partner in self.failed_with[node] if self.passed_with[partner])
 
-    def conclusion(self, node: str) -> str:
+    def conclusion(self, node: str) -> Conclusion:
         if self.passed_with[node]:
             # Two nodes that both pass elsewhere failed together: the path, or a fault that comes and goes.
             return CANNOT_TELL if self.witnesses(node) else CLEARED
         return NAMED if len(self.witnesses(node)) >= WITNESSES else CANNOT_TELL
+
+    def named(self, nodes: Sequence[str]) -> list[str]:
+        return [node for node in nodes if self.conclusion(node) == NAMED]
 
     def next_round(self, nodes: Sequence[str]) -> list[Pair]:
         """Disjoint pairs that have not met. Empty once more tests would settle nothing."""

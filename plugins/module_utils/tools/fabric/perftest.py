@@ -7,15 +7,18 @@ import re
 import shlex
 from collections.abc import Sequence
 
-from ...base.machine import Completed, Facts, Machine
+from ...base.machine import Completed, Machine
 from ...collect.network import address_for_peer
-from ..context import StepContext, outcome_of
+from ..context import StepContext
+from ..outcome import outcome_of
 from ..rccl.diagnosis import diagnose
 from ..rccl.launch import across, find_program, require_program
 from ..rccl.open_mpi import home_of
 from ..rccl.output import Output
 from ..rccl.request import Launch
-from .perftest_output import BROKEN, NO_ROCM, parse_perftest, perftest_error, sweep_gbit_s
+from .measurements import Details, Measurement, RailOutcome, RailResult
+from .params import FabricNode, FabricRequest, Rail
+from .perftest_output import BROKEN, NO_ROCM, Table, parse_perftest, perftest_error, sweep_gbit_s
 
 LARGEST_BYTES = 8 << 20
 RUN_S = 300
@@ -41,9 +44,23 @@ COMPLAIN = (
 )
 
 
-def run_perftest(context: StepContext, launch: Launch, ends: Sequence[Facts], params: Facts) -> Facts:
-    """`ends` are the client's node and the server's, each with its `address` and `rails`; or one node for both."""
-    rails: list[Facts] = []
+def run_perftest(
+    context: StepContext, launch: Launch, ends: Sequence[FabricNode], params: FabricRequest
+) -> Measurement:
+    """`ends` are the client's node and the server's, or one node for both."""
+    rails = _run_rails(context, launch, ends, params)
+    problems = [
+        f"{rail['program']} on {' to '.join(rail['devices'])}: {rail['problem']}" for rail in rails if rail["problem"]
+    ]
+    if len(rails) < len(params["programs"]) * max(1, *(len(end["rails"]) for end in ends)):
+        problems.append("not every rail was tested")
+    return {**outcome_of([], problems), **Details(rails=rails)}
+
+
+def _run_rails(
+    context: StepContext, launch: Launch, ends: Sequence[FabricNode], params: FabricRequest
+) -> list[RailResult]:
+    rails: list[RailResult] = []
     for name in params["programs"]:
         program = _find(context.machine, launch, name)
         for number, pair in enumerate(zip(ends[0]["rails"], ends[-1]["rails"])):
@@ -56,16 +73,15 @@ def run_perftest(context: StepContext, launch: Launch, ends: Sequence[Facts], pa
                 if not _gave_no_answer(plain):
                     found, params = plain, {**params, "dmabuf": False}
             rails.append({"program": name, "rail": number, "devices": [rail["device"] for rail in pair], **found})
-    problems = [
-        f"{rail['program']} on {' to '.join(rail['devices'])}: {rail['problem']}" for rail in rails if rail["problem"]
-    ]
-    if len(rails) < len(params["programs"]) * max(1, *(len(end["rails"]) for end in ends)):
-        problems.append("not every rail was tested")
-    return {**outcome_of([], problems), "rails": rails}
+    return rails
 
 
-def _gave_no_answer(rail: Facts) -> bool:
+def _gave_no_answer(rail: RailOutcome) -> bool:
     return bool(rail["problem"]) and not rail["broken"]
+
+
+def _no_figure(problem: str, remedy: str = "", broken: bool = False) -> RailOutcome:
+    return {"problem": problem, "remedy": remedy, "broken": broken, "gbit_s": None, "latency_us": None}
 
 
 def _find(machine: Machine, launch: Launch, name: str) -> str:
@@ -74,7 +90,7 @@ def _find(machine: Machine, launch: Launch, name: str) -> str:
     return next(filter(None, built), None) or find_program(machine, name)
 
 
-def perftest_command(program: str, rail: Facts, gpu_memory: bool, params: Facts) -> str:
+def perftest_command(program: str, rail: Rail, gpu_memory: bool, params: FabricRequest) -> str:
     """The server's command as shell text. The client's is the same, followed by the server's address.
 
     The traffic class is the one that RCCL gets, $NCCL_IB_TC, and $dmabuf is the flag if the build has it.
@@ -104,13 +120,17 @@ def perftest_command(program: str, rail: Facts, gpu_memory: bool, params: Facts)
 
 
 def _run_rail(
-    context: StepContext, launch: Launch, ends: Sequence[Facts], rails: Sequence[Facts], program: str, params: Facts
-) -> Facts:
+    context: StepContext,
+    launch: Launch,
+    ends: Sequence[FabricNode],
+    rails: Sequence[Rail],
+    program: str,
+    params: FabricRequest,
+) -> RailOutcome:
     machine, gpu_memory, loopback = context.machine, params["gpu_memory"], len(ends) == 1
     hosts = [ends[0]["address"], ends[-1]["address"]]
     if gpu_memory and (lost := [host for host, rail in zip(hosts, rails) if rail["hip_index"] is None]):
-        problem = f"on {lost[0]} the driver does not list this rail's GPU"
-        return {"problem": problem, "remedy": "", "gbit_s": None, "broken": False}
+        return _no_figure(f"on {lost[0]} the driver does not list this rail's GPU")
     located, seconds = machine.sysroot + program, RUN_S + params.get("seconds", 0)
     dial = f"{perftest_command(located, rails[0], gpu_memory, params)} {shlex.quote(address_for_peer(machine, *hosts))}"
     listen = perftest_command(located, rails[1], gpu_memory and not loopback, params)
@@ -138,30 +158,31 @@ def _run_rail(
     return assess_perftest(completed, program, params, hosts[0])
 
 
-def assess_perftest(completed: Completed, program: str, params: Facts, client: str) -> Facts:
-    table, problem, remedy, kind = parse_perftest(completed.stdout), "", "", ""
-    error = perftest_error(completed.stdout) if completed.problem or not table["rows"] else None
-    last = next((line.strip()[:300] for line in reversed(completed.stdout.splitlines()) if line.strip("- \t")), "")
-    ending = f" (client on {client} ended with: {last})" if last else f" (client on {client} printed nothing)"
-    if error:
-        problem, remedy, kind = f"{error['said_by'] or client}: {error['error']}", error["remedy"], error["kind"]
-    elif completed.problem:
-        problem, remedy = launcher_trouble(completed)
-    elif not table["rows"] or table["tables"] != 1:
-        problem = "it did not print one table of results" + ending
-    elif not params.get("seconds") and table["rows"][-1]["size_bytes"] < LARGEST_BYTES:
-        problem = "the table stops before the largest size" + ending
-    elif program.endswith("_bw") and not sweep_gbit_s(table):
-        problem = "no data was moved" + ending
-    latency = min((row["average_us"] for row in table["rows"] if "average_us" in row), default=None)
-    return {
-        "problem": problem,
-        "remedy": remedy,
+def assess_perftest(completed: Completed, program: str, params: FabricRequest, client: str) -> RailOutcome:
+    table = parse_perftest(completed.stdout)
+    if (completed.problem or not table["rows"]) and (error := perftest_error(completed.stdout)):
         # Where GPU memory was asked for, its refusal only shows how perftest was built.
-        "broken": kind == BROKEN or (kind == NO_ROCM and not params.get("gpu_memory")),
-        "gbit_s": None if problem else sweep_gbit_s(table),
-        "latency_us": None if problem else latency,
-    }
+        broken = error.kind == BROKEN or (error.kind == NO_ROCM and not params.get("gpu_memory"))
+        return _no_figure(f"{error.said_by or client}: {error.error}", error.remedy, broken)
+    if completed.problem:
+        return _no_figure(*launcher_trouble(completed))
+    if gap := _gap_in(table, program, params):
+        return _no_figure(f"{gap} (client on {client} {_last_words(completed.stdout)})")
+    latency = min((row["average_us"] for row in table["rows"] if "average_us" in row), default=None)
+    return {"problem": "", "remedy": "", "broken": False, "gbit_s": sweep_gbit_s(table), "latency_us": latency}
+
+
+def _gap_in(table: Table, program: str, params: FabricRequest) -> str:
+    if not table["rows"] or table.get("tables") != 1:
+        return "it did not print one table of results"
+    if not params.get("seconds") and table["rows"][-1]["size_bytes"] < LARGEST_BYTES:
+        return "the table stops before the largest size"
+    return "no data was moved" if program.endswith("_bw") and not sweep_gbit_s(table) else ""
+
+
+def _last_words(text: str) -> str:
+    last = next((line.strip()[:300] for line in reversed(text.splitlines()) if line.strip("- \t")), "")
+    return f"ended with: {last}" if last else "printed nothing"
 
 
 def launcher_trouble(completed: Completed) -> tuple[str, str]:

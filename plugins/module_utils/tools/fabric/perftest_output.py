@@ -5,8 +5,8 @@ from __future__ import annotations
 import json
 import math
 import re
-
-from ...base.machine import Facts
+from enum import Enum, auto
+from typing import NamedTuple, TypedDict
 
 # perftest's "MB" is 2^20 bytes, whichever way it spells it.
 TO_GBITS = {"Gb/sec": 1.0, "MB/sec": 8 * 2**20 / 1e9, "MiB/sec": 8 * 2**20 / 1e9}
@@ -16,9 +16,18 @@ LATENCY_CELLS = {
 }
 # CVS allows the same dip between sizes.
 DIP_ALLOWED = 0.05
-BROKEN, NO_ROCM, SETUP, CONSEQUENCE = "broken", "no_rocm", "setup", "consequence"
+
+
+class Trouble(Enum):
+    BROKEN = auto()
+    NO_ROCM = auto()
+    SETUP = auto()
+    CONSEQUENCE = auto()  # What one side says when the other has gone.
+
+
+BROKEN, NO_ROCM, SETUP, CONSEQUENCE = Trouble
 BUILD_WITH_ROCM = "Build perftest with --enable-rocm, and name its folder in acceptance_tool_folders."
-# The first line that matches decides. A consequence is what one side says when the other has gone.
+# The first line that matches decides.
 CAUSES = (
     (r"unrecognized option.*use_rocm=", SETUP, BUILD_WITH_ROCM),
     (r"Unsupported memory type", NO_ROCM, BUILD_WITH_ROCM),
@@ -74,6 +83,25 @@ COMPLAINT = re.compile(
 )
 
 
+class Table(TypedDict, total=False):
+    rows: list[dict[str, float]]
+    """Each has `size_bytes`, and its cells by column: bandwidth in `unit`, or latency."""
+    unit: str
+    best_average: float | None
+    best_average_gbit_s: float | None
+    tables: int
+    bidirectional: bool
+    gpu_memory: bool
+    mtu: int | None
+
+
+class PerftestError(NamedTuple):
+    error: str
+    said_by: str
+    remedy: str = ""
+    kind: Trouble | None = None
+
+
 def _numbers(line: str) -> list[float]:
     try:
         cells = [float(cell) for cell in line.split()]
@@ -82,11 +110,11 @@ def _numbers(line: str) -> list[float]:
     return cells if all(math.isfinite(cell) and cell >= 0 for cell in cells) else []
 
 
-def parse_perftest(text: str) -> Facts:
-    """`rows` holds bandwidth in the printed `unit`, or latency. With -D the peak is 0: only the average counts."""
+def parse_perftest(text: str) -> Table:
+    """With -D the peak is 0: only the average counts."""
     if text.lstrip().startswith("{"):
         return _parse_json(text)
-    rows: list[Facts] = []
+    rows: list[dict[str, float]] = []
     unit, tables = "", 0
     for line in text.splitlines():
         if line.split()[:1] == ["#bytes"]:
@@ -109,13 +137,13 @@ def parse_perftest(text: str) -> Facts:
     }
 
 
-def _summary(rows: list[Facts], unit: str) -> Facts:
+def _summary(rows: list[dict[str, float]], unit: str) -> Table:
     best = max((row["average"] for row in rows if "average" in row), default=None)
     gbits = best * TO_GBITS[unit] if best is not None and unit in TO_GBITS else None
     return {"rows": rows, "unit": unit, "best_average": best, "best_average_gbit_s": gbits}
 
 
-def _parse_json(text: str) -> Facts:
+def _parse_json(text: str) -> Table:
     """The file of --out_json states no unit, so it is worked out from the message rate."""
     try:
         results = json.loads(text)["results"]
@@ -129,7 +157,7 @@ def _parse_json(text: str) -> Facts:
     return _summary([row], fitting[-1] if fitting else "")
 
 
-def sweep_gbit_s(table: Facts) -> float | None:
+def sweep_gbit_s(table: Table) -> float | None:
     """The guide takes the best size. A rail that falls off at the largest one is scored by that one instead."""
     if not (best := table["best_average_gbit_s"]):
         return None
@@ -137,23 +165,28 @@ def sweep_gbit_s(table: Facts) -> float | None:
     return float(best if largest >= best * (1 - DIP_ALLOWED) else largest)
 
 
-def perftest_error(text: str) -> Facts | None:
+def perftest_error(text: str) -> PerftestError | None:
     """The line that decided a failed run, and who said it. None if perftest said nothing, as when it never started."""
-    found: list[tuple[int, Facts]] = []
+    found: list[tuple[int, PerftestError]] = []
     previous: dict[str, str] = {}
     deserted: set[str] = set()
     for line in text.splitlines():
         labelled = SIDE.match(line)
         side, words = (labelled[1], labelled[2].strip()[:300]) if labelled else ("", line.strip()[:300])
-        said = {"error": words, "said_by": side, "remedy": "", "kind": ""}
-        if cause := next((cause for cause in CAUSES if re.search(cause[0], words)), None):
-            found.append((2 if cause[1] == CONSEQUENCE else 0, {**said, "kind": cause[1], "remedy": cause[2]}))
-            deserted.update([side] * (cause[1] == CONSEQUENCE))
-        elif side and words.startswith("perftest exited"):
-            quoted = f"{words} after: {previous[side]}" if side in previous else words
-            found.append((3 if side in deserted else 1, {**said, "error": quoted}))
-        elif side and COMPLAINT.search(words) and side not in deserted:
-            found.append((1, said))
+        if ranked := _ranked(words, side, previous.get(side), side in deserted):
+            found.append(ranked)
+            if ranked[1].kind == CONSEQUENCE:
+                deserted.add(side)
         if words.strip("-* "):
             previous[side] = words
     return min(found, key=lambda entry: entry[0])[1] if found else None
+
+
+def _ranked(words: str, side: str, previous: str | None, deserted: bool) -> tuple[int, PerftestError] | None:
+    """The error in one line. The lowest rank says most."""
+    for pattern, kind, remedy in CAUSES:
+        if re.search(pattern, words):
+            return 2 if kind == CONSEQUENCE else 0, PerftestError(words, side, remedy, kind)
+    if side and words.startswith("perftest exited"):
+        return 3 if deserted else 1, PerftestError(f"{words} after: {previous}" if previous else words, side)
+    return (1, PerftestError(words, side)) if side and COMPLAINT.search(words) and not deserted else None

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from ..spec import Tool
-from .step import run_fabric
+from .params import FabricParams
+from .step import FabricResult, run_fabric
 
-FABRIC: Tool[Any, Any] = Tool(kind="fabric", run=run_fabric)
+FABRIC: Tool[FabricParams, FabricResult] = Tool(kind="fabric", run=run_fabric)

@@ -2,25 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
+from .completeness import RcclResult
+from .request import Placement, is_rounded_from
 
-from ...base.machine import Facts
-from .request import is_rounded_from
+Thresholds = dict[str, dict[str, dict[str, float]]]
+"""Node count (`2`, `3-16`, `3-` or `any`), then collective, then bytes. Keys are text, so that it is valid JSON."""
 
 
-def judged_placement(collective: str) -> str:
+def judged_placement(collective: str) -> Placement:
     """The in-place half of an all-to-all is timed but moves the wrong data."""
     return "out_of_place" if collective.startswith("alltoall") else "in_place"
 
 
-def busbw_at(result: Facts, size: int) -> float | None:
+def busbw_at(result: RcclResult, size: int) -> float | None:
     """The slowest reading of that size, however it was rounded."""
     name, ranks = result["collective"], result["rank_count"]
     rows = [row for row in result["rows"] if is_rounded_from(row["size_bytes"], size, name, ranks)]
     nearest = max((row["size_bytes"] for row in rows), default=0)
-    readings = [row[judged_placement(name)]["busbw_gbps"] for row in rows if row["size_bytes"] == nearest]
-    return min(readings, default=None)
+    halves = [row[judged_placement(name)] for row in rows if row["size_bytes"] == nearest]
+    return min((half["busbw_gbps"] for half in halves if half), default=None)
 
 
 def node_span(nodes: str) -> tuple[float, float]:
@@ -28,7 +28,7 @@ def node_span(nodes: str) -> tuple[float, float]:
     return int(first), int(last) if last else float("inf") if dash else int(first)
 
 
-def minimums(table: Mapping[str, Any], nodes: int, name: str) -> dict[int, float]:
+def minimums(table: Thresholds, nodes: int, name: str) -> dict[int, float]:
     """By size in bytes, from the narrowest span of node counts that lists the collective."""
     spans = [span for span in table if node_span(span)[0] <= nodes <= node_span(span)[1] and name in table[span]]
     if not spans:

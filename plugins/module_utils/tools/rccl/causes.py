@@ -2,15 +2,26 @@
 
 from __future__ import annotations
 
+from enum import Enum, auto
 from typing import NamedTuple
 
-# How much a cause's words weigh beside the other errors of a run.
-OUTRANKS_ALL = "outranks_all"  # The other ranks only notice that this one has gone.
-EXPLAINS = "explains"
-FOLLOWS = "follows"  # An earlier error says more.
 
-# What the words prove. With neither, the run fails only if rccl-tests itself reported a failure.
-A_FAILURE, NEVER_STARTED = "failure", "never_started"
+class Weight(Enum):
+    """How much a cause's words weigh beside the other errors of a run."""
+
+    OUTRANKS_ALL = auto()  # The other ranks only notice that this one has gone.
+    EXPLAINS = auto()
+    FOLLOWS = auto()  # An earlier error says more.
+
+
+class Proves(Enum):
+    NOTHING = auto()  # The run fails only if rccl-tests itself reported a failure.
+    A_FAILURE = auto()
+    NEVER_STARTED = auto()
+
+
+OUTRANKS_ALL, EXPLAINS, FOLLOWS = Weight
+NOTHING, A_FAILURE, NEVER_STARTED = Proves
 
 
 class Cause(NamedTuple):
@@ -21,8 +32,8 @@ class Cause(NamedTuple):
     remedy: str
     setup: bool = True
     """The test was not set up to run, so the failure says nothing about the hardware."""
-    proves: str = ""
-    weight: str = EXPLAINS
+    proves: Proves = NOTHING
+    weight: Weight = EXPLAINS
 
 
 _COMPLETION = r"Got (?:completion|CQE)[^\n]{0,200}?(?:error |status=(?:\w+\()?)"
@@ -310,3 +321,5 @@ UNRECOGNISED = Cause(
     "Read the raw output, and run again with NCCL_DEBUG=INFO.",
     setup=False,
 )
+NODE_FAULTS = frozenset(cause.name for cause in CAUSES if cause.weight == OUTRANKS_ALL)
+"""The causes that lie within one node, whoever its partners were."""

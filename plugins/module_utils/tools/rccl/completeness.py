@@ -1,27 +1,46 @@
-"""Whether a run did all that was asked of it. A fast figure from a run that is not whole proves nothing."""
+"""Whether a run did all that was asked of it. A fast figure from an incomplete run proves nothing."""
 
 from __future__ import annotations
 
 from collections import Counter, defaultdict
+from typing import TypedDict
 
-from ...base.machine import Completed, Facts
-from ..context import outcome_of
-from .diagnosis import diagnose, in_words, node_number, reported_failure, tcp_fallback
-from .output import Output, halves, parse_output
+from ...base.machine import Completed
+from ..outcome import ToolResult, code_for, outcome_of
+from .diagnosis import Diagnosis, diagnose, in_words, node_number, reported_failure, tcp_fallback
+from .output import Output, Rank, Row, halves, parse_output, pass_of
 from .request import IN_PLACE_UNCHECKED, PLACEMENTS, Request, is_rounded_from, size_label
 
 
-def assess(request: Request, completed: Completed) -> Facts:
-    text = f"{completed.stdout}\n{completed.stderr}"
-    output = parse_output(completed.stdout)
-    failures = _wrong_values(output)
-    doubts = [f"{request.program} {completed.cut_short}"] if completed.cut_short else []
-    if completed.problem and not completed.cut_short:
-        doubts.append(completed.problem.partition(": ")[0])
-    if reported_failure(text):
-        doubts.append("the program reported a failure")
-    doubts += _gaps_in_table(request, output) if output.headers else ["no table was printed"]
+class RcclFacts(TypedDict, total=False):
+    whole: bool
+    collective: str
+    label: str
+    nodes: int
+    rank_count: int
+    rows: list[Row]
+    ranks: list[Rank]
+    wrong_values: int | None
+    out_of_bounds: int | None
+    average_busbw_gbps: float | None
+    versions: dict[str, str]
+    diagnosis: Diagnosis | None
+    exit_code: int | None
+    traffic_s: float
+    iterations: int | None
+    command: str
+    environment: dict[str, str]
+    host_environments: dict[str, dict[str, str]]
+    runs: int
 
+
+class RcclResult(ToolResult, RcclFacts):
+    """A run that could not be started has only its outcome."""
+
+
+def assess(request: Request, completed: Completed) -> RcclResult:
+    text, output = f"{completed.stdout}\n{completed.stderr}", parse_output(completed.stdout)
+    failures, doubts = _wrong_values(output), _doubts(request, completed, text, output)
     processes = [host for host in request.hosts for _ in range(request.gpus // request.gpus_per_process)]
     found = diagnose(text, output, bool(completed.cut_short), processes)
     diagnosis = found if failures or doubts or found["fails"] else None
@@ -29,11 +48,10 @@ def assess(request: Request, completed: Completed) -> Facts:
         doubts.append("the RDMA fabric was not used")
     if diagnosis:
         diagnosis["node_at_fault"] = node_number(diagnosis, request, output)
-    if diagnosis and not failures and (diagnosis["error"] or diagnosis["also"] or diagnosis["name"] != "unrecognised"):
-        (failures if diagnosis["fails"] else doubts).insert(0, in_words(diagnosis))
-    return {
-        **outcome_of(failures, doubts),
-        "whole": not failures and not doubts,
+        if not failures and _says_something(diagnosis):
+            (failures if diagnosis["fails"] else doubts).insert(0, in_words(diagnosis))
+    facts: RcclFacts = {
+        "whole": not (failures + doubts),
         "collective": request.collective,
         "label": request.label,
         "nodes": request.nodes,
@@ -46,9 +64,25 @@ def assess(request: Request, completed: Completed) -> Facts:
         "versions": output.versions,
         "diagnosis": diagnosis,
         "exit_code": completed.exit_code,
-        "traffic_s": sum(half["time_us"] for half in halves(output.rows)) * (output.iterations or 0) / 1e6,
+        "traffic_s": output.traffic_s,
         "iterations": output.iterations,
     }
+    return {**outcome_of(failures, doubts, code_for(completed)), **facts}
+
+
+def _says_something(diagnosis: Diagnosis) -> bool:
+    return bool(diagnosis["error"] or diagnosis["also"]) or diagnosis["name"] != "unrecognised"
+
+
+def _doubts(request: Request, completed: Completed, text: str, output: Output) -> list[str]:
+    doubts = []
+    if completed.cut_short:
+        doubts.append(f"{request.program} {completed.cut_short}")
+    elif completed.problem:
+        doubts.append(completed.problem.partition(": ")[0])
+    if reported_failure(text):
+        doubts.append("the program reported a failure")
+    return doubts + (_gaps_in_table(request, output) if output.headers else ["no table was printed"])
 
 
 def _listed(sizes: list[int]) -> str:
@@ -71,19 +105,28 @@ def _gaps_in_table(request: Request, output: Output) -> list[str]:
         gaps.append(f"the table is from {output.program}, not {request.program}")
     if missing := _missing_sizes(request, output.rows):
         gaps.append(f"no result for {_listed(missing)}")
+    gaps += _gaps_in_rows(request, output)
+    if request.check_iterations != 0 and (unchecked := _unchecked_sizes(request, output.rows)):
+        gaps.append(f"the values were not checked at {_listed(unchecked)}")
+    if not output.footers:
+        gaps.append("the table has no closing lines")
+    return gaps
+
+
+def _gaps_in_rows(request: Request, output: Output) -> list[str]:
+    gaps = []
     if output.broken_rows:
         gaps.append(f"{output.broken_rows} rows are cut short or not understood")
     elif any(not row[placement] for row in output.rows for placement in PLACEMENTS):
         gaps.append("only one of the two placements was measured")
     if request.data_type not in (None, "all") and any(row["type"] != request.data_type for row in output.rows):
         gaps.append(f"the rows are not of type {request.data_type}")
-    checked = PLACEMENTS[:1] if request.collective in IN_PLACE_UNCHECKED else PLACEMENTS
-    unchecked = [row for row in output.rows for name in checked if row[name] and row[name]["wrong"] is None]
-    if unchecked and request.check_iterations != 0:
-        gaps.append(f"the values were not checked at {_listed([row['size_bytes'] for row in unchecked])}")
-    if not output.footers:
-        gaps.append("the table has no closing lines")
     return gaps
+
+
+def _unchecked_sizes(request: Request, rows: list[Row]) -> list[int]:
+    checked = PLACEMENTS[:1] if request.collective in IN_PLACE_UNCHECKED else PLACEMENTS
+    return [row["size_bytes"] for row in rows for name in checked if (half := row[name]) and half["wrong"] is None]
 
 
 def _gaps_in_ranks(request: Request, output: Output) -> list[str]:
@@ -96,10 +139,10 @@ def _gaps_in_ranks(request: Request, output: Output) -> list[str]:
     return []
 
 
-def _missing_sizes(request: Request, rows: list[Facts]) -> list[int]:
+def _missing_sizes(request: Request, rows: list[Row]) -> list[int]:
     passes: dict[tuple[object, ...], list[int]] = defaultdict(list)
     for row in rows:
-        passes[row["cycle"], row["type"], row["redop"], row.get("root")].append(row["size_bytes"])
+        passes[pass_of(row)].append(row["size_bytes"])
     if len({row["cycle"] for row in rows}) < (request.cycles or 1):
         return request.sizes
     missing = set()

@@ -5,9 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 from itertools import islice
-from typing import NamedTuple
+from typing import NamedTuple, TypedDict
 
-from ...base.machine import Facts
 from . import causes
 from .causes import A_FAILURE, FOLLOWS, NEVER_STARTED, OUTRANKS_ALL, Cause
 from .output import MPI_TAG, Output
@@ -62,6 +61,24 @@ _AFTERMATH = re.compile(r"Test failure|Primary job|exited with non-zero|srun: (?
 _PATTERNS = [
     (cause, re.compile(cause.pattern.replace(" ?", r"\s*").replace(" ", r"\s+"), re.M)) for cause in causes.CAUSES
 ]
+
+
+class _Owner(TypedDict, total=False):
+    node_at_fault: int | None
+    """Its position among the request's hosts."""
+
+
+class Diagnosis(_Owner):
+    name: str
+    cause: str
+    remedy: str
+    setup: bool
+    error: str
+    """The line that decided it."""
+    host: str | None
+    fails: bool
+    """Whether a failure is proven."""
+    also: str
 
 
 class _Said(NamedTuple):
@@ -172,28 +189,39 @@ def _host_of(said: _Said, cause: Cause, text: str, output: Output, processes: Se
         return processes[int(first[1])]
     if cause.name == "launch":
         return next((named[1] for pattern in _NAMED_HOSTS[:3] if (named := pattern.search(text))), None)
+    return _reporting_host(said, cause, text, set(processes) or set(output.hosts), len(set(processes)) > 1)
+
+
+def _reporting_host(said: _Said, cause: Cause, text: str, hosts: set[str], across_nodes: bool) -> str | None:
     if source := TEST_ERROR.search(text, said.at):
-        return None if cause.weight == OUTRANKS_ALL and len(set(processes)) > 1 else source[1]
-    hosts = set(processes) or set(output.hosts)
+        return None if cause.weight == OUTRANKS_ALL and across_nodes else source[1]
     return hosts.pop() if len(hosts) == 1 else None
 
 
-def _explained(cause: Cause, error: str, host: str | None, fails: bool = False, also: str = "") -> Facts:
-    told = {"name": cause.name, "cause": cause.cause, "remedy": cause.remedy, "setup": cause.setup}
-    return {**told, "error": error[:MOST_CHARACTERS], "host": host, "fails": fails, "also": also[:MOST_CHARACTERS]}
+def _explained(cause: Cause, error: str, host: str | None, fails: bool = False, also: str = "") -> Diagnosis:
+    return Diagnosis(
+        name=cause.name,
+        cause=cause.cause,
+        remedy=cause.remedy,
+        setup=cause.setup,
+        error=error[:MOST_CHARACTERS],
+        host=host,
+        fails=fails,
+        also=also[:MOST_CHARACTERS],
+    )
 
 
 def _quoted(label: str, words: str, host: str | None) -> str:
     return f"{label} on {host}: {words}" if host else f"{label}: {words}"
 
 
-def in_words(diagnosis: Facts) -> str:
+def in_words(diagnosis: Diagnosis) -> str:
     error = diagnosis["error"] and _quoted("error", diagnosis["error"], diagnosis["host"])
     quotes = "; ".join(filter(None, (error, diagnosis["also"])))
-    return f"{diagnosis['cause']} ({quotes})" if quotes else str(diagnosis["cause"])
+    return f"{diagnosis['cause']} ({quotes})" if quotes else diagnosis["cause"]
 
 
-def tcp_fallback(text: str) -> Facts | None:
+def tcp_fallback(text: str) -> Diagnosis | None:
     at = text.find(causes.SOCKETS.pattern)
     if at < 0:
         return None
@@ -202,8 +230,8 @@ def tcp_fallback(text: str) -> Facts | None:
     return _explained(causes.SOCKETS, line, host[1] if host else None)
 
 
-def diagnose(text: str, output: Output, hung: bool, processes: Sequence[str] = ()) -> Facts:
-    """For a run that is not whole. `processes` has the host of each MPI rank. `fails` says if a failure is proven."""
+def diagnose(text: str, output: Output, hung: bool, processes: Sequence[str] = ()) -> Diagnosis:
+    """For a run that is not complete. `processes` has the host of each MPI rank."""
     if output.wrong_values or output.out_of_bounds:
         return _explained(causes.WRONG_VALUES, f"Out of bounds values: {output.out_of_bounds}", None, fails=True)
     reported, text = reported_failure(text), _worth_reading(text, hung)
@@ -216,38 +244,45 @@ def diagnose(text: str, output: Output, hung: bool, processes: Sequence[str] = (
         return _explained(causes.NO_MPI, "more than one process is rank 0", None, reported)
     first = _first_error(text, survived)
     if not known:
-        hang = (
-            causes.HANG_MIDWAY if output.rows else causes.HANG_AFTER_HEADER if output.headers else causes.HANG_AT_START
-        )
-        cause = hang if hung else causes.UNRECOGNISED
+        cause = _kind_of_hang(output) if hung else causes.UNRECOGNISED
         host = _host_of(first, cause, text, output, processes) if first else None
-        also = _quoted("last row", " ".join(rows[-1][0].split()), None) if hung and rows else ""
-        if not first or text.find(" NCCL WARN ", first.at, text.find("\n", first.at)) < 0:
-            also = _last_remark(text, survived, host) or also
+        also = _other_lead(text, survived, first, host, rows if hung else [])
         return _explained(cause, first.words if first else "", host, reported, also)
-
-    cause, said = known[0]
-    if cause.name == "inbox_driver" and re.search(causes.NO_PASSTHROUGH.pattern, text):
-        cause = causes.NO_PASSTHROUGH
-    also = ""
-    if first and first.at < said.at and _ERROR_WORDS.search(first.words) and not _AFTERMATH.search(first.words):
-        if cause.weight == FOLLOWS:
-            said, also = first, _quoted("then", said.words, said.host)
-        elif first.words != said.words:
-            also = _quoted("earlier", first.words, first.host)
+    cause, said, also = _deciding_words(*known[0], first, text)
     fails = proven or (reported and cause.proves != NEVER_STARTED)
     return _explained(cause, said.words, _host_of(said, cause, text, output, processes), fails, also)
 
 
-def node_number(diagnosis: Facts, request: Request, output: Output) -> int | None:
+def _kind_of_hang(output: Output) -> Cause:
+    return causes.HANG_MIDWAY if output.rows else causes.HANG_AFTER_HEADER if output.headers else causes.HANG_AT_START
+
+
+def _other_lead(text: str, start: int, first: _Said | None, host: str | None, rows: list[re.Match[str]]) -> str:
+    """RCCL's last warning, unless the error is already one. Failing that, the last row."""
+    is_warning = first and text.find(" NCCL WARN ", first.at, text.find("\n", first.at)) >= 0
+    remark = "" if is_warning else _last_remark(text, start, host)
+    return remark or (_quoted("last row", " ".join(rows[-1][0].split()), None) if rows else "")
+
+
+def _deciding_words(cause: Cause, said: _Said, first: _Said | None, text: str) -> tuple[Cause, _Said, str]:
+    """The cause, the line to quote for it, and an earlier or later error that is worth quoting too."""
+    if cause.name == "inbox_driver" and re.search(causes.NO_PASSTHROUGH.pattern, text):
+        cause = causes.NO_PASSTHROUGH
+    if not first or first.at >= said.at or not _ERROR_WORDS.search(first.words) or _AFTERMATH.search(first.words):
+        return cause, said, ""
+    if cause.weight == FOLLOWS:
+        return cause, first, _quoted("then", said.words, said.host)
+    return cause, said, "" if first.words == said.words else _quoted("earlier", first.words, first.host)
+
+
+def node_number(diagnosis: Diagnosis, request: Request, output: Output) -> int | None:
     """Which of the request's hosts is itself at fault. A node that only reports an error may not be."""
-    own = any(cause.name == diagnosis["name"] and cause.weight == OUTRANKS_ALL for cause in causes.CAUSES)
-    if not own or not diagnosis["host"]:
+    if diagnosis["name"] not in causes.NODE_FAULTS or not (host := diagnosis["host"]):
         return None
     # mpirun gives out ranks in the order of the hosts, which ties a host's name to its address.
     in_order = request.launcher == "mpirun" and len(output.hosts) == len(request.hosts)
     for names in (request.hosts, output.hosts if in_order else []):
-        fitting = [number for number, name in enumerate(names) if _same_host(name, diagnosis["host"])]
+        fitting = [number for number, name in enumerate(names) if _same_host(name, host)]
         if len(fitting) == 1:
             return fitting[0]
     return None

@@ -7,9 +7,9 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import Literal, TypedDict
 
-from ...base.machine import Facts
-from .request import PLACEMENTS
+from .request import PLACEMENTS, Placement
 
 RANK = re.compile(r"#\s*Rank\s+(\d+)\s+(?:Group\s+\d+\s+)?Pid\s+(\d+)\s+on\s+(\S+)\s+device\s+(\d+)\s+\[(\S+)\](.*)")
 OUT_OF_BOUNDS = re.compile(r"#\s*Out of bounds values\s*:\s*(\d{1,18})\s+(OK|FAILED)")
@@ -18,14 +18,50 @@ VERSION = re.compile(r"(?:# )?(?:rccl-tests:? [Vv]ersion|(RCCL|HIP|ROCm) version
 ROW_START = re.compile(r"\d{1,18} \d{1,18} [A-Za-z]")
 LOG_LINE = re.compile(r":\d+:\d+ \[-?\d+\] ")
 MPI_TAG = re.compile(r"\[\d+,\d+\]<std(?:out|err)>: ?")
-FIGURES = {"time": "time_us", "cputime": "time_us", "algbw": "algbw_gbps", "busbw": "busbw_gbps"}
-EXTRAS = {"algo": "algorithm", "proto": "protocol", "nchannels": "channels"}
+FIGURES = {"time": "time", "cputime": "time", "algbw": "algbw", "busbw": "busbw"}
+_Label = Literal["root", "algorithm", "protocol", "channels"]
+LABELS: dict[str, _Label] = {"root": "root", "algo": "algorithm", "proto": "protocol", "nchannels": "channels"}
+HEADINGS: dict[str, Placement] = {"out-of-place": "out_of_place", "in-place": "in_place"}
+
+
+class Half(TypedDict):
+    """One placement's cells of a row."""
+
+    time_us: float
+    algbw_gbps: float
+    busbw_gbps: float
+    wrong: int | None
+    """None where the values were not checked."""
+
+
+class _RowLabels(TypedDict, total=False):
+    root: int | str
+    algorithm: int | str
+    protocol: int | str
+    channels: int | str
+
+
+class Row(_RowLabels):
+    size_bytes: int
+    type: str
+    redop: str
+    cycle: int
+    out_of_place: Half | None
+    in_place: Half | None
+
+
+class Rank(TypedDict):
+    rank: int
+    host: str
+    device: int
+    bus_id: str
+    name: str
 
 
 @dataclass
 class Output:
-    rows: list[Facts] = field(default_factory=list)
-    ranks: list[Facts] = field(default_factory=list)
+    rows: list[Row] = field(default_factory=list)
+    ranks: list[Rank] = field(default_factory=list)
     rank_count: int = 0
     program: str = ""
     versions: dict[str, str] = field(default_factory=dict)
@@ -42,14 +78,23 @@ class Output:
         return list(dict.fromkeys(rank["host"] for rank in self.ranks))
 
     @property
+    def traffic_s(self) -> float:
+        return sum(half["time_us"] for half in halves(self.rows)) * (self.iterations or 0) / 1e6
+
+    @property
     def wrong_values(self) -> int | None:
         """None where no cell was checked, which is not the same as none wrong."""
         counts = [half["wrong"] for half in halves(self.rows) if half["wrong"] is not None]
         return sum(counts) if counts else None
 
 
-def halves(rows: Sequence[Facts]) -> Iterator[Facts]:
-    return (row[placement] for row in rows for placement in PLACEMENTS if row[placement])
+def halves(rows: Sequence[Row]) -> Iterator[Half]:
+    return (half for row in rows for placement in PLACEMENTS if (half := row[placement]))
+
+
+def pass_of(row: Row) -> tuple[object, ...]:
+    """The program goes through the sizes once for each of these."""
+    return row["cycle"], row["type"], row["redop"], row.get("root")
 
 
 def parse_output(text: str) -> Output:
@@ -81,7 +126,7 @@ class _Table:
     def __init__(self) -> None:
         self.output = Output()
         self.columns: list[str] = []
-        self.placements: list[str] = []
+        self.placements: list[Placement] = []
         self.cycle = 1
         self.cells: list[str] = []
 
@@ -108,11 +153,11 @@ class _Table:
     def _read_comment(self, line: str) -> None:
         output, words = self.output, line[1:].split()
         if rank := RANK.match(line):
-            place = {"host": rank[3], "device": int(rank[4][:9]), "bus_id": rank[5], "name": rank[6].strip()}
-            output.ranks.append({"rank": int(rank[1][:9]), **place})
+            number, device = int(rank[1][:9]), int(rank[4][:9])
+            output.ranks.append(Rank(rank=number, host=rank[3], device=device, bus_id=rank[5], name=rank[6].strip()))
             output.rank_count += 1
-        elif words and set(words) <= {"out-of-place", "in-place"}:
-            self.placements = [word.replace("-", "_") for word in words]
+        elif words and set(words) <= set(HEADINGS):
+            self.placements = [HEADINGS[word] for word in words]
         elif words[:3] == ["size", "count", "type"]:
             self.close_row()
             self.columns = words
@@ -141,30 +186,37 @@ class _Table:
                 self.output.rows.append(row)
         self.cells = []
 
-    def _row(self) -> tuple[Facts, bool]:
+    def _row(self) -> tuple[Row, bool]:
         """The row so far, and whether a half is missing from it."""
         cells, placements = list(self.cells), list(self.placements)
         if "redop" in self.columns and not "".join(cells[3:4])[:1].isalpha():
             cells.insert(3, "")
         row = _new_row(int(cells[0]), cells[2], "", self.cycle)
-        half: Facts = {}
+        figures: dict[str, float] = {}
         try:
             for column, cell in zip(self.columns, cells):
                 if column in FIGURES:
-                    half[FIGURES[column]] = _figure(cell)
+                    figures[FIGURES[column]] = _figure(cell)
                 elif column in ("#wrong", "error"):
-                    figures = {name: half[name] for name in FIGURES.values()}
-                    row[placements[0]] = {**figures, "wrong": _wrong(cell, column)}
-                    placements, half = placements[1:], {}
-                elif column in ("redop", "root", *EXTRAS):
-                    row[EXTRAS.get(column, column)] = int(cell) if re.fullmatch(r"-?[0-9]+", cell) else cell
+                    row[placements[0]] = _half(
+                        figures["time"], figures["algbw"], figures["busbw"], _wrong(cell, column)
+                    )
+                    placements, figures = placements[1:], {}
+                elif column == "redop":
+                    row["redop"] = cell
+                elif column in LABELS:
+                    row[LABELS[column]] = int(cell) if re.fullmatch(r"-?[0-9]+", cell) else cell
         except (ValueError, KeyError, IndexError):
             return row, True
         return row, bool(placements) or not self.placements
 
 
-def _new_row(size: int, data_type: str, redop: str, cycle: int) -> Facts:
-    return {"size_bytes": size, "type": data_type, "redop": redop, "cycle": cycle, **dict.fromkeys(PLACEMENTS)}
+def _half(time_us: object, algbw: object, busbw: object, wrong: int | None) -> Half:
+    return Half(time_us=_figure(time_us), algbw_gbps=_figure(algbw), busbw_gbps=_figure(busbw), wrong=wrong)
+
+
+def _new_row(size: int, data_type: str, redop: str, cycle: int) -> Row:
+    return Row(size_bytes=size, type=data_type, redop=redop, cycle=cycle, out_of_place=None, in_place=None)
 
 
 def _parse_records(text: str) -> Output:
@@ -174,21 +226,20 @@ def _parse_records(text: str) -> Output:
         try:
             record = json.loads(piece)
             placement = PLACEMENTS[(0, 1).index(record["inPlace"])]
-            figures = {"time_us": "time", "algbw_gbps": "algBw", "busbw_gbps": "busBw"}
-            half = {**{name: _figure(record[key]) for name, key in figures.items()}, "wrong": _wrong(record["wrong"])}
+            half = _half(record["time"], record["algBw"], record["busBw"], _wrong(record["wrong"]))
             row = _new_row(int(record["size"]), str(record["type"]), str(record["redop"]), record.get("numCycle", 1))
             output.program, output.rank_count = str(record["name"]), int(record.get("ranks", record.get("gpus", 0)))
         except (ValueError, KeyError, TypeError, OverflowError, RecursionError):
             output.broken_rows += 1
             continue
-        last = output.rows[-1] if output.rows else {}
-        if last.get(placement) or any(last.get(key) != row[key] for key in ("size_bytes", "type", "redop", "cycle")):
+        last = output.rows[-1] if output.rows else None
+        if not last or last[placement] or (last["size_bytes"], pass_of(last)) != (row["size_bytes"], pass_of(row)):
             output.rows.append(row)
         output.rows[-1][placement] = half
     return output
 
 
-def as_records(rows: Sequence[Facts], collective: str, nodes: int, ranks: int) -> list[Facts]:
+def as_records(rows: Sequence[Row], collective: str, nodes: int, ranks: int) -> list[dict[str, float | str]]:
     """Rows in the JSON form of rccl-tests, for programs that expect its result file."""
     irregular = {"alltoall": "AlltoAll", "alltoallv": "AlltoAllv", "sendrecv": "SendRecv"}
     name = irregular.get(collective, collective.title().replace("_", ""))

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
-
-from ...base.machine import Facts
+from typing import Literal, TypedDict, cast
 
 COLLECTIVES = (
     "all_reduce",
@@ -22,7 +22,8 @@ COLLECTIVES = (
 SPLITS_BUFFER = ("all_gather", "reduce_scatter", "gather", "scatter", "alltoall", "alltoallv")
 IN_PLACE_UNCHECKED = ("alltoall", "alltoallv", "sendrecv")
 LAUNCHERS = ("none", "mpirun", "srun")
-PLACEMENTS = ("out_of_place", "in_place")
+Placement = Literal["out_of_place", "in_place"]
+PLACEMENTS: tuple[Placement, ...] = ("out_of_place", "in_place")
 UNITS = {"": 1, "K": 1 << 10, "M": 1 << 20, "G": 1 << 30}
 MAX_BYTES = 1 << 40
 SOAK_ALLOWANCE = 1.5  # Start-up and checking take time that a soak does not count.
@@ -57,6 +58,51 @@ def is_rounded_from(printed: int, requested: int, collective: str, ranks: int) -
     """The programs round a size down to whole elements, and some to 16 bytes for each rank."""
     slack = 16 * ranks if collective in SPLITS_BUFFER else 8
     return 0 <= requested - printed < max(slack, requested // 1000)
+
+
+class LaunchParams(TypedDict, total=False):
+    """A `Launch` as JSON. What is left out has its default."""
+
+    launcher: str
+    hosts: list[str]
+    user: str | None
+    mpi_folder: str | None
+    mpirun: str | None
+    ssh_config: str | None
+    mpi_interface: str | None
+    mpi_pml: str | None
+    launcher_args: list[str]
+    env: dict[str, str]
+    env_script: str | None
+    host_env: dict[str, dict[str, str]]
+    default_env: dict[str, str]
+    fallback_env: dict[str, dict[str, str]]
+    path: list[str]
+    library_path: list[str]
+
+
+class RunParams(LaunchParams, total=False):
+    """A `Request` as JSON."""
+
+    collective: str
+    min_bytes: int
+    max_bytes: int
+    step_factor: int
+    gpus: int
+    warmup_iterations: int | None
+    iterations: int | None
+    check_iterations: int | None
+    cycles: int | None
+    data_type: str | None
+    operation: str | None
+    collective_timeout_s: int | None
+    algorithm_columns: bool
+    extra_args: list[str]
+    duration_s: float
+    tests_folder: str | None
+    result_file: str | None
+    gpus_per_process: int
+    label: str
 
 
 @dataclass(frozen=True)
@@ -114,11 +160,11 @@ class Request(Launch):
     label: str = ""
 
     @classmethod
-    def from_params(cls, params: Facts) -> Request:
+    def from_params(cls, params: Mapping[str, object]) -> Request:
         """Raises ValueError, in words fit for the user."""
         if unknown := sorted(set(params) - {entry.name for entry in fields(cls)}):
             raise ValueError(f"unknown settings: {', '.join(unknown)}")
-        request = cls(**{name: value for name, value in params.items() if value is not None})
+        request = cls(**cast(RunParams, {name: value for name, value in params.items() if value is not None}))
         if problem := request._problem_with_run() or request._problem_with_ranks():
             raise ValueError(problem)
         return request

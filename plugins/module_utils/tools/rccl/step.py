@@ -8,18 +8,20 @@ import json
 import math
 import posixpath
 import shlex
+from collections.abc import Mapping
 
-from ...base.machine import Facts, Machine, Unreadable
-from ..context import StepContext, outcome_of
-from .completeness import assess
+from ...base.machine import Machine, Unreadable
+from ..context import StepContext
+from ..outcome import Outcome, Problem, ProblemCode, coded_problems, result_with
+from .completeness import RcclFacts, RcclResult, assess
 from .launch import find_program, rccl_command, reported_environments
-from .output import as_records
+from .output import Row, as_records
 from .request import PLACEMENTS, Request
 
 SOAK_RUN_S = 900
 
 
-def run_rccl(context: StepContext, params: Facts) -> Facts:
+def run_rccl(context: StepContext, params: Mapping[str, object]) -> RcclResult:
     try:
         request = Request.from_params(params)
     except ValueError as error:
@@ -34,11 +36,11 @@ def run_rccl(context: StepContext, params: Facts) -> Facts:
     if request.result_file and result["whole"]:
         _write_records(context.machine, request.result_file, request, result)
     elif stale:
-        result["problems"].append(f"{request.result_file} was left by an earlier run: it was moved to {stale}, unread")
+        add_doubt(result, f"{request.result_file} was left by an earlier run: it was moved to {stale}, unread")
     return result
 
 
-def _run_once(context: StepContext, request: Request, program: str) -> Facts:
+def _run_once(context: StepContext, request: Request, program: str) -> RcclResult:
     command = rccl_command(context.machine, request, program, context.env, context.timeout_s)
     completed = context.execute(command.argv, command.env)
     return {
@@ -50,29 +52,41 @@ def _run_once(context: StepContext, request: Request, program: str) -> Facts:
     }
 
 
-def _soak(context: StepContext, request: Request, program: str, result: Facts) -> Facts:
+def _soak(context: StepContext, request: Request, program: str, result: RcclResult) -> RcclResult:
     """Repeat with enough iterations to fill the time, and keep the slowest reading of each size."""
     latest = result
     while result["whole"] and result["traffic_s"] < request.duration_s:
-        if not latest["traffic_s"] or latest["iterations"] != (request.iterations or latest["iterations"]):
-            return _in_doubt(result, "the program did not run the iterations asked for, so the soak is too short")
+        done = latest["iterations"]
+        if not done or not latest["traffic_s"] or done != (request.iterations or done):
+            add_doubt(result, "the program did not run the iterations asked for, so the soak is too short")
+            break
         wanted_s = min(request.duration_s - result["traffic_s"], SOAK_RUN_S) * 1.02
-        iterations = max(math.ceil(latest["iterations"] * wanted_s / latest["traffic_s"]), 20)
+        iterations = max(math.ceil(done * wanted_s / latest["traffic_s"]), 20)
         # -T would count all the iterations of a size as one wait.
         request = dataclasses.replace(request, iterations=iterations, collective_timeout_s=None)
         latest = _run_once(context, request, program)
-        totals = {name: result[name] + latest[name] for name in ("traffic_s", "runs")}
         rows = list(map(_slower, result["rows"], latest["rows"])) if latest["whole"] else latest["rows"]
-        result = {**latest, **totals, "rows": rows}
+        result = {
+            **latest,
+            "traffic_s": result["traffic_s"] + latest["traffic_s"],
+            "runs": result["runs"] + 1,
+            "rows": rows,
+        }
     return result
 
 
-def _slower(earlier: Facts, later: Facts) -> Facts:
-    return {**later, **{name: max(earlier[name], later[name], key=lambda half: half["time_us"]) for name in PLACEMENTS}}
+def _slower(earlier: Row, later: Row) -> Row:
+    row = later.copy()
+    for name in PLACEMENTS:
+        row[name] = max(filter(None, (earlier[name], later[name])), key=lambda half: half["time_us"])
+    return row
 
 
-def _in_doubt(result: Facts, doubt: str) -> Facts:
-    return {**result, **outcome_of([], [doubt]), "whole": False}
+def add_doubt(result: RcclResult, doubt: str) -> None:
+    """A failure stays a failure."""
+    outcome = Outcome.FAILED if result["outcome"] == Outcome.FAILED else Outcome.UNKNOWN
+    problems = [*coded_problems(result), Problem(ProblemCode.OTHER, doubt)]
+    result.update({**result_with(outcome, problems), **RcclFacts(whole=False)})
 
 
 def _algorithm_flag(machine: Machine, program: str) -> list[str]:
@@ -93,11 +107,11 @@ def _set_aside(machine: Machine, path: str | None) -> str:
     return f"{path}.previous"
 
 
-def _write_records(machine: Machine, path: str, request: Request, result: Facts) -> None:
+def _write_records(machine: Machine, path: str, request: Request, result: RcclResult) -> None:
     records = as_records(result["rows"], request.collective, request.nodes, request.ranks)
     with contextlib.suppress(OSError):
         machine.make_folder(posixpath.dirname(path))
     try:
         machine.write_bytes(path, json.dumps(records).replace("}, ", "},\n").encode() + b"\n")
     except OSError as error:
-        result.update(_in_doubt(result, f"{path} cannot be written: {error.strerror}"))
+        add_doubt(result, f"{path} cannot be written: {error.strerror}")

@@ -5,12 +5,12 @@ from __future__ import annotations
 import posixpath
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
-from typing import Any
 
 from ..outcome import Outcome
 from ..spec import TEXT, TEXT_LIST, ModuleStep, Option, Tool
 from .bandwidth import busbw_at
-from .request import COLLECTIVES, LAUNCHERS, SOAK_ALLOWANCE, Request, as_setting, parse_size, size_argument
+from .completeness import RcclResult
+from .request import COLLECTIVES, LAUNCHERS, SOAK_ALLOWANCE, Request, RunParams, as_setting, parse_size, size_argument
 from .step import run_rccl
 
 MOST_TRIAL_ITERATIONS = 20
@@ -34,7 +34,7 @@ _OPTIONS: dict[str, Option] = {
 }
 
 
-def program_of(params: Any) -> str:
+def program_of(params: RunParams) -> str:
     return posixpath.join(params.get("tests_folder") or "", f"{params['collective']}_perf")
 
 
@@ -46,33 +46,33 @@ def _prepare(step: ModuleStep) -> None:
     step.timeout_s += Request.from_params(params).duration_s * SOAK_ALLOWANCE
 
 
-def _headline(result: Any) -> Mapping[str, object]:
+def _headline(result: RcclResult) -> Mapping[str, object]:
     if result["outcome"] != Outcome.PASSED:
         return {"busbw_gbps": None, "busbw_size_bytes": None}
     largest = max(row["size_bytes"] for row in result["rows"])
     return {"busbw_gbps": busbw_at(result, largest), "busbw_size_bytes": largest}
 
 
-def _short_form(params: Any, planned: Sequence[Any]) -> Any:
+def _short_form(params: RunParams, planned: Sequence[RunParams]) -> RunParams:
     """Each collective is a program of its own. Its first run serves for a whole sweep."""
     first = next(other for other in planned if other.get("collective") == params["collective"])
-    short: Any = {**first, "duration_s": 0, "cycles": None, "result_file": None}
+    short: RunParams = {**first, "duration_s": 0, "cycles": None, "result_file": None}
     if iterations := short.get("iterations"):
         short["iterations"] = min(iterations, MOST_TRIAL_ITERATIONS)
     return short
 
 
-def _load(params: Any) -> Mapping[str, object]:
+def _load(params: RunParams) -> Mapping[str, object]:
     return {
         name: value for name, value in params.items() if name not in ONLY_ABOUT_OUTPUT and value != _DEFAULTS.get(name)
     }
 
 
-def _replay_params(params: Any, _stored: object) -> Any:
+def _replay_params(params: RunParams, _stored: object) -> RunParams:
     return {**params, "result_file": None}
 
 
-RCCL: Tool[Any, Any] = Tool(
+RCCL: Tool[RunParams, RcclResult] = Tool(
     kind="rccl",
     run=run_rccl,
     program=program_of,

@@ -1,18 +1,22 @@
-"""`fabric.*`: traffic between nodes. Each node's evidence holds the trials that bear on it."""
+"""`fabric.*`: traffic between nodes. Each node's evidence holds the measurements that bear on it."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from typing import TypedDict
 
-from ....module_utils.base.machine import Facts
 from ....module_utils.tools.fabric.launch_probe import MPI_START_S
+from ....module_utils.tools.fabric.measurements import Measurement
 from ....module_utils.tools.fabric.pairing import NAMED
+from ....module_utils.tools.fabric.params import FabricRequest, Method
+from ....module_utils.tools.outcome import Outcome
+from ....module_utils.tools.rccl.request import RunParams
 from ...model import values
 from ...model.checks import ACCEPTABLE, FAIL, NOT_RUN, PASS, UNKNOWN, Check, Finding, Rule
 from ..rccl import runs
 from ..rccl.thresholds import collective
-from .findings import PairTrials, TrialJudge, own_faults, rccl_trial, rdma_trial, undecided, with_devices
+from .findings import MeasurementJudge, Pairs, own_faults, rccl_findings, rdma_findings, undecided, with_devices
 
 EVIDENCE = "trials-{id}"
 PERFTEST_PROGRAMS = ("ib_write_bw", "ib_send_bw", "ib_write_lat", "ib_send_lat", "ib_read_lat")
@@ -21,74 +25,93 @@ NO_LAUNCH = "Install rccl-tests, and make mpirun or srun start it from the head 
 NO_LONGER_ENABLED = "Run again with the acceptance_rccl_config or the overrides that it ran with, or waive it."
 
 
+class Share(TypedDict):
+    """What one node's record keeps of a step of the head node's job."""
+
+    host: str
+    step_id: str
+    request: FabricRequest
+    trials: list[Measurement]
+
+
 @dataclass(frozen=True)
 class FabricTest:
     title: str
-    request: Callable[[Rule], Facts]
-    """What is run. A stored result counts only while this still matches."""
-    judge: Callable[[Facts, Rule], Iterator[Finding]]
-    trial: TrialJudge
+    request: Callable[[Rule], FabricRequest]
+    judge: Callable[[Share, Rule], Iterator[Finding]]
+    judge_one: MeasurementJudge
     limits: dict[str, values.Converter]
-    defaults: Facts
+    defaults: Mapping[str, object]
 
 
-def _launch_trial(trial: Facts, rule: Rule) -> list[Finding]:
+def _launch_findings(measurement: Measurement, rule: Rule) -> list[Finding]:
     expected = "the head node starts a rank here" + (", with unlimited locked memory" * rule["require_memlock"])
-    if trial["outcome"] != "passed":
-        diagnosis = trial.get("diagnosis") or {}
-        known = diagnosis.get("name") not in (None, "unrecognised", "hang_at_start")
-        remedy = diagnosis["remedy"] if known else NO_LAUNCH
+    if measurement["outcome"] != Outcome.PASSED:
+        diagnosis, vague = measurement.get("diagnosis"), ("unrecognised", "hang_at_start")
+        remedy = diagnosis["remedy"] if diagnosis and diagnosis["name"] not in vague else NO_LAUNCH
         remedy += " The acceptance_fabric_* variables set the user, address and interface."
-        return [Finding(UNKNOWN, "; ".join(trial["problems"]), expected, remedy=remedy)]
-    if rule["require_memlock"] and trial["memlock"] != "unlimited":
+        return [Finding(UNKNOWN, "; ".join(measurement["problems"]), expected, remedy=remedy)]
+    if rule["require_memlock"] and measurement["memlock"] != "unlimited":
         remedy = "Set memlock to unlimited in /etc/security/limits.conf, and LimitMEMLOCK=infinity for slurmd."
-        return [Finding(FAIL, f"a rank may lock only {trial['memlock']} bytes", expected, "memlock", remedy)]
-    started = f"MPI started with {trial['mpi_partner']}" if "mpi_partner" in trial else "a rank started"
-    return [Finding(PASS, f"{started}; its limit on locked memory is {trial['memlock']}", expected)]
+        return [Finding(FAIL, f"a rank may lock only {measurement['memlock']} bytes", expected, "memlock", remedy)]
+    started = f"MPI started with {measurement['mpi_partner']}" if "mpi_partner" in measurement else "a rank started"
+    return [Finding(PASS, f"{started}; its limit on locked memory is {measurement['memlock']}", expected)]
 
 
-def _judge_launch(data: Facts, rule: Rule) -> Iterator[Finding]:
-    yield from _launch_trial(data["trials"][0], rule)
+def _judge_launch(data: Share, rule: Rule) -> Iterator[Finding]:
+    yield from _launch_findings(data["trials"][0], rule)
 
 
-def _judge_rdma(data: Facts, rule: Rule) -> Iterator[Finding]:
+def _judge_rdma(data: Share, rule: Rule) -> Iterator[Finding]:
     if data["request"]["loopback"]:
-        yield from with_devices(rdma_trial(data["trials"][0], rule), data["trials"][0], data["host"])
+        yield from with_devices(rdma_findings(data["trials"][0], rule), data["trials"][0], data["host"])
     else:
-        yield from PairTrials(data["host"], data["trials"], rdma_trial, rule).findings()
+        yield from Pairs(data["host"], data["trials"], rdma_findings, rule).findings()
 
 
-def _judge_rccl(data: Facts, rule: Rule) -> Iterator[Finding]:
+def _judge_rccl(data: Share, rule: Rule) -> Iterator[Finding]:
     for number, run in enumerate(data["request"]["runs"]):
-        trials = [trial for trial in data["trials"] if trial["run"] == number]
-        pairs = PairTrials(data["host"], [trial for trial in trials if "round" in trial], rccl_trial, rule)
-        sets = [trial for trial in trials if "round" not in trial and not trial.get("explained")]
-        yield from own_faults(data["host"], [trial for trial in trials if "round" not in trial], rule)
-        by_pairs = pairs.by_partner and (pairs.conclusion == NAMED or data["request"]["test"] == "rccl_pairs")
-        yield from pairs.findings() if by_pairs else pairs.grave_findings()
-        if not by_pairs and not sets:
-            remedy = "Deal with what stopped the tests, then run the stage again."
-            yield Finding(
-                NOT_RUN, f"{run['collective']} {run.get('label', '')}".strip() + " was not reached", remedy=remedy
-            )
+        of_run = [it for it in data["trials"] if it["run"] == number]
+        pairs = Pairs(data["host"], [it for it in of_run if "round" in it], rccl_findings, rule)
+        sets = [it for it in of_run if "round" not in it]
+        yield from own_faults(data["host"], sets, rule)
+        by_pairs = pairs.by_partner and (pairs.conclusion == NAMED or data["request"]["test"] == Method.RCCL_PAIRS)
+        yield from pairs.findings() if by_pairs else pairs.serious_findings()
+        of_sets = list(_set_findings(sets, rule))
+        if not by_pairs and not of_sets:
+            yield _not_reached(run)
             return
-        for trial in sets:
-            for found in rccl_trial(trial, rule):
-                yield found if found.status in ACCEPTABLE else undecided(found, f"in a run of {trial['size']} nodes")
+        yield from of_sets
         if pairs.conclusion == NAMED:
             return
 
 
+def _set_findings(sets: list[Measurement], rule: Rule) -> Iterator[Finding]:
+    for measurement in (measurement for measurement in sets if not measurement.get("explained")):
+        for found in rccl_findings(measurement, rule):
+            yield found if found.status in ACCEPTABLE else undecided(found, f"in a run of {measurement['size']} nodes")
+
+
+def _not_reached(run: RunParams) -> Finding:
+    name = f"{run['collective']} {run.get('label', '')}".strip()
+    return Finding(
+        NOT_RUN, f"{name} was not reached", remedy="Deal with what stopped the tests, then run the stage again."
+    )
+
+
 def _rdma(title: str, loopback: bool = False, gpu_memory: bool = False) -> FabricTest:
-    def request(rule: Rule) -> Facts:
+    def request(rule: Rule) -> FabricRequest:
         if not rule["programs"]:
             raise values.BadInput("programs is empty")
         if rule["min_gbit_s"] and not all(name.endswith("_bw") for name in rule["programs"]):
             raise values.BadInput("a latency program cannot meet min_gbit_s: list it under fabric.rdma_soak")
         seconds = max(round(rule["duration_s"] / RAILS / len(rule["programs"])), 10) if rule["duration_s"] else 0
-        given = {name: rule[name] for name in ("programs", "tcp_port", "extra_args")}
-        given |= {name: rule[name] for name in ("queue_pairs", "dmabuf") if rule[name] is not None}
-        return {"test": "rdma", "loopback": loopback, "gpu_memory": gpu_memory, "seconds": seconds, **given}
+        made = FabricRequest(test=Method.RDMA.value, loopback=loopback, gpu_memory=gpu_memory, seconds=seconds)
+        made.update({"programs": rule["programs"], "tcp_port": rule["tcp_port"], "extra_args": rule["extra_args"]})
+        for name in ("queue_pairs", "dmabuf"):
+            if rule[name] is not None:
+                made[name] = rule[name]
+        return made
 
     limits: dict[str, values.Converter] = {
         "min_gbit_s": values.optional(values.positive),
@@ -101,17 +124,17 @@ def _rdma(title: str, loopback: bool = False, gpu_memory: bool = False) -> Fabri
     }
     defaults = {"min_gbit_s": None, "programs": ["ib_write_bw"], "duration_s": 0, "tcp_port": 18515, "extra_args": []}
     defaults |= dict.fromkeys(("queue_pairs", "dmabuf"))
-    return FabricTest(title, request, _judge_rdma, rdma_trial, limits, defaults)
+    return FabricTest(title, request, _judge_rdma, rdma_findings, limits, defaults)
 
 
-def _rccl(title: str, test: str = "rccl_sets", by_group: bool = False) -> FabricTest:
-    def request(rule: Rule) -> Facts:
+def _rccl(title: str, method: Method = Method.RCCL_SETS, by_group: bool = False) -> FabricTest:
+    def request(rule: Rule) -> FabricRequest:
         names = list(dict.fromkeys(rule["collectives"]))
         if not names or rule["nodes_per_run"] == 1:
             raise values.BadInput("collectives is empty, or nodes_per_run is 1")
         planned = [run for name in names for run in runs.expand(name, rule.limits, rule.gpu["count"])]
-        shares = [{**run, "duration_s": rule["duration_s"] / len(planned)} for run in planned]
-        return {"test": test, "by_group": by_group, "nodes_per_run": rule["nodes_per_run"], "runs": shares}
+        shares: list[RunParams] = [{**run, "duration_s": rule["duration_s"] / len(planned)} for run in planned]
+        return {"test": method.value, "by_group": by_group, "nodes_per_run": rule["nodes_per_run"], "runs": shares}
 
     limits = {
         **runs.RUN_LIMITS,
@@ -119,22 +142,22 @@ def _rccl(title: str, test: str = "rccl_sets", by_group: bool = False) -> Fabric
         "nodes_per_run": values.optional(values.count),
     }
     defaults = {**runs.RUN_DEFAULTS, "collectives": ["all_reduce"], "nodes_per_run": None}
-    return FabricTest(title, request, _judge_rccl, rccl_trial, limits, defaults)
+    return FabricTest(title, request, _judge_rccl, rccl_findings, limits, defaults)
 
 
 TESTS = {
     "fabric.launch": FabricTest(
         "The head node can start ranks",
-        lambda _rule: {"test": "launch"},
+        lambda _rule: {"test": Method.LAUNCH.value},
         _judge_launch,
-        _launch_trial,
+        _launch_findings,
         {"require_memlock": values.flag, "timeout_s": values.positive},
         {"require_memlock": True, "timeout_s": MPI_START_S},
     ),
     "fabric.rdma_loopback": _rdma("RDMA from each GPU to its NIC", loopback=True, gpu_memory=True),
     "fabric.rdma_host": _rdma("RDMA between NICs, through the switch"),
     "fabric.rdma_gpu": _rdma("RDMA between GPUs, through the switch", gpu_memory=True),
-    "fabric.rccl_pairs": _rccl("RCCL on pairs of nodes", test="rccl_pairs"),
+    "fabric.rccl_pairs": _rccl("RCCL on pairs of nodes", Method.RCCL_PAIRS),
     "fabric.rccl_groups": _rccl("RCCL on each group", by_group=True),
     "fabric.rccl_cluster": _rccl("RCCL on all healthy nodes"),
     "fabric.rccl_config": _rccl("The runs of the CVS configuration"),
@@ -143,7 +166,7 @@ TESTS = {
 }
 
 
-def judge(data: Facts, rule: Rule) -> Iterator[Finding]:
+def judge(data: Share, rule: Rule) -> Iterator[Finding]:
     test = TESTS[rule.id]
     findings = list(test.judge(data, rule))
     if data["request"] == test.request(rule):

@@ -1,12 +1,19 @@
-"""From the trials that a node took part in to what they prove about that node."""
+"""From the measurements that a node took part in to what they prove about that node."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
-from ....module_utils.base.machine import Facts
+from ....module_utils.tools.fabric.measurements import (
+    Measurement,
+    RailResult,
+    node_at_fault,
+    serious_fault,
+    unowned_fault,
+)
 from ....module_utils.tools.fabric.pairing import CLEARED, NAMED, WITNESSES, Pairing
+from ....module_utils.tools.outcome import Outcome
 from ...model.checks import (
     ACCEPTABLE,
     FAIL,
@@ -16,13 +23,13 @@ from ...model.checks import (
     UNTIL_PARTS_CHANGE,
     WORST_FIRST,
     Finding,
+    Reason,
     Rule,
 )
 from ..rccl.judge import SLOW_FABRIC, judge_run
 
-TrialJudge = Callable[[Facts, Rule], list[Finding]]
+MeasurementJudge = Callable[[Measurement, Rule], list[Finding]]
 
-CANNOT_TELL = "cannot tell which node is at fault"
 MORE_NODES = "Look at the switches and cables between these nodes. Testing beside two good nodes would name a bad one."
 
 
@@ -30,114 +37,136 @@ def worst_of(findings: Iterable[Finding]) -> Finding:
     return min(findings, key=lambda found: (WORST_FIRST.index(found.status), found.stands != UNTIL_PARTS_CHANGE))
 
 
-def rccl_trial(trial: Facts, rule: Rule) -> list[Finding]:
-    """A cable or a switch setting can cure slowness, and no node can see that change, so only corruption stands."""
-    name = " ".join(filter(None, (trial.get("collective"), trial.get("label"))))
+def rccl_findings(measurement: Measurement, rule: Rule) -> list[Finding]:
+    """A cable or a switch setting can cure slowness, and no node can see that change, so only corruption lasts."""
+    name = " ".join(filter(None, (measurement.get("collective"), measurement.get("label"))))
     return [
         replace(
             found,
             observed=f"{name}: {found.observed}" if name else found.observed,
             stands=found.stands if found.stands == UNTIL_PARTS_CHANGE else UNTIL_NEXT_READING,
-            metrics={f"{trial['collective']}_{metric}": value for metric, value in found.metrics.items()},
+            metrics={f"{measurement['collective']}_{metric}": value for metric, value in found.metrics.items()},
         )
-        for found in judge_run(trial, rule.limits)
+        for found in judge_run(measurement, rule.limits)
     ]
 
 
-def own_faults(host: str, trials: Iterable[Facts], rule: Rule) -> list[Finding]:
+def own_faults(host: str, measurements: Iterable[Measurement], rule: Rule) -> list[Finding]:
     """A node that was lost, or whose GPU hung, is at fault whoever its partners were and however it does next time."""
-    own = [trial for trial in trials if host == (trial.get("at_fault") or node_at_fault(trial))]
-    return [found for trial in own for found in rccl_trial(trial, rule)]
+    return [
+        found
+        for measurement in measurements
+        if host == node_at_fault(measurement)
+        for found in rccl_findings(measurement, rule)
+    ]
 
 
-def node_at_fault(trial: Facts) -> str | None:
-    number = (trial.get("diagnosis") or {}).get("node_at_fault")
-    known = number is not None and trial["outcome"] == "failed" and trial["members"]
-    return str(trial["members"][number]) if known else None
+def _rail_findings(rail: RailResult, least: float | None) -> Iterator[Finding]:
+    place = f"{rail['program']} on rail {rail['rail']}"
+    if rail["problem"]:
+        remedy = rail["remedy"] or "Run it by hand on this rail."
+        yield Finding(FAIL if rail["broken"] else UNKNOWN, f"{place}: {rail['problem']}", remedy=remedy)
+    elif least and (rail["gbit_s"] or 0) < least:
+        remedy = f"Check this NIC's cable, transceiver and switch port. If every rail is slow: {SLOW_FABRIC}"
+        yield Finding(FAIL, f"{place}: {rail['gbit_s'] or 0:g} Gb/s", remedy=remedy)
 
 
-def rdma_trial(trial: Facts, rule: Rule) -> list[Finding]:
+def rdma_findings(measurement: Measurement, rule: Rule) -> list[Finding]:
     """A finding for each rail that falls short, with the rail's number as its subject."""
     least = rule["min_gbit_s"]
     expected = f"at least {least:g} Gb/s on every rail" if least else "every run ends without an error"
-    findings = []
-    for rail in trial.get("rails", []):
-        place = f"{rail['program']} on rail {rail['rail']}"
-        if rail["problem"]:
-            status, remedy = FAIL if rail["broken"] else UNKNOWN, rail["remedy"] or "Run it by hand on this rail."
-            findings.append(Finding(status, f"{place}: {rail['problem']}", expected, str(rail["rail"]), remedy))
-        elif least and (rail["gbit_s"] or 0) < least:
-            remedy = f"Check this NIC's cable, transceiver and switch port. If every rail is slow: {SLOW_FABRIC}"
-            findings.append(
-                Finding(FAIL, f"{place}: {rail['gbit_s'] or 0:g} Gb/s", expected, str(rail["rail"]), remedy)
-            )
+    findings = [
+        replace(found, expected=expected, subject=str(rail["rail"]))
+        for rail in measurement.get("rails", [])
+        for found in _rail_findings(rail, least)
+    ]
     if findings:
         return findings
-    if trial["outcome"] != "passed":
-        return [Finding(UNKNOWN, "; ".join(trial["problems"]), expected, remedy="Install perftest on every node.")]
-    slowest = slowest_rail(trial)
+    if measurement["outcome"] != Outcome.PASSED:
+        return [
+            Finding(UNKNOWN, "; ".join(measurement["problems"]), expected, remedy="Install perftest on every node.")
+        ]
+    slowest = slowest_rail(measurement)
     metrics = {"slowest_rail_gbit_per_s": slowest} if slowest else {}
     return [Finding(PASS, f"{slowest:g} Gb/s on the slowest rail" if slowest else expected, expected, metrics=metrics)]
 
 
-def slowest_rail(trial: Facts) -> float | None:
-    return min((rail["gbit_s"] for rail in trial.get("rails", []) if rail["gbit_s"]), default=None)
+def slowest_rail(measurement: Measurement) -> float | None:
+    return min((rail["gbit_s"] for rail in measurement.get("rails", []) if rail["gbit_s"]), default=None)
 
 
-def with_devices(findings: Iterable[Finding], trial: Facts, host: str) -> list[Finding]:
-    devices = {str(rail["rail"]): rail["devices"][trial["members"].index(host)] for rail in trial.get("rails", [])}
+def with_devices(findings: Iterable[Finding], measurement: Measurement, host: str) -> list[Finding]:
+    devices = {
+        str(rail["rail"]): rail["devices"][measurement["members"].index(host)] for rail in measurement.get("rails", [])
+    }
     return [replace(found, subject=devices.get(found.subject, "")) for found in findings]
 
 
 def undecided(found: Finding, company: str) -> Finding:
-    observed, remedy = f"{CANNOT_TELL}: {found.observed}, {company}", f"{found.remedy} {MORE_NODES}".strip()
-    return replace(found, status=UNKNOWN, observed=observed, subject="", remedy=remedy, metrics={})
+    observed, remedy = (
+        f"cannot tell which node is at fault: {found.observed}, {company}",
+        f"{found.remedy} {MORE_NODES}".strip(),
+    )
+    return replace(
+        found,
+        status=UNKNOWN,
+        observed=observed,
+        subject="",
+        remedy=remedy,
+        metrics={},
+        code=Reason.CANNOT_TELL_WHICH_NODE,
+    )
 
 
-class PairTrials:
+class Pairs:
     """The pairs of one node and of its partners."""
 
-    def __init__(self, host: str, trials: list[Facts], judge: TrialJudge, rule: Rule) -> None:
-        self.host = host
-        judged = [(trial, judge(trial, rule)) for trial in trials]
-        self.pairing = Pairing((trial["members"], worst_of(found).status in ACCEPTABLE) for trial, found in judged)
+    def __init__(self, host: str, pairs: list[Measurement], judge: MeasurementJudge, rule: Rule) -> None:
+        self.host, self.pairs = host, pairs
+        judged = [(pair, judge(pair, rule)) for pair in pairs]
+        self.pairing = Pairing((pair["members"], worst_of(found).status in ACCEPTABLE) for pair, found in judged)
         self.by_partner: dict[str, list[Finding]] = {}
-        for trial, found in judged:
-            if host in trial["members"]:  # A pair meets once for each program that is tried before a soak.
-                partner = next(name for name in trial["members"] if name != host)
-                self.by_partner.setdefault(partner, []).extend(with_devices(found, trial, host))
+        self.unowned: list[tuple[str, str, Finding]] = []
+        """The partner, name and finding of each serious fault that the output ties to neither node."""
+        for pair, found in judged:
+            if host in pair["members"]:  # A pair meets once for each program that is tried before a soak.
+                partner = next(name for name in pair["members"] if name != host)
+                self.by_partner.setdefault(partner, []).extend(with_devices(found, pair, host))
+                if fault := unowned_fault(pair):
+                    self.unowned.append((partner, fault, worst_of(found)))
         self.conclusion = self.pairing.conclusion(host)
-        self.own_faults = own_faults(host, trials, rule)
+        self.own_faults = own_faults(host, pairs, rule)
 
     def findings(self) -> list[Finding]:
         found = self._by_pairing()
-        if not any(it.stands for it in found):
-            found = [*self._unowned_corruption(), *found]
+        faults = [it for it in found if it.status not in ACCEPTABLE]
+        # A doubt adds nothing beside a fault that lasts as long.
+        found[:0] = [doubt for doubt in self._doubts() if not any(it.stands or not doubt.stands for it in faults)]
         return [worst_of(self.own_faults), *(it for it in found if it.stands)] if self.own_faults else found
 
-    def grave_findings(self) -> list[Finding]:
+    def serious_findings(self) -> list[Finding]:
         """Those that a good run of more nodes does not answer."""
-        return [it for it in self.findings() if self.own_faults or (it.stands and it.status not in ACCEPTABLE)]
+        return [it for it in self.findings() if it.status not in ACCEPTABLE] if self.own_faults or self.unowned else []
 
-    def _unowned_corruption(self) -> list[Finding]:
-        """A partner that was left out for another fault never passes, but that does not account for wrong values."""
-        return [
-            undecided(found, f"with {partner}")
-            for partner, findings in self.by_partner.items()
-            for found in findings
-            if found.stands == UNTIL_PARTS_CHANGE and len(self.pairing.failed_with[partner]) < WITNESSES
-        ]
+    def _doubts(self) -> Iterator[Finding]:
+        """A partner accounts for a serious fault only if it showed the same one beside another node."""
+        for partner, fault, found in self.unowned:
+            alike = [pair["members"] for pair in self.pairs if serious_fault(pair) == fault]
+            if len({name for members in alike if partner in members for name in members} - {partner}) < WITNESSES:
+                yield undecided(found, f"with {partner}")
 
     def _by_pairing(self) -> list[Finding]:
         if self.conclusion == CLEARED:
             partner = min(self.pairing.passed_with[self.host])
             return [replace(found, observed=f"{found.observed}, with {partner}") for found in self.by_partner[partner]]
-        witnesses = self.pairing.witnesses(self.host)
-        partners = witnesses or sorted(self.by_partner)
+        partners = self.pairing.witnesses(self.host) or sorted(self.by_partner)
         faults = [found for name in partners for found in self.by_partner[name] if found.status not in ACCEPTABLE]
-        if self.conclusion != NAMED:
-            return [undecided(worst_of(faults), f"with {', '.join(partners)}")] if faults else []
-        # A NIC is named only if it falls short beside every good partner.
+        if self.conclusion == NAMED:
+            return self._blamed(partners, faults)
+        return [undecided(worst_of(faults), f"with {', '.join(partners)}")] if faults else []
+
+    def _blamed(self, witnesses: list[str], faults: list[Finding]) -> list[Finding]:
+        """A NIC is named only if it falls short beside every good partner."""
         common = set.intersection(*({found.subject for found in self.by_partner[name]} for name in witnesses)) - {""}
         named = [worst_of(found for found in faults if found.subject == device) for device in sorted(common)]
         company = f", with {' and with '.join(witnesses)}, which pass with others"

@@ -3,23 +3,22 @@
 from __future__ import annotations
 
 from collections import Counter
-from typing import cast
 
-from ....module_utils.base.facts import BaseFacts, Gpu
-from ....module_utils.base.machine import Facts
+from ....module_utils.base.facts import Gpu
+from ....module_utils.collect.nics import Nic, NicFacts
+from ....module_utils.tools.fabric.params import Rail
 from ...model.checks import Rule
 from ..evidence import gpus_of, need
 
 
-def shared_bridges(gpu: Gpu, nic: Facts) -> int:
+def shared_bridges(gpu: Gpu, nic: Nic) -> int:
     return len({hop["address"] for hop in gpu["hops"]} & {hop["address"] for hop in nic["hops"]})
 
 
-def backend_nics(facts: Facts, rule: Rule) -> dict[str, str | None]:
+def backend_nics(facts: NicFacts, rule: Rule) -> dict[str, str | None]:
     """The NIC of each GPU, in the order of the GPUs' addresses. `facts["devices"]` are those that the site declared."""
-    base = cast(BaseFacts, facts)
-    gpus, declared = gpus_of(base, rule), facts["devices"]
-    nics = {name: nic for name, nic in need(base, facts.get("nics"), "nics").items() if name in (declared or [name])}
+    gpus, declared = gpus_of(facts, rule), facts["devices"]
+    nics = {name: nic for name, nic in need(facts, facts.get("nics"), "nics").items() if name in (declared or [name])}
     models = Counter(nic["device_id"] for nic in nics.values())
     # Under one switch, the model that the node has most of wins, even if its link is down.
     choices = sorted(
@@ -35,19 +34,19 @@ def backend_nics(facts: Facts, rule: Rule) -> dict[str, str | None]:
     return paired
 
 
-def routable_gids(nic: Facts) -> list[int]:
+def routable_gids(nic: Nic) -> list[int]:
     """Indexes of the RoCE v2 entries that can cross a router, IPv4 first, then the port's own before a VLAN's."""
     usable = [gid for gid in nic["gids"] if gid["type"] == "RoCE v2" and gid["scope"] != "link_local"]
     return [gid["index"] for gid in sorted(usable, key=lambda gid: (gid["scope"], gid.get("netdev") != nic["netdev"]))]
 
 
-def gid_index(facts: Facts, nic: Facts) -> int | None:
+def gid_index(facts: NicFacts, nic: Nic) -> int | None:
     if facts["gid_index"] is not None:
-        return int(facts["gid_index"])
+        return facts["gid_index"]
     return next(iter(routable_gids(nic)), None) if nic["link_layer"] == "Ethernet" else None
 
 
-def rails_of(facts: Facts, rule: Rule) -> list[Facts]:
+def rails_of(facts: NicFacts, rule: Rule) -> list[Rail]:
     hip_order = facts.get("hip_order") or []
     return [
         {
@@ -61,11 +60,11 @@ def rails_of(facts: Facts, rule: Rule) -> list[Facts]:
     ]
 
 
-def nic_identity(facts: Facts) -> dict[str, str]:
+def nic_identity(facts: NicFacts) -> dict[str, str]:
     return {nic["address"]: f"{nic['guid']} with firmware {nic['firmware']}" for nic in facts.get("nics", {}).values()}
 
 
-def rccl_variables(rails: list[Facts]) -> dict[str, str]:
+def rccl_variables(rails: list[Rail]) -> dict[str, str]:
     """The leading `=` stops mlx5_1 from matching mlx5_10. RCCL takes one GID index, and chooses if given none."""
     variables = {"NCCL_IB_HCA": "=" + ",".join(f"{rail['device']}:{rail['port']}" for rail in rails)} if rails else {}
     indexes = {rail["gid_index"] for rail in rails}

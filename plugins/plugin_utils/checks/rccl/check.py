@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
-
-from ....module_utils.base.machine import Facts
+from ....module_utils.tools.rccl.completeness import RcclResult
+from ....module_utils.tools.rccl.request import RunParams
 from ...model import values
 from ...model.checks import Check, Finding, Rule, Step
 from . import runs
@@ -13,7 +11,7 @@ from .judge import judge_run
 from .thresholds import collective
 
 
-def _variants(rule: Rule) -> list[tuple[Facts, Mapping[str, Any]]]:
+def _variants(rule: Rule) -> list[tuple[RunParams, runs.Limits]]:
     """Each run's parameters, with the limits that it is held to."""
     named = {"": rule.limits} | {name: runs.RUN_DEFAULTS | more for name, more in rule["extra_runs"].items()}
     return [
@@ -25,13 +23,13 @@ def _variants(rule: Rule) -> list[tuple[Facts, Mapping[str, Any]]]:
 
 def steps(rule: Rule) -> list[Step]:
     return [
-        Step("rccl", params, runs.expected_s(limits), runs.timeout_s(limits), label=params.get("label", ""))
+        Step("rccl", dict(params), runs.expected_s(limits), runs.timeout_s(limits), label=params.get("label", ""))
         for params, limits in _variants(rule)
     ]
 
 
-def judge(result: Facts, rule: Rule) -> list[Finding]:
-    # A slow plain run still stands after a sweep or a data type has taken its place.
+def judge(result: RcclResult, rule: Rule) -> list[Finding]:
+    # A slow plain run still counts after a sweep or a data type has taken its place.
     limits = {"": rule.limits} | {params.get("label", ""): limits for params, limits in _variants(rule)}
     return judge_run(result, limits[result["label"]] if result["outcome"] == "passed" else rule.limits)
 

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from typing import Literal
 
-from ....module_utils.base.machine import Facts
-from ....module_utils.tools.rccl.request import size_label
+from ....module_utils.tools.rccl.output import Row, pass_of
+from ....module_utils.tools.rccl.request import Placement, size_label
 
 # RCCL changes protocol as each rank's share grows, which puts steps into healthy curves until the share is large.
 STEADY_SHARE_BYTES = 16 << 20
@@ -20,11 +21,13 @@ LEAST_READABLE_GBPS = 1
 Point = tuple[int, float]
 
 
-def _curves(rows: Sequence[Facts], placement: str, figure: str) -> Iterator[list[Point]]:
+def _curves(
+    rows: Sequence[Row], placement: Placement, figure: Literal["busbw_gbps", "time_us"]
+) -> Iterator[list[Point]]:
     curves: dict[tuple[object, ...], dict[int, float]] = defaultdict(dict)
     for row in rows:
-        if row["size_bytes"] and row[placement]:
-            curves[row["cycle"], row["type"], row["redop"], row.get("root")][row["size_bytes"]] = row[placement][figure]
+        if row["size_bytes"] and (half := row[placement]):
+            curves[pass_of(row)][row["size_bytes"]] = half[figure]
     return (sorted(curve.items()) for curve in curves.values())
 
 
@@ -33,11 +36,11 @@ def _between(before: Point, after: Point, size: int) -> float:
     return before[1] + (after[1] - before[1]) * (size - before[0]) / (after[0] - before[0])
 
 
-def has_shape(rows: Sequence[Facts]) -> bool:
+def has_shape(rows: Sequence[Row]) -> bool:
     return len({row["size_bytes"] for row in rows} - {0}) >= 2
 
 
-def bandwidth_dips(rows: Sequence[Facts], placement: str, ranks: int, least_margin: float = 0) -> list[str]:
+def bandwidth_dips(rows: Sequence[Row], placement: Placement, ranks: int, least_margin: float = 0) -> list[str]:
     dips = []
     for curve in _curves(rows, placement, "busbw_gbps"):
         for index, (size, busbw) in enumerate(curve[1:], 1):
@@ -51,7 +54,7 @@ def bandwidth_dips(rows: Sequence[Facts], placement: str, ranks: int, least_marg
     return dips
 
 
-def latency_outliers(rows: Sequence[Facts], placement: str, ranks: int) -> list[str]:
+def latency_outliers(rows: Sequence[Row], placement: Placement, ranks: int) -> list[str]:
     """A time well under what both neighbours imply, or twice theirs. A step that lasts is a change of protocol."""
     outliers = []
     for curve in _curves(rows, placement, "time_us"):

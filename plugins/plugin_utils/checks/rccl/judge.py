@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
-from ....module_utils.base.machine import Facts
 from ....module_utils.tools.rccl.bandwidth import busbw_at, judged_placement, minimums
+from ....module_utils.tools.rccl.causes import WRONG_VALUES
+from ....module_utils.tools.rccl.completeness import RcclResult
 from ....module_utils.tools.rccl.request import size_label
 from ...model.checks import (
     FAIL,
@@ -21,36 +21,39 @@ from ...model.checks import (
     Status,
 )
 from . import curve
-
-Limits = Mapping[str, Any]
+from .runs import Limits
 
 SLOW_NODE = (
     "Check that the GPUs were idle and cool, NUMA balancing and ACS are off and iommu=pt is set. "
     "If it is still slow, have the vendor check the xGMI links."
 )
 SLOW_FABRIC = "Check the NIC links, PFC and congestion control on the NICs and switches, and that ACS is off."
+RUN_BY_HAND = "Check that rccl-tests is installed and runs by hand, then run this stage again."
 DEEP_DIP = (
     "If the same sizes are slow on every node, compare RCCL's version and tuning (NCCL_ALGO, NCCL_PROTO). "
     "Otherwise look for congestion. bandwidth_dip: true makes this a failure."
 )
 
 
-def judge_run(result: Facts, limits: Limits) -> list[Finding]:
-    return list(_measured(result, limits)) if result["outcome"] == "passed" else [_not_whole(result)]
+def judge_run(result: RcclResult, limits: Limits) -> list[Finding]:
+    return list(_measured(result, limits)) if result["outcome"] == "passed" else [_incomplete(result)]
 
 
-def _not_whole(result: Facts) -> Finding:
-    diagnosis = result.get("diagnosis") or {}
+def _incomplete(result: RcclResult) -> Finding:
+    diagnosis = result.get("diagnosis")
     observed, expected = "; ".join(result["problems"]), "a whole run with no wrong values"
-    remedy = diagnosis.get("remedy", "Check that rccl-tests is installed and runs by hand, then run this stage again.")
+    remedy = diagnosis["remedy"] if diagnosis else RUN_BY_HAND
     if result["outcome"] != "failed":
         return Finding(UNKNOWN, observed, expected, remedy=remedy)
-    corrupted = diagnosis.get("name") == "wrong_values"
-    stands = UNTIL_PARTS_CHANGE if corrupted else UNTIL_NEXT_READING if diagnosis.get("setup") else UNTIL_SETUP_CHANGES
-    return Finding(FAIL, observed, expected, remedy=remedy, stands=stands)
+    lasts = UNTIL_SETUP_CHANGES
+    if diagnosis and diagnosis["name"] == WRONG_VALUES.name:
+        lasts = UNTIL_PARTS_CHANGE
+    elif diagnosis and diagnosis.get("setup"):
+        lasts = UNTIL_NEXT_READING
+    return Finding(FAIL, observed, expected, remedy=remedy, stands=lasts)
 
 
-def _measured(result: Facts, limits: Limits) -> Iterator[Finding]:
+def _measured(result: RcclResult, limits: Limits) -> Iterator[Finding]:
     if limits["min_busbw_gbps"]:
         yield _with_warning(_against(result, limits["at_bytes"], limits["min_busbw_gbps"]), limits)
     elif not limits["thresholds"]:
@@ -65,28 +68,28 @@ def _measured(result: Facts, limits: Limits) -> Iterator[Finding]:
     yield from _shape(result, limits)
 
 
-def _at(result: Facts, size: int) -> str:
+def _at(result: RcclResult, size: int) -> str:
     return f"{judged_placement(result['collective']).replace('_', '-')} at {size_label(size)}"
 
 
-def _unlimited(result: Facts, status: Status, expected: str, remedy: str = "") -> Finding:
+def _unlimited(result: RcclResult, status: Status, expected: str, remedy: str = "") -> Finding:
     largest = max(row["size_bytes"] for row in result["rows"])
     busbw = busbw_at(result, largest) or 0
     observed = f"{busbw:g} GB/s {_at(result, largest)}"
     return Finding(status, observed, expected, remedy=remedy, metrics={_metric(result, largest): busbw})
 
 
-def _metric(result: Facts, size: int) -> str:
+def _metric(result: RcclResult, size: int) -> str:
     """Only the guide's own measurement has the plain name, so that like is compared with like."""
     words = [result["label"], "" if size_label(size) == "8 GiB" else size_label(size).replace(" ", "")]
     return "_".join([*" ".join(words).split(), "busbw_gbps"])
 
 
-def _against(result: Facts, size: int, least: float) -> Finding:
+def _against(result: RcclResult, size: int, least: float) -> Finding:
     return _compared(result, busbw_at(result, size), least, _at(result, size), _metric(result, size))
 
 
-def _compared(result: Facts, busbw: float | None, least: float, where: str, metric: str) -> Finding:
+def _compared(result: RcclResult, busbw: float | None, least: float, where: str, metric: str) -> Finding:
     expected = f"at least {least:g} GB/s"
     if busbw is None:
         remedy = "Make the range of sizes include every size that has a limit."
@@ -95,7 +98,7 @@ def _compared(result: Facts, busbw: float | None, least: float, where: str, metr
     return found if busbw >= least else _slow(result, found)
 
 
-def _slow(result: Facts, found: Finding) -> Finding:
+def _slow(result: RcclResult, found: Finding) -> Finding:
     remedy = SLOW_NODE if result["nodes"] == 1 else SLOW_FABRIC
     return replace(found, status=FAIL, remedy=remedy, stands=UNTIL_SETUP_CHANGES)
 
@@ -108,7 +111,7 @@ def _with_warning(found: Finding, limits: Limits) -> Finding:
     return replace(found, status=WARN, expected=expected, remedy=SLOW_NODE)
 
 
-def _against_table(result: Facts, limits: Limits) -> Iterator[Finding]:
+def _against_table(result: RcclResult, limits: Limits) -> Iterator[Finding]:
     enforced = limits["enforce_thresholds"]
     wanted = minimums(limits["thresholds"], result["nodes"], result["collective"])
     if not wanted:
@@ -125,7 +128,7 @@ def _against_table(result: Facts, limits: Limits) -> Iterator[Finding]:
         yield found
 
 
-def _shape(result: Facts, limits: Limits) -> Iterator[Finding]:
+def _shape(result: RcclResult, limits: Limits) -> Iterator[Finding]:
     placement = judged_placement(result["collective"])
     dips = curve.bandwidth_dips(result["rows"], placement, result["rank_count"], curve.PLAIN_MARGIN)
     if dips and not limits["bandwidth_dip"]:

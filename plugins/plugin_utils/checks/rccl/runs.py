@@ -6,13 +6,15 @@ import itertools
 import math
 import posixpath
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
-from ....module_utils.base.machine import Facts
-from ....module_utils.tools.rccl.request import SOAK_ALLOWANCE, VARIABLE_NAME, Request, as_setting
+from ....module_utils.tools.rccl.request import SOAK_ALLOWANCE, VARIABLE_NAME, Request, RunParams, as_setting
 from ...model import values
 from ...model.values import BadInput, Converter, optional
 from .thresholds import size, thresholds
+
+Limits = Mapping[str, Any]
+"""Converted values for the keys of RUN_LIMITS."""
 
 MAX_RUNS = 512
 NAMED_CHOICES = {
@@ -27,34 +29,34 @@ SWEEP_NAMES = {
 }
 
 
-def whole(value: Any) -> int:
+def whole(value: object) -> int:
     return values.count(value) if values.number(value) else 0
 
 
-def variable(value: Any) -> str:
+def variable(value: object) -> str:
     if not VARIABLE_NAME.fullmatch(values.text(value)):
         raise BadInput(f"{str(value)[:80]!r} is not the name of an environment variable")
     return values.text(value)
 
 
-def setting(value: Any) -> str:
+def setting(value: object) -> str:
     return values.text(as_setting(value) if isinstance(value, bool) else value)
 
 
-def _swept_variable(value: Any) -> str:
+def _swept_variable(value: object) -> str:
     name = variable(value)
     if name.isupper() and name.lower() not in SWEEP_NAMES:
         return name
     return SWEEP_NAMES[values.known_name(name, SWEEP_NAMES, "sweep (or give a variable in capitals)")]
 
 
-def _swept_values(value: Any) -> list[str]:
+def _swept_values(value: object) -> list[str]:
     if not (settings := list(dict.fromkeys(values.list_of(setting)(value)))):
         raise BadInput("expected at least one value")
     return settings
 
 
-def sweep(value: Any) -> dict[str, list[str]]:
+def sweep(value: object) -> dict[str, list[str]]:
     swept: dict[str, list[str]] = values.mapping_of(_swept_values, keys=_swept_variable)(value)
     # RCCL can ignore a name that it does not know, and the run would then be filed under a setting that it never had.
     for name, (what, known) in NAMED_CHOICES.items():
@@ -105,7 +107,7 @@ RUN_LIMITS: dict[str, Converter] = {
     "bandwidth_dip": values.flag,
     "latency_dip": values.flag,
 }
-RUN_DEFAULTS: Facts = {
+RUN_DEFAULTS: dict[str, Any] = {
     **dict.fromkeys(RUN_LIMITS),
     "min_bytes": 8,
     "max_bytes": 8 << 30,
@@ -141,7 +143,7 @@ def _can_run(name: str, env: Mapping[str, str]) -> bool:
     return name == "all_reduce" or env.get("NCCL_ALGO", "").lower() != "tree"  # Only all-reduce has a tree.
 
 
-def expand(name: str, limits: Mapping[str, Any], gpus: int, prefix: str = "") -> list[Facts]:
+def expand(name: str, limits: Limits, gpus: int, prefix: str = "") -> list[RunParams]:
     """One set of step parameters for each data type and each combination of the sweep."""
     base = {"collective": name, "gpus": gpus}
     base |= {key: limits[key] for key in PASSED_ON if limits[key] != RUN_DEFAULTS[key]}
@@ -159,17 +161,17 @@ def expand(name: str, limits: Mapping[str, Any], gpus: int, prefix: str = "") ->
     return [checked(run) for run in runs]
 
 
-def checked(params: Facts) -> Facts:
+def checked(params: Mapping[str, object]) -> RunParams:
     try:
         Request.from_params(params)
     except ValueError as error:
         raise BadInput(str(error)) from None
-    return params
+    return cast(RunParams, params)
 
 
-def expected_s(limits: Mapping[str, Any]) -> float:
+def expected_s(limits: Limits) -> float:
     return float(limits["duration_s"] + 120 * (limits["cycles"] or 1))
 
 
-def timeout_s(limits: Mapping[str, Any]) -> float:
+def timeout_s(limits: Limits) -> float:
     return float(limits["duration_s"] * SOAK_ALLOWANCE + limits["timeout_s"])

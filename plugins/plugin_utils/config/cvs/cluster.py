@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import getpass
 from dataclasses import dataclass, field
-from typing import Any
 
 from ....module_utils.tools.rccl.request import HOST_NAME
 from ...checks.rccl.runs import environment
@@ -27,21 +26,21 @@ USED_KEYS = (
 @dataclass
 class Cluster:
     hosts: dict[str, dict[str, str]]
-    variables: dict[str, Any]
+    variables: dict[str, str | list[str] | dict[str, str]]
     warnings: list[str] = field(default_factory=list)
 
 
-def address(value: Any) -> str:
+def address(value: object) -> str:
     if not HOST_NAME.fullmatch(values.text(value)):
         raise BadInput(f"{values.text(value)[:80]!r} is not a host name or an IPv4 address")
     return values.text(value)
 
 
-def _given(value: Any) -> str | None:
+def _given(value: object) -> str | None:
     return None if str(value).strip().upper() in ("", "NA", "N/A", "NONE") else values.text(value)
 
 
-def _host(value: Any) -> dict[str, str]:
+def _host(value: object) -> dict[str, str]:
     node = {
         str(key).lower(): _given(item)
         for key, item in values.mapping(value).items()
@@ -58,32 +57,34 @@ def read_cluster(path: str) -> Cluster:
 
 def _cluster(path: str) -> Cluster:
     written = {key.strip().lower(): value for key, value in read_document(path).items()}
-    user = filled_in({"username": written.get("username", "{user-id}")}, getpass.getuser())["username"]
-    user = within("username", values.text, user)
+    login = filled_in({"username": written.get("username", "{user-id}")}, getpass.getuser())
+    user: str = within("username", values.text, login["username"])
     names = (str(written.get("home_mount_dir_name", "home")), str(written.get("node_dir_name", "root")))
     document = filled_in({key: value for key, value in written.items() if key in USED_KEYS}, user, *names)
     hosts = within("node_dict", values.mapping_of(_host, keys=address), document.get("node_dict"))
     if not hosts:
         raise BadInput("node_dict lists no node")
     head = _given(within("head_node_dict", values.mapping, document.get("head_node_dict")).get("mgmt_ip"))
-    variables = {"ansible_user": user, "acceptance_fabric_head": head if head in hosts else next(iter(hosts))}
+    cluster = Cluster(hosts, {}, [f"the key '{key}' is not used" for key in written if key not in USED_KEYS])
+    cluster.variables.update(
+        ansible_user=user, acceptance_fabric_head=head if head and head in hosts else next(iter(hosts))
+    )
     if user != "root":
-        variables["acceptance_fabric_user"] = user
+        cluster.variables["acceptance_fabric_user"] = user
     if key_file := _given(document.get("priv_key_file")):
-        variables["ansible_ssh_private_key_file"] = key_file
-    cluster = Cluster(hosts, variables, [f"the key '{key}' is not used" for key in written if key not in USED_KEYS])
-    for name, value in within("env_vars", environment, document.get("env_vars")).items():
-        _add_variable(cluster, name, value)
+        cluster.variables["ansible_ssh_private_key_file"] = key_file
+    _add_environment(cluster, within("env_vars", environment, document.get("env_vars")))
     return cluster
 
 
-def _add_variable(cluster: Cluster, name: str, value: str) -> None:
-    folders = [folder for folder in value.split(":") if folder not in (f"${name}", f"${{{name}}}", "")]
-    if "$" in ("".join(folders) if name in SEARCH_PATHS else value):
-        raise BadInput(f"env_vars: {name} refers to another variable; put it in an environment script instead")
-    if name in SEARCH_PATHS:
-        cluster.variables[SEARCH_PATHS[name]] = folders
-    else:
-        cluster.variables.setdefault("acceptance_fabric_env", {})[name] = value
-    if name == "PATH":
-        cluster.variables["acceptance_tool_folders"] = folders
+def _add_environment(cluster: Cluster, env: dict[str, str]) -> None:
+    for name, value in env.items():
+        folders = [folder for folder in value.split(":") if folder not in (f"${name}", f"${{{name}}}", "")]
+        if "$" in ("".join(folders) if name in SEARCH_PATHS else value):
+            raise BadInput(f"env_vars: {name} refers to another variable; put it in an environment script instead")
+        if name in SEARCH_PATHS:
+            cluster.variables[SEARCH_PATHS[name]] = folders
+        if name == "PATH":
+            cluster.variables["acceptance_tool_folders"] = folders
+    if others := {name: value for name, value in env.items() if name not in SEARCH_PATHS}:
+        cluster.variables["acceptance_fabric_env"] = others

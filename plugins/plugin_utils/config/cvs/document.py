@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Callable, Mapping
-from typing import Any
 
 from ...model.values import BadInput
 
@@ -14,8 +13,8 @@ MAX_DEPTH = 8
 PLACEHOLDER = re.compile(r"(?<!\$)\{[^{}]*\}|<changeme>", re.I)
 
 
-def _without_comments(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    result: dict[str, Any] = {}
+def _without_comments(pairs: list[tuple[str, object]]) -> object:
+    result = {}
     for key, value in pairs:
         if key in result and not PLACEHOLDER.search(key):
             raise BadInput(f"the key '{key[:100]}' is given twice")
@@ -24,7 +23,7 @@ def _without_comments(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return result
 
 
-def read_document(path: str) -> dict[str, Any]:
+def read_document(path: str) -> dict[str, object]:
     try:
         with open(path, "rb") as file:
             data = file.read(MAX_BYTES + 1)
@@ -42,7 +41,9 @@ def read_document(path: str) -> dict[str, Any]:
     return document
 
 
-def filled_in(document: Mapping[str, Any], user: str, mount: str = "home", folder: str = "root") -> dict[str, Any]:
+def filled_in(
+    document: Mapping[str, object], user: str, mount: str = "home", folder: str = "root"
+) -> dict[str, object]:
     """Names every placeholder that has to be edited by hand and was not."""
     home = "/root" if user == "root" else f"/{mount}/{user}"
     known = {"{user-id}": user, "{user}": user, "{home}": home, "{home-mount-dir}": mount, "{node-dir-name}": folder}
@@ -52,13 +53,13 @@ def filled_in(document: Mapping[str, Any], user: str, mount: str = "home", folde
         unedited.extend(f"{found[:60]} in {place}" for found in PLACEHOLDER.findall(text) if found not in known)
         return PLACEHOLDER.sub(lambda found: known.get(found[0], found[0]), text)
 
-    result = dict(_walk(document, "", fill, 0))
+    result = {fill(key, "a key"): _walk(item, key, fill, 1) for key, item in document.items()}
     if unedited:
         raise BadInput(f"placeholders are still to be edited: {'; '.join(list(dict.fromkeys(unedited))[:10])}")
     return result
 
 
-def _walk(value: Any, place: str, fill: Callable[[str, str], str], depth: int) -> Any:
+def _walk(value: object, place: str, fill: Callable[[str, str], str], depth: int) -> object:
     if depth > MAX_DEPTH:
         raise BadInput(f"nested more than {MAX_DEPTH} deep")
     if isinstance(value, Mapping):

@@ -6,11 +6,11 @@ import posixpath
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TypedDict, cast
 
-from ....module_utils.base.machine import Facts
+from ....module_utils.tools.rccl.bandwidth import Thresholds
 from ...checks.rccl import runs
-from ...checks.rccl.thresholds import Table, by_size, collective, size
+from ...checks.rccl.thresholds import by_size, collective, size
 from ...model import values
 from ...model.values import BadInput, Converter, count, flag, text, within
 from .document import filled_in, read_document
@@ -60,13 +60,13 @@ FLAT_DEFAULT_ENV = {
 }
 
 
-def absolute_path(value: Any) -> str:
+def absolute_path(value: object) -> str:
     if not text(value).startswith("/"):
         raise BadInput(f"expected an absolute path, got {text(value)[:80]!r}")
     return posixpath.normpath(text(value))
 
 
-def _debug_level(value: Any) -> str:
+def _debug_level(value: object) -> str:
     level = values.known_name(text(value), ("VERSION", "ERROR", "WARN", "INFO", "ABORT", "TRACE"), "level")
     return "WARN" if level == "ERROR" else level  # RCCL has no such level, and then hides its warnings too.
 
@@ -95,14 +95,41 @@ KEYS: dict[str, Converter] = {
 }
 
 
+class _Keys(TypedDict, total=False):
+    """The converted keys that are read by name. The others are only passed on."""
+
+    rccl_collective: list[str]
+    data_types: list[str]
+    no_of_nodes: int
+    no_of_global_ranks: int
+    no_of_local_ranks: int
+    ranks_per_node: int
+    threads_per_gpu: int
+    rccl_dir: str
+    rccl_tests_dir: str
+    mpi_dir: str
+    mpi_path_var: str
+    rocm_path_var: str
+    rccl_path_var: str
+    env_source_script: str
+    ib_hca_list: str
+    gid_index: str
+    nic_model: str
+    verify_bus_bw: bool
+    pairwise_min_bw: float
+    pairwise_results_file: str
+    regression: dict[str, list[str]]
+    results: dict[str, object]
+
+
 @dataclass(frozen=True)
 class RcclConfig:
     nodes: int | None
     """In each run: 1 for a single-node file, and None for as many as there are."""
     collectives: list[str]
-    limits: Facts
+    limits: runs.Limits
     """Those of `runs.RUN_LIMITS` that the file sets."""
-    fabric: Facts
+    fabric: Mapping[str, object]
     """Defaults for the `acceptance_fabric_*` variables, by the rest of their names."""
     nic_vendor: str | None
     pair_minimum_gbps: float
@@ -115,14 +142,19 @@ def read_rccl_config(path: str, user: str) -> RcclConfig:
     return config
 
 
-def _flattened(document: Mapping[str, Any]) -> tuple[Facts, bool]:
-    """Every key converted, and whether the file has sections. All its mistakes are named at once."""
+def _flattened(document: Mapping[str, object]) -> tuple[list[tuple[str, object]], bool]:
+    """Every key with its value, and whether the file has sections."""
     top = values.fields({"rccl": values.mapping}, required=["rccl"])(document)["rccl"]
     entries = [(key, value) for key, value in top.items() if key.lower() not in SECTIONS]
     nested = len(entries) < len(top)
     for name in (key for key in top if key.lower() in SECTIONS):
         entries += within(name, values.mapping, top[name]).items()
-    keys: Facts = {}
+    return entries, nested
+
+
+def _converted(entries: list[tuple[str, object]]) -> _Keys:
+    """All the mistakes are named at once."""
+    keys = {}
     mistakes = []
     for key, value in entries:
         try:
@@ -137,10 +169,10 @@ def _flattened(document: Mapping[str, Any]) -> tuple[Facts, bool]:
             break
     if mistakes:
         raise BadInput("; ".join(mistakes))
-    return {key: value for key, value in keys.items() if value is not None}, nested
+    return cast(_Keys, {key: value for key, value in keys.items() if value is not None})
 
 
-def _ranks(keys: Facts) -> tuple[int | None, int | None]:
+def _ranks(keys: _Keys) -> tuple[int | None, int | None]:
     """Nodes, and processes on each."""
     nodes, total = keys.get("no_of_nodes"), keys.get("no_of_global_ranks")
     local = keys.get("ranks_per_node", keys.get("no_of_local_ranks"))
@@ -153,12 +185,12 @@ def _ranks(keys: Facts) -> tuple[int | None, int | None]:
     return nodes or (None if "mpi_dir" in keys else 1), local
 
 
-def _thresholds(keys: Facts, nodes: int | None, local: int) -> Table:
+def _thresholds(keys: _Keys, nodes: int | None, local: int) -> Thresholds:
     results = keys.get("results", {})
     if not set(results) & set(NIC_VENDORS):
         by_name = values.mapping_of(values.fields({"bus_bw": by_size}, required=["bus_bw"]), keys=collective)(results)
         return {str(nodes or "any"): {name: entry["bus_bw"] for name, entry in by_name.items()}} if by_name else {}
-    table: Table = {}
+    table: Thresholds = {}
     cells = values.mapping_of(
         lambda cell: values.positive(values.mapping(cell).get("bus_bw")), lambda key: str(size(key))
     )
@@ -170,21 +202,27 @@ def _thresholds(keys: Facts, nodes: int | None, local: int) -> Table:
     return table
 
 
-def _places(keys: Facts) -> Facts:
-    prefixes = [keys[key] for key in ("mpi_path_var", "rocm_path_var") if key in keys]
-    if "mpi_dir" in keys and "mpi_path_var" not in keys:
-        prefixes.insert(0, keys["mpi_dir"].removesuffix("/bin"))
-    libraries = [keys.get("rccl_path_var"), *(f"{prefix}/lib" for prefix in prefixes)]
-    places = {
-        "tests_folder": keys.get("rccl_tests_dir") or ("rccl_dir" in keys and f"{keys['rccl_dir']}/build"),
+def _renamed(keys: _Keys, names: Mapping[str, str]) -> dict[str, object]:
+    return {name: keys.get(key) for key, name in names.items() if key in keys}
+
+
+def _environment(keys: _Keys) -> dict[str, str]:
+    return {name: str(value) for name, value in _renamed(keys, VARIABLES).items()}
+
+
+def _places(keys: _Keys) -> dict[str, str | list[str]]:
+    mpi = keys.get("mpi_path_var", keys.get("mpi_dir", "").removesuffix("/bin"))
+    prefixes = list(filter(None, (mpi, keys.get("rocm_path_var"))))
+    places: dict[str, str | list[str] | None] = {
+        "tests_folder": keys.get("rccl_tests_dir") or (keys.get("rccl_dir") and f"{keys['rccl_dir']}/build"),
         "path": [f"{prefix}/bin" for prefix in prefixes],
-        "library_path": [folder for folder in libraries if folder],
+        "library_path": list(filter(None, (keys.get("rccl_path_var"), *(f"{prefix}/lib" for prefix in prefixes)))),
         "env_script": keys.get("env_source_script"),
     }
     return {name: place for name, place in places.items() if place}
 
 
-def _fabric(keys: Facts) -> Facts:
+def _fabric(keys: _Keys) -> Mapping[str, object]:
     listed = keys.get("ib_hca_list", "").lstrip("=")
     devices = [] if listed.startswith("^") else [name.strip().partition(":")[0] for name in listed.split(",")]
     settings = {
@@ -193,37 +231,43 @@ def _fabric(keys: Facts) -> Facts:
         "mpi_pml": None if keys.get("mpi_pml") == "auto" else keys.get("mpi_pml"),
         "devices": devices if len(devices) > 1 else None,  # A single word is a prefix, such as mlx5.
         "gid_index": int(keys["gid_index"]) if "gid_index" in keys else None,
-        "env": {name: keys[key] for key, name in VARIABLES.items() if key in keys},
+        "env": _environment(keys),
     }
     return {**_places(keys), **{name: value for name, value in settings.items() if value is not None}}
 
 
-def _config(document: Mapping[str, Any]) -> RcclConfig:
-    keys, nested = _flattened(document)
-    if not (collectives := list(dict.fromkeys(keys.get("rccl_collective", [])))):
-        raise BadInput("rccl_collective lists no program")
+def _limits(keys: _Keys, nested: bool) -> runs.Limits:
     nodes, local = _ranks(keys)
     threads = keys.get("threads_per_gpu", 1)
     table = within("results", lambda _: _thresholds(keys, nodes, local or 8), None)
     enforced = keys.get("verify_bus_bw", False)
     if enforced and not table:
         raise BadInput("verify_bus_bw is on, but results holds no threshold for this run")
-    fabric = _fabric(keys)
+    swept = {name: choices for name, choices in _renamed(keys, SWEPT).items() if choices}
     limits = {
-        **{limit: keys[key] for key, limit in RENAMED.items() if key in keys},
+        **_renamed(keys, RENAMED),
         **_places(keys),
         "gpus": local and local * threads,
-        "env": fabric["env"],
-        "sweep": runs.sweep({SWEPT[key]: keys[key] for key in SWEPT if keys.get(key)}) | keys.get("regression", {}),
+        "env": _environment(keys),
+        "sweep": runs.sweep(swept) | keys.get("regression", {}),
         "thresholds": table or None,
         "enforce_thresholds": enforced,
     }
     if nodes != 1:
         limits |= {"gpus_per_process": threads, "default_env": {} if nested else FLAT_DEFAULT_ENV}
+    return limits
+
+
+def _config(document: Mapping[str, object]) -> RcclConfig:
+    entries, nested = _flattened(document)
+    keys = _converted(entries)
+    if not (collectives := list(dict.fromkeys(keys.get("rccl_collective", [])))):
+        raise BadInput("rccl_collective lists no program")
+    (nodes, _local), limits = _ranks(keys), _limits(keys, nested)
     for name in collectives:
-        runs.expand(name, runs.RUN_DEFAULTS | limits, 8)
-    unused = sorted({name for entries in table.values() for name in entries} - set(collectives))
+        runs.expand(name, {**runs.RUN_DEFAULTS, **limits}, 8)
+    unused = sorted({name for listed in (limits["thresholds"] or {}).values() for name in listed} - set(collectives))
     notes = [f"the threshold for {name}_perf is not evaluated: rccl_collective does not list it" for name in unused]
     vendor = NIC_VENDORS.get(keys.get("nic_model", ""))
     pairs = (keys.get("pairwise_min_bw", 0), keys.get("pairwise_results_file"))
-    return RcclConfig(nodes, collectives, limits, {} if nodes == 1 else fabric, vendor, *pairs, notes)
+    return RcclConfig(nodes, collectives, limits, {} if nodes == 1 else _fabric(keys), vendor, *pairs, notes)

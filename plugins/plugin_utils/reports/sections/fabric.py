@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 
-from ....module_utils.base.machine import Facts
 from ...model.checks import PASS, WORST_FIRST
 from ...model.text import counted, natural_order
+from ...verdict.fabric_cluster import FabricFigures, PairFigure, RunFigure
 from ...verdict.node_report import NodeReport
 from ..blocks import Block, Heatmap, Plot, Section, Series, Spot, Table, node_cell, status_cell
 from ..view import View
@@ -16,15 +16,16 @@ TESTS = {"rccl": "RCCL between two nodes", "rdma": "RDMA between two nodes, slow
 MOST_LISTED_PAIRS = 40
 
 
-def _fabric(view: View, key: str) -> list[Facts]:
-    return list(view.document["cluster"].get("fabric", {}).get(key) or [])
+def _figures(view: View) -> FabricFigures:
+    figures: FabricFigures = view.document["cluster"].get("fabric", {})
+    return figures
 
 
-def _worst_first(pairs: list[Facts]) -> list[Facts]:
+def _worst_first(pairs: list[PairFigure]) -> list[PairFigure]:
     return sorted(pairs, key=lambda pair: (WORST_FIRST.index(pair["status"]), pair["value"] or 0))
 
 
-def _heatmap(view: View, test: str, pairs: list[Facts]) -> Heatmap:
+def _heatmap(view: View, test: str, pairs: list[PairFigure]) -> Heatmap:
     def rack_order(host: str) -> list[list[tuple[str, int]]]:
         return [natural_order(view.document["nodes"].get(host, {}).get("group") or ""), natural_order(host)]
 
@@ -38,7 +39,7 @@ def _heatmap(view: View, test: str, pairs: list[Facts]) -> Heatmap:
     return Heatmap(TESTS.get(test, test), hosts, list(spots.values()), pairs[0]["unit"])
 
 
-def _pair_table(pairs: list[Facts], caption: str) -> Table:
+def _pair_table(pairs: list[PairFigure], caption: str) -> Table:
     rows = [
         (
             status_cell(pair["status"]),
@@ -55,7 +56,7 @@ def _pair_table(pairs: list[Facts], caption: str) -> Table:
     return Table(("Status", "Test", "Node", "Peer", "Round", "Measured", "Limit", "Unit"), rows, caption + more)
 
 
-def _group_plots(runs: list[Facts]) -> Iterator[Plot]:
+def _group_plots(runs: list[RunFigure]) -> Iterator[Plot]:
     by_test: dict[str, list[Series]] = defaultdict(list)
     for run in (run for run in runs if run["curve"]):
         name = f"{run['group']}, {counted(len(run['nodes']), 'node')}: {run['status'].replace('_', ' ')}"
@@ -65,21 +66,21 @@ def _group_plots(runs: list[Facts]) -> Iterator[Plot]:
 
 
 def fleet_sections(view: View) -> Iterator[Section]:
-    pairs = _fabric(view, "pairs")
+    pairs = _figures(view).get("pairs", [])
     blocks: list[Block] = [
         _heatmap(view, test, [pair for pair in pairs if pair["test"] == test])
         for test in dict.fromkeys(pair["test"] for pair in pairs)
     ]
-    blocks += _group_plots(_fabric(view, "runs"))
+    blocks += _group_plots(_figures(view).get("runs", []))
     if notable := [pair for pair in pairs if pair["status"] != PASS]:
         blocks.append(_pair_table(notable, "Pairs that did not pass"))
     if blocks:
         yield Section("Fabric", blocks)
 
 
-def _pairs_by_host(view: View) -> dict[str, list[Facts]]:
+def _pairs_by_host(view: View) -> dict[str, list[PairFigure]]:
     by_host = defaultdict(list)
-    for pair in _fabric(view, "pairs"):
+    for pair in _figures(view).get("pairs", []):
         for host in pair["nodes"]:
             by_host[host].append(pair)
     return by_host

@@ -6,9 +6,10 @@ import statistics
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import cast
 
-from ....module_utils.base.machine import Facts
 from ....module_utils.tools.rccl.bandwidth import judged_placement, minimums
+from ....module_utils.tools.rccl.completeness import RcclResult
 from ...model.checks import PASS
 from ...model.text import counted
 from ...verdict.node_report import NodeReport
@@ -29,7 +30,7 @@ class Curve:
     stands_out: bool
 
 
-def _limits(node: NodeReport, check_id: str, result: Facts) -> list[Series]:
+def _limits(node: NodeReport, check_id: str, result: RcclResult) -> list[Series]:
     rule = node.settings.profile.rules[check_id]
     extra = [more for name, more in rule["extra_runs"].items() if result["label"].partition(" ")[0] == name]
     limits = extra[0] if extra else rule.limits
@@ -45,16 +46,17 @@ def _curves_of(node: NodeReport) -> Iterator[tuple[Kind, Curve]]:
     for piece in current_evidence(node, "rccl."):
         if piece.data.get("kind") != "rccl" or not piece.data.get("rows"):
             continue
-        placement = judged_placement(piece.data["collective"])
+        run = cast(RcclResult, piece.data)
+        placement = judged_placement(run["collective"])
         points: dict[int, float] = {}
-        for row in piece.data["rows"]:
-            if row["size_bytes"] and row[placement]:
-                busbw = row[placement]["busbw_gbps"]
+        for row in run["rows"]:
+            if row["size_bytes"] and (half := row[placement]):
+                busbw = half["busbw_gbps"]
                 points[row["size_bytes"]] = min(busbw, points.get(row["size_bytes"], busbw))
         stands_out = any(result.evidence is piece and result.status != PASS for result in node.results)
         if points:
-            curve = Curve(node.host, points, _limits(node, piece.label, piece.data), stands_out)
-            yield (node.settings.profile.name, piece.label, piece.data["label"]), curve
+            curve = Curve(node.host, points, _limits(node, piece.label, run), stands_out)
+            yield (node.settings.profile.name, piece.label, run["label"]), curve
 
 
 def _curves(view: View) -> dict[Kind, dict[str, Curve]]:

@@ -6,12 +6,9 @@ import json
 import pytest
 from ansible_collections.instinct.acceptance.plugins.module_utils.base.machine import Machine
 from ansible_collections.instinct.acceptance.plugins.module_utils.tools.context import StepContext
-from ansible_collections.instinct.acceptance.plugins.module_utils.tools.fabric import step as fabric_step
-from ansible_collections.instinct.acceptance.plugins.module_utils.tools.fabric.step import (
-    is_explained,
-    run_fabric,
-    sets_of,
-)
+from ansible_collections.instinct.acceptance.plugins.module_utils.tools.fabric import rccl_tests
+from ansible_collections.instinct.acceptance.plugins.module_utils.tools.fabric.rccl_tests import is_explained, sets_of
+from ansible_collections.instinct.acceptance.plugins.module_utils.tools.fabric.step import run_fabric
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.checks.fabric.check import TESTS, judge
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.checks.fabric.findings import worst_of
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.config.settings import SettingsReader
@@ -23,6 +20,7 @@ from hypothesis import strategies as st
 from extensions.simulator.catalogue import plant
 from extensions.simulator.fleet import write_fleet
 from extensions.simulator.standin import break_program
+from tests.in_process import real_processes
 
 JOBS = itertools.count()
 RAILS = [{"device": f"bnxt_re{number}", "port": 1, "gid_index": 3, "hip_index": number} for number in (6, 7)]
@@ -30,7 +28,7 @@ RAILS = [{"device": f"bnxt_re{number}", "port": 1, "gid_index": 3, "hip_index": 
 
 @pytest.fixture(scope="module")
 def all_nodes(tmp_path_factory):
-    return write_fleet(tmp_path_factory.mktemp("fabric"), 33)
+    return write_fleet(tmp_path_factory.mktemp("fabric"), 9)
 
 
 @pytest.fixture
@@ -53,13 +51,13 @@ class Job:
             for name in list(nodes)[:count]
         }
         machine, job = Machine(nodes["node01"].root), next(JOBS)
-        self.trials, self.shares, self.problems = {}, {}, {}
+        self.measured, self.shares, self.problems = {}, {}, {}
         for step in steps_for(self.settings, members):
             folder = f"/var/jobs/{job}/{step['check']}"
             machine.make_folder(folder)
             result = run_fabric(StepContext(machine, folder, 600, files=step["files"]), step["params"])
-            self.trials[step["check"]] = result["trials"]
-            self.shares[step["check"]] = json.loads(json.dumps(shares_of({**step, "id": folder, "result": result})))
+            self.measured[step["check"]] = result["trials"]
+            self.shares[step["check"]] = json.loads(json.dumps(shares_of({**step, "id": folder}, result["trials"])))
             self.problems[step["check"]] = result["problems"]
             if step["stop_on_failure"] and result["outcome"] == "failed":
                 break
@@ -72,18 +70,18 @@ class Job:
         return [found.status for _host, found in sorted(self.worst(check_id, settings).items())]
 
 
-def test_two_slow_nodes_of_33_are_named_in_three_rounds_and_left_out_after(nodes):
-    for name in ("node08", "node33"):
+def test_two_slow_nodes_of_nine_are_named_in_three_rounds_and_left_out_after(nodes):
+    for name in ("node04", "node09"):
         plant(nodes[name], "fabric_slow")
-    job = Job(nodes, 33, {"fabric.rccl_pairs": {}, "fabric.rccl_cluster": {}})
+    job = Job(nodes, 9, {"fabric.rccl_pairs": {}, "fabric.rccl_cluster": {}})
     found = job.worst("fabric.rccl_pairs")
     assert {host: found[host].status for host in nodes if found[host].status != "pass"} == {
-        "node08": "fail",
-        "node33": "fail",
+        "node04": "fail",
+        "node09": "fail",
     }
-    assert max(trial["round"] for trial in job.trials["fabric.rccl_pairs"]) == 3
-    assert job.statuses("fabric.rccl_cluster") == ["pass"] * 31
-    assert job.trials["fabric.rccl_cluster"][0]["rank_count"] == 31 * 8
+    assert max(it["round"] for it in job.measured["fabric.rccl_pairs"]) == 3
+    assert job.statuses("fabric.rccl_cluster") == ["pass"] * 7
+    assert job.measured["fabric.rccl_cluster"][0]["rank_count"] == 7 * 8
 
 
 def test_a_slow_rail_is_named_by_its_nic_and_a_dead_one_too(nodes):
@@ -95,6 +93,12 @@ def test_a_slow_rail_is_named_by_its_nic_and_a_dead_one_too(nodes):
     assert [call for call in nodes["node03"].calls("ib_write_bw") if "--use_rocm=7" in call and "bnxt_re7" in call]
 
 
+def test_real_ranks_run_side_by_side(nodes):
+    with real_processes():
+        job = Job(nodes, 4, {"fabric.rccl_pairs": {}})
+    assert job.statuses("fabric.rccl_pairs") == ["pass"] * 4
+
+
 def test_with_two_nodes_it_cannot_tell(nodes):
     plant(nodes["node02"], "fabric_slow")
     found = Job(nodes, 2, {"fabric.rccl_pairs": {}}).worst("fabric.rccl_pairs")
@@ -103,14 +107,14 @@ def test_with_two_nodes_it_cannot_tell(nodes):
 
 def test_nodes_that_cannot_be_launched_on_get_no_traffic(nodes):
     plant(nodes["node03"], "refuses_head_node")
-    plant(nodes["node32"], "memlock_limited")
-    chosen = {name: nodes[name] for name in ("node01", "node02", "node03", "node04", "node32")}
+    plant(nodes["node08"], "memlock_limited")
+    chosen = {name: nodes[name] for name in ("node01", "node02", "node03", "node04", "node08")}
     job = Job(chosen, 5, {"fabric.launch": {}, "fabric.rccl_pairs": {}}, node04={"address": "node02"})
     assert job.statuses("fabric.launch") == ["pass", "pass", "unknown", "unknown", "fail"]
     assert "ssh from the head node" in job.worst("fabric.launch")["node03"].remedy
     assert "leads to node02, not to node04" in job.worst("fabric.launch")["node04"].observed
-    assert [trial["members"] for trial in job.trials["fabric.rccl_pairs"]] == [["node01", "node02"]]
-    nodes["node32"].write("proc/self/limits", nodes["node01"].read("proc/self/limits"))
+    assert [it["members"] for it in job.measured["fabric.rccl_pairs"]] == [["node01", "node02"]]
+    nodes["node08"].write("proc/self/limits", nodes["node01"].read("proc/self/limits"))
 
 
 def test_a_failed_run_of_all_nodes_is_traced_to_one_and_repeated_without_it(nodes):
@@ -128,18 +132,68 @@ def test_a_slow_node_does_not_explain_wrong_values():
 
 
 def test_a_slow_node_does_not_account_for_wrong_values_seen_only_at_scale(nodes, monkeypatch):
-    run_rccl = fabric_step.run_rccl
+    run_rccl = rccl_tests.run_rccl
 
     def corrupting(context, params):
         result = run_rccl(context, params)
         wrong = {"outcome": "failed", "problems": ["7 wrong values"], "whole": False, "wrong_values": 7}
-        return {**result, **wrong, "diagnosis": {"name": "wrong_values"}} if len(params["hosts"]) == 4 else result
+        return (
+            {**result, **wrong, "diagnosis": {"name": "wrong_values", "remedy": ""}}
+            if len(params["hosts"]) == 4
+            else result
+        )
 
-    monkeypatch.setattr(fabric_step, "run_rccl", corrupting)
+    monkeypatch.setattr(rccl_tests, "run_rccl", corrupting)
     plant(nodes["node03"], "fabric_slow")
     job = Job(nodes, 4, {"fabric.rccl_cluster": {"min_busbw_gbps": 350}})
     assert job.statuses("fabric.rccl_cluster") == ["unknown", "unknown", "fail", "unknown"]
     assert job.worst("fabric.rccl_cluster")["node01"].stands == "parts"
+
+
+WRONG = {"wrong_values": 7, "diagnosis": {"name": "wrong_values", "remedy": ""}}
+HANG_ON_NO_HOST = {"diagnosis": {"name": "gpu_hang", "remedy": "", "node_at_fault": None}}
+
+
+def fail_when(monkeypatch, fault, applies):
+    run_rccl = rccl_tests.run_rccl
+
+    def run(context, params):
+        failed = {"outcome": "failed", "problems": ["the fault"], "whole": False, **fault}
+        return run_rccl(context, params) | (failed if applies(params) else {})
+
+    monkeypatch.setattr(rccl_tests, "run_rccl", run)
+
+
+@pytest.mark.parametrize("fault", [WRONG, HANG_ON_NO_HOST])
+def test_a_partner_that_is_only_slow_does_not_account_for_a_serious_fault(nodes, monkeypatch, fault):
+    fail_when(monkeypatch, fault, lambda params: params["hosts"] == ["node01", "node02"])
+    plant(nodes["node02"], "fabric_slow")
+    job = Job(nodes, 4, {"fabric.rccl_pairs": {}})
+    assert job.statuses("fabric.rccl_pairs") == ["unknown", "fail", "pass", "pass"]
+
+
+@pytest.mark.parametrize("fault", [WRONG, HANG_ON_NO_HOST])
+def test_a_node_that_shows_a_serious_fault_with_every_partner_accounts_for_it(nodes, monkeypatch, fault):
+    fail_when(monkeypatch, fault, lambda params: "node02" in params["hosts"])
+    job = Job(nodes, 4, {"fabric.rccl_cluster": {}})
+    assert job.statuses("fabric.rccl_cluster") == ["pass", "fail", "pass", "pass"]
+
+
+def test_a_slow_node_does_not_account_for_a_gpu_hang_that_names_no_host(nodes, monkeypatch):
+    fail_when(monkeypatch, HANG_ON_NO_HOST, lambda params: len(params["hosts"]) == 4)
+    plant(nodes["node03"], "fabric_slow")
+    job = Job(nodes, 4, {"fabric.rccl_cluster": {"min_busbw_gbps": 350}})
+    assert job.statuses("fabric.rccl_cluster") == ["unknown", "unknown", "fail", "unknown"]
+
+
+@pytest.mark.parametrize("check_id", ["fabric.rccl_pairs", "fabric.rccl_cluster"])
+def test_a_dead_rail_does_not_account_for_a_gpu_hang_in_a_trial(nodes, monkeypatch, check_id):
+    fail_when(
+        monkeypatch, HANG_ON_NO_HOST, lambda params: params.get("max_bytes") == 1 << 20 and "node01" in params["hosts"]
+    )
+    nodes["node02"].set_knobs("fabric", dead_rails=["bnxt_re6"])
+    job = Job(nodes, 4, {"fabric.launch": {}, "fabric.rdma_host": {}, check_id: {}})
+    assert job.worst(check_id)["node01"].status == "unknown"
 
 
 def test_a_run_that_is_slow_only_at_scale_passes_no_node(nodes):
@@ -175,14 +229,14 @@ def test_the_soaks_fill_their_time(nodes):
         nodes, 2, {"fabric.rdma_soak": {}, "fabric.rccl_soak": {"collectives": "gather,alltoall", "duration_s": 3000}}
     )
     assert job.statuses("fabric.rdma_soak") == job.statuses("fabric.rccl_soak") == ["pass"] * 2
-    assert 3000 <= sum(trial["traffic_s"] for trial in job.trials["fabric.rccl_soak"]) < 3200
+    assert 3000 <= sum(it["traffic_s"] for it in job.measured["fabric.rccl_soak"]) < 3200
     assert [call[-1] for call in nodes["node02"].calls("ib_read_lat")] == ["2", "180", "180"]
 
 
 def test_a_soak_does_not_begin_if_one_of_its_programs_gives_no_answer(nodes):
     break_program(nodes["node01"], "ib_read_lat", "crash")
     job = Job(nodes, 2, {"fabric.rdma_soak": {}, "fabric.rccl_soak": {}})
-    assert list(job.trials) == ["fabric.trial"]
+    assert list(job.measured) == ["fabric.trial"]
     assert "client on node01: perftest exited 139" in job.problems["fabric.trial"][0]
 
 
@@ -191,17 +245,17 @@ def test_a_node_on_which_mpi_does_not_start_is_found_at_the_launch(nodes):
     job = Job(nodes, 3, {"fabric.launch": {}, "fabric.rccl_pairs": {}})
     assert job.statuses("fabric.launch") == ["pass", "unknown", "pass"]
     assert "MPI did not start with node01 or with node03" in job.worst("fabric.launch")["node02"].observed
-    assert [trial["members"] for trial in job.trials["fabric.rccl_pairs"]] == [["node01", "node03"]]
+    assert [it["members"] for it in job.measured["fabric.rccl_pairs"]] == [["node01", "node03"]]
 
 
 def only_in_trials(monkeypatch, node, outcome):
-    run_rccl = fabric_step.run_rccl
+    run_rccl = rccl_tests.run_rccl
 
     def run(context, params):
         node.set_knobs("rccl", fabric_outcome=params.get("max_bytes") == 1 << 20 and outcome(params))
         return run_rccl(context, params)
 
-    monkeypatch.setattr(fabric_step, "run_rccl", run)
+    monkeypatch.setattr(rccl_tests, "run_rccl", run)
 
 
 @pytest.mark.parametrize(
@@ -242,10 +296,10 @@ def test_tests_that_give_no_answer_are_not_repeated_on_every_rail_and_at_every_s
     rails = {name: {"rails": RAILS * 4} for name in ("node01", "node02")}
     checks = {"fabric.rdma_gpu": {}, "fabric.rccl_pairs": {"extra_args": ["-Q"]}, "fabric.rccl_cluster": {}}
     job = Job(nodes, 2, checks, **rails)
-    assert len(job.trials["fabric.rdma_gpu"][0]["rails"]) == 2 and job.statuses("fabric.rdma_gpu") == ["unknown"] * 2
+    assert len(job.measured["fabric.rdma_gpu"][0]["rails"]) == 2 and job.statuses("fabric.rdma_gpu") == ["unknown"] * 2
     assert "client on node01: Unsupported memory type" in job.worst("fabric.rdma_gpu")["node01"].observed
     assert (
-        not job.trials["fabric.rccl_cluster"]
+        not job.measured["fabric.rccl_cluster"]
         and "no run of fabric.rccl_pairs" in job.problems["fabric.rccl_cluster"][0]
     )
 
@@ -272,7 +326,7 @@ def test_perftest_and_rccl_share_one_class_and_a_plugin_needs_every_node(nodes, 
     nodes["node01"].write("etc/rccl.conf", file)
     own = {"node01": {"fallback_env": {"NCCL_IB_TC": "96", "NCCL_NET_PLUGIN": "/anp.so"}}}
     job = Job(nodes, 2, {"fabric.rdma_host": {}, "fabric.rccl_pairs": {}}, variables, **own)
-    seen = job.trials["fabric.rccl_pairs"][0]["host_environments"]["node01"]
+    seen = job.measured["fabric.rccl_pairs"][0]["host_environments"]["node01"]
     assert seen["NCCL_IB_TC"] == traffic_class and "NCCL_NET_PLUGIN" not in seen
     assert f"--tclass={traffic_class}" in nodes["node01"].calls("ib_write_bw")[0]
 

@@ -154,6 +154,15 @@ def test_counters_are_judged_by_their_growth(after, status):
     assert found.status == status
 
 
+@pytest.mark.parametrize(
+    ("counters", "status"),
+    [({"link_downed": 255}, "unknown"), ({"symbol_error": 65535}, "warn"), ({"link_downed": 254}, "pass")],
+)
+def test_a_counter_that_has_stopped_at_its_highest_value_shows_nothing(counters, status):
+    (found,) = findings("nic.counters", {"before": {"a": counters}, "after": {"a": counters}})
+    assert found.status == status
+
+
 def test_captured_sysfs(samples, tmp_path):
     for path, content in json.loads((samples / "fabric/sysfs/mlx5-infiniband-slow-rate.json").read_text()).items():
         (tmp_path / path[1:]).parent.mkdir(parents=True, exist_ok=True)

@@ -6,6 +6,7 @@ import shutil
 import pytest
 import yaml
 from ansible_collections.instinct.acceptance.plugins.module_utils.base.machine import Machine
+from ansible_collections.instinct.acceptance.plugins.module_utils.base.processes import end_processes
 from ansible_collections.instinct.acceptance.plugins.module_utils.jobs.control import Jobs
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.config.settings import SettingsReader
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.model.values import BadInput
@@ -215,3 +216,22 @@ def test_a_forced_soak_that_its_trial_calls_off_does_not_pass_on_the_old_result(
     break_program(site.nodes["node02"], "gather_perf", "crash")
     outcome = site.accept(force=True, **options)
     assert not outcome.passed and outcome.status("node02", "fabric.rccl_soak") in ("unknown", "not_run")
+
+
+@pytest.mark.parametrize(("ending", "status"), [("cancelled", "pass"), ("lost", "not_run")])
+def test_a_forced_job_that_ends_early_leaves_its_other_tests_due_unless_it_was_cancelled(tmp_path, ending, status):
+    site = site_of(tmp_path, 2)
+    head, options = site.nodes["node01"], {"stages": "fabric", "overrides": without(*RDMA, *SETS)}
+    assert site.accept(**options).passed
+    script_load(head, "all_reduce_perf", wait_for="sim/go")
+
+    def end_the_job():
+        jobs = Jobs(Machine(str(head.root)))
+        if jobs.is_running(job_id := jobs.ids()[-1]):
+            (jobs.cancel if ending == "cancelled" else end_processes)(job_id)
+
+    assert site.accept(force=True, between_looks=end_the_job, **options).status("node02", "fabric.rccl_pairs") == status
+    script_load(head, "all_reduce_perf")
+    # A run that cannot repeat the test changes nothing, and one that can does so unasked.
+    assert site.accept(limit=["node02"], **options).status("node02", "fabric.rccl_pairs") == status
+    assert site.accept(**options).passed

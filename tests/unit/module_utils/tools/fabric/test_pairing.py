@@ -1,10 +1,10 @@
+from ansible_collections.instinct.acceptance.plugins.module_utils.tools.fabric.measurements import MAX_ROUNDS
 from ansible_collections.instinct.acceptance.plugins.module_utils.tools.fabric.pairing import (
     CANNOT_TELL,
     CLEARED,
     NAMED,
     Pairing,
 )
-from ansible_collections.instinct.acceptance.plugins.module_utils.tools.fabric.trials import MAX_ROUNDS
 from hypothesis import example, given
 from hypothesis import strategies as st
 

@@ -7,7 +7,7 @@ from ansible_collections.instinct.acceptance.plugins.module_utils.tools.fabric.p
     perftest_command,
 )
 from ansible_collections.instinct.acceptance.plugins.module_utils.tools.fabric.perftest_output import perftest_error
-from ansible_collections.instinct.acceptance.plugins.plugin_utils.checks.fabric.findings import rdma_trial
+from ansible_collections.instinct.acceptance.plugins.plugin_utils.checks.fabric.findings import rdma_findings
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.config.profile import load_profile
 from hypothesis import given
 from hypothesis import strategies as st
@@ -22,7 +22,7 @@ RULE = load_profile("mi355x").rules["fabric.rdma_host"]
 
 def judged(text, exit_code=1, gpu_memory=False):
     found = assess_perftest(Completed(["mpirun"], exit_code, text), "ib_write_bw", {"gpu_memory": gpu_memory}, "a")
-    (finding,) = rdma_trial({"outcome": "passed", "rails": [{"program": "ib_write_bw", "rail": 0, **found}]}, RULE)
+    (finding,) = rdma_findings({"outcome": "passed", "rails": [{"program": "ib_write_bw", "rail": 0, **found}]}, RULE)
     return finding
 
 
@@ -104,5 +104,5 @@ def test_a_good_size_does_not_hide_a_collapse_at_the_largest(largest, observed):
 
 @given(st.lists(st.text(max_size=12) | st.sampled_from(["\nserver on b: ", "Failed to create QP", "\n"])).map("".join))
 def test_whatever_a_failed_side_printed_it_is_named(text):
-    assert perftest_error(f"{text}\nserver on b: perftest exited 1")["error"]
+    assert perftest_error(f"{text}\nserver on b: perftest exited 1").error
     assert judged(text).status != "pass"

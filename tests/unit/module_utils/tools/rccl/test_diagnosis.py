@@ -8,9 +8,9 @@ import pytest
 from ansible_collections.instinct.acceptance.plugins.module_utils.tools.rccl.output import parse_output
 from ansible_collections.instinct.acceptance.plugins.module_utils.tools.rccl.request import Request
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.checks.fabric.findings import (
-    PairTrials,
+    Pairs,
     own_faults,
-    rccl_trial,
+    rccl_findings,
     worst_of,
 )
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.checks.rccl import curve, runs
@@ -149,20 +149,20 @@ def test_a_hang_quotes_its_last_row_and_not_our_own_signal():
     assert (diagnosis["name"], "NUMA" in found.observed, "last row: 2048 " in found.observed) == ("hang", False, True)
 
 
-def trial(members, text, exit_code=1):
+def pair(members, text, exit_code=1):
     result = result_of(text, Request(launcher="mpirun", hosts=[f"{name}.example" for name in members]), exit_code)
     return {**result, "members": members, "round": 0}
 
 
 @pytest.mark.parametrize("text", [lost("n2"), HANG + died("n2.example"), BEGUN + HANG + died("gpu-1")])
 def test_a_node_that_is_lost_or_hangs_fails_without_witnesses(text):
-    trials = [trial(["n1", "n2"], text), trial(["n2", "n3"], table(PAIR), 0)]
-    statuses = [worst_of(PairTrials(host, trials, rccl_trial, RULE).findings()).status for host in ("n1", "n2", "n3")]
+    pairs = [pair(["n1", "n2"], text), pair(["n2", "n3"], table(PAIR), 0)]
+    statuses = [worst_of(Pairs(host, pairs, rccl_findings, RULE).findings()).status for host in ("n1", "n2", "n3")]
     assert statuses == ["unknown", "fail", "pass"]
 
 
 def test_a_node_that_only_reports_an_error_is_not_blamed_for_it():
-    assert own_faults("n2", [trial(["n1", "n2"], warned(RETRIES))], RULE) == []
+    assert own_faults("n2", [pair(["n1", "n2"], warned(RETRIES))], RULE) == []
 
 
 @pytest.mark.parametrize(
@@ -188,9 +188,9 @@ def test_public_reports(samples, name, observed, remedy):
     else:
         sizes = {"min_bytes": 16, "max_bytes": 16 << 30}
         bad = result_of(text, Request(launcher="mpirun", hosts=["node01", "node02"], **sizes), exit_code)
-        trials = [{**bad, "members": [partner, "node02"]} for partner in ("node01", "node03")]
-        trials.append(trial(["node01", "node03"], table(PAIR), 0))
-        found = worst_of(PairTrials("node02", trials, rccl_trial, RULE).findings())
+        pairs = [{**bad, "members": [partner, "node02"]} for partner in ("node01", "node03")]
+        pairs.append(pair(["node01", "node03"], table(PAIR), 0))
+        found = worst_of(Pairs("node02", pairs, rccl_findings, RULE).findings())
     assert (found.status, observed in found.observed, remedy in found.remedy) == (expect["status"], True, True)
     assert "NUMA" not in found.observed
 

@@ -71,4 +71,7 @@ def test_names_that_only_some_can_resolve_become_addresses(tmp_path):
         "10.0.0.2",
     ]
     nodes = [{"address": name, "default_address": "10.0.0.9"} for name in ("other", "alias")]
-    assert [usable_address(machine, node) for node in nodes] == ["other", "10.0.0.9"]
+    assert [usable_address(machine, node["address"], node["default_address"]) for node in nodes] == [
+        "other",
+        "10.0.0.9",
+    ]
