@@ -4,24 +4,38 @@ Starting Python costs far more than what either then does. Whatever must hang, c
 a real process, as does a program that a test has replaced.
 """
 
+import concurrent.futures
 import contextlib
 import importlib
 import io
 import json
 import os
 import re
+import subprocess
 from pathlib import Path
+from types import SimpleNamespace
 from unittest import mock
 
 from ansible_collections.instinct.acceptance.plugins.module_utils.base.machine import Completed, Machine
 from ansible_collections.instinct.acceptance.plugins.module_utils.base.processes import JOB_MARK
 from ansible_collections.instinct.acceptance.plugins.module_utils.jobs import control
 from ansible_collections.instinct.acceptance.plugins.module_utils.jobs.runner import Runner
+from ansible_collections.instinct.acceptance.plugins.module_utils.tools.fabric import measurements
 
 from extensions.simulator.node import CALL_LOG, Node
+from extensions.simulator.subjects import mpi
 
 _LAUNCHER = re.compile(rb"^sys\.exit\(start\(root, '(\w+)', '([^']+)'\)\)$", re.M)
-START_OTHER_PROGRAMS = ("mpi", "pci")
+_REQUIRED_PROGRAM = re.compile(r"\[ -x (\S+) \]")
+# A rank's script still runs in bash, but asks this process to run its program. After `exec` it needs no answer.
+_ASK = r"""exec 3>&1
+ask() { local IFS=$'\37'; echo $'\1'"$*" >&3; }
+call() { local code text; ask call "$@"; read -r code; IFS= read -r -d '' text; printf %s "$text"; return $code; }
+exec() { ask exec "$@"; exit; }
+timeout() { shift 2; call "$@"; }
+sleep() { :; }
+"""
+START_OTHER_PROGRAMS = ("pci",)
 ONLY_READ = ("amd_smi", "kernel_log")
 _real_run, _real_spawn, _real_launch = Machine.run, Machine.spawn, control.launch
 
@@ -34,7 +48,12 @@ def _may_wait(node):
     return _scripted(node, "hang", "wait_for", "seconds") or "hang" in node.knobs("programs").values()
 
 
-def _stand_in(machine, name):
+def _must_be_real(node):
+    """Whether something on this node would hold up or end the process that acts it out."""
+    return _scripted(node, "hang", "wait_for", "seconds", "crash") or "hang" in node.knobs("programs").values()
+
+
+def _stand_in(machine, name, arguments=()):
     """The function behind the program, if it can be called as one."""
     program = machine.sysroot and not machine.replay and machine.which(name)
     if not program or not machine.exists("/sim/node.json"):
@@ -48,6 +67,10 @@ def _stand_in(machine, name):
         return None
     if subject not in ONLY_READ and _scripted(node, "hang", "wait_for", "seconds", "crash"):
         return None
+    if subject == "mpi":
+        hosts = filter(None, (mpi.peer(node, host) for host in re.findall(r"([\w.-]+):\d+", " ".join(arguments))))
+        if any(map(_must_be_real, hosts)):
+            return None
     function = importlib.import_module(f"extensions.simulator.subjects.{subject}").PROGRAMS[path]
 
     def call(arguments, stdout, stderr, env):
@@ -61,7 +84,7 @@ def _stand_in(machine, name):
 
 
 def _run(machine, argv, timeout_s=60, env=None, consume=None):
-    if not (call := _stand_in(machine, argv[0])):
+    if not (call := _stand_in(machine, argv[0], argv[1:])):
         return _real_run(machine, argv, timeout_s, env, consume)
     stdout, stderr = io.StringIO(), io.StringIO()
     exit_code = call(argv[1:], stdout, stderr, env)
@@ -79,13 +102,52 @@ class _Ended:
 
 
 def _spawn(machine, argv, stdout, stderr, env=None, cwd=None):
-    if isinstance(stdout, int) or not (call := _stand_in(machine, argv[0])):
+    if isinstance(stdout, int) or not (call := _stand_in(machine, argv[0], argv[1:])):
         return _real_spawn(machine, argv, stdout, stderr, env, cwd)
     output = io.StringIO()
     with contextlib.chdir(machine.locate(cwd or "/")):
         exit_code = call(argv[1:], output, output, env)
     stdout.write(output.getvalue().encode())
     return _Ended(exit_code)
+
+
+def _run_rank(node, command, env):
+    script, required = command[-1], _REQUIRED_PROGRAM.search(command[-1])
+    # A script that starts a server in the background needs two programs at once.
+    call = required and " & " not in script and _stand_in(Machine(node.root), required[1].removeprefix(node.root))
+    if call:
+        script = _ASK + script.replace(f"$({required[1]} ", f"$(call {required[1]} ")
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    exit_code = 0
+    with subprocess.Popen(["bash", "-c", script], env=env, text=True, **pipes) as shell:
+        for line in shell.stdout:
+            if not line.startswith("\1"):
+                print(line, end="")
+                continue
+            how, _program, *arguments = line[1:-1].split("\37")
+            output = io.StringIO()
+            status = call(arguments, output, output, env)
+            if how == "exec":
+                exit_code = status
+                print(output.getvalue(), end="")
+            else:
+                print(status, output.getvalue(), sep="\n", end="\0", file=shell.stdin, flush=True)
+    return exit_code or shell.returncode
+
+
+class _OneAtATime(concurrent.futures.Executor):
+    """Stand-ins share this process's streams and variables, so they cannot run in threads."""
+
+    def __init__(self, _workers):
+        pass
+
+    def submit(self, function, *arguments):
+        future = concurrent.futures.Future()
+        future.set_result(function(*arguments))
+        return future
+
+
+_NO_THREADS = SimpleNamespace(futures=SimpleNamespace(ThreadPoolExecutor=_OneAtATime, wait=concurrent.futures.wait))
 
 
 def _launch(store, job_id):
@@ -103,7 +165,12 @@ def _launch(store, job_id):
 
 @contextlib.contextmanager
 def in_process():
-    with mock.patch.multiple(Machine, run=_run, spawn=_spawn), mock.patch.object(control, "launch", _launch):
+    with (
+        mock.patch.multiple(Machine, run=_run, spawn=_spawn),
+        mock.patch.object(control, "launch", _launch),
+        mock.patch.object(mpi, "run_rank", _run_rank),
+        mock.patch.object(measurements, "concurrent", _NO_THREADS),
+    ):
         yield
 
 
@@ -112,5 +179,6 @@ def real_processes():
     with (
         mock.patch.multiple(Machine, run=_real_run, spawn=_real_spawn),
         mock.patch.object(control, "launch", _real_launch),
+        mock.patch.object(measurements, "concurrent", concurrent),
     ):
         yield

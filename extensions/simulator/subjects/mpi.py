@@ -9,12 +9,8 @@ from __future__ import annotations
 import json
 import os
 import sys
-from typing import TYPE_CHECKING
 
 from ..node import Node
-
-if TYPE_CHECKING:
-    from subprocess import Popen
 
 WORLD = "SIMULATED_MPI_WORLD"
 OPTION_VALUES = {"--mca": 2, "-x": 1, "-np": 1, "-H": 1, "--wdir": 1, "--bind-to": 1, "--map-by": 1, "--timeout": 1}
@@ -52,9 +48,18 @@ def _placements(argv: list[str]) -> list[tuple[str, int, list[str]]]:
     return placements
 
 
-def mpirun(node: Node, argv: list[str]) -> int:
+def run_rank(_node: Node, command: list[str], env: dict[str, str]) -> int:
+    import signal
     import subprocess
 
+    sys.stdout.flush()
+    process = subprocess.Popen(command, env=env)
+    signal.signal(signal.SIGTERM, lambda *_: process.terminate())
+    status = process.wait()
+    return 128 - status if status < 0 else status
+
+
+def mpirun(node: Node, argv: list[str]) -> int:
     ranks = []
     for host, count, command in _placements(argv):
         target = peer(node, host)
@@ -68,20 +73,10 @@ def mpirun(node: Node, argv: list[str]) -> int:
     for position, (target, _count, command) in reversed(list(enumerate(ranks))):
         rank = str(sum(count for _target, count, _command in ranks[:position]))
         env = {**base, "HOSTNAME": target.name, "OMPI_COMM_WORLD_RANK": rank, "OMPI_COMM_WORLD_LOCAL_RANK": "0"}
-        sys.stdout.flush()
-        process = subprocess.Popen(command, env=env)
-        if status := _wait(process):
+        if status := run_rank(target, command, env):
             print(RULE, "mpirun detected that one or more processes exited with non-zero status", RULE, sep="\n")
             return status
     return 0
-
-
-def _wait(process: Popen[bytes]) -> int:
-    import signal
-
-    signal.signal(signal.SIGTERM, lambda *_: process.terminate())
-    status = process.wait()
-    return 128 - status if status < 0 else status
 
 
 PROGRAMS = {"usr/bin/mpirun": mpirun}
