@@ -20,16 +20,16 @@ def replay(node, program, text, ending="exit 0", only_with="-"):
     node.write(program, script, 0o755)
 
 
-def test_real_captures_replayed(samples, tmp_path):
-    nodes = write_fleet(tmp_path, 4)
+def test_real_captures_replayed(samples, make_site):
+    site = make_site(4)
+    nodes = site.nodes
     rccl, tables = "opt/rccl-tests/build/all_reduce_perf", samples / "fabric/rccl-tests"
     replay(nodes["node01"], rccl, (tables / "mi350x-1node-all_reduce-guide.txt").read_text())
     replay(nodes["node02"], rccl, (tables / "fail-hang-after-header.txt").read_text(), "sleep 600", "-b")
     replay(nodes["node03"], rccl, (tables / "fail-wrong-values-nccl.txt").read_text())
     replay(nodes["node04"], "opt/amd/agfhc/agfhc", (samples / "node/agfhc/recipe-info-all_lvl5.txt").read_text())
-    (tmp_path / "host_vars").mkdir()
-    (tmp_path / "host_vars/node02.yml").write_text("acceptance_overrides: {rccl.all_reduce: {timeout_s: 3}}")
-    outcome = run_playbook("accept.yml", tmp_path / "inventory.yml", tmp_path / "results")
+    site.host_variables["node02"]["overrides"] = {"rccl.all_reduce": {"timeout_s": 1}}
+    outcome = site.accept()
     assert not outcome.passed
     assert list(outcome.verdicts().values()) == ["accepted", "incomplete", "rejected", "incomplete"]
     assert "367.51" in outcome.entry("node01", "rccl.all_reduce")["observed"]

@@ -6,7 +6,7 @@ import pytest
 import yaml
 from ansible_collections.instinct.acceptance.plugins.module_utils.tools.rvs.step import CONFIGS
 
-from extensions.simulator.fleet import inventory_text, write_node
+from extensions.simulator.fleet import write_node
 from extensions.simulator.subjects.pci import GPUS
 from tests.support import Site, run_playbook
 from tests.tool_runs import worst_finding
@@ -22,16 +22,12 @@ NODES = {
 
 @pytest.fixture(scope="module")
 def outcome(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("models")
-    inventory = yaml.safe_load(inventory_text(list(NODES), 0, "mi355x"))
-    groups = inventory["all"]["children"] = {}
+    site = Site(tmp_path_factory.mktemp("models"), {})
     for number, (name, (model, group, faults)) in enumerate(NODES.items(), 1):
-        write_node(folder / "nodes" / name, faults, name=name, number=number, model=model)
-        groups.setdefault(group, {"vars": {"acceptance_profile": group}, "hosts": {}})["hosts"][name] = None
-    for group in ("mi300x", "mi325x"):
-        groups[group]["vars"]["acceptance_overrides"] = {"rocblas.*": {"runs": 1}}
-    (folder / "inventory.yml").write_text(yaml.safe_dump(inventory))
-    return run_playbook("accept.yml", folder / "inventory.yml", folder / "results", acceptance_poll_seconds=20)
+        site.nodes[name] = write_node(site.folder / name, faults, name=name, number=number, model=model)
+        overrides = {} if group == "mi355x" else {"rocblas.*": {"runs": 1}}
+        site.host_variables[name] = {"group": group, "profile": group, "overrides": overrides}
+    return site.accept()
 
 
 def test_each_group_is_held_to_its_own_criteria(outcome):

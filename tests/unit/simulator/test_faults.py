@@ -1,12 +1,4 @@
-"""The simulator's named faults, each on a node of its own, in one run of accept.yml.
-
-ACCEPTANCE_FAULTS is a pattern of the check ids whose faults to plant, such as `*`. Without it, faults that need
-another GPU model, the finance workloads or tests between nodes are left out: they double the time.
-"""
-
-import fnmatch
-import json
-import os
+"""Every named fault of the simulator, each on a node of its own, in one whole run."""
 
 import pytest
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.checks.catalog import check_for
@@ -14,17 +6,10 @@ from ansible_collections.instinct.acceptance.plugins.plugin_utils.config.profile
 
 from extensions.simulator.catalogue import all_faults
 from extensions.simulator.fleet import write_node
-from tests.support import run_playbook
+from tests.support import Site
 from tests.tool_runs import NO_TOOLS
 
-
-def is_chosen(fault):
-    if pattern := os.environ.get("ACCEPTANCE_FAULTS"):
-        return fnmatch.fnmatch(fault.check, pattern)
-    return fault.model in ("", "mi355x") and not fault.check.startswith(("finance.", "fabric."))
-
-
-FAULTS = {name: fault for name, fault in all_faults().items() if is_chosen(fault)}
+FAULTS = all_faults()
 HEALTHY = {
     "healthy": {},
     "healthy_rhel_intel": {"os_name": "rhel", "cpu": "intel"},
@@ -40,36 +25,34 @@ def is_about_health(fault):
     return check_for(fault.check).stage == "health"
 
 
+def without_prefix(variables):
+    return {name.removeprefix("acceptance_"): value for name, value in variables.items()}
+
+
 def variables_for(fault):
     """To save time only the fault's own stage loads the node. A health fault gets them all: it must stop them."""
     stages = sorted({"prerequisites", "health", check_for(fault.check).stage})
-    variables = {} if is_about_health(fault) else {"acceptance_stages": stages}
+    variables = {} if is_about_health(fault) else {"stages": stages}
     if fault.check.startswith("finance."):
-        variables["acceptance_overrides"] = NO_TOOLS
-    return {**variables, **fault.variables}
+        variables["overrides"] = NO_TOOLS
+    return {**variables, **without_prefix(fault.variables)}
 
 
 @pytest.fixture(scope="module")
 def fleet(tmp_path_factory):
     """Each faulty host has its fault's name. Hosts of one model are one group, and so are compared with each other."""
-    folder = tmp_path_factory.mktemp("faults")
+    site = Site(tmp_path_factory.mktemp("faults"), {})
     # A fault between nodes can be pinned on one of them only beside two healthy partners.
-    as_partner = next((fault.variables for fault in FAULTS.values() if fault.check.startswith("fabric.")), {})
+    as_partner = next(without_prefix(it.variables) for it in FAULTS.values() if it.check.startswith("fabric."))
     wanted = [(name, [], spec, {} if "model" in spec else as_partner) for name, spec in HEALTHY.items()]
     wanted += [
         (name, [name], {"model": fault.model or "mi355x"}, variables_for(fault)) for name, fault in FAULTS.items()
     ]
-    nodes, groups = {}, {}
     for number, (name, faults, spec, variables) in enumerate(wanted, 1):
-        nodes[name] = write_node(folder / name, faults, name=name, number=number, **spec)
-        model = spec.get("model", "mi355x")
-        own = {"acceptance_sysroot": nodes[name].root, "acceptance_profile": model, **variables}
-        groups.setdefault(model, {"hosts": {}})["hosts"][name] = own
-    inventory = {"all": {"vars": {"ansible_connection": "local", "acceptance_poll_seconds": 20}, "children": groups}}
-    (folder / "inventory.json").write_text(json.dumps(inventory))
-    outcome = run_playbook("accept.yml", folder / "inventory.json", folder / "results", "--forks 8")
-    assert (outcome.folder / "verdict.json").exists(), outcome.output[-2000:]
-    return nodes, outcome
+        model, folder = spec.get("model", "mi355x"), "fabric" if "fabric" in str(variables.get("stages")) else "alone"
+        site.nodes[name] = write_node(site.folder / folder / name, faults, name=name, number=number, **spec)
+        site.host_variables[name] = {"profile": model, "group": model, **variables}
+    return site.nodes, site.accept()
 
 
 @pytest.fixture(scope="module")
