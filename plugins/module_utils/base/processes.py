@@ -41,7 +41,7 @@ def processes_of(job_id: str) -> set[int]:
 
 
 def end_processes(job_id: str, patience_s: float = 5) -> set[int]:
-    """Ask, then insist. Returns the processes that survived both."""
+    """SIGTERM, then SIGKILL. Returns the processes that survived both."""
     alive = processes_of(job_id)
     for request in (signal.SIGTERM, signal.SIGKILL):
         deadline = time.monotonic() + patience_s

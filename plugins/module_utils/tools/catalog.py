@@ -1,4 +1,4 @@
-"""Every load tool, by kind. Ansible sends a node only the code that is imported by name, so each needs a line here."""
+"""Every load tool, by kind. Ansible sends a node only the code that is imported by name, so each has a line here."""
 
 # ruff: noqa: F401
 from __future__ import annotations

@@ -11,10 +11,12 @@ from ansible_collections.instinct.acceptance.plugins.module_utils.base.processes
 from ansible_collections.instinct.acceptance.plugins.module_utils.jobs.control import Busy, Jobs
 from ansible_collections.instinct.acceptance.plugins.module_utils.jobs.launch import BOOTSTRAP
 
-from extensions.simulator.standin import break_program, script_load
+from extensions.simulator.standin import break_program, install, script_load
 from extensions.simulator.subjects.power import reboot
 from tests.in_process import real_processes
 from tests.node_files import snapshot
+
+AMD_SMI = "opt/rocm/bin/amd-smi"
 
 
 def step(recipe="pcie_lvl3", **more):
@@ -30,6 +32,9 @@ def until(condition):
 
 @pytest.fixture
 def jobs(node):
+    # The watch would start each of these several times for every step, and these tests do not read what it sees.
+    for program in (AMD_SMI, "usr/bin/dmesg", "usr/bin/journalctl"):
+        node.remove(program)
     jobs = Jobs(Machine(node.root))
     with real_processes():
         yield jobs
@@ -147,6 +152,7 @@ def test_systemd_gets_a_unit_and_a_refusal_falls_back(node, jobs, works):
 
 
 def test_the_counters_are_read_within_the_steps_own_limit(node, jobs):
+    install(node, "amd_smi", AMD_SMI)
     break_program(node, "amd-smi", "hang")
     result = ended(jobs, jobs.start([step(tool_timeout_s=0.2)]))["steps"][0]["result"]
     assert "within 0.2 s" in result["watch"]["before"]["unreadable"]["amd-smi list"]
