@@ -124,18 +124,22 @@ from ..module_utils.jobs.control import Busy, Jobs
 from ..module_utils.jobs.status import JobsReply, as_plain_json
 
 
+def _change(jobs: Jobs, params: Mapping[str, Any], running: list[str]) -> str | None:
+    """Returns the id of the job that was started, if any."""
+    for job_id in params["collected"]:
+        jobs.mark_collected(job_id)
+    for job_id in running if params["cancel"] else []:
+        jobs.cancel(job_id)
+    if params["steps"]:
+        with contextlib.suppress(Busy):
+            return jobs.start(params["steps"], params["env"], params["owner"], params["context"])
+    return None
+
+
 def act(params: Mapping[str, Any], check_mode: bool) -> JobsReply:
     jobs = Jobs(Machine(params["sysroot"], params["tool_folders"]))
     running = [job["id"] for job in jobs.outstanding() if job["running"]]
-    started = None
-    if not check_mode:
-        for job_id in params["collected"]:
-            jobs.mark_collected(job_id)
-        for job_id in running if params["cancel"] else []:
-            jobs.cancel(job_id)
-        if params["steps"]:
-            with contextlib.suppress(Busy):
-                started = jobs.start(params["steps"], params["env"], params["owner"], params["context"])
+    started = None if check_mode else _change(jobs, params, running)
     shown = {*params["job_ids"], *running, *(job["id"] for job in jobs.outstanding())}
     shown.update(jobs.ids()[-1:] if params["latest"] or started else [])
     known = params["known"] if params["results"] else None

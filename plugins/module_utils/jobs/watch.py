@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TypedDict
 
-from ..base.facts import Gpu, KernelLog, Severity
+from ..base.facts import Counts, Gpu, Hop, KernelLog, Severity
 from ..base.machine import Machine
 from ..base.words import Word
 from ..collect.gather import gather
@@ -64,15 +64,18 @@ def counts_memory_errors(gpu: Gpu) -> bool:
     return (gpu.get("ecc_blocks") or {}).get("UMC", {}).get("uncorrectable") is not None
 
 
+def _pcie_counters(hops: list[Hop]) -> Counts:
+    counts: Counts = {}
+    for kind in ("correctable", "nonfatal", "fatal"):
+        readable = [count for hop in hops if (count := hop["aer"][kind]) is not None]
+        counts[f"aer_{kind}"] = sum(readable) if readable else None
+    counts["pcie_fatal_status"] = sum("FatalErr" in (hop["errors"] or []) or not hop["responding"] for hop in hops)
+    return counts
+
+
 def counters_of(gpu: Gpu) -> dict[str, float]:
     """Every readable error count of one GPU, with those of the bridges above it added in."""
-    counts = dict(gpu.get("counters") or {})
-    for kind in ("correctable", "nonfatal", "fatal"):
-        readable = [count for hop in gpu["hops"] if (count := hop["aer"][kind]) is not None]
-        counts[f"aer_{kind}"] = sum(readable) if readable else None
-    counts["pcie_fatal_status"] = sum(
-        "FatalErr" in (hop["errors"] or []) or not hop["responding"] for hop in gpu["hops"]
-    )
+    counts = {**(gpu.get("counters") or {}), **_pcie_counters(gpu["hops"])}
     pages = list(gpu["bad_pages"].values()) if gpu.get("bad_pages") else []
     if pages and None not in pages:  # Their sum, since a page is pending before it is retired.
         counts["bad_pages"] = sum(count for count in pages if isinstance(count, int))

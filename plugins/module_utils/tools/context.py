@@ -9,16 +9,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from ..base.facts import RawEntry
-from ..base.machine import MAX_READ_BYTES, Completed, Facts, Machine, decode, kill_group
+from ..base.machine import MAX_READ_BYTES, Completed, Machine, decode, kill_group
 
 MAX_RAW_CHARACTERS = 2 << 20
 TICK_S = 0.2
-
-
-def outcome_of(failures: Sequence[str], doubts: Sequence[str]) -> Facts:
-    """A reported failure outranks doubt, and only the absence of both is a pass."""
-    outcome = "failed" if failures else "unknown" if doubts else "passed"
-    return {"outcome": outcome, "problems": [*failures, *doubts]}
 
 
 @dataclass

@@ -115,6 +115,12 @@ def shortfall(counts: Console | Mapping[str, int]) -> str:
     return ""
 
 
+def _worst_ending(text: str) -> tuple[str | None, int | None]:
+    endings = re.findall(r"^Program exiting with return code (\w+) \[(-?[0-9]{1,9})\]", text, re.MULTILINE)
+    ending = max(endings, key=lambda each: (reports_failed_test(each[0]), each != (SUCCESS, "0")), default=None)
+    return (ending[0], int(ending[1])) if ending else (None, None)
+
+
 def parse_console(output: str) -> Console:
     # Progress is redrawn with carriage returns, which splitlines() treats as line ends.
     lines = [line.strip() for line in _ESCAPE.sub("", output).splitlines()]
@@ -126,8 +132,7 @@ def parse_console(output: str) -> Console:
 
     summaries = list(_summaries(text))
     counts = _merged(summaries)
-    endings = re.findall(r"^Program exiting with return code (\w+) \[(-?[0-9]{1,9})\]", text, re.MULTILINE)
-    ending = max(endings, key=lambda each: (reports_failed_test(each[0]), each != (SUCCESS, "0")), default=None)
+    exit_name, exit_code = _worst_ending(text)
     elapsed, estimated, banner = last(rf"^Total Time: *{_CLOCK}"), last(rf"Total: *{_CLOCK}"), _BANNER.search(text)
     return {
         "rows": [_row(match) for match in map(_ROW.search, lines) if match],
@@ -137,8 +142,8 @@ def parse_console(output: str) -> Console:
         "passed": counts.get("passed"),
         "failed": counts.get("failed"),
         "earlier_shortfalls": [text for text in map(shortfall, summaries[:-1]) if text],
-        "exit_name": ending[0] if ending else None,
-        "exit_code": int(ending[1]) if ending else None,
+        "exit_name": exit_name,
+        "exit_code": exit_code,
         "elapsed_s": _seconds(elapsed) if elapsed else None,
         "estimated_s": _seconds(estimated) if estimated else None,
         "log_dir": last(r"^Log [Dd]irectory: *(.+)"),

@@ -6,6 +6,7 @@ import pytest
 from ansible_collections.instinct.acceptance.plugins.module_utils.base.machine import Machine
 from ansible_collections.instinct.acceptance.plugins.module_utils.jobs.control import Jobs
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.run.progress import describe, position_of
+from ansible_collections.instinct.acceptance.plugins.plugin_utils.verdict import trial
 
 from extensions.simulator.standin import script_load
 from tests.node_files import STATE
@@ -88,12 +89,13 @@ def test_a_fault_in_the_trial_stands_and_stops_the_plan(make_site, script):
     "refusal",
     ["echo no such test; exit 2", "echo 'Program exiting with return code PROG_BAD_ARG [2]'; exit 2", "sleep 60"],
 )
-def test_our_own_choice_of_a_short_test_holds_up_no_healthy_node(make_site, refusal):
+def test_our_own_choice_of_a_short_test_holds_up_no_healthy_node(make_site, monkeypatch, refusal):
+    monkeypatch.setattr(trial, "LONGEST_S", 0.5 if refusal == "sleep 60" else 60)
     site = make_site()
     node = site.nodes["node01"]
     (node / AGFHC).rename(node / f"{AGFHC}.real")
     node.write(AGFHC, f'#!/bin/sh\ncase "$1" in -t) {refusal};; esac\nexec "$0.real" "$@"', 0o755)
-    assert site.accept(overrides={"agfhc.all_lvl5": {"timeout_s": 8}}).verdicts() == {"node01": "accepted"}
+    assert site.accept().verdicts() == {"node01": "accepted"}
     assert len(list((node / STATE).glob("jobs/*"))) == 1
 
 
