@@ -25,6 +25,11 @@ options:
     type: bool
     default: true
     version_added: "1.1.0"
+  plan:
+    description:
+      - For this collection's roles. Run nothing now, and add this tool's tests of the named stage to the nodes' plans.
+    type: str
+    version_added: "1.1.0"
 attributes:
   check_mode:
     description: Can run in check mode.
@@ -36,4 +41,6 @@ attributes:
 notes:
   - Needs root. A node runs one job at a time, and keeps its logs under C(/var/lib/instinct-acceptance/jobs).
   - The task fails unless the tool's own outcome is V(passed). Limits are for the caller to apply.
+  - The result names the load as C(kind) and C(params), by which
+    P(instinct.acceptance.findings#filter) can judge it.
 """

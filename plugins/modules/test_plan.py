@@ -60,6 +60,24 @@ options:
     description: End the running job's own processes, and nothing else. Its logs are kept.
     type: bool
     default: false
+  plan:
+    description: For this collection's roles. Add the tests of this stage to the nodes' plans in the open run.
+    type: str
+    version_added: "1.1.0"
+  other_than:
+    description: The kinds of step that O(plan) leaves out.
+    type: list
+    elements: str
+    version_added: "1.1.0"
+  follow:
+    description: For this collection's roles. Hand over the node's own plan or the fabric's, and record its results.
+    type: str
+    choices: [node, fabric]
+    version_added: "1.1.0"
+  progress:
+    description: For this collection's playbooks. Note how far the latest job has come, to be printed.
+    type: bool
+    version_added: "1.1.0"
 extends_documentation_fragment:
   - instinct.acceptance.sysroot
 attributes:
@@ -164,6 +182,10 @@ def main() -> None:
             "results": {"type": "bool", "default": True},
             "collected": {"type": "list", "elements": "str", "default": []},
             "cancel": {"type": "bool", "default": False},
+            "plan": {"type": "str"},
+            "other_than": {"type": "list", "elements": "str"},
+            "follow": {"type": "str", "choices": ["node", "fabric"]},
+            "progress": {"type": "bool"},
             **SYSROOT_OPTIONS,
         },
         supports_check_mode=True,

@@ -85,3 +85,12 @@ def test_the_tasks_of_release_1_0_still_run(tmp_path):
     tasks = [{f"instinct.acceptance.{name}_step": {"step": step}} for name, step in [*steps, ("node", "gate")]]
     outcome = play(tmp_path, [{"hosts": "all", "gather_facts": False, "tasks": tasks}])
     assert not outcome.passed and "rejected: see the summary above" in outcome.output, outcome.output
+
+
+def test_the_example_holds_two_groups_to_different_thresholds(tmp_path):
+    write_fleet(tmp_path, 2, {"node01": ["rccl_slow"], "node02": ["rccl_slow"]})
+    (tmp_path / "groups.ini").write_text("[training]\nnode01\n[inference]\nnode02\n")
+    inventories = f"{tmp_path / 'inventory.yml'} -i {tmp_path / 'groups.ini'}"
+    output = run_playbook("examples/thresholds/site.yml", inventories, tmp_path / "results").output
+    assert re.findall(r"^(node0.) +:.*failed=(.)", output, re.M) == [("node01", "1"), ("node02", "0")], output
+    assert "GB/s, where 350 is wanted" in output

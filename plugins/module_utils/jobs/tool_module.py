@@ -25,6 +25,7 @@ def module_arguments(tool: Tool[Params, Result]) -> Mapping[str, object]:
         "wait": {"type": "bool", "default": True},
         "env": {"type": "dict", "default": {}},
         "fail_on_hardware_faults": {"type": "bool", "default": True},
+        "plan": {"type": "str"},  # The action plugin acts on it, and then does not run the module.
     }
     return {"argument_spec": options, "supports_check_mode": True, **tool.option_rules}
 
@@ -64,6 +65,8 @@ def run_as_job(module: Any, tool: Tool[Params, Result]) -> None:
     """Run the step, or attach to it if this very step is running, and end the module."""
     options = module.params
     env = {str(name): str(value) for name, value in options["env"].items()}
+    if options["plan"]:
+        module.fail_json(msg="plan needs an action plugin of this module's name")
     try:
         step = step_for(tool, options)
         if module.check_mode:
@@ -80,6 +83,8 @@ def run_as_job(module: Any, tool: Tool[Params, Result]) -> None:
         "job_id": job_id,
         "job_folder": job["folder"],
         "simulated": jobs.machine.simulated,
+        "kind": tool.kind,
+        "params": step["params"],
     }
     if job["state"] == JobState.RUNNING:
         module.exit_json(finished=False, **about)

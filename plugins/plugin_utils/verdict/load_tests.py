@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import cast
 
@@ -10,6 +11,7 @@ from ...module_utils.jobs.status import StepResult
 from ..checks import logs
 from ..checks.catalog import check_for
 from ..checks.under_load import findings_under_load
+from ..config.profile import Profile
 from ..model.checks import ACCEPTABLE, FAIL, NOT_RUN, PASS, UNKNOWN, UNTIL_SETUP_CHANGES, Finding, Rule, Step, worst
 from ..records.run import Evidence
 from .history import REFUSED
@@ -43,33 +45,33 @@ def _tool_findings(result: Facts, rule: Rule) -> list[Finding]:
     return findings
 
 
+def _log_limits(profile: Profile) -> Mapping[str, object]:
+    rules = profile.rules
+    limits = {**logs.DEFAULTS, **(rules["log.kernel"].limits if "log.kernel" in rules else {})}
+    return {**limits, "allow": limits["allow"] + (rules["log.driver"]["allow"] if "log.driver" in rules else [])}
+
+
+def step_findings(result: Facts, rule: Rule, profile: Profile) -> list[Finding]:
+    """What the tool said, and what the node did meanwhile. `result` has the node's facts under `inventory`."""
+    if excuse := check_for(rule.id).excuse:
+        result = excuse(result, rule)
+    every_gpu = result["inventory"].get("gpus") or {}
+    gpus = {at: gpu for at, gpu in every_gpu.items() if gpu["device_id"] == rule.gpu["device_id"]}
+    limits = _log_limits(profile)
+    watched = safely(lambda: [*findings_under_load(cast(StepResult, result), limits, gpus), Finding(PASS, "")])
+    return [*_tool_findings(result, rule), *(finding for finding in watched if finding.status != PASS)]
+
+
 class LoadTestJudge:
     def __init__(self, case: NodeReview) -> None:
         self.case, self.settings, self.history = case, case.settings, case.history
-        rules = case.settings.profile.rules
-        self.log_limits = {**logs.DEFAULTS, **(rules["log.kernel"].limits if "log.kernel" in rules else {})}
-        self.log_limits["allow"] = self.log_limits["allow"] + (
-            rules["log.driver"]["allow"] if "log.driver" in rules else []
-        )
 
     def _step_findings(self, rule: Rule, piece: Evidence) -> list[Finding]:
         if piece.damage:
             return [Finding(UNKNOWN, piece.damage, remedy=RESTORE)]
-        result = {**piece.data, "inventory": self.history.facts_at(piece)}
-        if excuse := check_for(rule.id).excuse:
-            result = excuse(result, rule)
-        findings = _tool_findings(result, rule)
-        gpus = {
-            at: gpu
-            for at, gpu in (result["inventory"].get("gpus") or {}).items()
-            if gpu["device_id"] == rule.gpu["device_id"]
-        }
-        watched = safely(
-            lambda: [*findings_under_load(cast(StepResult, result), self.log_limits, gpus), Finding(PASS, "")]
-        )
-        findings += [finding for finding in watched if finding.status != PASS]
-        before = "in the trial: " if "trial_for" in result else ""
-        after = " (parsed again from the stored output)" if "parsed_again" in result else ""
+        findings = step_findings({**piece.data, "inventory": self.history.facts_at(piece)}, rule, self.settings.profile)
+        before = "in the trial: " if "trial_for" in piece.data else ""
+        after = " (parsed again from the stored output)" if "parsed_again" in piece.data else ""
         return [replace(finding, observed=before + finding.observed + after) for finding in findings]
 
     def _step_results(self, rule: Rule, step: Step, judged: list[tuple[Evidence, list[Finding]]]) -> list[Result]:

@@ -1,0 +1,3 @@
+least_busbw_gbps: 250
+limits:
+  rccl.all_reduce: {min_busbw_gbps: 250}

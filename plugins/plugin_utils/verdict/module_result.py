@@ -1,0 +1,60 @@
+"""Judges what one module returned, by a profile, with no record: the `findings` filter."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ...module_utils.base.machine import Facts
+from ..checks.catalog import check_for
+from ..checks.nic import NICS
+from ..config.profile import Profile
+from ..model.checks import UNKNOWN, Finding, Rule, Step
+from ..model.values import BadInput
+from .history import INVENTORY
+from .load_tests import step_findings
+from .results import Result, result_of, safely, shown
+from .same_load import load_of
+
+
+def _of_reading(facts: Facts, rules: list[Rule], evidence: str) -> Iterator[Result]:
+    for rule in rules:
+        check = check_for(rule.id)
+        if check.evidence == evidence and not check.steps and not check.compares_results:
+            yield from (result_of(rule, finding) for finding in safely(lambda: check.judge(facts, rule)))  # noqa: B023
+
+
+def _is_load_of(result: Facts, step: Step) -> bool:
+    # A profile tells every tool the GPU's model, but only some modules take it.
+    wanted = {name: value for name, value in step.params.items() if name != "model" or name in result["params"]}
+    return step.kind == result["kind"] and load_of(step.kind, wanted) == load_of(step.kind, result["params"])
+
+
+def _of_load(result: Facts, profile: Profile) -> list[Result]:
+    """A profile's limits are for its own load, so a shorter or different run passes none of them."""
+    for rule in profile.rules.values():
+        steps = check_for(rule.id).steps
+        if steps and any(_is_load_of(result, step) for step in steps(rule)):
+            if not result["finished"]:
+                return [result_of(rule, Finding(UNKNOWN, "the test is still running", remedy="Wait for its result."))]
+            return [result_of(rule, it) for it in step_findings({**result, "inventory": {}}, rule, profile)]
+    options = ", ".join(f"{name}={value}" for name, value in load_of(result["kind"], result["params"]).items())
+    remedy = "Run the tool as the profile does, or describe this run in the overrides."
+    finding = Finding(UNKNOWN, f"the profile {profile.name} has no test with {options}", remedy=remedy)
+    return [Result(result["kind"], "", "", finding)]
+
+
+def results_of(facts: Facts, profile: Profile) -> list[Result]:
+    """Never empty, so that an assertion over the list cannot pass for want of evidence."""
+    enabled = [rule for rule in profile.rules.values() if rule.enabled]
+    if "kind" in facts and "params" in facts:
+        results = _of_load(facts, profile)
+    elif "subsets" in facts:
+        results = list(_of_reading(facts, [rule for rule in enabled if rule.stage in profile.stages], INVENTORY))
+    elif "rccl_plugin" in facts:
+        results = list(_of_reading({"devices": None, "gid_index": None, **facts}, enabled, NICS))
+    else:
+        said = f" The task said: {facts['msg']}" if "msg" in facts else ""
+        raise BadInput(f"expected the result of gpu_inventory, nic_inventory or a load module that ran.{said}")
+    if not results:
+        raise BadInput(f"the profile {profile.name} has no check for these facts")
+    return shown(results)
