@@ -102,6 +102,7 @@ def run_and_kill(rig, milestone, delay_s):
         )
 
     wait_until(due, "a milestone")
+    assert "Read the node" in controller.output
     time.sleep(delay_s)
     controller.kill()
     # At the last milestones a controller may win the race and end by itself.
@@ -122,6 +123,7 @@ def test_killing_the_controller_loses_and_repeats_nothing(start_rig, seed):
     assert_record_is_whole(rig)
 
 
+SSH_TIMEOUT_S = 8
 BLIP, GONE, REBOOTED, HUNG, FULL, KILLED = (f"node0{number}" for number in range(1, 7))
 
 
@@ -130,8 +132,8 @@ def troubled(start_module_rig):
     """One run, in which each node meets another kind of trouble in the middle of hbm_lvl5."""
     rig = start_module_rig(6)
     own = {
-        BLIP: {"ansible_ssh_timeout": 8},
-        GONE: {"ansible_ssh_timeout": 8, "acceptance_grace_seconds": 0},
+        BLIP: {"ansible_ssh_timeout": SSH_TIMEOUT_S},
+        GONE: {"ansible_ssh_timeout": SSH_TIMEOUT_S, "acceptance_grace_seconds": 0},
         HUNG: {"acceptance_overrides": {"agfhc.hbm_lvl5": {"timeout_s": 3}}},
     }
     rig.write_inventory(BRISK, own)
@@ -141,7 +143,7 @@ def troubled(start_module_rig):
     hold(held, "hbm_lvl5")
     controller = rig.spawn("accept.yml")
     wait_until_held(held, "hbm_lvl5", controller)
-    wait_until(lambda: "Show progress" in controller.output, "the first look")
+    wait_until(lambda: "Show progress" in controller.output, "the first poll")
 
     rig[BLIP].cut_link()
     rig[GONE].cut_link()
@@ -151,9 +153,9 @@ def troubled(start_module_rig):
     rig[KILLED].ssh(f"sudo kill -9 {json.loads(runner.read_text())['pid']}")
     release(node for node in held if node.name != KILLED)
     wait_until(
-        lambda: controller.output.count(f"not answering: {BLIP}") >= 3 or controller.returncode is not None,
-        "three missed polls",
+        lambda: f"not answering: {BLIP}" in controller.output or controller.returncode is not None, "a missed poll"
     )
+    time.sleep(2 * (SSH_TIMEOUT_S + BRISK["acceptance_poll_seconds"]))  # Two more, which print nothing.
     rig[BLIP].restore_link()
     assert controller.wait().returncode == 2, controller.output
     return rig
