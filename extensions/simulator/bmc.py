@@ -9,7 +9,7 @@ import ipaddress
 import json
 import ssl
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
@@ -47,31 +47,38 @@ class _Server(ThreadingHTTPServer):
         """Clients that distrust the certificate or give up waiting are expected."""
 
 
+def answer(node: Node, method: str, path: str, headers: Mapping[str, str], data: bytes) -> Answer:
+    """Raises ConnectionResetError where the BMC drops the connection, and TimeoutError where it stays silent."""
+    body = json.loads(data or "{}")
+    node.append(REQUEST_LOG, json.dumps([method, path, body]))
+    redfish = Redfish(node)
+    if redfish.state.get("silent"):
+        raise TimeoutError
+    if hiccups := redfish.state.get("hiccups"):  # Statuses to answer with first. 0 drops the connection.
+        node.write_json(STATE, {**redfish.state, "hiccups": hiccups[1:]})
+        if not hiccups[0]:
+            raise ConnectionResetError
+        return refusal(hiccups[0], "The service is temporarily unavailable.")
+    credentials = base64.b64decode(headers.get("Authorization", "").removeprefix("Basic ")).decode()
+    if credentials != f"{USERNAME}:{PASSWORD}":
+        return refusal(401, f"Login of {credentials} failed.")
+    if redfish.state.get("echoes_credentials"):
+        return refusal(500, f"Cannot open a session for {credentials} ({headers['Authorization']}).")
+    return redfish.answer(method, path, body, headers.get("If-Match", ""))
+
+
 class _Handler(BaseHTTPRequestHandler):
     server: _Server
-    disable_nagle_algorithm = True  # Otherwise each body waits 40 ms for the headers to be acknowledged.
-
-    def _answer(self) -> Answer:
-        node = self.server.node
-        body = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "{}")
-        node.append(REQUEST_LOG, json.dumps([self.command, self.path, body]))
-        redfish = Redfish(node)
-        if redfish.state.get("silent"):
-            self.server.closing.wait()
-        if hiccups := redfish.state.get("hiccups"):  # Statuses to answer with first. 0 drops the connection.
-            node.write_json(STATE, {**redfish.state, "hiccups": hiccups[1:]})
-            if not hiccups[0]:
-                raise ConnectionResetError
-            return refusal(hiccups[0], "The service is temporarily unavailable.")
-        credentials = base64.b64decode(self.headers.get("Authorization", "").removeprefix("Basic ")).decode()
-        if credentials != f"{USERNAME}:{PASSWORD}":
-            return refusal(401, f"Login of {credentials} failed.")
-        if redfish.state.get("echoes_credentials"):
-            return refusal(500, f"Cannot open a session for {credentials} ({self.headers['Authorization']}).")
-        return redfish.answer(self.command, self.path, body, self.headers.get("If-Match", ""))
+    disable_nagle_algorithm = True  # Otherwise the body may wait until the headers are acknowledged.
 
     def do_GET(self) -> None:
-        status, body, headers = self._answer()
+        given = {name.title(): value for name, value in self.headers.items()}
+        sent = self.rfile.read(int(given.get("Content-Length", 0)))
+        try:
+            status, body, headers = answer(self.server.node, self.command, self.path, given, sent)
+        except TimeoutError:
+            self.server.closing.wait()
+            return
         data = b"" if body is None else json.dumps(body).encode()
         self.send_response(status)
         for name, value in (*headers, ("Content-Type", "application/json"), ("Content-Length", str(len(data)))):
@@ -99,7 +106,7 @@ def serving(node: Node) -> Iterator[dict[str, str]]:
     context.load_cert_chain(node.path(CERTIFICATE), node.path(KEY))
     with _Server(node) as server:
         server.socket = context.wrap_socket(server.socket, server_side=True, do_handshake_on_connect=False)
-        threading.Thread(target=server.serve_forever, args=(0.005,), daemon=True).start()
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         address = f"127.0.0.1:{server.server_address[1]}"
         try:
             yield {"address": address, "username": USERNAME, "password": PASSWORD, "ca_path": node.path(CERTIFICATE)}

@@ -11,7 +11,7 @@ from typing import Optional, TypedDict
 from .words import Word
 
 Counts = dict[str, Optional[float]]
-"""Error counts by name. None stands for one that the node does not show."""
+"""Error counts by name. None is one that the node does not show."""
 
 
 class _SourceAndText(TypedDict):

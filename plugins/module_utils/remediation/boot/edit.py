@@ -21,7 +21,7 @@ _POSITIONAL = ("hugepages", "hugepagesz")
 class Wish:
     present: Sequence[str] = ()
     absent: Sequence[str] = ()
-    """A bare key stands for every token with that key."""
+    """A bare key means every token with that key."""
 
     @classmethod
     def of(cls, typed: Sequence[str], absent: bool = False) -> Wish:

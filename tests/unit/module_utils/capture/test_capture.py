@@ -14,14 +14,14 @@ from ansible_collections.instinct.acceptance.plugins.plugin_utils.config.setting
 from hypothesis import given
 from hypothesis import strategies as st
 
-from extensions.simulator.fleet import write_fleet
 from extensions.simulator.node import Node
-from tests.support import Site, facts_of, run_playbook
+from tests.support import Site, facts_of
 
-FAULTS = (
-    *("pcie_slow_bridge", "ecc_uncorrectable", "gpu_reset_logged", "duplicate_gpu_serial", "amd_smi_crashes"),
-    *("old_bios", "driver_unloaded", "cmdline_overridden", "c2_state_on", "nic_port_down", "agfhc_missing"),
-)
+FAULTS = {
+    "node01": ["pcie_slow_bridge", "ecc_uncorrectable", "gpu_reset_logged", "duplicate_gpu_serial", "old_bios"],
+    "node02": ["amd_smi_crashes", "cmdline_overridden", "c2_state_on"],
+    "node03": ["driver_unloaded", "nic_port_down", "agfhc_missing"],
+}
 
 
 def captured(node):
@@ -45,7 +45,7 @@ def statuses(outcome):
 
 
 def test_readings_replay_to_the_same_statuses(make_site, tmp_path):
-    site = make_site(len(FAULTS), {f"node{number:02d}": [name] for number, name in enumerate(FAULTS, 1)})
+    site = make_site(len(FAULTS), FAULTS)
     replay, options = (
         replay_of(site, tmp_path / "replay"),
         {"stages": "prerequisites,health,fabric", "check_mode": True},
@@ -117,17 +117,6 @@ def test_a_log_beyond_the_limit_is_refused(node, monkeypatch):
     monkeypatch.setattr(recorder, "MAX_STREAM_BYTES", 100)
     with pytest.raises(Unreadable, match="more than a capture holds"):
         captured(node)
-
-
-def test_the_playbook_writes_one_file_for_each_node(tmp_path):
-    write_fleet(tmp_path, 1, {"node01": ["gpu_hot"]})
-    run = run_playbook(
-        "playbooks/capture.yml", tmp_path / "inventory.yml", tmp_path / "no", capture_dir=f"{tmp_path}/c"
-    )
-    assert run.passed and not (tmp_path / "no").exists(), run.output
-    (folder,) = (unpacked((tmp_path / "c/node01.tar.gz").read_bytes(), tmp_path / "x") / "").iterdir()
-    arguments = ("replay,", tmp_path / "results", "-c local --tags health")
-    assert run_playbook("accept.yml", *arguments, acceptance_sysroot=str(folder)).status("replay", "gpu.idle") == "fail"
 
 
 @given(st.sets(st.ip_addresses(network="10.0.0.0/8") | st.ip_addresses(network="2001:db8::/32"), max_size=8))

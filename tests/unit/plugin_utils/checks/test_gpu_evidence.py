@@ -1,5 +1,6 @@
 """What amd-smi, the driver and the NICs show, or fail to show, from the node's files to the verdict."""
 
+import functools
 import json
 
 import pytest
@@ -18,6 +19,12 @@ from tests.support import facts_of, findings
 GPU_SUBSETS = ["host", "static", "idle", "counters"]
 SMI_CHECKS = ("gpu.ecc", "gpu.xgmi", "gpu.pcie_errors", "gpu.idle", "gpu.vram", "gpu.power_cap")
 INSPECT = ["prerequisites", "health"]
+
+
+@pytest.fixture(scope="module")
+def healthy(tmp_path_factory):
+    """Reads one node, for the tests that change only its facts."""
+    return functools.partial(facts_of, write_node(tmp_path_factory.mktemp("healthy")))
 
 
 def status(check_id, facts, profile="mi355x"):
@@ -64,8 +71,8 @@ def test_all_gpus_slow_alike(node, rate, width, expected):
 @pytest.mark.parametrize(
     ("rate", "width", "expected"), [(25, None, "fail"), (None, 8, "fail"), (38, None, "warn"), (None, 16, "warn")]
 )
-def test_a_missing_xgmi_figure_does_not_hide_the_other(node, rate, width, expected):
-    facts = facts_of(node, ["counters"])
+def test_a_missing_xgmi_figure_does_not_hide_the_other(healthy, rate, width, expected):
+    facts = healthy(["counters"])
     gpu = facts["gpus"][GPUS[0]]
     for witness in (gpu, gpu["gpu_metrics"]):
         witness.update(xgmi_rate_gbps=rate, xgmi_width=width)
@@ -226,8 +233,8 @@ def test_a_transferbench_mismatch_stands_only_until_the_set_up_changes():
 
 
 @pytest.mark.parametrize(("reported", "expected"), [("6.0.2", "warn"), ("N/A", "unknown"), ("dev", "unknown")])
-def test_only_a_readable_old_release_excuses_a_missing_count(node, reported, expected):
-    facts = facts_of(node, ["static", "counters"])
+def test_only_a_readable_old_release_excuses_a_missing_count(healthy, reported, expected):
+    facts = healthy(["static", "counters"])
     facts["versions"]["rocm"] = reported
     facts["gpus"][GPUS[0]]["counters"]["ecc_deferred"] = None
     assert status("gpu.ecc", facts) == expected

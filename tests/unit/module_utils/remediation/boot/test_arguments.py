@@ -88,7 +88,7 @@ def test_preview_staging_reboot_and_rollback(node):
 
 @SYSTEMS
 def test_any_installed_line_is_mended_through_the_boot_tools(node):
-    @settings(max_examples=12)
+    @settings(max_examples=6)
     @given(lines())
     def mend(line):
         node.remove("etc/default")

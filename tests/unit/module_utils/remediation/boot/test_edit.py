@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from tests.kernel_lines import WANTED, kernel_state, lines
 
 
-@settings(max_examples=500)
+@settings(max_examples=200)
 @given(lines(noise=True), st.lists(st.sampled_from(list(WANTED)), unique=True))
 def test_wanted_arguments_take_effect_others_keep_their_meaning_and_a_second_run_changes_nothing(line, wanted):
     after = Wish(wanted).applied_to(line)

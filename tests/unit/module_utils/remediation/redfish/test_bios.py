@@ -1,54 +1,15 @@
-import contextlib
 import json
 
 import pytest
 from ansible_collections.instinct.acceptance.plugins.module_utils.remediation.redfish.bios import audit
-from ansible_collections.instinct.acceptance.plugins.module_utils.remediation.redfish.client import Client, base_url
+from ansible_collections.instinct.acceptance.plugins.module_utils.remediation.redfish.client import base_url
 from ansible_collections.instinct.acceptance.plugins.module_utils.remediation.redfish.errors import RedfishError
-from ansible_collections.instinct.acceptance.plugins.module_utils.remediation.redfish.staging import Stager
 
 from extensions.simulator import bmc
-from extensions.simulator.node import Node
-from extensions.simulator.subjects.firmware_setup import STATE, fit_bmc, on_boot
+from extensions.simulator.subjects.firmware_setup import on_boot
 
 WANTED = {"iommu": "enabled", "df_cstates": "disabled", "numa_nodes_per_socket": ["nps1", "nps2", "nps4"]}
 VENDORS = pytest.mark.parametrize("vendor", ["dell", "supermicro", "hpe", "lenovo"])
-
-
-class Server:
-    def __init__(self, node, login):
-        self.node, self.login, self.backup = node, login, node / "controller/previous.json"
-
-    def client(self, **options):
-        return Client(**{**self.login, **options})
-
-    def stager(self, **options):
-        return Stager(self.client(), backup=str(self.backup), **options)
-
-    def set(self, **changes):
-        self.node.write_json(STATE, {**self.state, **changes})
-
-    @property
-    def state(self):
-        return self.node.read_json(STATE)
-
-    @property
-    def patches(self):
-        return [body for _method, _path, body in bmc.requests(self.node, "PATCH")]
-
-
-@pytest.fixture
-def serve(tmp_path):
-    with contextlib.ExitStack() as servers:
-
-        def start(vendor="supermicro", name="node01", cpu="amd", **changes):
-            node = Node(tmp_path / name)
-            node.write_json("sim/node.json", {"name": name, "cpu": cpu})
-            node.write("sys/class/dmi/id/product_serial", "S123")
-            fit_bmc(node, vendor, as_delivered=True, **changes)
-            return Server(node, servers.enter_context(bmc.serving(node)))
-
-        yield start
 
 
 @VENDORS
@@ -118,14 +79,16 @@ def test_passing_troubles_are_overcome(serve, quirk):
 
 
 def test_a_lasting_412_is_reported_after_three_tries(serve):
-    server = serve(conflicts=99)
+    server = serve(https=True, conflicts=99)
     with pytest.raises(RedfishError, match=r"3 times with HTTP 412.*Nothing was staged"):
         server.stager().stage(WANTED, {})
     assert len(server.patches) == 3
 
 
 def test_a_wrong_password_is_tried_once_and_never_shown(serve):
-    server = serve()
+    server = serve(
+        https=True,
+    )
     with pytest.raises(RedfishError, match="password of user 'operator' was refused") as caught:
         audit(server.client(password="mistyped-9"))
     assert "mistyped" not in str(caught.value) and len(bmc.requests(server.node)) == 1
@@ -133,16 +96,18 @@ def test_a_wrong_password_is_tried_once_and_never_shown(serve):
 
 def test_credentials_that_a_bmc_echoes_are_masked(serve):
     with pytest.raises(RedfishError, match=r"HTTP 500.*operator:\*+ \(Basic \*+\)"):
-        audit(serve(echoes_credentials=True).client())
+        audit(serve(https=True, echoes_credentials=True).client())
 
 
 def test_a_silent_bmc_times_out(serve):
     with pytest.raises(RedfishError, match=r"no answer for /redfish/v1/ within 0\.2 s"):
-        audit(serve(silent=True).client(timeout_s=0.2))
+        audit(serve(https=True, silent=True).client(timeout_s=0.2))
 
 
 def test_certificates_are_verified_unless_switched_off(serve):
-    server = serve()
+    server = serve(
+        https=True,
+    )
     with pytest.raises(RedfishError, match="certificate is not trusted"):
         audit(server.client(ca_path=None))
     assert not bmc.requests(server.node)
@@ -151,11 +116,11 @@ def test_certificates_are_verified_unless_switched_off(serve):
 
 @pytest.mark.parametrize("how", ["link", "redirect"])
 def test_another_origin_gets_no_request(serve, how):
-    other = serve(name="other")
+    other = serve(name="other", https=True)
     target = f"https://{other.login['address']}/redfish/v1/Systems/1"
     systems = {"redirect": target} if how == "redirect" else {"Members": [{"@odata.id": target}]}
     with pytest.raises(RedfishError, match="another origin"):
-        audit(serve(resources={"/redfish/v1/Systems": systems}).client(validate_certs=False))
+        audit(serve(https=True, resources={"/redfish/v1/Systems": systems}).client(validate_certs=False))
     assert not bmc.requests(other.node)
 
 
@@ -165,7 +130,7 @@ def test_redirects_and_pages_within_the_bmc_are_followed(serve):
         "/first": {"Members": [], "Members@odata.nextLink": "/second"},
         "/second": {"Members": [{"@odata.id": "/redfish/v1/Systems/1"}]},
     }
-    assert audit(serve(resources=resources).client())["system_id"] == "1"
+    assert audit(serve(https=True, resources=resources).client())["system_id"] == "1"
 
 
 def test_addresses():

@@ -11,20 +11,19 @@ from extensions.simulator import bmc
 from extensions.simulator.redfish import JOBS
 from extensions.simulator.subjects.firmware_setup import on_boot
 from tests.support import findings
-from tests.unit.module_utils.remediation.redfish.test_bios import serve  # noqa: F401
 
 IOMMU, BIOS = {"iommu": "enabled"}, "/redfish/v1/Systems/1/Bios"
 
 
 @pytest.fixture
-def start(serve, monkeypatch):  # noqa: F811
+def start(serve, monkeypatch):
     monkeypatch.setattr(client, "PAUSES_S", (0,) * len(client.PAUSES_S))
     monkeypatch.setattr(sending, "PAUSE_S", 0)
     return serve
 
 
 def test_a_busy_bmc_is_asked_again_but_not_without_end(start):
-    server = start(hiccups=[503, 0, 429, 502])
+    server = start(https=True, hiccups=[503, 0, 429, 502])
     assert audit(server.client())["settings"]["iommu"]["current"] == "auto"
     server.set(hiccups=[503] * 6)
     with pytest.raises(RedfishError, match="HTTP 503"):
@@ -34,7 +33,7 @@ def test_a_busy_bmc_is_asked_again_but_not_without_end(start):
 
 @pytest.mark.parametrize(("hiccup", "times"), [(503, 2), (0, 1), (502, 1)])
 def test_a_write_is_repeated_only_if_it_was_not_carried_out(start, hiccup, times):
-    server = start(hiccups=[hiccup, 400])
+    server = start(https=True, hiccups=[hiccup, 400])
     with pytest.raises(RedfishError):
         server.client().request("PATCH", f"{BIOS}/SD", {"Attributes": {}})
     assert len(server.patches) == times
@@ -105,7 +104,7 @@ def test_why_a_value_was_refused_at_boot_is_in_the_finding(start):
 
 @pytest.mark.parametrize("status", [202, 204])
 def test_a_reply_without_its_resource_is_not_read_as_no_firmware(start, status):
-    reading = audit(start(resources={"/redfish/v1/UpdateService": {"empty_reply": status}}).client())
+    reading = audit(start(https=True, resources={"/redfish/v1/UpdateService": {"empty_reply": status}}).client())
     assert [found.status for found in findings("firmware.bmc", {**reading, "host_serial": "S123"})] == ["unknown"]
 
 
