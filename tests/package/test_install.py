@@ -40,6 +40,7 @@ def test_every_plugin_and_role_is_documented(installed):
     for kind, pattern in (
         ("module", "plugins/modules/*.py"),
         ("inventory", "plugins/inventory/*.py"),
+        ("filter", "plugins/filter/*.py"),
         ("role", "roles/*"),
     ):
         names = [f"instinct.acceptance.{path.stem}" for path in installed.collection.glob(pattern)]

@@ -10,7 +10,12 @@ from ansible_collections.instinct.acceptance.plugins.plugin_utils.config.variabl
 from scripts import generate
 from tests.support import ROOT
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("roles/*/README.md"))]
+PAGES = [
+    ROOT / "README.md",
+    ROOT / "CONTRIBUTING.md",
+    *sorted(ROOT.glob("docs/*.md")),
+    *sorted(ROOT.glob("roles/*/README.md")),
+]
 
 
 def test_the_generated_files_are_current():
