@@ -12,7 +12,7 @@ class ActionModule(ControllerAction):
     def work(self) -> Result:
         variables = self.variables
         # The group `all` may use what only real hosts have, such as inventory_dir. Each of those is read strictly.
-        shared = variables("localhost", skip_unresolved=True) or {}
+        shared = dict(variables("localhost", skip_unresolved=True) or {})
         del shared["acceptance_group"]
         first = variables(self.host) or {}
         shared.update({name: first[name] for name in ("acceptance_dir", "acceptance_retired") if name in first})

@@ -32,7 +32,8 @@ _USES: dict[Sensor, str] = {"gfx_percent": "compute", "memory_percent": "memory"
 
 def _models_found(gpus: dict[str, Gpu], rule: Rule) -> str:
     found = Counter(gpu["device_id"] for gpu in gpus.values())
-    names = {**{gpu["device_id"]: gpu.get("market_name") for gpu in gpus.values()}, **rule.gpu.get("models", {})}
+    names = {gpu["device_id"]: gpu.get("market_name") for gpu in gpus.values()}
+    names.update(rule.gpu.get("models", {}).items())
     names.update({id_: f"{model} virtual function" for id_, model in VIRTUAL_FUNCTIONS.items()})
     return ", ".join(f"{number} x {names.get(id_) or 'AMD GPU'} (1002:{id_})" for id_, number in found.items())
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Any
 
 import yaml
 
@@ -14,7 +13,7 @@ MAX_DEPTH = 16
 
 
 class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> object:
         seen = set()
         for key, _value in node.value:
             if isinstance(key, yaml.ScalarNode):
@@ -37,7 +36,7 @@ def read_limited(path: Path, max_bytes: int = MAX_BYTES) -> bytes:
     return data
 
 
-def read_yaml(path: Path) -> Any:
+def read_yaml(path: Path) -> object:
     data = read_limited(path)
     try:
         depth = 0

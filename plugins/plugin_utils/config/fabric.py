@@ -56,7 +56,7 @@ class _ProfileEdit:
             self.change("fabric.rccl_pairs", min_busbw_gbps=config.pair_minimum_gbps)
         if config.nic_vendor:
             self.change("nic.ports", vendor_id=config.nic_vendor)
-        self.data["stages"] = [stage for stage in STAGES if stage in (*self.data["stages"], "fabric")]
+        self.data["stages"] = [stage for stage in STAGES if stage in (*(self.data["stages"] or []), "fabric")]
 
 
 def with_config(profile: Profile, config: RcclConfig, path: str) -> Profile:

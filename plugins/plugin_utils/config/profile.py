@@ -5,15 +5,15 @@ from __future__ import annotations
 import copy
 import functools
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TypedDict, cast
 
 from ...module_utils.base.machine import Facts
 from ..checks.catalog import all_checks, check_for, find_check
 from ..model import values
-from ..model.checks import INSPECTION_STAGES, STAGES, Rule
+from ..model.checks import INSPECTION_STAGES, STAGES, GpuModel, Rule
 from ..model.values import BadInput, known_name, within
 from .documents import read_yaml
 
@@ -43,18 +43,63 @@ _DOCUMENT = values.fields(
 )
 
 
+class Override(TypedDict):
+    """One departure from a shipped profile."""
+
+    check: str
+    limit: str
+    was: object
+    value: object
+    origin: str
+
+
+class _File(TypedDict, total=False):
+    """A profile as someone wrote it."""
+
+    title: str
+    edition: str
+    extends: list[str]
+    gpu: GpuModel
+    stages: list[str]
+    notes: list[str]
+    not_verified: list[str]
+    checks: object
+
+
+class _FromInventory(TypedDict, total=False):
+    loaded_from: str
+    """The value of acceptance_profile."""
+    inventory_checks: list[str]
+    """The ids of the checks that acceptance_site_checks added."""
+
+
+class ProfileData(_FromInventory):
+    """A profile with everything resolved, as it is stored with a run."""
+
+    name: str
+    title: str
+    edition: str | None
+    gpu: GpuModel
+    stages: list[str] | None
+    """None in a part, which leaves them to the profile that extends it."""
+    checks: dict[str, Facts]
+    """Limits by check id. Each check's converters give them their types."""
+    notes: list[str]
+    not_verified: list[str]
+    overrides: list[Override]
+
+
 @dataclass(frozen=True)
 class Profile:
-    data: Facts
-    """Everything resolved, as it is stored with a run. `overrides` lists each departure from a shipped profile."""
+    data: ProfileData
 
     @property
     def name(self) -> str:
-        return str(self.data["name"])
+        return self.data["name"]
 
     @property
     def stages(self) -> list[str]:
-        return list(self.data["stages"])
+        return list(self.data["stages"] or [])
 
     @property
     def environment(self) -> dict[str, str]:
@@ -84,11 +129,11 @@ def shipped_check_ids() -> list[str]:
 
 
 @functools.cache
-def _shipped(name: str) -> Facts:
+def _shipped(name: str) -> ProfileData:
     return _read(SHIPPED / f"{name}.yml", ())
 
 
-def check_id_among(typed: Any, known: Iterable[str], may_add: bool) -> str:
+def check_id_among(typed: object, known: Iterable[str], may_add: bool) -> str:
     check_id, known = str(typed).strip().lower(), list(known)
     if may_add and _CHECK_ID.match(check_id) and find_check(check_id):
         return check_id
@@ -96,9 +141,10 @@ def check_id_among(typed: Any, known: Iterable[str], may_add: bool) -> str:
     return known_name(check_id, [*known, *addable], "check id")
 
 
-def _each_check(changes: Any, known: Mapping[str, Any]) -> list[tuple[Any, Any]]:
+def _each_check(changes: object, known: Iterable[str]) -> list[tuple[object, object]]:
     """`topic.*` stands for every check of that topic. It comes first, so a check named in full has the last word."""
-    shared, named = [], []
+    shared: list[tuple[object, object]] = []
+    named: list[tuple[object, object]] = []
     for typed, given in values.mapping(changes).items():
         family = str(typed).strip().lower()
         members = [check_id for check_id in known if family == check_id.partition(".")[0] + ".*"]
@@ -107,7 +153,7 @@ def _each_check(changes: Any, known: Mapping[str, Any]) -> list[tuple[Any, Any]]
     return shared + named
 
 
-def _merge_checks(data: Facts, changes: Any, origin: str | None, may_add: bool) -> None:
+def _merge_checks(data: ProfileData, changes: object, origin: str | None, may_add: bool) -> None:
     """With an `origin`, each change is listed as a departure from AMD's criteria."""
     for typed, given in _each_check(changes, data["checks"]):
         check_id = check_id_among(typed, data["checks"], may_add)
@@ -117,51 +163,62 @@ def _merge_checks(data: Facts, changes: Any, origin: str | None, may_add: bool) 
         for name, value in limits.items():
             was = None if is_new else {"enabled": True, "stage": check.stage, **check.defaults, **current}.get(name)
             if origin and value != was and not (is_new and check.id == "site.*"):
-                change = {"check": check_id, "limit": name, "was": was, "value": value, "origin": origin}
-                data["overrides"].append(change)
+                data["overrides"].append(Override(check=check_id, limit=name, was=was, value=value, origin=origin))
         current.update(limits)
 
 
-def _merge(data: Facts, layer: Facts, origin: str | None) -> None:
-    for key in ("gpu", "stages", "edition"):
-        value = {**data["gpu"], **layer.get(key, {})} if key == "gpu" else layer.get(key, data[key])
-        if origin and value != data[key]:
-            data["overrides"].append(
-                {"check": "profile", "limit": key, "was": data[key], "value": value, "origin": origin}
-            )
-        data[key] = value
+def _merge(
+    data: ProfileData, layer: ProfileData | _File, origin: str | None, inherited: Iterable[Override] = ()
+) -> None:
+    def changed(key: str, was: values.T, value: values.T) -> values.T:
+        if origin and value is not None and value != was:
+            data["overrides"].append(Override(check="profile", limit=key, was=was, value=value, origin=origin))
+        return was if value is None else value
+
+    gpu: GpuModel = {**data["gpu"], **layer.get("gpu", {})}
+    data["gpu"] = changed("gpu", data["gpu"], gpu)
+    data["stages"] = changed("stages", data["stages"], layer.get("stages"))
+    data["edition"] = changed("edition", data["edition"], layer.get("edition"))
     data["title"] = layer.get("title") or data["title"]
-    for key in ("notes", "not_verified"):
-        data[key] = list(dict.fromkeys([*data[key], *layer.get(key, [])]))
-    data["overrides"] += layer.get("overrides", [])
+    data["notes"] = list(dict.fromkeys([*data["notes"], *layer.get("notes", [])]))
+    data["not_verified"] = list(dict.fromkeys([*data["not_verified"], *layer.get("not_verified", [])]))
+    data["overrides"] += inherited
     _merge_checks(data, layer.get("checks"), origin, may_add=True)
 
 
-def _find(name: str, folder: Path, chain: tuple[Path, ...]) -> Facts:
+def _find(name: str, folder: Path, chain: tuple[Path, ...]) -> ProfileData:
     if name.lower().endswith((".yml", ".yaml")) or ("/" in name and not name.startswith("parts/")):
         return _read((folder / Path(name).expanduser()).resolve(), chain)
     parts = [f"parts/{path.stem}" for path in SHIPPED.glob("parts/*.yml")] if chain and "/" in name else []
     return _shipped(known_name(name, parts or shipped_names(), "profile"))
 
 
-def _read(path: Path, chain: tuple[Path, ...]) -> Facts:
+def _read(path: Path, chain: tuple[Path, ...]) -> ProfileData:
     if path in chain or len(chain) > MAX_EXTENDS_DEPTH:
         raise BadInput(f"{path} extends itself, or is more than {MAX_EXTENDS_DEPTH} profiles deep")
-    document = within(str(path), _DOCUMENT, read_yaml(path))
+    document = cast(_File, within(str(path), _DOCUMENT, read_yaml(path)))
     is_shipped = SHIPPED in path.parents
     if not is_shipped and not document.get("extends"):
         raise BadInput(f"{path} must extend a profile, for example `extends: mi355x`")
-    data: Facts = {"title": "", "edition": None, "gpu": {}, "stages": None, "checks": {}}
-    data.update(notes=[], not_verified=[], overrides=[])
+    data = ProfileData(
+        name=path.stem if is_shipped else path.name,
+        title="",
+        edition=None,
+        gpu={},
+        stages=None,
+        checks={},
+        notes=[],
+        not_verified=[],
+        overrides=[],
+    )
     try:
         for position, name in enumerate(document.get("extends", [])):
             parent = copy.deepcopy(_find(name, path.parent, (*chain, path)))
-            parent = {key: value for key, value in parent.items() if value is not None}
-            _merge(data, parent, name if position and not is_shipped else None)
+            _merge(data, parent, name if position and not is_shipped else None, parent["overrides"])
         _merge(data, document, None if is_shipped else path.name)
     except BadInput as problem:
         raise BadInput(f"{path}: {problem}") from None
-    return {**data, "name": path.stem if is_shipped else path.name}
+    return data
 
 
 def validate(profile: Profile) -> None:
@@ -179,7 +236,7 @@ def validate(profile: Profile) -> None:
             within(rule.id, check.steps, rule)
 
 
-def load_profile(name: str, overrides: Any = None, folder: Path | None = None) -> Profile:
+def load_profile(name: str, overrides: object = None, folder: Path | None = None) -> Profile:
     """A shipped profile, or a site's file relative to `folder`, with `acceptance_overrides` applied."""
     data = copy.deepcopy(within("acceptance_profile", lambda typed: _find(typed, folder or Path.cwd(), ()), name))
     shipped = [_shipped(other)["gpu"] for other in shipped_names()]

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 from urllib.parse import quote
 
-from ...module_utils.base.machine import Facts
 from ..checks.bmc import wanted_settings
 from ..model.checks import Rule
 from ..model.values import within
@@ -29,7 +28,20 @@ OS_TOPICS = {
 INPUTS = ("profile", "overrides", "dir", "sysroot", "bmc", "bios_attributes", *REMEDIATION)
 
 
-def _kernel(rules: Mapping[str, Rule]) -> Facts:
+class KernelAims(TypedDict):
+    arguments: list[str]
+    intel_arguments: list[str]
+    amd_arguments: list[str]
+
+
+class OsAims(TypedDict):
+    topics: list[str]
+    variables: dict[str, str]
+    memlock: str | int
+    nofile: int
+
+
+def _kernel(rules: Mapping[str, Rule]) -> KernelAims:
     rule = rules.get("kernel.cmdline")
     by_vendor = rule["by_cpu_vendor"] if rule else {}
     return {
@@ -39,7 +51,7 @@ def _kernel(rules: Mapping[str, Rule]) -> Facts:
     }
 
 
-def _os(rules: Mapping[str, Rule]) -> Facts:
+def _os(rules: Mapping[str, Rule]) -> OsAims:
     limits = rules["os.limits"].limits if "os.limits" in rules else {}
     return {
         "topics": [topic for topic, check_id in OS_TOPICS.items() if check_id in rules],
@@ -49,7 +61,7 @@ def _os(rules: Mapping[str, Rule]) -> Facts:
     }
 
 
-def plan_for(host: str, given: Mapping[str, Any]) -> Facts:
+def plan_for(host: str, given: Mapping[str, object]) -> Mapping[str, object]:
     """`given` holds the host's `acceptance_*` variables. The plan holds no secret. Raises BadInput."""
     settings = SettingsReader().read(given)
     plan = read_variables(REMEDIATION, given)

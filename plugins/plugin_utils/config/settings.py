@@ -8,7 +8,7 @@ import json
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 from ...module_utils.base.machine import Facts
 from ..checks.catalog import check_for
@@ -23,6 +23,15 @@ from .variables import ACCEPTANCE, PREFIX, VARIABLES, local_path, read_variables
 
 MAX_ATTACHMENT_BYTES = 16 << 20
 RECORD_INTEGRITY = "record.integrity"
+
+
+class Waiver(TypedDict):
+    check: str
+    subject: str | None
+    reason: str
+    owner: str
+    expires: str
+    """The last day on which it applies, as YYYY-MM-DD."""
 
 
 class NoStageSelected(BadInput):
@@ -65,6 +74,11 @@ class NodeSettings:
     def __getitem__(self, name: str) -> Any:
         return self.options[name] if name in self.options else VARIABLES[name].default
 
+    @property
+    def waivers(self) -> list[Waiver]:
+        listed: list[Waiver] = self["waivers"]
+        return listed
+
 
 class SettingsReader:
     """Validates one host's variables after another. Hosts mostly share a profile, so each is loaded once."""
@@ -76,7 +90,7 @@ class SettingsReader:
         self._attachments: set[str] = set()
         self._configured: dict[tuple[int, str, str], tuple[RcclConfig, Profile]] = {}
 
-    def read(self, given: Mapping[str, Any], recorded: NodeSettings | None = None) -> NodeSettings:
+    def read(self, given: Mapping[str, object], recorded: NodeSettings | None = None) -> NodeSettings:
         """`given` holds the variables that are set. With no profile among them, a `recorded` one stays."""
         refuse_misspelt_names(given)
         options = read_variables(ACCEPTANCE, given)
@@ -100,11 +114,11 @@ class SettingsReader:
             within(PREFIX + "attestations", lambda entry: self._resolve_attestation(entry, profile), attestation)
         return NodeSettings(profile, options)
 
-    def waivers(self, given: Mapping[str, Any], profile: Profile) -> list[Facts]:
+    def waivers(self, given: Mapping[str, object], profile: Profile) -> list[Waiver]:
         listed = read_variables({"waivers": VARIABLES["waivers"]}, given)["waivers"]
         return list(within(PREFIX + "waivers", lambda entries: _checked_waivers(entries, profile), listed))
 
-    def _profile(self, name: str, overrides: Any) -> Profile:
+    def _profile(self, name: str, overrides: Mapping[str, object]) -> Profile:
         key = name + json.dumps(list(overrides.items()), default=str, skipkeys=True)
         if key not in self._profiles:
             self._profiles[key] = load_profile(name, overrides)
@@ -119,7 +133,7 @@ class SettingsReader:
         fill_in_options(options, self._configured[key][0])
         return self._configured[key][1]
 
-    def _add_site_checks(self, profile: Profile, given: Facts | None, recorded: NodeSettings | None) -> Profile:
+    def _add_site_checks(self, profile: Profile, given: object, recorded: NodeSettings | None) -> Profile:
         """Judging again under another profile does not drop the site's checks."""
         if given is None and recorded and recorded.profile is not profile:
             given = added_checks(recorded.profile) or None
@@ -131,7 +145,7 @@ class SettingsReader:
             self._with_checks[key] = within(place, lambda checks: with_site_checks(profile, checks), given)
         return self._with_checks[key]
 
-    def _resolve_attestation(self, attestation: Facts, profile: Profile) -> None:
+    def _resolve_attestation(self, attestation: dict[str, str], profile: Profile) -> None:
         ids = {*profile.rules, *shipped_check_ids()}
         attestable = sorted(id_ for id_ in ids if check_for(id_).evidence.startswith("attestation"))
         attestation["check"] = known_name(attestation["check"], attestable, "attestable check")
@@ -141,21 +155,24 @@ class SettingsReader:
         self._attachments.add(path)
 
 
-def _checked_waivers(waivers: list[Facts], profile: Profile) -> list[Facts]:
+def _checked_waivers(waivers: list[Waiver], profile: Profile) -> list[Waiver]:
     # A waiver for a whole inventory may name a check that only another group's profile has.
     valid = [*profile.rules, *shipped_check_ids(), RECORD_INTEGRITY]
     valid += [waiver["check"].lower() for waiver in waivers if waiver["check"].lower().startswith("site.")]
     if any(waiver["check"].lower() == "node.access" for waiver in waivers):
         raise BadInput("node.access cannot be waived: a node that cannot be examined is never accepted")
-    return [{"subject": None, **waiver, "check": known_name(waiver["check"], valid, "check id")} for waiver in waivers]
+    return [
+        {**waiver, "subject": waiver.get("subject"), "check": known_name(waiver["check"], valid, "check id")}
+        for waiver in waivers
+    ]
 
 
-def agreed(settings: Mapping[str, NodeSettings]) -> Facts:
-    """The fleet-wide variables."""
+def agreed(settings: Mapping[str, NodeSettings]) -> NodeSettings:
+    """Any one host's settings, once all are known to agree on the fleet-wide variables."""
     (first_host, first), *others = settings.items()
     names = [name for name, variable in VARIABLES.items() if variable.fleet_wide]
     for host, other in others:
         for name in names:
             if other[name] != first[name]:
                 raise BadInput(f"{PREFIX}{name} must be the same for all hosts, but {first_host} and {host} differ")
-    return {name: first[name] for name in names}
+    return first

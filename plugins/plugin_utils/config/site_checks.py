@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import copy
 import re
-from typing import Any
+from collections.abc import Mapping
+from typing import Final
 
 from ..checks.catalog import check_for
 from ..model import values
@@ -12,7 +13,7 @@ from ..model.values import BadInput, within
 from .profile import COMMON_LIMITS, Profile, validate
 
 MOST_CHECKS = 200
-ADDED = "inventory_checks"
+ADDED: Final = "inventory_checks"
 
 
 def _check_id(typed: object) -> str:
@@ -22,8 +23,9 @@ def _check_id(typed: object) -> str:
     return f"site.{name}"
 
 
-def _by_id(given: object) -> dict[str, dict[str, Any]]:
-    definitions, checks = values.mapping(given), {}
+def _by_id(given: object) -> dict[str, Mapping[str, object]]:
+    definitions = values.mapping(given)
+    checks: dict[str, Mapping[str, object]] = {}
     if len(definitions) > MOST_CHECKS:
         raise BadInput(f"more than {MOST_CHECKS} checks")
     for typed, definition in definitions.items():
@@ -33,7 +35,7 @@ def _by_id(given: object) -> dict[str, dict[str, Any]]:
     return checks
 
 
-def added_checks(profile: Profile) -> dict[str, dict[str, Any]]:
+def added_checks(profile: Profile) -> dict[str, Mapping[str, object]]:
     return {check_id: profile.data["checks"][check_id] for check_id in profile.data.get(ADDED, [])}
 
 

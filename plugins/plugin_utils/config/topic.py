@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Mapping
-from typing import Any
 
-from ...module_utils.base.machine import Facts
 from ..checks.catalog import check_for
 from ..model import values
 from .profile import load_profile
@@ -20,7 +18,7 @@ def _other_tests(profile_name: str, stage: str, topic: str) -> list[str]:
     return [rule.id for rule in optional if check_for(rule.id).steps and not rule.id.startswith(f"{topic}.")]
 
 
-def with_topic_alone(given: Mapping[str, Any], stage: str, topic: str) -> Facts:
+def with_topic_alone(given: Mapping[str, object], stage: str, topic: str) -> Mapping[str, object]:
     """Turns off the stage's other optional load tests. It does so by overrides, so that the report lists them."""
     profile, overrides = PREFIX + "profile", PREFIX + "overrides"
     name = values.within(profile, values.text, given.get(profile) or VARIABLES["profile"].default)

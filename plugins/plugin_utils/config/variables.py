@@ -27,7 +27,7 @@ class Variable:
     """None for one that is read where it is used, and is not stored with a run. A secret must be of this kind."""
     ansible_type: str
     meaning: str
-    default: Any = None
+    default: object = None
     fleet_wide: bool = False
     """All hosts of a run must agree on it."""
 

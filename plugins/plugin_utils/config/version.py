@@ -6,6 +6,7 @@ import functools
 import json
 from pathlib import Path
 
+from ..model.values import mapping
 from .documents import read_yaml
 
 ROOT = Path(__file__).resolve().parents[3]
@@ -16,4 +17,4 @@ def collection_version() -> str:
     """An installed collection has a manifest, and a checkout has galaxy.yml."""
     if (ROOT / "MANIFEST.json").exists():
         return str(json.loads((ROOT / "MANIFEST.json").read_bytes())["collection_info"]["version"])
-    return str(read_yaml(ROOT / "galaxy.yml")["version"]) if (ROOT / "galaxy.yml").exists() else "unknown"
+    return str(mapping(read_yaml(ROOT / "galaxy.yml"))["version"]) if (ROOT / "galaxy.yml").exists() else "unknown"

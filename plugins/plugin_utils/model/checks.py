@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypedDict
 
-from ...module_utils.base.machine import Facts
 from ...module_utils.base.words import Word
 from .values import Converter
 
@@ -73,6 +72,17 @@ class Finding:
     code: Reason = Reason.OTHER
 
 
+class GpuModel(TypedDict, total=False):
+    """The GPUs that a profile is for."""
+
+    model: str
+    device_id: str
+    count: int
+    target: str
+    models: dict[str, str]
+    """The names of all shipped models, by device id."""
+
+
 @dataclass(frozen=True)
 class Rule:
     """A check as one profile configures it, overrides applied."""
@@ -81,8 +91,7 @@ class Rule:
     stage: str
     source: str
     limits: Mapping[str, Any]
-    gpu: Mapping[str, Any]
-    """The profile's `model`, `device_id`, `count` and `target`, and under `models` the known names by device id."""
+    gpu: GpuModel
     enabled: bool = True
     order: float = 0
 
@@ -99,7 +108,7 @@ class Step:
     """One piece of load for a node's plan. A stored result counts while `kind` and `params` name the same load."""
 
     kind: str
-    params: Facts
+    params: Mapping[str, object]
     expected_s: float
     timeout_s: float
     rest_s: float = 0
@@ -118,7 +127,7 @@ class Check:
     judge: Callable[[Any, Rule], Iterable[Finding]]
     """Takes one piece of evidence. No finding, or an exception over a missing key, counts as unknown."""
     limits: Mapping[str, Converter] = field(default_factory=dict)
-    defaults: Mapping[str, Any] = field(default_factory=dict)
+    defaults: Mapping[str, object] = field(default_factory=dict)
     """For limits that a profile may leave out."""
     steps: Callable[[Rule], list[Step]] | None = None
     """Makes this a load test: `judge` gets each step's result, with the node's inventory under `inventory`."""

@@ -7,9 +7,11 @@ import difflib
 import math
 import re
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from typing import Any, TypeVar
 
-Converter = Callable[[Any], Any]
+T = TypeVar("T")
+Given = TypeVar("Given")
+Converter = Callable[[object], object]
 MAX_ITEMS = 10_000
 
 
@@ -17,18 +19,18 @@ class BadInput(Exception):
     """A mistake in the user's settings. The message names the place, the value and the fix."""
 
 
-def within(place: str, convert: Converter, value: Any) -> Any:
+def within(place: str, convert: Callable[[Given], T], value: Given) -> T:
     try:
         return convert(value)
     except BadInput as error:
         raise BadInput(f"{place}: {error}") from None
 
 
-def _shown(value: Any) -> str:
+def _shown(value: object) -> str:
     return "a mapping" if isinstance(value, Mapping) else "a list" if isinstance(value, list) else repr(value)[:80]
 
 
-def known_name(name: Any, valid: Iterable[str], what: str) -> str:
+def known_name(name: object, valid: Iterable[str], what: str) -> str:
     """The valid spelling of `name`, whatever its letter case; otherwise a refusal with the nearest one."""
     spellings = {candidate.lower(): candidate for candidate in valid}
     typed = str(name).strip().lower()
@@ -40,13 +42,13 @@ def known_name(name: Any, valid: Iterable[str], what: str) -> str:
     raise BadInput(f"unknown {what} '{str(name)[:100]}'.{hint}{choices}")
 
 
-def text(value: Any) -> str:
+def text(value: object) -> str:
     if isinstance(value, bool) or not isinstance(value, (str, int, float)) or not str(value).strip():
         raise BadInput(f"expected text, got {_shown(value)}")
     return "".join(str(value).strip())  # join() sheds Ansible's string subclasses.
 
 
-def number(value: Any) -> float:
+def number(value: object) -> float:
     try:
         converted = float(text(value))
     except (BadInput, ValueError):
@@ -56,27 +58,27 @@ def number(value: Any) -> float:
     return int(converted) if converted.is_integer() else converted
 
 
-def positive(value: Any) -> float:
+def positive(value: object) -> float:
     if not number(value):
         raise BadInput("expected a number above 0")
     return number(value)
 
 
-def count(value: Any) -> int:
+def count(value: object) -> int:
     converted = positive(value)
     if not isinstance(converted, int):
         raise BadInput(f"expected a whole number, got {_shown(value)}")
     return converted
 
 
-def flag(value: Any) -> bool:
+def flag(value: object) -> bool:
     word = str(value).strip().lower()
     if word not in ("true", "yes", "on", "1", "false", "no", "off", "0"):
         raise BadInput(f"expected true or false, got {_shown(value)}")
     return word in ("true", "yes", "on", "1")
 
 
-def version(value: Any) -> str:
+def version(value: object) -> str:
     if isinstance(value, float):
         raise BadInput(f"put the version {value} in quotes: as a number, 7.10 cannot be told from 7.1")
     if not re.fullmatch(r"[0-9]+(\.[0-9]+)*", text(value)):
@@ -84,7 +86,7 @@ def version(value: Any) -> str:
     return text(value)
 
 
-def date(value: Any) -> str:
+def date(value: object) -> str:
     try:
         typed = value.isoformat()[:10] if isinstance(value, datetime.date) else text(value)
         return datetime.date.fromisoformat(typed).isoformat()
@@ -92,7 +94,7 @@ def date(value: Any) -> str:
         raise BadInput(f"expected a date as YYYY-MM-DD, got {_shown(value)}") from None
 
 
-def pattern(value: Any) -> str:
+def pattern(value: object) -> str:
     try:
         re.compile(text(value))
     except re.error as error:
@@ -100,18 +102,18 @@ def pattern(value: Any) -> str:
     return text(value)
 
 
-def one_of(*choices: str, what: str = "value") -> Converter:
+def one_of(*choices: str, what: str = "value") -> Callable[[object], str]:
     return lambda value: known_name(text(value), choices, what)
 
 
-def optional(convert: Converter) -> Converter:
+def optional(convert: Callable[[object], T]) -> Callable[[object], T | None]:
     return lambda value: None if value is None or value == "" else convert(value)
 
 
-def list_of(convert: Converter, commas: bool = False) -> Converter:
+def list_of(convert: Callable[[object], T], commas: bool = False) -> Callable[[object], list[T]]:
     """A list. A lone value is a list of one; with `commas`, text is split at them."""
 
-    def converted(value: Any) -> list[Any]:
+    def converted(value: object) -> list[T]:
         if commas and isinstance(value, str):
             value = [part for part in value.split(",") if part.strip()]
         items = [] if value is None else list(value) if isinstance(value, (list, tuple)) else [value]
@@ -122,7 +124,7 @@ def list_of(convert: Converter, commas: bool = False) -> Converter:
     return converted
 
 
-def mapping(value: Any) -> dict[Any, Any]:
+def mapping(value: object) -> dict[Any, object]:
     if value is not None and not isinstance(value, Mapping):
         raise BadInput(f"expected a mapping of names to values, got {_shown(value)}")
     if len(value or {}) > MAX_ITEMS:
@@ -130,15 +132,19 @@ def mapping(value: Any) -> dict[Any, Any]:
     return dict(value or {})
 
 
-def mapping_of(convert: Converter, keys: Converter = text) -> Converter:
+def mapping_of(
+    convert: Callable[[object], T], keys: Callable[[object], str] = text
+) -> Callable[[object], dict[str, T]]:
     return lambda value: {keys(key): within(str(key), convert, item) for key, item in mapping(value).items()}
 
 
-def fields(converters: Mapping[str, Converter], required: Iterable[str] = (), what: str = "key") -> Converter:
+def fields(
+    converters: Mapping[str, Converter], required: Iterable[str] = (), what: str = "key"
+) -> Callable[[object], dict[str, Any]]:
     """A mapping with known keys."""
 
-    def converted(value: Any) -> dict[str, Any]:
-        result: dict[str, Any] = {}
+    def converted(value: object) -> dict[str, object]:
+        result: dict[str, object] = {}
         for key, item in mapping(value).items():
             name = known_name(key, converters, what)
             if name in result:
@@ -151,7 +157,7 @@ def fields(converters: Mapping[str, Converter], required: Iterable[str] = (), wh
     return converted
 
 
-def quoted(value: Any) -> str:
+def quoted(value: object) -> str:
     """Text that YAML would have changed if it had been read as a number, such as 00159017 or 1.10."""
     if isinstance(value, (int, float)):
         raise BadInput(f"put {value} in quotes, exactly as the tool prints it")

@@ -16,12 +16,13 @@ import socket
 import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import cast
 
+from ...module_utils.base.facts import RawEntry
 from ..config.settings import NodeSettings
 from .files import DRAFT_PREFIX, digest, format_sums, iso_time, parse_sums, safe_name, write_whole
 from .raw_output import raw_text
-from .run import FORMAT, SEAL, Evidence, Run, RunDetails, names_in, stamp_of
+from .run import FORMAT, SEAL, Evidence, Run, RunDetails, StoredHost, names_in, stamp_of
 
 LEDGER = "SEALS"
 # Another machine's controller cannot be asked whether it lives, but it touches its run at every poll.
@@ -67,7 +68,7 @@ class Archive:
     def open_run(self, settings: Mapping[str, NodeSettings], about: RunDetails, controller_pid: int) -> str:
         keys = {id(node.profile): node.profile for node in settings.values()}
         digests = {key: digest(json.dumps(profile.data, sort_keys=True).encode())[:12] for key, profile in keys.items()}
-        hosts = {
+        hosts: dict[str, StoredHost] = {
             host: {"profile": digests[id(node.profile)], "options": node.options} for host, node in settings.items()
         }
         for host in hosts:
@@ -101,7 +102,7 @@ class Archive:
         run_id: str,
         host: str,
         kind: str,
-        data: Mapping[str, Any],
+        data: Mapping[str, object],
         label: str = "",
         files: Mapping[str, bytes] | None = None,
     ) -> None:
@@ -122,7 +123,7 @@ class Archive:
             stem = f"{stamp}-{safe_name(kind)}" + (f"+{safe_name(label)}" if label else "")
             data = dict(data)
             if raw := data.pop("raw", None):
-                write_whole(folder / f"{stem}.txt", raw_text(raw).encode(errors="replace"))
+                write_whole(folder / f"{stem}.txt", raw_text(cast("list[RawEntry]", raw)).encode(errors="replace"))
             for name, content in (files or {}).items():
                 # `~` sorts after `.`, so an attached .json is never taken for the evidence.
                 write_whole(folder / f"{stem}~{safe_name(name)[-100:]}", content)
@@ -162,8 +163,8 @@ class Archive:
 
 
 def _abandoned(run: Run) -> bool:
-    controller = run.about.get("controller", {})
-    if controller.get("host") == socket.gethostname():
+    controller = run.about.get("controller")
+    if controller and controller["host"] == socket.gethostname():
         try:
             os.kill(controller["pid"], 0)
         except ProcessLookupError:

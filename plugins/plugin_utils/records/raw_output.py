@@ -6,13 +6,12 @@ import re
 import shlex
 
 from ...module_utils.base.facts import RawEntry
-from ...module_utils.base.machine import Facts
 
 # A tool's own ruled lines also begin with `=====`, but name no command, file or log.
 _HEADING = re.compile(r"^===== (?:(.+)  \[exit status (-?[0-9]+|None)\]|(/.*|traceback|.* \(last lines\)))\n", re.M)
 
 
-def raw_text(raw: list[Facts]) -> str:
+def raw_text(raw: list[RawEntry]) -> str:
     sections = []
     for entry in raw:
         variables = "".join(

@@ -14,14 +14,16 @@ import os
 from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypedDict
+from typing import TypedDict, cast
 from urllib.parse import unquote
 
+from ...module_utils.base.facts import Inventory
 from ...module_utils.base.machine import Facts
-from ..config.profile import Profile
+from ..config.profile import Profile, ProfileData
 from ..config.settings import NodeSettings
 from ..model.values import BadInput
 from .files import digest, iso_time, parse_sums, safe_name
+from .kinds import StoredContact, StoredPlan, StoredStep
 
 FORMAT = 1
 SEAL = "SHA256SUMS"
@@ -35,6 +37,30 @@ class RunDetails(TypedDict, total=False):
     host_pattern: object
     inventory_hosts: list[str]
     """Those that match the pattern, whatever --limit leaves."""
+
+
+class Controller(TypedDict):
+    host: str
+    pid: int
+
+
+class StoredHost(TypedDict):
+    profile: str
+    """A key of `profiles`."""
+    options: Facts
+
+
+class RunDocument(RunDetails, total=False):
+    """run.json."""
+
+    format: int
+    id: str
+    started_at: str
+    controller: Controller
+    profiles: dict[str, ProfileData]
+    hosts: dict[str, StoredHost]
+    damage: str
+    """Never stored. Says why the file could not be read; there are then no hosts and no profiles."""
 
 
 class Damaged(Exception):
@@ -68,6 +94,7 @@ class Evidence:
     path: str
     """Relative to `acceptance_dir`. The raw text has the same name, ending in `.txt`."""
     data: Facts
+    """The JSON as it was read. The properties below give it the type of its kind."""
     damage: str = ""
     """Why it cannot be trusted. `data` is then empty."""
     label: str = ""
@@ -76,6 +103,22 @@ class Evidence:
     @property
     def recorded_at(self) -> str:
         return iso_time(self.stamp / 1e6)
+
+    @property
+    def inventory(self) -> Inventory:
+        return cast(Inventory, self.data)
+
+    @property
+    def step(self) -> StoredStep:
+        return cast(StoredStep, self.data)
+
+    @property
+    def plan(self) -> StoredPlan:
+        return cast(StoredPlan, self.data)
+
+    @property
+    def contact(self) -> StoredContact:
+        return cast(StoredContact, self.data)
 
 
 def stamp_of(file_name: str) -> int:
@@ -92,7 +135,7 @@ def names_in(folder: Path) -> list[str]:
     return [name for name in names if not name.startswith(".") and name != "Thumbs.db"]
 
 
-def _sharing(data: Facts, earlier: Facts, depth: int = 3) -> Facts:
+def _sharing(data: dict[str, object], earlier: dict[str, object], depth: int = 3) -> dict[str, object]:
     """Steps, readings and nodes mostly repeat each other. What is equal is kept once, so evidence is read-only."""
     for key, value in data.items():
         before = earlier.get(key)
@@ -107,7 +150,7 @@ class Run:
     def __init__(self, folder: Path, sealed: bool, ledger_digest: str | None = None) -> None:
         self.folder, self.sealed, self.id = folder, sealed, folder.name
         self.ledger_digest = ledger_digest
-        self._last_read: Facts = {}
+        self._last_read: dict[str, object] = {}
 
     @functools.cached_property
     def _seal(self) -> bytes:
@@ -164,10 +207,9 @@ class Run:
         return dict(document)
 
     @functools.cached_property
-    def about(self) -> Facts:
-        """run.json, or an empty stand-in whose `damage` says what is wrong."""
+    def about(self) -> RunDocument:
         try:
-            return self._document("run.json")
+            return cast(RunDocument, self._document("run.json"))
         except Damaged as damage:
             return {"hosts": {}, "profiles": {}, "damage": str(damage)}
 
@@ -205,22 +247,23 @@ class Run:
             main = next((name for name in names if name.endswith(".json")), None)
             if main is None and (not self.sealed or all(f"nodes/{node}/{name}" in self.sums for name in names)):
                 continue  # The controller died between the raw text and the evidence itself.
-            main = main or names[0]
-            kind, _separator, label = main.removesuffix(".json").partition("-")[2].partition("+")
-            data: Facts = {}
-            damage = self.about.get("damage", "")
-            try:
-                for name in set(names) - {main}:
-                    self.read(f"nodes/{node}/{name}")
-                document = self._document(f"nodes/{node}/{main}")
-                if document.get("host") != host:
-                    raise Damaged(f"runs/{self.id}/nodes/{node}/{main} is another host's")
-                data = {} if damage else _sharing(document["data"], self._last_read)
-                self._last_read.update(data)
-            except Damaged as problem:
-                damage = damage or str(problem)
-            path = f"runs/{self.id}/nodes/{node}/{main}"
-            text = f"{main.removesuffix('.json')}.txt"
-            raw = RawFile(self, f"nodes/{node}/{text}") if text in names else None
-            found.append(Evidence(unquote(kind), stamp_of(main), self.id, path, data, damage, unquote(label), raw))
+            found.append(self._piece(host, main or names[0], names))
         return found
+
+    def _piece(self, host: str, main: str, names: list[str]) -> Evidence:
+        """`main` is the evidence itself. `names` also has its raw text and attachments."""
+        folder, stem = f"nodes/{safe_name(host)}", main.removesuffix(".json")
+        kind, _separator, label = stem.partition("-")[2].partition("+")
+        path, damage, data = f"runs/{self.id}/{folder}/{main}", self.about.get("damage", ""), {}
+        try:
+            for name in set(names) - {main}:
+                self.read(f"{folder}/{name}")
+            document = self._document(f"{folder}/{main}")
+            if document.get("host") != host:
+                raise Damaged(f"{path} is another host's")
+            data = {} if damage else _sharing(document["data"], self._last_read)
+            self._last_read.update(data)
+        except Damaged as problem:
+            damage = damage or str(problem)
+        raw = RawFile(self, f"{folder}/{stem}.txt") if f"{stem}.txt" in names else None
+        return Evidence(unquote(kind), stamp_of(main), self.id, path, data, damage, unquote(label), raw)

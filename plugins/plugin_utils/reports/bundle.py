@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import io
-import re
+import time
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
-from ...module_utils.base.machine import Facts
+from ...module_utils.base.facts import Gpu, Hop
 from ...module_utils.base.secrets import without_secrets
 from ..model.checks import FAIL, PASS
 from ..model.text import not_real, plain
 from ..records.files import digest, format_sums, safe_name, write_whole
+from ..records.kinds import INVENTORY, STEP
 from ..records.run import Damaged, Evidence, names_in
-from ..verdict.history import INVENTORY, STEP
 from ..verdict.node_report import NodeReport
+from ..verdict.results import REJECTED, CheckEntry
 from .causes import worst_first
+from .document import NodeEntry
 from .redaction import NodeNames
 from .view import View
 
@@ -29,16 +31,25 @@ def _fields(*pairs: tuple[str, object]) -> list[str]:
     return [f"  {name + ':':<15}{value}" for name, value in pairs if value not in (None, "")]
 
 
-def _hop(hop: Facts) -> str:
+def _hop(hop: Hop) -> str:
     link = "{} GT/s x{} of {} GT/s x{}".format(*map(hop.get, ("speed_gts", "width", "max_speed_gts", "max_width")))
     return " ".join([f"{hop['address']}: {link}".replace("None", "?"), *(hop.get("errors") or [])])
 
 
-def _fault(number: int, check: Facts, node: NodeReport, entry: Facts) -> Iterator[str]:
-    piece = next((piece for piece in node.history.evidence if piece.path == check.get("evidence")), None)
-    # The GPU that was in the slot at the time, which a later reading may not show.
+def _gpu_at_fault(node: NodeReport, piece: Evidence | None, address: str) -> Gpu | None:
+    """The GPU that was in the slot at the time, which a later reading may not show."""
     then = node.history.inventory_at(piece) if piece else None
-    gpu = ((then.data if then else entry).get("gpus") or {}).get(check["subject"])
+    return ((then.inventory if then else node.history.last_known).get("gpus") or {}).get(address)
+
+
+def _site_limits(entry: NodeEntry, check_id: str) -> Iterator[str]:
+    for change in (change for change in entry["overrides"] if change["check"] == check_id):
+        yield from _fields(("Site's limit", f"{change['limit']} = {change['value']}, shipped as {change['was']}"))
+
+
+def _fault(number: int, check: CheckEntry, node: NodeReport, entry: NodeEntry) -> Iterator[str]:
+    piece = {piece.path: piece for piece in node.history.evidence}.get(check.get("evidence", ""))
+    gpu = _gpu_at_fault(node, piece, check["subject"])
     parts = (node.history.identity_up_to(piece) if piece else node.history.identity)["parts"]
     serial = parts.get(f"GPU {check['subject']} serial")
     yield f"{number}. {check['id']}"
@@ -55,8 +66,7 @@ def _fault(number: int, check: Facts, node: NodeReport, entry: Facts) -> Iterato
     )
     if gpu and "pcie" in check["id"]:
         yield from _fields(*(("PCIe path", _hop(hop)) for hop in gpu.get("hops") or []))
-    for change in (change for change in entry["overrides"] if change["check"] == check["id"]):
-        yield from _fields(("Site's limit", f"{change['limit']} = {change['value']}, shipped as {change['was']}"))
+    yield from _site_limits(entry, check["id"])
     yield ""
 
 
@@ -64,7 +74,7 @@ def _stem(piece: Evidence) -> str:
     return piece.path.rpartition("/")[2].removesuffix(".json")
 
 
-def _system(node: NodeReport, entry: Facts) -> Iterator[str]:
+def _system(node: NodeReport, entry: NodeEntry) -> Iterator[str]:
     system, facts = entry["system"], node.history.last_known
     yield "SYSTEM"
     yield from _fields(
@@ -77,18 +87,25 @@ def _system(node: NodeReport, entry: Facts) -> Iterator[str]:
         ("Kernel", system["kernel"]),
         ("ROCm", system["rocm"]),
         ("Driver", system["driver"]),
-        ("amd-smi", (facts.get("versions") or {}).get("amd_smi")),
+        ("amd-smi", facts["versions"].get("amd_smi") if facts.get("versions") else None),
         *((name, tool.get("version")) for name, tool in (facts.get("tools") or {}).items()),
     )
     yield from ("", "GPUS", f"  {'OAM':<5}{'PCI address':<15}{'Serial':<18}{'Unique id':<19}VBIOS")
     for address, gpu in entry["gpus"].items():
         oam, serial, unique, vbios = (
-            "-" if gpu[key] is None else str(gpu[key]) for key in ("oam_id", "serial", "unique_id", "vbios")
+            "-" if it is None else str(it) for it in (gpu["oam_id"], gpu["serial"], gpu["unique_id"], gpu["vbios"])
         )
         yield f"  {oam:<5}{address:<15}{serial:<18}{unique:<19}{vbios}"
 
 
-def _page(entry: Facts, judged_at: str, node: NodeReport, files: dict[str, bytes], left_out: list[str]) -> str:
+def _sources(files: dict[str, bytes]) -> Iterator[str]:
+    for name, content in files.items():
+        if name.endswith(".txt"):
+            sources = [part.partition(b"\n")[0] for part in (b"\n" + content).split(b"\n===== ")[1:]]
+            yield from (f"  {name}", *(f"    {source.decode()}" for source in sources))
+
+
+def _page(entry: NodeEntry, judged_at: str, node: NodeReport, files: dict[str, bytes], left_out: list[str]) -> str:
     lines = [f"FAULT REPORT: {node.host} was rejected", *([not_real(entry)] if entry["simulated"] else [])]
     lines += [f"Judged {judged_at} by the profile {entry['profile']}, edition {entry['edition']}.", ""]
     lines.append("FAULTS")
@@ -105,10 +122,7 @@ def _page(entry: Facts, judged_at: str, node: NodeReport, files: dict[str, bytes
         lines += ["", "ATTEMPTS"]
         lines += [f"  {one['recorded_at']} {one['id']} {one['status']}: {one['observed']}" for one in entry["attempts"]]
     lines += ["", "COMMANDS AND FILES READ, BY THE FILE THAT HOLDS THEIR OUTPUT"]
-    for name, content in files.items():
-        if name.endswith(".txt"):
-            sources = [part.partition(b"\n")[0] for part in (b"\n" + content).split(b"\n===== ")[1:]]
-            lines += [f"  {name}", *(f"    {source.decode()}" for source in sources)]
+    lines += _sources(files)
     lines += ["", *(f"Left out: {text}" for text in left_out)]
     lines.append("Passwords and tokens are masked, so these copies may differ from the sealed record.")
     return "\n".join(map(plain, lines)) + "\n"
@@ -141,27 +155,32 @@ def _evidence(view: View, node: NodeReport) -> tuple[dict[str, bytes], list[str]
     return files, left_out
 
 
-def _anonymous(check: Facts, names: NodeNames, host: str) -> Facts:
-    texts = [key for key in ("subject", "observed", "expected", "remedy") if key in check]
-    return {**check, **{key: names.without_others(check[key], host) for key in texts}}
+def _anonymous(entry: NodeEntry, hide: Callable[[str], str]) -> NodeEntry:
+    """A comparison with peers names them."""
+    checks = [check.copy() for check in entry["checks"] if check["status"] != PASS]
+    for check in checks:
+        for key in ("subject", "observed", "expected", "remedy"):
+            check[key] = hide(check[key])
+    return {
+        **entry,
+        "checks": checks,
+        "attempts": [
+            {**it, "subject": hide(it["subject"]), "observed": hide(it["observed"])} for it in entry["attempts"]
+        ],
+    }
 
 
 def bundle(view: View, node: NodeReport, names: NodeNames) -> bytes:
     files, left_out = _evidence(view, node)
-    entry = dict(view.document["nodes"][node.host])
-    # A comparison with peers names them.
-    for key in ("checks", "attempts"):
-        entry[key] = [
-            _anonymous(check, names, node.host) for check in entry[key] if key == "attempts" or check["status"] != PASS
-        ]
+    entry = _anonymous(view.document["nodes"][node.host], lambda text: names.without_others(text, node.host))
     page = _page(entry, view.document["generated_at"], node, files, left_out)
     files = {PAGE: without_secrets(page).encode(), **files}
     files["SHA256SUMS"] = format_sums({name: digest(content) for name, content in files.items()})
-    moment = tuple(map(int, re.findall(r"[0-9]+", view.document["generated_at"])))
+    moment = time.strptime(view.document["generated_at"], "%Y-%m-%dT%H:%M:%SZ")[:6]
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
         for name, content in files.items():
-            member = zipfile.ZipInfo(f"{safe_name(node.host)}/{name}", moment)  # type: ignore[arg-type]
+            member = zipfile.ZipInfo(f"{safe_name(node.host)}/{name}", moment)
             member.external_attr = 0o100644 << 16
             archive.writestr(member, content, zipfile.ZIP_DEFLATED, compresslevel=1)
     return buffer.getvalue()
@@ -169,7 +188,7 @@ def bundle(view: View, node: NodeReport, names: NodeNames) -> bytes:
 
 def write_bundles(view: View) -> dict[str, str]:
     """Returns each bundle's path by host. The bundle of a node that is no longer rejected is removed."""
-    rejected = [node for node in view.nodes if view.document["nodes"][node.host]["verdict"] == "rejected"]
+    rejected = [node for node in view.nodes if view.document["nodes"][node.host]["verdict"] == REJECTED]
     paths = {node.host: f"{FOLDER}/{safe_name(node.host)}.zip" for node in rejected}
     cleared = {f"{safe_name(host)}.zip" for host in [*view.fleet.nodes, *view.fleet.retired] if host not in paths}
     for name in cleared.intersection(names_in(view.folder / FOLDER)):

@@ -2,23 +2,25 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from ...module_utils.base.machine import Facts
-from ..model.checks import NOT_RUN, PASS, UNKNOWN, WORST_FIRST
+from ..config.settings import Waiver
+from ..model.checks import NOT_RUN, PASS, UNKNOWN, WORST_FIRST, Status
+from ..verdict.node_report import ACCESS
+from ..verdict.results import CheckEntry
+from .document import NodeEntry, VerdictDocument, checks_by_host
 
-CLUSTER = "(cluster)"
 
-
-def waiver_text(waiver: Facts) -> str:
+def waiver_text(waiver: Waiver) -> str:
     return f"{waiver['reason']} ({waiver['owner']}, until {waiver['expires']})"
 
 
 @dataclass
 class Cause:
-    status: str
+    status: Status
     check_ids: list[str]
-    entries: list[tuple[str, Facts]] = field(default_factory=list)
+    entries: list[tuple[str, CheckEntry]] = field(default_factory=list)
     """Each host with one of its check results."""
 
     @property
@@ -31,24 +33,27 @@ class Cause:
         return list(dict.fromkeys(entry["remedy"] for entry in entries))
 
     @property
-    def excuses(self) -> list[str]:
+    def waivers(self) -> list[str]:
         waivers = (entry["waiver"] for _host, entry in self.entries if "waiver" in entry)
         return list(dict.fromkeys(map(waiver_text, waivers)))
 
     @property
     def where_to_look(self) -> list[str]:
         """The command and the raw text behind an unknown, on the first node that has them."""
-        entry: Facts = next((entry for _host, entry in self.entries if "raw" in entry), {})
-        return [
-            f"{title}: {entry[key]}" for key, title in (("command", "Command"), ("raw", "Raw output")) if key in entry
-        ]
+        for _host, entry in self.entries:
+            if "raw" in entry:
+                return [
+                    *([f"Command: {entry['command']}"] if "command" in entry else []),
+                    f"Raw output: {entry['raw']}",
+                ]
+        return []
 
-    def sightings(self, nodes: Facts) -> dict[str, list[str]]:
+    def observations(self, nodes: Mapping[str, NodeEntry]) -> dict[str, list[str]]:
         """Hosts by what was seen on them, the most common first."""
         seen: dict[str, dict[str, None]] = {}
         for host, entry in self.entries:
             subject = entry["subject"] if entry["subject"] not in entry["observed"] or ":" in entry["subject"] else ""
-            text = f"{gpu_label(nodes.get(host, {}), subject)}: " if subject else ""
+            text = f"{gpu_label(nodes.get(host), subject)}: " if subject else ""
             text += entry["observed"] + (f" (on {entry['recorded_at']})" if entry.get("earlier") else "")
             if entry["expected"] and len(self.check_ids) == 1:
                 text += f"; expected {entry['expected']}"
@@ -56,19 +61,18 @@ class Cause:
         return {text: list(seen[text]) for text in sorted(seen, key=lambda text: -len(seen[text]))}
 
 
-def worst_first(entries: list[Facts]) -> list[Facts]:
+def worst_first(entries: list[CheckEntry]) -> list[CheckEntry]:
     return sorted(entries, key=lambda entry: WORST_FIRST.index(entry["status"]))
 
 
-def causes(document: Facts) -> list[Cause]:
+def causes(document: VerdictDocument) -> list[Cause]:
     """Checks that lack a result for one and the same reason make one cause."""
     found: dict[tuple[str, str], Cause] = {}
-    owners = [*document["nodes"].items(), (CLUSTER, document["cluster"])]
-    for host, owner in owners:
-        for entry in owner["checks"]:
+    for host, entries in checks_by_host(document):
+        for entry in entries:
             if entry["status"] == PASS:
                 continue
-            by_reason = entry["status"] == NOT_RUN or (entry["status"] == UNKNOWN and entry["id"] != "node.access")
+            by_reason = entry["status"] == NOT_RUN or (entry["status"] == UNKNOWN and entry["id"] != ACCESS)
             key = (entry["status"], entry["observed"] if by_reason else entry["id"])
             cause = found.setdefault(key, Cause(entry["status"], []))
             if entry["id"] not in cause.check_ids:
@@ -77,9 +81,10 @@ def causes(document: Facts) -> list[Cause]:
     return sorted(found.values(), key=lambda cause: (WORST_FIRST.index(cause.status), -len(cause.hosts)))
 
 
-def gpu_label(node: Facts, address: str) -> str:
+def gpu_label(node: NodeEntry | None, address: str) -> str:
     """The address with what a technician needs to find the module."""
-    gpu = node.get("gpus", {}).get(address) or {}
-    details = [f"OAM {gpu['oam_id']}"] if gpu.get("oam_id") is not None else []
-    details += [f"serial {gpu['serial']}"] if gpu.get("serial") else []
+    if not node or not (gpu := node["gpus"].get(address)):
+        return address
+    details = [f"OAM {gpu['oam_id']}"] if gpu["oam_id"] is not None else []
+    details += [f"serial {gpu['serial']}"] if gpu["serial"] else []
     return f"{address} ({', '.join(details)})" if details else address

@@ -8,7 +8,7 @@ import json
 from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TypedDict, cast
+from typing import TypedDict
 
 from ...module_utils.base.facts import Gpu, Inventory
 from ...module_utils.tools.finance.method import LAUNCHES
@@ -16,9 +16,9 @@ from ...module_utils.tools.finance.records import GpuRecord
 from ..checks.finance.speed import setup_of
 from ..config.version import collection_version
 from ..records.files import iso_time, safe_name, write_whole
+from ..records.kinds import STEP
 from ..records.run import Evidence
 from ..verdict.fleet import Fleet
-from ..verdict.history import STEP
 from ..verdict.node_report import NodeReport
 from .finance_rows import finance_result, findings_about, holds_measurements, rows_of, status_of
 
@@ -54,7 +54,7 @@ def write_gpu_records(folder: Path, run_id: str, fleet: Fleet) -> None:
 
 def gpu_record(node: NodeReport, address: str, pieces: list[Evidence], earlier: list[Evidence]) -> GpuFile:
     inventory = node.history.inventory_at(pieces[-1])
-    facts = cast(Inventory, inventory.data if inventory else {})
+    facts: Inventory = inventory.inventory if inventory else {}
     simulated, repeated = bool(facts.get("simulated", True)), {piece.label for piece in pieces}
     replaced_runs = {piece.label: piece.run for piece in earlier if piece.label in repeated}
     return {

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
-from ...module_utils.base.machine import Facts
 from ..model.text import counted, host_list, not_real, plain
+from ..verdict.results import ACCEPTED, INCOMPLETE, REJECTED
 from . import signoff
 from .causes import Cause, causes
+from .document import NodeEntry, hosts_by_verdict
 from .view import View
 
 MOST_CAUSES = 20
@@ -29,10 +30,10 @@ def _items(lines: list[str]) -> Iterator[str]:
         yield f"- and {len(lines) - MOST_LINES} more in report.html"
 
 
-def _cause(cause: Cause, nodes: Facts) -> Iterator[str]:
+def _cause(cause: Cause, nodes: Mapping[str, NodeEntry]) -> Iterator[str]:
     status = cause.status.replace("_", " ").capitalize()
     yield from ("", f"## {status}: {_text(host_list(cause.check_ids, 4))} ({counted(len(cause.hosts), 'node')})", "")
-    yield from _items([f"{host_list(hosts)}: {text}" for text, hosts in cause.sightings(nodes).items()])
+    yield from _items([f"{host_list(hosts)}: {text}" for text, hosts in cause.observations(nodes).items()])
     for pointer in cause.where_to_look:
         yield from ("", _text(pointer))
     for remedy in cause.remedies[:3]:
@@ -44,8 +45,8 @@ def summary_markdown(view: View, verdict_sha256: str) -> bytes:
     counts = ", ".join(f"{number} {verdict}" for verdict, number in document["counts"].items())
     lines = [f"# Fleet {document['verdict']}: {counts}", ""]
     lines += [f"**{not_real(document)}**", ""] if document["simulated"] else []
-    for verdict in ("rejected", "incomplete", "accepted"):
-        if hosts := [host for host, node in document["nodes"].items() if node["verdict"] == verdict]:
+    for verdict in (REJECTED, INCOMPLETE, ACCEPTED):
+        if hosts := hosts_by_verdict(document)[verdict]:
             lines.append(f"- {verdict.capitalize()}: {_text(host_list(hosts, 24))}")
     lines += [f"- Profile: {_text(name)}, edition {_text(edition)}" for name, edition in signoff.profiles(document)]
     lines.append(f"- Judged {document['generated_at']}; SHA-256 of verdict.json: `{verdict_sha256}`")

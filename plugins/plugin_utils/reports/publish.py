@@ -5,10 +5,10 @@ from __future__ import annotations
 import json
 from pathlib import Path
 
-from ...module_utils.base.machine import Facts
 from ..records.files import digest, write_whole
 from ..verdict.fleet import Fleet
 from .bundle import FOLDER, write_bundles
+from .document import VerdictDocument
 from .junit import junit_xml
 from .markdown import summary_markdown
 from .page.render import report_html
@@ -27,13 +27,13 @@ def _in_lines(value: object, depth: int = 0) -> str:
     return f"{{{margin} " + f",{margin} ".join(items) + f"{margin}}}"
 
 
-def publish_into_run(folder: Path, document: Facts) -> None:
-    """The verdict as it stood, to be sealed with the run."""
+def publish_into_run(folder: Path, document: VerdictDocument) -> None:
+    """The verdict at the end of the run, to be sealed with the run."""
     write_whole(folder / "verdict.json", json.dumps(document).encode())
     write_whole(folder / "junit.xml", junit_xml(document))
 
 
-def publish(folder: Path, fleet: Fleet, document: Facts) -> list[Path]:
+def publish(folder: Path, fleet: Fleet, document: VerdictDocument) -> list[Path]:
     """The current reports. Returns the paths worth telling the user, the one to open last."""
     # Should writing stop half way, no page of an earlier verdict may be left beside the new one.
     for name in ("report.html", "summary.md", "results.csv", "metrics.csv", "junit.xml"):

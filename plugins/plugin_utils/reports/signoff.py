@@ -6,18 +6,23 @@ import json
 from collections import defaultdict
 from collections.abc import Iterator
 
-from ...module_utils.base.machine import Facts
 from ..checks.catalog import check_for
 from ..checks.site import check as site
 from ..model.checks import NOT_RUN, UNKNOWN
 from ..model.text import host_list
 from ..verdict.node_report import NodeReport
+from .document import VerdictDocument, WaiverState
 from .view import View
 
-WAIVER_STATES = {"applied": "Applied", "expired": "Expired", "unused": "Matches nothing"}
+WAIVER_STATES = {WaiverState.APPLIED: "Applied", WaiverState.EXPIRED: "Expired", WaiverState.UNUSED: "Matches nothing"}
+_WAIVER_TITLES = {
+    WaiverState.APPLIED: "Waiver",
+    WaiverState.EXPIRED: "EXPIRED waiver",
+    WaiverState.UNUSED: "Waiver that matches nothing",
+}
 
 
-def profiles(document: Facts) -> dict[tuple[str, str], list[str]]:
+def profiles(document: VerdictDocument) -> dict[tuple[str, str | None], list[str]]:
     """Hosts by profile and edition."""
     hosts = defaultdict(list)
     for host, node in document["nodes"].items():
@@ -39,15 +44,14 @@ def limit_text(value: object) -> str:
     return "not set" if value is None else value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
-def exceptions(document: Facts) -> Iterator[str]:
+def exceptions(document: VerdictDocument) -> Iterator[str]:
     for change in document["overrides"]:
         was = "" if change["was"] is None else f", was {change['was']}"
         yield f"Override: {change['check']} {change['limit']} = {change['value']}{was} ({host_list(change['hosts'])})"
     for waiver in document["waivers"]:
-        state = {"applied": "Waiver", "expired": "EXPIRED waiver", "unused": "Waiver that matches nothing"}
         what = " ".join(filter(None, [waiver["check"], waiver["subject"]]))
         terms = f"{waiver['owner']}, until {waiver['expires']}; {host_list(waiver['hosts'])}"
-        yield f"{state[waiver['state']]}: {what}: {waiver['reason']} ({terms})"
+        yield f"{_WAIVER_TITLES[waiver['state']]}: {what}: {waiver['reason']} ({terms})"
     yield from (f"Note: {note['text']} ({host_list(note['hosts'])})" for note in document["notes"])
     if document["retired"]:
         yield f"Left out as retired: {host_list(document['retired'])}"
@@ -57,6 +61,10 @@ def _gaps(node: NodeReport) -> Iterator[str]:
     lacking = [result.id for result in node.results if result.finding.status in (UNKNOWN, NOT_RUN)]
     if lacking:
         yield f"Without a result: {', '.join(dict.fromkeys(lacking))}."
+    yield from _left_out(node)
+
+
+def _left_out(node: NodeReport) -> Iterator[str]:
     judged, profile = {result.id for result in node.results}, node.settings.profile
     rules = [rule for rule in profile.rules.values() if not check_for(rule.id).compares_results]
     begun = {rule.stage for rule in rules if rule.id in judged}

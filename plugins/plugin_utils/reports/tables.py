@@ -6,9 +6,9 @@ import csv
 import io
 from collections.abc import Iterable, Iterator
 
-from ...module_utils.base.machine import Facts
 from ..model.text import plain
-from .causes import CLUSTER, waiver_text
+from .causes import waiver_text
+from .document import VerdictDocument, checks_by_host
 
 _OF_NODE = ("group", "verdict", "profile")
 _OF_CHECK = ("id", "stage", "status", "subject", "observed", "expected", "remedy", "source", "recorded_at", "evidence")
@@ -32,21 +32,28 @@ def _csv(columns: tuple[str, ...], rows: Iterable[Iterable[object]]) -> bytes:
     return buffer.getvalue().encode("utf-8-sig")  # Without the mark, Excel guesses another encoding.
 
 
-def _result_rows(document: Facts) -> Iterator[list[object]]:
-    cluster = {**document["cluster"], "verdict": document["verdict"], "simulated": document["simulated"], "gpus": {}}
-    for host, node in [*document["nodes"].items(), (CLUSTER, cluster)]:
-        first = [host, *map(node.get, _OF_NODE)]
-        for entry in node["checks"]:
-            gpu, waiver = node["gpus"].get(entry["subject"], {}), entry.get("waiver")
-            excuse = waiver and waiver_text(waiver)
-            yield [*first, *map(entry.get, _OF_CHECK), gpu.get("serial"), gpu.get("oam_id"), excuse, node["simulated"]]
+def _result_rows(document: VerdictDocument) -> Iterator[list[object]]:
+    for host, entries in checks_by_host(document):
+        node = None if entries is document["cluster"]["checks"] else document["nodes"][host]
+        about = node or document
+        first = [host, *map(about.get, _OF_NODE)]
+        for entry in entries:
+            gpu, waiver = node["gpus"].get(entry["subject"]) if node else None, entry.get("waiver")
+            place = (gpu["serial"], gpu["oam_id"]) if gpu else (None, None)
+            yield [
+                *first,
+                *map(entry.get, _OF_CHECK),
+                *place,
+                waiver_text(waiver) if waiver else None,
+                about["simulated"],
+            ]
 
 
-def results_csv(document: Facts) -> bytes:
+def results_csv(document: VerdictDocument) -> bytes:
     return _csv(COLUMNS, _result_rows(document))
 
 
-def metrics_csv(document: Facts) -> bytes:
+def metrics_csv(document: VerdictDocument) -> bytes:
     rows = (
         (host, node["group"], metric["id"], metric["subject"], metric["name"], metric["value"], node["simulated"])
         for host, node in document["nodes"].items()

@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+import copy
 import textwrap
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
+from typing import TypeVar
 
-from ...module_utils.base.machine import Facts
 from ..model.checks import STAGES
 from ..model.text import counted, host_list, not_real, plain
 from .causes import Cause, causes
+from .document import NodeEntry, OnHosts, VerdictDocument, hosts_by_verdict
 from .signoff import exceptions
 
 WIDTH = 110
 MOST_LINES_PER_CAUSE = 8
 MOST_CAUSES = 40
+Entry = TypeVar("Entry", bound=OnHosts)
 
 
 def _wrapped(text: str, indent: int) -> str:
@@ -29,22 +32,22 @@ def _wrapped(text: str, indent: int) -> str:
     )
 
 
-def _cause_lines(cause: Cause, nodes: Facts) -> Iterator[str]:
+def _cause_lines(cause: Cause, nodes: Mapping[str, NodeEntry]) -> Iterator[str]:
     ids = ", ".join(cause.check_ids[:4]) + (f" and {len(cause.check_ids) - 4} more" if len(cause.check_ids) > 4 else "")
     yield ""
     yield _wrapped(f"{cause.status.upper().replace('_', ' ')}  {ids}  ({counted(len(cause.hosts), 'node')})", 0)
-    sightings = cause.sightings(nodes)
-    for text, hosts in list(sightings.items())[:MOST_LINES_PER_CAUSE]:
+    observations = cause.observations(nodes)
+    for text, hosts in list(observations.items())[:MOST_LINES_PER_CAUSE]:
         yield _wrapped(f"{host_list(hosts)}: {text}", 2)
-    if len(sightings) > MOST_LINES_PER_CAUSE:
-        yield f"  ... and {len(sightings) - MOST_LINES_PER_CAUSE} more in report.html"
+    if len(observations) > MOST_LINES_PER_CAUSE:
+        yield f"  ... and {len(observations) - MOST_LINES_PER_CAUSE} more in report.html"
     for pointer in cause.where_to_look:
         yield _wrapped(textwrap.shorten(pointer, 4 * WIDTH), 2)
     for remedy in cause.remedies[:3]:
         yield _wrapped(f"To do: {remedy}", 2)
 
 
-def _text(document: Facts, title: str, hosts: Mapping[str, list[str]], written: list[Path]) -> str:
+def _text(document: VerdictDocument, title: str, hosts: Mapping[str, list[str]], written: list[Path]) -> str:
     """`hosts` holds them by their verdict or result."""
     headline = f"{title}: " + ", ".join(f"{len(names)} {word}" for word, names in hosts.items())
     headline += f"  [{not_real(document)}]" if document["simulated"] else ""
@@ -60,29 +63,47 @@ def _text(document: Facts, title: str, hosts: Mapping[str, list[str]], written: 
     return "\n".join([*lines, "", *(f"Wrote {plain(str(path))}" for path in written), ""])
 
 
-def summary(document: Facts, written: list[Path]) -> str:
-    nodes = document["nodes"]
-    hosts = {verdict: [host for host in nodes if nodes[host]["verdict"] == verdict] for verdict in document["counts"]}
-    return _text(document, f"Fleet {document['verdict'].upper()}", hosts, written)
+def summary(document: VerdictDocument, written: list[Path]) -> str:
+    return _text(document, f"Fleet {document['verdict'].upper()}", hosts_by_verdict(document), written)
 
 
-def play_summary(
-    document: Facts, stages: Mapping[str, Collection[str]], not_passed: Mapping[str, list[str]], written: list[Path]
-) -> str:
-    """For a role in someone's play: only its own hosts, and only their stages and the checks that failed them."""
-    own = {**document, "nodes": {}, "retired": []}
+def _on_hosts(entries: list[Entry], hosts: Collection[str]) -> list[Entry]:
+    narrowed = [copy.copy(entry) for entry in entries]
+    for entry in narrowed:
+        entry["hosts"] = [host for host in entry["hosts"] if host in hosts]
+    return [entry for entry in narrowed if entry["hosts"]]
+
+
+def _part_for_play(
+    document: VerdictDocument, stages: Mapping[str, Collection[str]], not_passed: Mapping[str, list[str]]
+) -> VerdictDocument:
+    nodes: dict[str, NodeEntry] = {}
     for host, ids in not_passed.items():
         node = document["nodes"][host]
         checks = [entry for entry in node["checks"] if entry["stage"] in stages[host] or entry["id"] in ids]
-        own["nodes"][host] = {**node, "checks": checks}
+        nodes[host] = {**node, "checks": checks}
     failed = {check_id for ids in not_passed.values() for check_id in ids}
-    own["cluster"] = {"checks": [entry for entry in document["cluster"]["checks"] if entry["id"] in failed]}
-    for key in ("overrides", "waivers", "notes"):
-        entries = [{**entry, "hosts": [host for host in entry["hosts"] if host in stages]} for entry in document[key]]
-        own[key] = [entry for entry in entries if entry["hosts"]]
+    return {
+        **document,
+        "nodes": nodes,
+        "cluster": {"checks": [entry for entry in document["cluster"]["checks"] if entry["id"] in failed]},
+        "overrides": _on_hosts(document["overrides"], stages),
+        "waivers": _on_hosts(document["waivers"], stages),
+        "notes": _on_hosts(document["notes"], stages),
+        "retired": [],
+    }
+
+
+def play_summary(
+    document: VerdictDocument,
+    stages: Mapping[str, Collection[str]],
+    not_passed: Mapping[str, list[str]],
+    written: list[Path],
+) -> str:
+    """For a role in someone's play: only its own hosts, and only their stages and the checks that failed them."""
     hosts = {
         "passed": [host for host, ids in not_passed.items() if not ids],
         "did not pass": [host for host, ids in not_passed.items() if ids],
     }
     title = ", ".join(stage for stage in STAGES if any(stage in selected for selected in stages.values()))
-    return _text(own, title, hosts, written)
+    return _text(_part_for_play(document, stages, not_passed), title, hosts, written)

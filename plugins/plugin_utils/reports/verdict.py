@@ -1,40 +1,55 @@
-"""verdict.json. Every other report is a view of this document. Keys may be added, never changed or removed."""
+"""Builds verdict.json. The other reports draw on it, and some also on the judged fleet and the records."""
 
 from __future__ import annotations
 
 import json
 import time
 from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from typing import TypeVar
 
-from ...module_utils.base.machine import Facts
+from ...module_utils.base.facts import Gpu, Inventory
 from ..checks import bmc
 from ..checks.catalog import find_check
+from ..config.settings import Waiver
 from ..model.checks import UNKNOWN
 from ..model.text import natural_order
 from ..records.files import iso_time
+from ..records.kinds import STEP
 from ..records.raw_output import raw_entries
+from ..records.run import Run
 from ..verdict.fleet import Fleet
-from ..verdict.history import STEP
 from ..verdict.node_report import NodeReport
-from ..verdict.results import ACCEPTED, INCOMPLETE, REJECTED, Result
+from ..verdict.results import CheckEntry, Result, Verdict
+from .document import (
+    FORMAT,
+    ClusterEntry,
+    GpuEntry,
+    NodeEntry,
+    RunEntry,
+    Statement,
+    System,
+    VerdictDocument,
+    WaiverEntry,
+    WaiverState,
+)
 from .finance_rows import current_rows
 
-FORMAT = 1
-GPU_KEYS = ("device_id", "serial", "unique_id", "oam_id", "vbios")
+T = TypeVar("T")
 
 
-def _system(facts: Facts) -> Facts:
+def _system(facts: Inventory) -> System:
     host = facts.get("host") or {}
-    return {
-        **(host.get("dmi") or {}),
-        "os": (host.get("os") or {}).get("name"),
-        "kernel": host.get("kernel"),
-        "rocm": (host.get("rocm") or {}).get("version"),
-        "driver": (facts.get("driver") or {}).get("version"),
-    }
+    system = System(
+        os=host["os"].get("name") if host.get("os") else None,
+        kernel=host.get("kernel"),
+        rocm=(host.get("rocm") or {}).get("version"),
+        driver=facts["driver"].get("version") if facts.get("driver") else None,
+    )
+    return {**host["dmi"], **system} if host.get("dmi") else system
 
 
-def _entry(result: Result) -> Facts:
+def _entry(result: Result) -> CheckEntry:
     """An `unknown` also says what was expected, where the raw text is and, for a load test, which command gave it."""
     entry, evidence = result.as_json(), result.evidence
     if result.finding.status != UNKNOWN:
@@ -49,7 +64,17 @@ def _entry(result: Result) -> Facts:
     return entry
 
 
-def _node(node: NodeReport) -> Facts:
+def _gpu(gpu: Gpu) -> GpuEntry:
+    return GpuEntry(
+        device_id=gpu.get("device_id"),
+        serial=gpu.get("serial"),
+        unique_id=gpu.get("unique_id"),
+        oam_id=gpu.get("oam_id"),
+        vbios=gpu.get("vbios"),
+    )
+
+
+def _node(node: NodeReport) -> NodeEntry:
     facts, profile = node.history.last_known, node.settings.profile
     return {
         "verdict": node.verdict,
@@ -60,7 +85,7 @@ def _node(node: NodeReport) -> Facts:
         "edition": profile.data["edition"],
         "overrides": profile.data["overrides"],
         "system": _system(facts),
-        "gpus": {at: {key: gpu.get(key) for key in GPU_KEYS} for at, gpu in (facts.get("gpus") or {}).items()},
+        "gpus": {at: _gpu(gpu) for at, gpu in (facts.get("gpus") or {}).items()},
         "checks": [_entry(result) for result in node.shown],
         "metrics": [
             {"id": result.id, "subject": result.finding.subject, "name": name, "value": value}
@@ -73,25 +98,39 @@ def _node(node: NodeReport) -> Facts:
     }
 
 
-def _by_host(pairs: list[tuple[str, Facts]]) -> list[Facts]:
+def _with_hosts(by_host: Mapping[str, Iterable[T]]) -> list[tuple[T, list[str]]]:
     """Each distinct entry once, with the hosts that have it."""
-    merged: dict[str, Facts] = {}
-    for host, entry in pairs:
-        hosts = merged.setdefault(json.dumps(entry, sort_keys=True), {**entry, "hosts": []})["hosts"]
-        if host not in hosts[-1:]:
-            hosts.append(host)
+    merged: dict[str, tuple[T, list[str]]] = {}
+    for host, entries in by_host.items():
+        for entry in entries:
+            hosts = merged.setdefault(json.dumps(entry, sort_keys=True), (entry, []))[1]
+            if host not in hosts[-1:]:
+                hosts.append(host)
     return list(merged.values())
 
 
-def _waivers(fleet: Fleet) -> list[Facts]:
-    waivers = _by_host([(host, waiver) for host, node in fleet.nodes.items() for waiver in node.settings["waivers"]])
-    for entry in waivers:
-        waiver = {key: value for key, value in entry.items() if key != "hosts"}
-        used_on = [host for host in entry["hosts"] if any(r.waiver == waiver for r in fleet.nodes[host].results)]
-        used = used_on or any(result.waiver == waiver for result in fleet.cluster)
-        entry["state"] = "expired" if entry["expires"] < fleet.today else "applied" if used else "unused"
-        entry["hosts"] = used_on or entry["hosts"]
-    return waivers
+def _statements(by_host: Mapping[str, list[str]]) -> list[Statement]:
+    return [{"text": text, "hosts": hosts} for text, hosts in _with_hosts(by_host)]
+
+
+def _waiver(fleet: Fleet, waiver: Waiver, hosts: list[str]) -> WaiverEntry:
+    used_on = [host for host in hosts if any(result.waiver == waiver for result in fleet.nodes[host].results)]
+    used = used_on or any(result.waiver == waiver for result in fleet.cluster)
+    state = WaiverState.APPLIED if used else WaiverState.UNUSED
+    return {
+        **waiver,
+        "hosts": used_on or hosts,
+        "state": WaiverState.EXPIRED if waiver["expires"] < fleet.today else state,
+    }
+
+
+def _cluster(fleet: Fleet) -> ClusterEntry:
+    checks = [result.as_json() for result in fleet.cluster]
+    return {"checks": checks, "fabric": fleet.fabric} if fleet.fabric else {"checks": checks}
+
+
+def run_entries(runs: list[Run]) -> list[RunEntry]:
+    return [{"id": run.id, "sha256": run.seal_digest, "sealed": run.sealed} for run in runs]
 
 
 def _not_verified(node: NodeReport) -> list[str]:
@@ -103,28 +142,28 @@ def _not_verified(node: NodeReport) -> list[str]:
     ]
 
 
-def verdict_document(fleet: Fleet) -> Facts:
+def verdict_document(fleet: Fleet) -> VerdictDocument:
     nodes = {host: _node(fleet.nodes[host]) for host in sorted(fleet.nodes, key=natural_order)}
     verdicts = Counter(node["verdict"] for node in nodes.values())
-    profiles = [(host, node.settings.profile.data) for host, node in fleet.nodes.items()]
+
+    def each(read: Callable[[NodeReport], T]) -> dict[str, T]:
+        return {host: read(node) for host, node in fleet.nodes.items()}
+
+    overrides = _with_hosts(each(lambda node: node.settings.profile.data["overrides"]))
+    waivers = _with_hosts(each(lambda node: node.settings.waivers))
     return {
         "format": FORMAT,
         "verdict": fleet.verdict,
         "simulated": any(node["simulated"] for node in nodes.values()),
         "replay": any(node["replay"] for node in nodes.values()),
         "generated_at": iso_time(time.time()),
-        "counts": {verdict: verdicts[verdict] for verdict in (ACCEPTED, REJECTED, INCOMPLETE)},
+        "counts": {verdict: verdicts[verdict] for verdict in Verdict},
         "nodes": nodes,
-        "cluster": {
-            "checks": [result.as_json() for result in fleet.cluster],
-            **({"fabric": fleet.fabric} if fleet.fabric else {}),
-        },
-        "overrides": _by_host([(host, change) for host, data in profiles for change in data["overrides"]]),
-        "waivers": _waivers(fleet),
-        "notes": _by_host([(host, {"text": text}) for host, data in profiles for text in data["notes"]]),
-        "not_verified": _by_host(
-            [(host, {"text": text}) for host, node in fleet.nodes.items() for text in _not_verified(node)]
-        ),
+        "cluster": _cluster(fleet),
+        "overrides": [{**change, "hosts": hosts} for change, hosts in overrides],
+        "waivers": [_waiver(fleet, waiver, hosts) for waiver, hosts in waivers],
+        "notes": _statements(each(lambda node: node.settings.profile.data["notes"])),
+        "not_verified": _statements(each(_not_verified)),
         "retired": fleet.retired,
-        "runs": [{"id": run.id, "sha256": run.seal_digest, "sealed": run.sealed} for run in fleet.runs],
+        "runs": run_entries(fleet.runs),
     }

@@ -5,22 +5,22 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar, cast
 
-from ...module_utils.base.machine import Facts
 from ..records.archive import Archive
 from ..records.run import Evidence, Run
 from ..verdict.fleet import Fleet
 from ..verdict.node_report import NodeReport
+from .document import VerdictDocument
 
 T = TypeVar("T")
 
 
 class View:
-    def __init__(self, folder: Path, fleet: Fleet, document: Facts) -> None:
+    def __init__(self, folder: Path, fleet: Fleet, document: VerdictDocument) -> None:
         self.folder, self.fleet, self.document = folder, fleet, document
         self._listings: dict[tuple[str, str], list[str]] = {}
-        self._remembered: dict[object, Any] = {}
+        self._remembered: dict[object, object] = {}
 
     @property
     def nodes(self) -> list[NodeReport]:
@@ -31,8 +31,7 @@ class View:
         """For what every node's page needs of the whole fleet."""
         if compute not in self._remembered:
             self._remembered[compute] = compute(self)
-        found: T = self._remembered[compute]
-        return found
+        return cast(T, self._remembered[compute])
 
     @functools.cached_property
     def runs(self) -> dict[str, Run]:

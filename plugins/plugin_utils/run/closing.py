@@ -8,19 +8,20 @@ from functools import partial
 from pathlib import Path
 from typing import TypedDict
 
-from ...module_utils.base.machine import Facts
 from ..config.settings import NodeSettings, SettingsReader
 from ..model.checks import ACCEPTABLE
 from ..model.values import BadInput, within
 from ..records.archive import Archive
+from ..records.kinds import CONTACT
 from ..records.run import Run
+from ..reports.document import VerdictDocument
 from ..reports.finance_files import write_gpu_records
 from ..reports.pair_results import write_pair_results
 from ..reports.publish import publish, publish_into_run
 from ..reports.terminal import play_summary, summary
-from ..reports.verdict import verdict_document
+from ..reports.verdict import run_entries, verdict_document
 from ..verdict.fleet import COVERAGE, Fleet, judge_fleet, obstacles, recorded_settings
-from ..verdict.history import CONTACT
+from ..verdict.results import Verdict
 from .opening import Variables
 from .session import HostState, Session
 from .slurm import drain_reason
@@ -40,20 +41,20 @@ class Summary(TypedDict):
     dir: str
 
 
-def _summary(document: Facts, archive: Archive) -> Summary:
+def _summary(document: VerdictDocument, archive: Archive) -> Summary:
     counts = document["counts"]
     return {
         "verdict": str(document["verdict"]),
         "simulated": document["simulated"],
-        "accepted": counts["accepted"],
-        "rejected": counts["rejected"],
-        "incomplete": counts["incomplete"],
+        "accepted": counts[Verdict.ACCEPTED],
+        "rejected": counts[Verdict.REJECTED],
+        "incomplete": counts[Verdict.INCOMPLETE],
         "dir": str(archive.folder),
     }
 
 
-def _publish(archive: Archive, fleet: Fleet, document: Facts, say: Say) -> list[Path]:
-    document["runs"] = [{"id": run.id, "sha256": run.seal_digest, "sealed": run.sealed} for run in archive.runs()]
+def _publish(archive: Archive, fleet: Fleet, document: VerdictDocument, say: Say) -> list[Path]:
+    document["runs"] = run_entries(archive.runs())
     written = publish(archive.folder, fleet, document)
     write_pair_results(fleet, say)
     return written

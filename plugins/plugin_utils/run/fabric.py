@@ -6,7 +6,6 @@ Between two polls, `coordinate` sees every host's state and gives its orders thr
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import cast
 
 from ...module_utils.collect.nics import NicFacts
 from ...module_utils.tools.fabric.params import FabricNode
@@ -124,14 +123,11 @@ class FabricStage:
             return self._authorize(orders["key"])
         return False
 
-    def _read_nics(self) -> NicFacts:
-        return cast(NicFacts, self.node.read_nics())
-
     def _prepare(self) -> FabricState:
         show_waiting(self.node)
         if job := self.node.state.get("fabric_job"):
             return {"phase": Phase.READY, "job": job}
-        facts, report = self._read_nics(), self.node.judge()
+        facts, report = self.node.read_nics(), self.node.judge()
         if obstacles := _obstacles(report, self.settings["force"]):
             return {"phase": Phase.READY, "blocked": f"blocked by {', '.join(obstacles[:4])}"}
         entry = self._entry(facts, report)
@@ -186,7 +182,7 @@ class FabricStage:
 
     def _record_counters(self, plan: FabricPlan) -> None:
         rebooted = self.node.read_inventory(after_load=True)["host"]["boot_id"] != plan["boot_id"]
-        after = {name: nic["counters"] for name, nic in self._read_nics().get("nics", {}).items()}
+        after = {name: nic["counters"] for name, nic in self.node.read_nics().get("nics", {}).items()}
         counters = {"before": plan["counters"], "after": after, "rebooted": rebooted}
         self.node.record(NIC_COUNTERS, {**counters, "identity": plan["identity"]})
 

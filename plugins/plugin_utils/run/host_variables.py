@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING
 
 from ansible.errors import AnsibleError
 
-from ...module_utils.base.machine import Facts
 from ..config.variables import ACCEPTANCE, PREFIX
 from ..model.values import BadInput
+
+if TYPE_CHECKING:
+    from ansible.inventory.host import Host
+    from ansible.playbook.task import Task
+    from ansible.template import Templar
 
 MAX_DEPTH = 16
 STORED = {PREFIX + name for name, variable in ACCEPTANCE.items() if variable.convert}
@@ -17,18 +21,18 @@ PROSE = ("reason", "statement", "remedy")
 
 
 class HostVariables:
-    def __init__(self, task: Any, templar: Any) -> None:
+    def __init__(self, task: Task, templar: Templar) -> None:
         self.task, self.templar = task, templar
         self.manager = task.get_variable_manager()
         self.inventory = self.manager._inventory
 
-    def __call__(self, name: str, skip_unresolved: bool = False) -> Facts | None:
+    def __call__(self, name: str, skip_unresolved: bool = False) -> Mapping[str, object] | None:
         host = self.inventory.hosts.get(name) or (self.inventory.get_host(name) if name == "localhost" else None)
         if host is None:
             return None
         everything = self.manager.get_vars(play=self.task.get_play(), host=host, task=self.task)
         templar = self.templar.copy_with_new_env(available_variables=everything)
-        found: Facts = {PREFIX + "group": self._own_group(host)}
+        found: dict[str, object] = {PREFIX + "group": self._own_group(host)}
         for key in [str(key) for key in everything if str(key).startswith(PREFIX)]:
             try:  # Others are listed only so that a misspelling can be noticed.
                 found[key] = _resolved(everything[key], templar) if key in STORED else None
@@ -38,25 +42,25 @@ class HostVariables:
         return found
 
     @staticmethod
-    def _own_group(host: Any) -> str:
+    def _own_group(host: Host) -> str:
         """The innermost group. Among equals the largest, so that a list such as `retest` does not split a rack."""
         groups = [group for group in host.get_groups() if group.name != "ungrouped"]
         innermost = min(groups, key=lambda group: (-group.depth, -len(group.hosts), group.name), default=None)
         return str(innermost.name) if innermost else "all"
 
-    def matching(self, pattern: Any, within_limit: bool) -> list[str]:
+    def matching(self, pattern: object, within_limit: bool) -> list[str]:
         hosts = self.inventory.get_hosts(pattern, ignore_limits=not within_limit, ignore_restrictions=True)
         return [str(host.name) for host in hosts]
 
 
-def resolve(value: Any, templar: Any) -> Any:
+def resolve(value: object, templar: Templar) -> object:
     try:
         return _resolved(value, templar)
     except AnsibleError as error:
         raise BadInput(str(error)) from error
 
 
-def _resolved(value: Any, templar: Any, depth: int = 0) -> Any:
+def _resolved(value: object, templar: Templar | None, depth: int = 0) -> object:
     """Templates are expanded, except in prose, where braces are just text."""
     if depth > MAX_DEPTH:
         raise BadInput(f"nested more than {MAX_DEPTH} deep")

@@ -8,8 +8,9 @@ from collections.abc import Sequence
 from ...module_utils.base.job_store import JobState, PlanStep
 from ...module_utils.jobs.status import JobStatus, StepState
 from ..model.checks import wants_load
+from ..records.kinds import PLAN, REFUSED, STEP
 from ..verdict.fabric import running_job
-from ..verdict.history import OWNER, PLAN, REFUSED, STEP
+from ..verdict.history import OWNER
 from ..verdict.node_report import NodeReport, PlannedStep
 from ..verdict.trial import trial_of
 from .node import ModuleFailed, NodeRun, Unreachable

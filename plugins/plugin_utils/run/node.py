@@ -9,6 +9,7 @@ from typing import cast
 
 from ...module_utils.base.facts import Inventory
 from ...module_utils.base.machine import Facts
+from ...module_utils.collect.nics import NicFacts
 from ...module_utils.jobs.status import JobsReply
 from ..checks.bmc import EVIDENCE as BMC
 from ..checks.nic import NICS
@@ -18,9 +19,10 @@ from ..config.needed_programs import needed_programs
 from ..config.settings import MAX_ATTACHMENT_BYTES, NodeSettings
 from ..records.archive import history_of
 from ..records.files import digest
+from ..records.kinds import CONTACT, INVENTORY
 from ..verdict.fabric import running_job
 from ..verdict.fleet import judge_node, utc_today
-from ..verdict.history import CONTACT, INVENTORY, History, own_jobs
+from ..verdict.history import History, own_jobs
 from ..verdict.node_report import NodeReport
 from .job_key import remove_leftover_keys
 from .session import Session, settings_of
@@ -107,11 +109,11 @@ class NodeRun:
         self.record(INVENTORY, {**facts, **(more or {})})
         return facts
 
-    def read_nics(self) -> Facts:
+    def read_nics(self) -> NicFacts:
         facts = self.call("nic_inventory", timeout_s=self.settings["tool_timeout_seconds"])
         facts.update(devices=self.settings["fabric_devices"], gid_index=self.settings["fabric_gid_index"])
         self.record(NICS, facts)
-        return facts
+        return cast(NicFacts, facts)
 
     def record_attestations(self) -> None:
         """Each file once, so that it stays tied to the parts that the node had at the time."""

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import TypedDict, cast
 
-from ...module_utils.base.machine import Facts
+from ...module_utils.remediation.reboot import Condition
 from .node import BecomeFailed, ModuleFailed, Unreachable
 
 _NOT_UP_YET = ("initializing", "starting", "stopping")
@@ -19,7 +20,13 @@ class RebootFailed(Exception):
     pass
 
 
-def _lacks_driver(before: Facts, after: Facts) -> bool:
+class Rebooted(TypedDict, total=False):
+    changed: bool
+    busy: list[str]
+    seconds: int
+
+
+def _lacks_driver(before: Condition, after: Condition) -> bool:
     """A GPU can be on the bus and still be of no use. A blacklisted driver may have been loaded by hand all along."""
     by_hand = before["driver_blacklisted"] and after["driver_blacklisted"] and not after["driver_loaded"]
     return after["driven_gpus"] < before["driven_gpus"] and not by_hand
@@ -27,25 +34,28 @@ def _lacks_driver(before: Facts, after: Facts) -> bool:
 
 @dataclass
 class Reboot:
-    call: Callable[[Facts], Facts]
+    call: Callable[[Mapping[str, str]], Mapping[str, object]]
     """Runs the module `node_reboot` on the node."""
     reconnect: Callable[[], None]
     local: bool
     sysroot: str | None
     controller_boot_id: str | None
 
-    def probe(self) -> Facts:
+    def _condition(self) -> Condition:
+        return cast(Condition, self.call({"step": "probe"}))
+
+    def probe(self) -> Condition:
         if self.local and os.path.realpath(self.sysroot or "/") == "/":
             raise RebootFailed("not rebooted: the connection is local, so this would reboot the controller")
         try:
-            found = self.call({"step": "probe"})
+            found = self._condition()
         except (Unreachable, ModuleFailed) as problem:
             raise RebootFailed(f"not rebooted: {problem}") from problem
         if found["boot_id"] == self.controller_boot_id:
             raise RebootFailed("not rebooted: this host is the controller, or shares its kernel")
         return found
 
-    def run(self, timeout_s: float, preview: bool) -> Facts:
+    def run(self, timeout_s: float, preview: bool) -> Rebooted:
         before = self.probe()
         if before["busy"]:
             raise RebootFailed(f"not rebooted: {'; '.join(before['busy'][:4])}")
@@ -53,7 +63,7 @@ class Reboot:
             return {"changed": True, "busy": []}
         started, refusal, lost = time.monotonic(), "", ""
         try:
-            refusal = self.call({"step": "reboot", "boot_id": before["boot_id"]})["refusal"]
+            refusal = str(self.call({"step": "reboot", "boot_id": before["boot_id"]})["refusal"] or "")
         except BecomeFailed as problem:
             refusal = str(problem)
         except (Unreachable, ModuleFailed) as problem:  # Usually the shutdown, cutting the answer off.
@@ -72,14 +82,14 @@ class Reboot:
             )
         return {"changed": True, "busy": after["busy"], "seconds": round(time.monotonic() - started)}
 
-    def _wait(self, before: Facts, timeout_s: float, lost: str) -> Facts:
+    def _wait(self, before: Condition, timeout_s: float, lost: str) -> Condition:
         old_boot, driver_deadline = before["boot_id"], 0.0
         deadline, pause = time.monotonic() + timeout_s, 0.1 if self.sysroot else 2.0
         while True:
             time.sleep(min(pause, timeout_s))
             self.reconnect()
             try:
-                found = self.call({"step": "probe"})
+                found = self._condition()
             except (Unreachable, ModuleFailed) as problem:
                 why = f"it does not answer, so look at its console ({' '.join(str(problem).split())[:200]})"
             else:

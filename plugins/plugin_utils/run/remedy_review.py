@@ -2,14 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable
+from typing import TypedDict
+
+from ...module_utils.remediation.boot.arguments import RunningLine
+from ...module_utils.remediation.redfish.staging import Pending
 
 
-def shortfalls(results: Iterable[Mapping[str, Any]]) -> list[str]:
+class Preview(TypedDict, total=False):
+    """What kernel_cmdline, os_settings or redfish_bios returned in check mode."""
+
+    changed: bool
+    reboot_required: bool
+    running: RunningLine
+    changed_topics: list[str]
+    pending: dict[str, Pending]
+
+
+def shortfalls(results: Iterable[Preview]) -> list[str]:
     found = []
     for result in results:
-        named = [f"{entry['argument']} is {entry['state']}" for entry in result.get("running", {}).get("unmet", [])]
+        unmet = result["running"]["unmet"] if "running" in result else []
+        named = [f"{entry['argument']} is {entry['state']}" for entry in unmet]
         named += [f"the OS setting {topic} did not last" for topic in result.get("changed_topics", [])]
         named += [
             f"BIOS {name} is {pair['before']}, not {pair['after']}" for name, pair in result.get("pending", {}).items()

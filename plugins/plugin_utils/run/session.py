@@ -11,7 +11,7 @@ from typing import TypedDict
 
 from ...module_utils.base.facts import SlurmState
 from ...module_utils.base.machine import Facts
-from ..config.profile import Profile
+from ..config.profile import Profile, ProfileData
 from ..config.settings import NodeSettings
 from ..records.archive import Archive
 from ..records.files import safe_name, write_whole
@@ -38,7 +38,7 @@ class HostResult(TypedDict):
 
 
 class HostState(TypedDict, total=False):
-    profile: Facts
+    profile: ProfileData
     options: Facts
     slurm: SlurmState
     reached: bool

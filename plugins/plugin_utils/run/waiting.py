@@ -12,7 +12,7 @@ from collections.abc import Callable, Collection
 from typing import TypedDict
 
 from ..model.text import plain
-from ..verdict.history import CONTACT
+from ..records.kinds import CONTACT
 from .fabric import FabricStage, coordinate, fabric_stage_is_due
 from .load import advance_load
 from .node import ModuleFailed, NodeRun, Unreachable

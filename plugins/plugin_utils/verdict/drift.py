@@ -7,16 +7,17 @@ import statistics
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from typing import TypedDict
 
-from ...module_utils.base.machine import Facts
+from ...module_utils.base.facts import Gpu
 from ..checks.comparisons import DRIFT, ERRORS, FIRMWARE, PARTS, PERFORMANCE, SETTINGS, compared_with, shortfall_percent
 from ..model.checks import FAIL, PASS, WARN, Finding, Rule
 from ..model.text import figure
 from ..records.run import Damaged, Evidence, Run
 from .identity import Identity, gpu_serials
-from .node_report import ACCESS, NodeReport
+from .node_report import ACCESS, Metric, NodeReport
 from .outliers import samples_of
-from .results import Result
+from .results import ACCEPTED, CheckEntry, Result
 
 SECTIONS = {"parts": PARTS, "software": FIRMWARE, "setup": SETTINGS}
 INTENDED = "If this was intended, set accepted_since of node.drift to the date of the change."
@@ -32,23 +33,32 @@ UNREAD = "not on record"
 @dataclass(frozen=True)
 class Baseline:
     run: str
-    inventory: Evidence
+    reading: Evidence
     evidence: dict[str, Evidence]
     """What the verdict rested on, by path."""
     metrics: dict[tuple[str, str, str], list[float]]
 
 
-def _accepted_in(run: Run) -> Facts:
+class _SealedNode(TypedDict):
+    """What is read of a node in an earlier verdict.json."""
+
+    verdict: str
+    simulated: bool
+    checks: list[CheckEntry]
+    metrics: list[Metric]
+
+
+def _accepted_in(run: Run) -> dict[str, _SealedNode]:
     """By host, from the verdict that was sealed with the run."""
     try:
         content = run.read("verdict.json") if run.sealed else b""
         nodes = json.loads(content)["nodes"] if b'"verdict": "accepted"' in content else {}
     except Damaged:
         return {}  # An interrupted run has no verdict, and record.integrity answers for an altered one.
-    return {host: entry for host, entry in nodes.items() if entry["verdict"] == "accepted"}
+    return {host: entry for host, entry in nodes.items() if entry["verdict"] == ACCEPTED}
 
 
-def _baseline(run: Run, entry: Facts, node: NodeReport) -> Baseline | None:
+def _baseline(run: Run, entry: _SealedNode, node: NodeReport) -> Baseline | None:
     cited = {check.get("evidence"): check["id"] for check in entry["checks"]}
     evidence = {piece.path: piece for piece in node.history.evidence if piece.path in cited and not piece.damage}
     access = next(check.get("evidence") for check in entry["checks"] if check["id"] == ACCESS)
@@ -119,7 +129,7 @@ def _identity_in_run(node: NodeReport, inventory: Evidence) -> Identity:
 
 
 def _configuration(node: NodeReport, baseline: Baseline) -> Iterator[tuple[str, str, str]]:
-    then, now = (_identity_in_run(node, piece) for piece in (baseline.inventory, node.history.inventories[-1]))
+    then, now = (_identity_in_run(node, piece) for piece in (baseline.reading, node.history.inventories[-1]))
     for section, kind in SECTIONS.items():
         if then[section] != now[section]:
             # A family that is read for the first time, by a newer release or a BMC added since, has not changed.
@@ -128,29 +138,29 @@ def _configuration(node: NodeReport, baseline: Baseline) -> Iterator[tuple[str, 
             yield from ((kind, kind, text) for text in changes)
 
 
-def _counts(gpu: Facts) -> dict[str, int]:
+def _counts(gpu: Gpu) -> dict[str, int]:
     pages = {f"pages {state}": count for state, count in (gpu.get("bad_pages") or {}).items()}
     return {name: count for name, count in {**(gpu.get("counters") or {}), **pages}.items() if isinstance(count, int)}
 
 
 def _errors(node: NodeReport, baseline: Baseline, rule: Rule) -> Iterator[tuple[str, str, str]]:
-    then, now = baseline.inventory.data, node.history.last_known
+    then, now = baseline.reading.inventory, node.history.last_known
     rebooted = then["host"].get("boot_id") != now["host"].get("boot_id")
-    identities = node.history.identity_at(baseline.inventory), node.history.identity
+    identities = node.history.identity_at(baseline.reading), node.history.identity
     for address, gpu in (now.get("gpus") or {}).items():
         if not gpu_serials(identities[0], address) & gpu_serials(identities[1], address):
             continue  # Another part, which is reported as such.
-        before = _counts(then["gpus"][address])
+        before, counters = _counts(then["gpus"][address]), gpu.get("counters") or {}
         for name, count in _counts(gpu).items():
             # Counters start from zero when the driver does. Bad pages are kept in the GPU.
-            restarted = (rebooted or count < before.get(name, 0)) and not name.startswith("pages")
+            restarted = (rebooted or count < before.get(name, 0)) and name in counters
             new = count - (0 if restarted else before.get(name, 0))
             if new > (0 if name.endswith(_SERIOUS) else rule["max_new_corrected_errors"]):
                 yield ERRORS, address, f"{name}: {new} new, {count} in all"
 
 
 def _judge(node: NodeReport, baseline: Baseline, rule: Rule) -> list[Result]:
-    when = f"when accepted on {baseline.inventory.recorded_at[:10]} (run {baseline.run.partition('-')[0]})"
+    when = f"when accepted on {baseline.reading.recorded_at[:10]} (run {baseline.run.partition('-')[0]})"
 
     def drifted(kind: str, subject: str, observed: str, stage: str, evidence: Evidence | None) -> Result:
         finding = Finding(FAIL if kind in rule["fail_on"] else WARN, observed, f"as {when}", subject, REMEDIES[kind])

@@ -20,6 +20,7 @@ from ..model.checks import (
     UNTIL_PARTS_CHANGE,
     WARN,
     Finding,
+    Reason,
     Rule,
     wants_load,
 )
@@ -33,7 +34,7 @@ from .identity import cured, gpu_addresses, gpu_serials
 from .node import NodeJudge
 from .node_report import OWN_RULE, RESTORE, NodeReport, NodeReview
 from .outliers import outliers
-from .results import Result, result_of, verdict_of, with_waiver
+from .results import Result, Verdict, result_of, verdict_of, with_waiver
 
 COVERAGE = "fleet.coverage"
 NODES_BETWEEN_FREEZES = 32
@@ -53,13 +54,13 @@ class Fleet:
     """The figures of the `pairs` and of the larger `runs`, once the fabric stage has run."""
 
     @property
-    def verdict(self) -> str:
+    def verdict(self) -> Verdict:
         results = [*self.cluster, *(result for node in self.nodes.values() for result in node.results)]
         return verdict_of(result.status for result in results) if self.nodes else verdict_of([])
 
     def add(self, host: str, results: Iterable[Result]) -> None:
         node = self.nodes[host]
-        node.results += [with_waiver(result, node.settings["waivers"], self.today) for result in results]
+        node.results += [with_waiver(result, node.settings.waivers, self.today) for result in results]
 
     def peer_groups(self, by_inventory_group: bool = True) -> list[list[NodeReport]]:
         """Nodes that should be alike: those of one GPU model and, unless told otherwise, of one group."""
@@ -86,15 +87,20 @@ def judge_node(runs: list[Run], host: str, settings: NodeSettings, today: str) -
     return NodeJudge(NodeReview(host, settings, History(history_of(runs, host)), ever_selected, today)).judge()
 
 
-def _comparisons(peers: list[NodeReport]) -> dict[str, list[Result]]:
+def _comparable(peers: list[NodeReport]) -> dict[str, dict[str, tuple[Rule, Result]]]:
+    """By check id and host, the current results of the checks that compare peers."""
     by_rule: dict[str, dict[str, tuple[Rule, Result]]] = defaultdict(dict)
     for node in peers:
         for result in node.results:
             rule = node.settings.profile.rules.get(result.id)
             if rule and result.evidence and result.evidence.data and not result.earlier and check_for(rule.id).compare:
                 by_rule[rule.id][node.host] = (rule, result)
+    return by_rule
+
+
+def _comparisons(peers: list[NodeReport]) -> dict[str, list[Result]]:
     found: dict[str, list[Result]] = defaultdict(list)
-    for check_id, members in by_rule.items():
+    for check_id, members in _comparable(peers).items():
         compare = check_for(check_id).compare
         evidence = {host: result.evidence.data for host, (_rule, result) in members.items() if result.evidence}
         # Hosts may have different overrides; each is held to its own.
@@ -132,38 +138,46 @@ def _compare_peers(fleet: Fleet) -> None:
             )
 
 
+def _places(holders: Holders, serials: set[tuple[str, str]]) -> list[tuple[str, str]]:
+    return sorted({place for serial in serials for place in holders.get(serial, [])})
+
+
 def _moved_faults(fleet: Fleet, node: NodeReport, holders: Holders) -> Iterator[tuple[str, str, Result]]:
     """The host and subject where each of the node's faults is now, if its parts have turned up anywhere."""
-
-    def places(serials: set[tuple[str, str]]) -> list[tuple[str, str]]:
-        return sorted({place for serial in serials for place in holders.get(serial, [])})
-
     for serials, fault in node.gpu_faults:
-        yield from ((host, address, fault) for host, address in places(serials))
-    if node.host in fleet.nodes and node.history.current:
-        return
-    # Retired or out of reach, so its own record cannot show that it was renamed or stripped for parts.
+        yield from ((host, address, fault) for host, address in _places(holders, serials))
+    if node.host not in fleet.nodes or not node.history.current:
+        yield from _faults_of_absent_node(fleet, node, holders)
+
+
+def _faults_of_absent_node(fleet: Fleet, node: NodeReport, holders: Holders) -> Iterator[tuple[str, str, Result]]:
+    """It is retired or out of reach, so its own record cannot show that it was renamed or stripped for parts."""
     for fault in node.results:
         if fault.finding.status != FAIL or not fault.finding.stands or not fault.evidence:
             continue
         then, subject = node.history.identity_up_to(fault.evidence), fault.finding.subject
         gpus = gpu_addresses(then)
         if subject in gpus and fault.finding.stands == UNTIL_PARTS_CHANGE:
-            yield from ((host, address, fault) for host, address in places(gpu_serials(then, subject)))
+            yield from ((host, address, fault) for host, address in _places(holders, gpu_serials(then, subject)))
             continue
-        for host, shared in Counter(host for host, _address in places(gpu_serials(then))).items():
+        for host, shared in Counter(host for host, _address in _places(holders, gpu_serials(then))).items():
             if shared > len(gpus) / 2 and not cured(fault.finding, then, fleet.nodes[host].history.identity, gpus):
                 yield host, subject, fault
 
 
-def _follow_serials(fleet: Fleet, everyone: Mapping[str, NodeReport]) -> None:
-    """One GPU cannot be in two nodes, and a faulty one stays faulty in whichever node it is moved to."""
+def _holders(fleet: Fleet) -> Holders:
     holders: Holders = defaultdict(list)
     for host, node in fleet.nodes.items():
         identity = node.history.identity
         for address in gpu_addresses(identity) if node.history.current else ():
             for serial in gpu_serials(identity, address):
                 holders[serial].append((host, address))
+    return holders
+
+
+def _follow_serials(fleet: Fleet, everyone: Mapping[str, NodeReport]) -> None:
+    """One GPU cannot be in two nodes, and a faulty one stays faulty in whichever node it is moved to."""
+    holders = _holders(fleet)
     twins: dict[str, tuple[str, str, str]] = {}
     for (_kind, value), places in holders.items():
         for host, address in places:
@@ -183,16 +197,13 @@ def _follow_serials(fleet: Fleet, everyone: Mapping[str, NodeReport]) -> None:
 
 def _cluster_results(archive: Archive, fleet: Fleet, expected_hosts: Collection[str]) -> list[Result]:
     expected = "every run present and matching its seal"
-    damage = [(run_id, f"runs/{run_id} is missing") for run_id in archive.missing_runs()]
-    damage += [(run.id, text) for run in fleet.runs for text in run.damaged_files()]
-    findings = [Finding(UNKNOWN, text, expected, run_id, RESTORE) for run_id, text in damage]
+    damage = [(run_id, f"runs/{run_id} is missing", Reason.RUN_MISSING) for run_id in archive.missing_runs()]
+    damage += [(run.id, text, Reason.OTHER) for run in fleet.runs for text in run.damaged_files()]
+    findings = [Finding(UNKNOWN, text, expected, run_id, RESTORE, code=code) for run_id, text, code in damage]
     results = [Result(RECORD_INTEGRITY, "", OWN_RULE, finding) for finding in findings]
     for host in fleet.nodes:  # A missing run may have held any node's fault.
-        fleet.add(
-            host,
-            [result for result in results if result.finding.observed.endswith(f"{result.finding.subject} is missing")],
-        )
-    waivers = [waiver for node in fleet.nodes.values() for waiver in node.settings["waivers"]]
+        fleet.add(host, [result for result in results if result.finding.code == Reason.RUN_MISSING])
+    waivers = [waiver for node in fleet.nodes.values() for waiver in node.settings.waivers]
     results = [with_waiver(result, waivers, fleet.today) for result in results]
     if unseen := sorted(set(expected_hosts) - set(fleet.nodes) - set(fleet.retired)):
         observed = f"never examined: {', '.join(unseen[:8])}" + (

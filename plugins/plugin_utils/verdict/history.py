@@ -4,18 +4,14 @@ from __future__ import annotations
 
 import functools
 from collections import defaultdict
-from typing import cast
 
 from ...module_utils.base.facts import Inventory, OutstandingJob
 from ...module_utils.base.job_store import JobState
-from ...module_utils.base.machine import Facts
+from ..records.kinds import CONTACT, INVENTORY, PLAN, STEP, StoredPlan
 from ..records.run import Evidence
 from .identity import Identity, identity_of
 from .reparse import parsed_again
 
-INVENTORY, CONTACT, PLAN, STEP = "inventory", "contact", "plan", "step"
-REFUSED = "refused"
-"""The state of a plan that the node would not start."""
 OWNER = "instinct.acceptance.accept"
 
 
@@ -46,8 +42,8 @@ class History:
         return [piece for piece in self.of_kind(INVENTORY) if not piece.damage]
 
     @property
-    def last_known(self) -> Facts:
-        return self.inventories[-1].data if self.inventories else {}
+    def last_known(self) -> Inventory:
+        return self.inventories[-1].inventory if self.inventories else {}
 
     def inventory_at(self, piece: Evidence) -> Evidence | None:
         return next((inventory for inventory in reversed(self.inventories) if inventory.stamp <= piece.stamp), None)
@@ -60,7 +56,7 @@ class History:
         if inventory is None:
             return identity_of({})
         if inventory.path not in self._identities:
-            self._identities[inventory.path] = identity_of(cast(Inventory, inventory.data))
+            self._identities[inventory.path] = identity_of(inventory.inventory)
         return self._identities[inventory.path]
 
     @property
@@ -82,52 +78,52 @@ class History:
         """By check id. Two controllers may both have recorded a step; it counts once."""
         by_check: dict[str, dict[str, Evidence]] = defaultdict(dict)
         for piece in self.of_kind(STEP):
-            by_check[piece.label].setdefault(piece.data.get("step_id", piece.path), piece)
+            by_check[piece.label].setdefault(piece.step.get("step_id", piece.path), piece)
         return {
-            check_id: [parsed_again(piece, cast(Inventory, self.facts_at(piece))) for piece in pieces.values()]
+            check_id: [parsed_again(piece, self.facts_at(piece)) for piece in pieces.values()]
             for check_id, pieces in by_check.items()
         }
 
-    def facts_at(self, piece: Evidence) -> Facts:
+    def facts_at(self, piece: Evidence) -> Inventory:
         inventory = self.inventory_at(piece)
-        return inventory.data if inventory else {}
+        return inventory.inventory if inventory else {}
 
     def trial_that_called_off(self, key: str) -> Evidence | None:
         """The trial because of which the latest plan with this step left it out."""
         job_id = next((plan["id"] for plan in reversed(self.plans) if key in plan["keys"]), None)
-        trials = (piece for piece in self.of_kind(STEP) if key in piece.data.get("called_off", []))
-        return next((piece for piece in trials if piece.data["job_id"] == job_id), None)
+        trials = (piece for piece in self.of_kind(STEP) if key in piece.step.get("called_off", []))
+        return next((piece for piece in trials if piece.step["job_id"] == job_id), None)
 
     @property
     def step_ids(self) -> list[str]:
-        return [piece.data["step_id"] for piece in self.of_kind(STEP) if not piece.damage]
+        return [piece.step["step_id"] for piece in self.of_kind(STEP) if not piece.damage]
 
     @functools.cached_property
-    def plans(self) -> list[Facts]:
-        return [piece.data for piece in self.of_kind(PLAN) if not piece.damage]
+    def plans(self) -> list[StoredPlan]:
+        return [piece.plan for piece in self.of_kind(PLAN) if not piece.damage]
 
     def planned_again(self, key: str, result: Evidence) -> bool:
         """Whether a later plan was to repeat this step. Only cancelling that plan withdraws the wish."""
         first: dict[str, Evidence] = {}
         for piece in (piece for piece in self.of_kind(PLAN) if not piece.damage):
-            first.setdefault(piece.data["id"] or piece.path, piece)
-        settled = {result.data["job_id"], *(plan["id"] for plan in self.plans if plan["state"] == JobState.CANCELLED)}
+            first.setdefault(piece.plan["id"] or piece.path, piece)
+        settled = {result.step["job_id"], *(plan["id"] for plan in self.plans if plan["state"] == JobState.CANCELLED)}
         return any(
-            piece.stamp > result.stamp and key in piece.data["keys"] and job_id not in settled
+            piece.stamp > result.stamp and key in piece.plan["keys"] and job_id not in settled
             for job_id, piece in first.items()
         )
 
     @functools.cached_property
     def unfinished_jobs(self) -> dict[str, list[str] | None]:
         """Jobs whose end is not on record, with their steps' keys where those are known."""
-        seen: dict[str, list[str] | None] = {job["id"]: None for job in own_jobs(cast(Inventory, self.last_known))}
+        seen: dict[str, list[str] | None] = {job["id"]: None for job in own_jobs(self.last_known)}
         since = self.inventories[-1].stamp if self.inventories and "jobs" in self.last_known else 0
         # The node keeps the results of a job that was collected into another record. One that it lacks is gone.
         on_node = {*seen, *self.last_known.get("job_ids", [])}
         for piece in self.of_kind(PLAN):
-            if piece.data.get("state") == "running" and (piece.stamp > since or piece.data["id"] in on_node):
-                seen[piece.data["id"]] = piece.data["keys"]
-        ended = {plan["id"] for plan in self.plans if plan["state"] != "running"}
+            if piece.plan.get("state") == JobState.RUNNING and (piece.stamp > since or piece.plan["id"] in on_node):
+                seen[piece.plan["id"]] = piece.plan["keys"]
+        ended = {plan["id"] for plan in self.plans if plan["state"] != JobState.RUNNING}
         return {job_id: keys for job_id, keys in seen.items() if job_id not in ended}
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from ..checks.catalog import check_for
 from ..config.settings import RECORD_INTEGRITY
 from ..model.checks import PASS, UNKNOWN, Finding, Rule
-from .history import CONTACT, INVENTORY
+from ..records.kinds import CONTACT, INVENTORY
 from .load_tests import LoadTestJudge
 from .node_report import ACCESS, OWN_RULE, RESTORE, NodeReport, NodeReview
 from .readings import ReadingJudge
@@ -15,12 +15,12 @@ NO_LOAD_IN_A_REPLAY = "the replay, which starts no load"
 
 
 class NodeJudge:
-    def __init__(self, case: NodeReview) -> None:
-        self.case, self.settings, self.history = case, case.settings, case.history
+    def __init__(self, review: NodeReview) -> None:
+        self.review, self.settings, self.history = review, review.settings, review.history
 
     def judge(self) -> NodeReport:
-        report, readings, tests = self.case.report, ReadingJudge(self.case), LoadTestJudge(self.case)
-        report.results = self.case.waived([self._access(), *self._integrity()])
+        report, readings, tests = self.review.report, ReadingJudge(self.review), LoadTestJudge(self.review)
+        report.results = self.review.waived([self._access(), *self._integrity()])
         report.blockers = [ACCESS] if report.results[0].status != PASS else []
         report.blockers += filter(None, [self.history.last_known.get("slurm", {}).get("obstacle")])
         report.blockers += [NO_LOAD_IN_A_REPLAY] if self.history.last_known.get("replay") else []
@@ -48,27 +48,27 @@ class NodeJudge:
         return check.evidence != INVENTORY and bool(self.history.of_kind(check.evidence.format(id=rule.id)))
 
     def _access(self) -> Result:
-        contact, expected = self.history.last_contact, "the node answers, with root privileges"
-        if contact is None:
+        latest, expected = self.history.last_contact, "the node answers, with root privileges"
+        if latest is None:
             finding = Finding(UNKNOWN, "the node has not been examined", expected, remedy="Run accept.yml on it.")
-        elif contact.damage:
-            finding = Finding(UNKNOWN, contact.damage, expected, remedy=RESTORE)
-        elif contact.kind == CONTACT:
+        elif latest.damage:
+            finding = Finding(UNKNOWN, latest.damage, expected, remedy=RESTORE)
+        elif latest.kind == CONTACT:
             remedy = "Make `ansible HOST -b -m ping` work, then run again. Tests on the node go on meanwhile."
-            finding = Finding(UNKNOWN, contact.data["problem"], expected, remedy=remedy)
-        elif not contact.data.get("privileged"):
-            observed = f"no root privileges: {contact.data.get('become_problem') or 'become is off'}"
+            finding = Finding(UNKNOWN, latest.contact["problem"], expected, remedy=remedy)
+        elif not latest.inventory.get("privileged"):
+            observed = f"no root privileges: {latest.inventory.get('become_problem') or 'become is off'}"
             finding = Finding(
                 UNKNOWN, observed, expected, remedy="Allow sudo for this user, or pass --ask-become-pass."
             )
-        elif problem := contact.data["unreadable"].get("jobs"):
+        elif problem := latest.inventory["unreadable"].get("jobs"):
             finding = Finding(UNKNOWN, problem, "readable job state", remedy="Move that job's folder aside.")
         else:
-            finding = Finding(PASS, f"examined at {contact.recorded_at}", expected)
+            finding = Finding(PASS, f"examined at {latest.recorded_at}", expected)
         for piece in self.history.of_kind(CONTACT):
-            if piece is not contact and not piece.damage:
-                self.case.note(ACCESS, piece, Finding(UNKNOWN, piece.data["problem"]))
-        return Result(ACCESS, "", OWN_RULE, finding, contact, waivable=False)
+            if piece is not latest and not piece.damage:
+                self.review.note(ACCESS, piece, Finding(UNKNOWN, piece.contact["problem"]))
+        return Result(ACCESS, "", OWN_RULE, finding, latest, waivable=False)
 
     def _integrity(self) -> list[Result]:
         # Damaged evidence may have held a fault, so testing again does not make up for it.

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
+from typing import TypedDict
 
-from ...module_utils.base.machine import Facts
 from ..config.settings import NodeSettings
-from ..model.checks import FAIL, UNTIL_PARTS_CHANGE, UNTIL_SETUP_CHANGES, Finding, Rule, Step
+from ..model.checks import FAIL, UNTIL_PARTS_CHANGE, UNTIL_SETUP_CHANGES, Finding, Reason, Rule, Status, Step
+from ..records.kinds import INVENTORY
 from ..records.run import Evidence
-from .history import INVENTORY, History
+from .history import History
 from .identity import cured, gpu_serials
-from .results import Result, result_of, shown, verdict_of, with_waiver
+from .results import Result, Verdict, not_run, result_of, shown, verdict_of, with_waiver
 
 ACCESS = "node.access"
-NOT_YET = "not run yet"
 OWN_RULE = "This collection's rule"
 RESTORE = "Restore the file from a backup. Failing that, test again and waive record.integrity."
 
@@ -30,6 +30,25 @@ class PlannedStep:
         return step_key(self.rule, self.step)
 
 
+class Attempt(TypedDict):
+    """A load test, or an earlier failure."""
+
+    id: str
+    status: Status
+    subject: str
+    observed: str
+    recorded_at: str
+    evidence: str
+    note: str
+
+
+class Metric(TypedDict):
+    id: str
+    subject: str
+    name: str
+    value: float
+
+
 @dataclass
 class NodeReport:
     host: str
@@ -37,12 +56,12 @@ class NodeReport:
     history: History
     results: list[Result] = field(default_factory=list)
     """Every finding, passes included. `shown` is what reports list."""
-    attempts: list[Facts] = field(default_factory=list)
+    attempts: list[Attempt] = field(default_factory=list)
     steps: list[PlannedStep] = field(default_factory=list)
     blockers: list[str] = field(default_factory=list)
     """Checks that forbid any load now."""
     failed_tests: list[str] = field(default_factory=list)
-    """Checks whose standing fault forbids more load, unless it is forced."""
+    """Checks whose uncured fault forbids more load, unless it is forced."""
     gpu_faults: list[tuple[set[tuple[str, str]], Result]] = field(default_factory=list)
     """Hardware faults of GPUs that have left this node, with their serials."""
 
@@ -51,7 +70,7 @@ class NodeReport:
         return shown(self.results)
 
     @property
-    def verdict(self) -> str:
+    def verdict(self) -> Verdict:
         return verdict_of(result.status for result in self.results)
 
 
@@ -67,6 +86,16 @@ def run_stage(rule: Rule) -> str:
     return f"Run accept.yml with the stage {rule.stage}."
 
 
+def not_run_yet(rule: Rule, waivable: bool) -> Result:
+    return not_run(rule, "not run yet", run_stage(rule), waivable, Reason.NOT_RUN_YET)
+
+
+def _as_earlier_fault(rule: Rule, finding: Finding, piece: Evidence) -> Result:
+    cure = "a setting or part changes" if finding.stands == UNTIL_SETUP_CHANGES else "the part is replaced"
+    remedy = f"{finding.remedy} Seen in an earlier attempt, it stands until {cure} or it is waived."
+    return replace(result_of(rule, replace(finding, remedy=remedy), piece), earlier=True)
+
+
 class NodeReview:
     def __init__(
         self, host: str, settings: NodeSettings, history: History, ever_selected: Collection[str], today: str
@@ -76,41 +105,48 @@ class NodeReview:
         self.ever_selected = {*ever_selected, *settings["stages"]}
 
     def waived(self, results: list[Result]) -> list[Result]:
-        return [with_waiver(result, self.settings["waivers"], self.today) for result in results]
+        return [with_waiver(result, self.settings.waivers, self.today) for result in results]
 
     def note(self, check_id: str, piece: Evidence, finding: Finding, note: str = "") -> None:
-        attempt = {"id": check_id, "status": finding.status, "subject": finding.subject, "observed": finding.observed}
-        repeated = any(attempt.items() <= earlier.items() for earlier in self.report.attempts)
-        if piece.kind != INVENTORY or not repeated:
+        same = {"id": check_id, "status": finding.status, "subject": finding.subject, "observed": finding.observed}
+        if piece.kind != INVENTORY or not any(same.items() <= earlier.items() for earlier in self.report.attempts):
             self.report.attempts.append(
-                {**attempt, "recorded_at": piece.recorded_at, "evidence": piece.path, "note": note}
+                Attempt(
+                    id=check_id,
+                    status=finding.status,
+                    subject=finding.subject,
+                    observed=finding.observed,
+                    recorded_at=piece.recorded_at,
+                    evidence=piece.path,
+                    note=note,
+                )
             )
 
     def is_cured(self, finding: Finding, piece: Evidence) -> bool:
         inventory = self.history.inventory_at(piece)
-        gpus = set((inventory.data.get("gpus") or {}) if inventory else ())
+        gpus = set((inventory.inventory.get("gpus") or {}) if inventory else ())
         return cured(finding, self.history.identity_up_to(piece), self.history.identity, gpus)
 
-    def standing(self, rule: Rule, earlier: list[tuple[Evidence, list[Finding]]], now: list[Result]) -> list[Result]:
-        """The faults among earlier readings that nothing has cured. Notes every earlier failure as an attempt."""
-        standing: dict[str, Result] = {}
+    def _still_counts(self, rule: Rule, finding: Finding, piece: Evidence, now: list[Result]) -> bool:
+        """Also notes the failure as an attempt, and keeps a replaced GPU's fault in case the GPU turns up elsewhere."""
+        counts = bool(finding.stands) and not self.is_cured(finding, piece)
+        if not counts and finding.stands == UNTIL_PARTS_CHANGE and finding.subject:
+            serials = gpu_serials(self.history.identity_up_to(piece), finding.subject)
+            self.report.gpu_faults.append((serials, result_of(rule, finding, piece)))
+        if piece.kind == INVENTORY and not any(result.finding == finding for result in now):
+            self.note(rule.id, piece, finding, "still stands" if counts else "no longer holds")
+        return counts
+
+    def lasting_faults(
+        self, rule: Rule, earlier: list[tuple[Evidence, list[Finding]]], now: list[Result]
+    ) -> list[Result]:
+        """The faults among earlier readings that nothing has cured, one for each subject."""
+        faults: dict[str, Result] = {}
         failing_now = {
             result.finding.subject for result in now if result.finding.status == FAIL and result.finding.stands
         }
         for piece, findings in earlier:
             for finding in (finding for finding in findings if finding.status == FAIL):
-                stands = bool(finding.stands) and not self.is_cured(finding, piece)
-                if not stands and finding.stands == UNTIL_PARTS_CHANGE and finding.subject:
-                    serials = gpu_serials(self.history.identity_up_to(piece), finding.subject)
-                    self.report.gpu_faults.append((serials, result_of(rule, finding, piece)))
-                if piece.kind == INVENTORY and not any(result.finding == finding for result in now):
-                    self.note(rule.id, piece, finding, "still stands" if stands else "no longer holds")
-                if stands and finding.subject not in failing_now:
-                    cure = (
-                        "a setting or part changes" if finding.stands == UNTIL_SETUP_CHANGES else "the part is replaced"
-                    )
-                    remedy = f"{finding.remedy} Seen in an earlier attempt, it stands until {cure} or it is waived."
-                    standing[finding.subject] = replace(
-                        result_of(rule, replace(finding, remedy=remedy), piece), earlier=True
-                    )
-        return list(standing.values())
+                if self._still_counts(rule, finding, piece, now) and finding.subject not in failing_now:
+                    faults[finding.subject] = _as_earlier_fault(rule, finding, piece)
+        return list(faults.values())

@@ -4,14 +4,46 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from typing import TypedDict
 
-from ...module_utils.base.machine import Facts
+from ...module_utils.base.words import Word
 from ..checks.evidence import NoEvidence
+from ..config.settings import Waiver
 from ..model.checks import ACCEPTABLE, FAIL, NOT_RUN, PASS, UNKNOWN, WAIVED, WORST_FIRST, Finding, Reason, Rule, Status
 from ..records.run import Evidence
 
-ACCEPTED, REJECTED, INCOMPLETE = "accepted", "rejected", "incomplete"
-NOT_UNDERSTOOD = "the evidence is not understood"
+
+class Verdict(Word):
+    ACCEPTED = "accepted"
+    REJECTED = "rejected"
+    INCOMPLETE = "incomplete"
+
+
+ACCEPTED, REJECTED, INCOMPLETE = Verdict
+
+
+class _WhereTheyApply(TypedDict, total=False):
+    evidence: str
+    recorded_at: str
+    waiver: Waiver
+    waived_status: Status
+    earlier: bool
+    in_progress: bool
+    raw: str
+    command: str
+
+
+class CheckEntry(_WhereTheyApply):
+    """A result, as verdict.json has it."""
+
+    id: str
+    status: Status
+    subject: str
+    observed: str
+    expected: str
+    remedy: str
+    source: str
+    stage: str
 
 
 @dataclass(frozen=True)
@@ -23,18 +55,18 @@ class Result:
     finding: Finding
     evidence: Evidence | None = None
     earlier: bool = False
-    """A fault from before the latest reading, which still stands."""
+    """A fault from before the latest reading, which nothing has cured."""
     in_progress: bool = False
     waivable: bool = True
-    waiver: Facts | None = None
+    waiver: Waiver | None = None
 
     @property
     def status(self) -> Status:
         return WAIVED if self.waiver else self.finding.status
 
-    def as_json(self) -> Facts:
+    def as_json(self) -> CheckEntry:
         finding = self.finding
-        entry: Facts = {
+        entry: CheckEntry = {
             "id": self.id,
             "status": self.status,
             "subject": finding.subject,
@@ -45,10 +77,13 @@ class Result:
             "stage": self.stage,
         }
         if self.evidence:
-            entry.update(evidence=self.evidence.path, recorded_at=self.evidence.recorded_at)
+            entry.update({"evidence": self.evidence.path, "recorded_at": self.evidence.recorded_at})
         if self.waiver:
-            entry.update(waiver=self.waiver, waived_status=finding.status)
-        entry.update({flag: True for flag in ("earlier", "in_progress") if getattr(self, flag)})
+            entry.update({"waiver": self.waiver, "waived_status": finding.status})
+        if self.earlier:
+            entry["earlier"] = True
+        if self.in_progress:
+            entry["in_progress"] = True
         return entry
 
 
@@ -72,7 +107,8 @@ def safely(judge: Callable[[], Iterable[Finding]]) -> list[Finding]:
         findings.append(Finding(UNKNOWN, str(problem), remedy=problem.remedy))
     except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
         remedy = "Read the raw evidence, and report this to the collection's maintainers."
-        findings.append(Finding(UNKNOWN, f"{NOT_UNDERSTOOD} ({type(error).__name__}: {error})", remedy=remedy))
+        observed = f"the evidence is not understood ({type(error).__name__}: {error})"
+        findings.append(Finding(UNKNOWN, observed, remedy=remedy, code=Reason.NOT_UNDERSTOOD))
     return findings or [Finding(UNKNOWN, "the evidence holds nothing to judge", remedy="Read the raw evidence.")]
 
 
@@ -80,7 +116,7 @@ def _same_subject(waived: str, subject: str) -> bool:
     return subject.lower() in (waived.lower(), f"0000:{waived.lower()}")
 
 
-def with_waiver(result: Result, waivers: list[Facts], today: str) -> Result:
+def with_waiver(result: Result, waivers: list[Waiver], today: str) -> Result:
     if result.status in ACCEPTABLE or not result.waivable:
         return result
     for waiver in waivers:
@@ -104,6 +140,6 @@ def shown(results: Iterable[Result]) -> list[Result]:
     return listed
 
 
-def verdict_of(statuses: Iterable[str]) -> str:
+def verdict_of(statuses: Iterable[Status]) -> Verdict:
     found = set(statuses)
     return REJECTED if FAIL in found else ACCEPTED if found and found <= set(ACCEPTABLE) else INCOMPLETE

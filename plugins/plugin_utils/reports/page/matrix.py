@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 
-from ....module_utils.base.machine import Facts
 from ...checks.catalog import find_check
 from ...checks.comparisons import DRIFT, OUTLIER
 from ...model.checks import PASS, STAGES, WORST_FIRST
 from ...model.text import natural_order
+from ..document import NodeEntry, VerdictDocument
 
 COMPARED = "compared"
-_RANK = {status: rank for rank, status in enumerate(WORST_FIRST)}
+_RANK: dict[str, int] = {status: rank for rank, status in enumerate(WORST_FIRST)}
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ def title_of(check_id: str) -> str:
     return check.title if check else ""
 
 
-def columns_by_stage(document: Facts) -> dict[str, list[str]]:
+def columns_by_stage(document: VerdictDocument) -> dict[str, list[str]]:
     stages: dict[str, str] = {}
     for node in document["nodes"].values():
         for entry in node["checks"]:
@@ -55,9 +55,9 @@ def columns_by_stage(document: Facts) -> dict[str, list[str]]:
     return {stage: ids for stage, ids in by_stage.items() if ids}
 
 
-def _row(host: str, node: Facts, columns: list[str]) -> Row:
+def _row(host: str, node: NodeEntry, columns: list[str]) -> Row:
     # A check's worst result comes first.
-    statuses = {entry["id"]: entry["status"] for entry in reversed(node["checks"])}
+    statuses: dict[str, str] = {entry["id"]: entry["status"] for entry in reversed(node["checks"])}
     words = [host, node["group"], node["system"].get("product_serial")]
     words += [gpu["serial"] or gpu["unique_id"] for gpu in node["gpus"].values()]
     for entry in node["checks"]:
@@ -67,7 +67,7 @@ def _row(host: str, node: Facts, columns: list[str]) -> Row:
     return Row(host, node["verdict"], [statuses.get(check_id, "") for check_id in columns], search_text)
 
 
-def groups(document: Facts, columns: list[str]) -> list[Group]:
+def groups(document: VerdictDocument, columns: list[str]) -> list[Group]:
     rows = defaultdict(list)
     for host, node in document["nodes"].items():
         rows[node["group"] or "all"].append(_row(host, node, columns))

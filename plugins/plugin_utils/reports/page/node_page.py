@@ -4,20 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ....module_utils.base.machine import Facts
+from ....module_utils.base.facts import Gpu
 from ...model.checks import PASS, worst
+from ...records.kinds import PLAN
 from ...records.run import Evidence
-from ...verdict.history import PLAN
 from ...verdict.node_report import NodeReport
+from ...verdict.results import CheckEntry
 from ..blocks import Cell, Pairs, Section, Table, Text, code_cell, evidence_cell, status_cell
 from ..causes import gpu_label, waiver_text, worst_first
+from ..document import NodeEntry
 
 
 def listed_evidence(node: NodeReport) -> list[Evidence]:
     return [piece for piece in node.history.evidence if piece.kind != PLAN]
 
 
-def _system(entry: Facts) -> Pairs:
+def _system(entry: NodeEntry) -> Pairs:
     system = entry["system"]
     return Pairs(
         [
@@ -35,14 +37,14 @@ def _system(entry: Facts) -> Pairs:
     )
 
 
-def _what_next(check: Facts) -> str:
+def _what_next(check: CheckEntry) -> str:
     if waiver := check.get("waiver"):
         was = check["waived_status"].replace("_", " ")
         return f"Waived ({was}): {waiver_text(waiver)}"
-    return str(check["remedy"])
+    return check["remedy"]
 
 
-def _findings(entry: Facts, cite: dict[str, Cell]) -> Table:
+def _findings(entry: NodeEntry, cite: dict[str, Cell]) -> Table:
     rows = [
         (
             status_cell(check["status"]),
@@ -61,7 +63,7 @@ def _findings(entry: Facts, cite: dict[str, Cell]) -> Table:
     return Table(("Status", "Check", "Observed", "Expected", "To do", "Source of the rule", "Evidence"), rows)
 
 
-def _passes(entry: Facts, cite: dict[str, Cell]) -> Table:
+def _passes(entry: NodeEntry, cite: dict[str, Cell]) -> Table:
     rows = [
         (
             status_cell(PASS),
@@ -77,17 +79,21 @@ def _passes(entry: Facts, cite: dict[str, Cell]) -> Table:
     return Table(("Status", "Check", "Observed", "Expected", "Source of the rule", "Evidence"), rows)
 
 
-def _link(gpu: Facts) -> str | None:
+def _link(gpu: Gpu) -> str | None:
     """The narrowest point on the way to the CPU."""
-    hops = [hop for hop in gpu.get("hops") or [] if hop.get("speed_gts") and hop.get("width")]
-    slowest = min(hops, key=lambda hop: hop["speed_gts"] * hop["width"], default=None)
-    return f"{slowest['speed_gts']:g} GT/s x{slowest['width']}" if slowest else None
+    links = [
+        (speed, width)
+        for hop in gpu.get("hops") or []
+        if (speed := hop.get("speed_gts")) and (width := hop.get("width"))
+    ]
+    slowest = min(links, key=lambda link: link[0] * link[1], default=None)
+    return f"{slowest[0]:g} GT/s x{slowest[1]}" if slowest else None
 
 
-def _gpu_row(address: str, gpu: Facts, checks: list[Facts]) -> tuple[Cell, ...]:
+def _gpu_row(address: str, gpu: Gpu, checks: list[CheckEntry]) -> tuple[Cell, ...]:
     against = [check for check in checks if check["subject"] == address and check["status"] != PASS]
     counters = gpu.get("counters") or {}
-    heat = [sample["hotspot_c"] for sample in gpu.get("idle_samples") or [] if sample.get("hotspot_c") is not None]
+    heat = [it for sample in gpu.get("idle_samples") or [] if (it := sample.get("hotspot_c")) is not None]
     return (
         gpu.get("oam_id"),
         code_cell(address),
@@ -103,7 +109,7 @@ def _gpu_row(address: str, gpu: Facts, checks: list[Facts]) -> tuple[Cell, ...]:
     )
 
 
-def _gpus(node: NodeReport, entry: Facts) -> Section:
+def _gpus(node: NodeReport, entry: NodeEntry) -> Section:
     gpus = node.history.last_known.get("gpus") or {}
     if not gpus:
         return Section("GPUs", [Text("No GPU of this node is on record.")])
@@ -115,7 +121,7 @@ def _gpus(node: NodeReport, entry: Facts) -> Section:
     return Section("GPUs", [Table((*columns, *columns_too), rows, caption)])
 
 
-def _attempts(entry: Facts, cite: dict[str, Cell]) -> Table:
+def _attempts(entry: NodeEntry, cite: dict[str, Cell]) -> Table:
     rows = [
         (
             code_cell(attempt["recorded_at"]),
@@ -127,10 +133,10 @@ def _attempts(entry: Facts, cite: dict[str, Cell]) -> Table:
         )
         for attempt in entry["attempts"]
     ]
-    return Table(("Recorded", "Status", "Check", "Observed", "Standing", "Evidence"), rows)
+    return Table(("Recorded", "Status", "Check", "Observed", "Note", "Evidence"), rows)
 
 
-def own_sections(node: NodeReport, entry: Facts, subjects: list[Section]) -> Iterator[Section]:
+def own_sections(node: NodeReport, entry: NodeEntry, subjects: list[Section]) -> Iterator[Section]:
     """`entry` is the node in verdict.json, and `subjects` is what the files in `sections/` add."""
     cite = {piece.path: evidence_cell(f"E{number}") for number, piece in enumerate(listed_evidence(node), 1)}
     yield Section("", [_system(entry)])

@@ -11,18 +11,19 @@ import pkgutil
 from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
+from typing import TypedDict
 from urllib.parse import quote
 
 import jinja2
 from markupsafe import Markup
 
-from ....module_utils.base.machine import Facts
 from ...model.text import counted, natural_order, not_real, plain
 from ...records.run import Evidence
 from ...verdict.node_report import NodeReport
 from .. import sections, signoff
 from ..blocks import Packer, Section, Text
-from ..causes import CLUSTER, causes
+from ..causes import causes
+from ..document import CLUSTER
 from ..view import View
 from . import matrix
 from .node_page import listed_evidence, own_sections
@@ -32,6 +33,16 @@ HERE = Path(__file__).parent
 SIGNS = {"pass": "✓", "warn": "!", "fail": "✕", "unknown": "?", "not_run": "○", "waived": "W"}
 SIGNS.update(accepted=SIGNS["pass"], rejected=SIGNS["fail"], incomplete=SIGNS["unknown"])
 _CELLS = {"": "<td>", **{status: f"<td class={status}>{sign}" for status, sign in SIGNS.items()}}
+
+
+class _NodePage(TypedDict):
+    """What report.js draws a node's page from."""
+
+    host: str
+    verdict: str
+    bundle: str | None
+    sections: list[object]
+    evidence: list[tuple[str, str, str, str | None, list[str]]]
 
 
 @functools.cache
@@ -50,7 +61,7 @@ def _subject_sections(function: str, *arguments: object) -> Iterator[Section]:
             yield Section(subject.__name__.rpartition(".")[2], [Text(problem)])
 
 
-def _node_data(view: View, node: NodeReport, packer: Packer, texts: dict[str, str], bundle: str | None) -> Facts:
+def _node_data(view: View, node: NodeReport, packer: Packer, texts: dict[str, str], bundle: str | None) -> _NodePage:
     entry = view.document["nodes"][node.host]
     subjects = list(_subject_sections("node_sections", view, node))
     return {
@@ -66,7 +77,7 @@ def _node_data(view: View, node: NodeReport, packer: Packer, texts: dict[str, st
 
 
 def _title(piece: Evidence) -> str:
-    return str(piece.data["key"]) if "trial_for" in piece.data else piece.label or piece.kind
+    return piece.step["key"] if "trial_for" in piece.data else piece.label or piece.kind
 
 
 def _others(view: View, piece: Evidence) -> list[str]:
@@ -90,12 +101,13 @@ def _as_text(value: object) -> object:
     return plain(value) if isinstance(value, str) and not isinstance(value, Markup) else value
 
 
+@functools.cache
 def _asset(*names: str) -> Markup:
     return Markup("\n".join((HERE / name).read_text(encoding="utf-8") for name in names))
 
 
-def report_html(view: View, verdict_sha256: str, bundles: dict[str, str]) -> bytes:
-    """`bundles` holds the path of each vendor bundle, by host."""
+@functools.cache
+def _template() -> jinja2.Template:
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, finalize=_as_text, trim_blocks=True, lstrip_blocks=True
     )
@@ -107,10 +119,15 @@ def report_html(view: View, verdict_sha256: str, bundles: dict[str, str]) -> byt
         cells=lambda statuses: Markup("".join(map(_CELLS.__getitem__, statuses))),
         check_title=matrix.title_of,
     )
+    return environment.from_string(str(_asset("report.html.j2")))
+
+
+def report_html(view: View, verdict_sha256: str, bundles: dict[str, str]) -> bytes:
+    """`bundles` holds the path of each vendor bundle, by host."""
     document, script = view.document, _asset("charts.js", "report.js")
     stages = matrix.columns_by_stage(document)
     columns = [check_id for ids in stages.values() for check_id in ids]
-    page = environment.from_string(str(_asset("report.html.j2"))).render(
+    page = _template().render(
         document=document,
         not_real=not_real(document),
         causes=causes(document),

@@ -27,7 +27,8 @@ def _worst_first(pairs: list[PairFigure]) -> list[PairFigure]:
 
 def _heatmap(view: View, test: str, pairs: list[PairFigure]) -> Heatmap:
     def rack_order(host: str) -> list[list[tuple[str, int]]]:
-        return [natural_order(view.document["nodes"].get(host, {}).get("group") or ""), natural_order(host)]
+        node = view.document["nodes"].get(host)
+        return [natural_order((node["group"] if node else None) or ""), natural_order(host)]
 
     hosts = sorted({host for pair in pairs for host in pair["nodes"]}, key=rack_order)
     place = {host: position for position, host in enumerate(hosts)}

@@ -216,7 +216,7 @@ def test_a_failure_that_another_record_collected_still_reaches_the_one_that_star
 
 def test_a_host_that_ansible_dropped_is_not_accepted_on_old_evidence(site, monkeypatch):
     site.accept(stages="health")
-    monkeypatch.setattr(NodeRun, "begin", lambda *_: None)
+    monkeypatch.setattr(NodeRun, "first_contact", lambda *_: None)
     assert site.accept(stages="health").status("node01", "node.access") == "unknown"
 
 

@@ -1,0 +1,126 @@
+"""The shape of verdict.json, which schemas/verdict.schema.json gives to other programs.
+
+Keys may be added, never changed or removed.
+"""
+
+from __future__ import annotations
+
+from typing import TypedDict
+
+from ...module_utils.base.words import Word
+from ..config.profile import Override
+from ..config.settings import Waiver
+from ..verdict.fabric_cluster import FabricFigures
+from ..verdict.node_report import Attempt, Metric
+from ..verdict.results import CheckEntry, Verdict
+from .finance_rows import Row
+
+FORMAT = 1
+CLUSTER = "(cluster)"
+"""Takes the place of a host's name for the checks of the whole fleet."""
+
+
+class _Firmware(TypedDict, total=False):
+    """Absent for a node that was never read."""
+
+    sys_vendor: str | None
+    product_name: str | None
+    product_serial: str | None
+    board_serial: str | None
+    bios_version: str | None
+    bios_date: str | None
+
+
+class System(_Firmware):
+    os: str | None
+    kernel: str | None
+    rocm: str | None
+    driver: str | None
+
+
+class GpuEntry(TypedDict):
+    device_id: str | None
+    serial: str | None
+    unique_id: str | None
+    oam_id: float | None
+    vbios: str | None
+
+
+class NodeEntry(TypedDict):
+    verdict: Verdict
+    simulated: bool
+    replay: bool
+    group: str | None
+    profile: str
+    edition: str | None
+    overrides: list[Override]
+    system: System
+    gpus: dict[str, GpuEntry]
+    checks: list[CheckEntry]
+    metrics: list[Metric]
+    attempts: list[Attempt]
+    finance: list[Row]
+
+
+class _WithFabric(TypedDict, total=False):
+    fabric: FabricFigures
+
+
+class ClusterEntry(_WithFabric):
+    checks: list[CheckEntry]
+
+
+class OnHosts(TypedDict):
+    hosts: list[str]
+
+
+class OverrideEntry(Override, OnHosts):
+    pass
+
+
+class WaiverState(Word):
+    APPLIED = "applied"
+    EXPIRED = "expired"
+    UNUSED = "unused"
+
+
+class WaiverEntry(Waiver, OnHosts):
+    state: WaiverState
+
+
+class Statement(OnHosts):
+    text: str
+
+
+class RunEntry(TypedDict):
+    id: str
+    sha256: str | None
+    sealed: bool
+
+
+class VerdictDocument(TypedDict):
+    format: int
+    verdict: Verdict
+    simulated: bool
+    replay: bool
+    generated_at: str
+    counts: dict[Verdict, int]
+    nodes: dict[str, NodeEntry]
+    cluster: ClusterEntry
+    overrides: list[OverrideEntry]
+    waivers: list[WaiverEntry]
+    notes: list[Statement]
+    not_verified: list[Statement]
+    retired: list[str]
+    runs: list[RunEntry]
+
+
+def checks_by_host(document: VerdictDocument) -> list[tuple[str, list[CheckEntry]]]:
+    """The nodes' checks, then the cluster's."""
+    of_nodes = [(host, node["checks"]) for host, node in document["nodes"].items()]
+    return [*of_nodes, (CLUSTER, document["cluster"]["checks"])]
+
+
+def hosts_by_verdict(document: VerdictDocument) -> dict[str, list[str]]:
+    nodes = document["nodes"].items()
+    return {verdict: [host for host, node in nodes if node["verdict"] == verdict] for verdict in Verdict}
