@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
-from . import check_reference, variable_reference
+from . import check_reference, profile_schema, variable_reference
 
 
 def files() -> dict[str, str]:
     """Their text, by path from the repository's root."""
-    return {"docs/checks.md": "\n".join(check_reference.lines()) + "\n", **variable_reference.files()}
+    return {
+        "docs/checks.md": "\n".join(check_reference.lines()) + "\n",
+        "schemas/profile.schema.json": profile_schema.text(),
+        **variable_reference.files(),
+    }
 
 
 if __name__ == "__main__":

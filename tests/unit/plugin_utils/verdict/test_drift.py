@@ -12,7 +12,7 @@ def site(make_site, tmp_path):
     """One node, under a profile without the burn-in."""
     made, profile = make_site(), tmp_path / "short.yml"
     profile.write_text("extends: mi355x\nstages: [prerequisites, health]\n")
-    made.host_variables["node01"]["profile"] = str(profile)
+    made.host_variables["node01"].update(profile=str(profile), trial=False)
     return made
 
 

@@ -17,13 +17,13 @@ def firmware(outcome):
 
 def test_limited_runs_merge_and_unseen_hosts_hold_the_fleet_back(make_site):
     site = make_site(2)
-    outcome = site.accept(limit=["node01"])
+    outcome = site.accept(limit=["node01"], trial=False)
     assert (outcome.passed, outcome.verdicts(), outcome.document["verdict"]) == (
         True,
         {"node01": "accepted"},
         "incomplete",
     )
-    assert site.accept(limit=["node02"]).document["verdict"] == "accepted"
+    assert site.accept(limit=["node02"], trial=False).document["verdict"] == "accepted"
 
 
 def test_a_retired_node_is_left_out_on_record(make_site):
@@ -71,7 +71,7 @@ def test_a_server_keeps_its_faults_under_a_new_name(make_site, fault, check):
     site = make_site()
     node = site.nodes["node01"]
     plant(node, fault)
-    site.accept(stages="health,burn_in")
+    site.accept(stages="health,burn_in", trial=False)
     reboot(node)
     site.nodes = {"gpu-a01": node}
     assert site.accept(stages="health", retired="node01").status("gpu-a01", check) == "fail"

@@ -24,7 +24,10 @@ def recipes(node):
 
 @pytest.fixture
 def site(make_site):
-    return make_site()
+    """Without trials, which add steps to every plan. A test that wants them asks for them."""
+    made = make_site()
+    made.host_variables["node01"]["trial"] = False
+    return made
 
 
 @pytest.fixture
@@ -33,6 +36,7 @@ def node(site):
 
 
 def test_stages_merge_and_nothing_is_repeated_unless_forced(site, node):
+    site.host_variables["node01"]["trial"] = True
     outcome = site.accept(stages="health")
     assert (outcome.passed, outcome.document["verdict"]) == (True, "incomplete")
     assert outcome.status("node01", "rocm.version") == outcome.status("node01", "agfhc.all_lvl5") == "not_run"
@@ -65,7 +69,7 @@ def test_a_corrected_setting_needs_no_waiver_and_stays_visible(site, node):
     assert [attempt["id"] for attempt in outcome.document["nodes"]["node01"]["attempts"]] == ["kernel.cmdline"]
 
 
-def test_a_hardware_fault_stands_until_that_part_is_replaced(site, node):
+def test_a_hardware_fault_counts_until_that_part_is_replaced(site, node):
     add_ecc_errors(node, GPU, ue=1)
     site.accept(stages="health")
     reboot(node)
@@ -89,7 +93,7 @@ def test_a_host_fault_is_not_cured_by_a_new_gpu(site, node):
 
 def test_a_lucky_rerun_needs_a_waiver_under_any_profile(site, node):
     plant(node, "agfhc_pcie_failure")
-    site.accept()
+    site.accept(trial=True)
     script_load(node, "pcie_lvl3")
     assert site.accept().verdicts() == {"node01": "rejected"}
     assert recipes(node).count("pcie_lvl3") == 1
