@@ -22,9 +22,7 @@ MISMATCH = (
 def _judge_transfers(result: GpuToolResult, rule: Rule) -> list[Finding]:
     """AMD's FAQ puts most of TransferBench's mismatches down to the set-up, so correcting that allows a new run."""
     return [
-        replace(finding, remedy=MISMATCH, stands=UNTIL_SETUP_CHANGES)
-        if finding.stands == UNTIL_PARTS_CHANGE
-        else finding
+        replace(finding, remedy=MISMATCH, lasts=UNTIL_SETUP_CHANGES) if finding.lasts == UNTIL_PARTS_CHANGE else finding
         for finding in judge(result, rule)
     ]
 
@@ -36,7 +34,7 @@ def _transferbench(test: str, title: str, expected_s: float, limits: Mapping[str
 
 def _judge_gemm(result: GpuToolResult, rule: Rule) -> list[Finding]:
     """The guide asks for the peak of repeated runs, so a slow result does not outlive a better one."""
-    return [replace(finding, stands=UNTIL_NEXT_READING) for finding in judge(result, rule)]
+    return [replace(finding, lasts=UNTIL_NEXT_READING) for finding in judge(result, rule)]
 
 
 def _gemm(name: str) -> Check:

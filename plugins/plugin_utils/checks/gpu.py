@@ -55,7 +55,7 @@ def count(facts: Inventory, rule: Rule) -> Iterator[Finding]:
         observed = f"{observed}, at {', '.join(present)}" if present else "no AMD GPU on the PCI bus"
         remedy = "Make sure of pci=realloc=off and reboot. If that does not help, have the maker check the modules."
         yield Finding(
-            FAIL, observed, expected, remedy=remedy, stands=UNTIL_SETUP_CHANGES if present else UNTIL_NEXT_READING
+            FAIL, observed, expected, remedy=remedy, lasts=UNTIL_SETUP_CHANGES if present else UNTIL_NEXT_READING
         )
 
 

@@ -63,7 +63,7 @@ class Finding:
     subject: str = ""
     """A GPU's PCI address wherever one GPU is at fault: that ties the finding to its serial number."""
     remedy: str = ""
-    stands: Lasts = UNTIL_NEXT_READING
+    lasts: Lasts = UNTIL_NEXT_READING
     """For a failure: UNTIL_PARTS_CHANGE (a hardware fault) or UNTIL_SETUP_CHANGES (a setting could explain it)."""
     metrics: Mapping[str, float] = field(default_factory=dict)
     """Figures worth comparing across a fleet and over time. The name ends in the unit, such as `busbw_gbps`."""

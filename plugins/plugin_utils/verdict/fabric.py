@@ -156,13 +156,13 @@ def _earlier(node: NodeReport, rule: Rule) -> Iterator[Result]:
 
 
 def _left_over(findings: list[Finding], recorded_at: str) -> Finding | None:
-    corrupted = [it for it in findings if it.status == UNKNOWN and it.stands == UNTIL_PARTS_CHANGE]
+    corrupted = [it for it in findings if it.status == UNKNOWN and it.lasts == UNTIL_PARTS_CHANGE]
     found = worst_of(corrupted or findings)
     observed = f"at {recorded_at}: {found.observed}"
     if corrupted:
         remedy = "Find the part that corrupted the data, then waive this on the other nodes."
         return replace(found, observed=observed, remedy=remedy)
-    if not found.stands and (found.status == FAIL or found.code == Reason.CANNOT_TELL_WHICH_NODE):
+    if not found.lasts and (found.status == FAIL or found.code == Reason.CANNOT_TELL_WHICH_NODE):
         remedy = "It passes now. Make sure that a repair explains that, and that the fault does not come and go."
         return replace(found, status=WARN, observed=f"failed {observed}", remedy=remedy)
     return None

@@ -153,11 +153,11 @@ def _moved_faults(fleet: Fleet, node: NodeReport, holders: Holders) -> Iterator[
 def _faults_of_absent_node(fleet: Fleet, node: NodeReport, holders: Holders) -> Iterator[tuple[str, str, Result]]:
     """It is retired or out of reach, so its own record cannot show that it was renamed or stripped for parts."""
     for fault in node.results:
-        if fault.finding.status != FAIL or not fault.finding.stands or not fault.evidence:
+        if fault.finding.status != FAIL or not fault.finding.lasts or not fault.evidence:
             continue
         then, subject = node.history.identity_up_to(fault.evidence), fault.finding.subject
         gpus = gpu_addresses(then)
-        if subject in gpus and fault.finding.stands == UNTIL_PARTS_CHANGE:
+        if subject in gpus and fault.finding.lasts == UNTIL_PARTS_CHANGE:
             yield from ((host, address, fault) for host, address in _places(holders, gpu_serials(then, subject)))
             continue
         for host, shared in Counter(host for host, _address in _places(holders, gpu_serials(then))).items():

@@ -105,9 +105,9 @@ def cured(fault: Finding, then: Identity, now: Identity, gpus: set[str]) -> bool
         return then["software"].get("origin") == "simulated"
     host_replaced = _differs(then, now, "parts", "system") or _differs(then, now, "parts", "board")
     any_replaced = host_replaced or any(_gpu_replaced(then, now, address) for address in gpu_addresses(then))
-    if fault.stands == UNTIL_SETUP_CHANGES:
+    if fault.lasts == UNTIL_SETUP_CHANGES:
         return any_replaced or _differs(then, now, "software") or _differs(then, now, "setup")
-    if fault.stands == UNTIL_ANY_PART_CHANGES:
+    if fault.lasts == UNTIL_ANY_PART_CHANGES:
         return any_replaced
     if fault.subject in gpus:
         return _gpu_replaced(then, now, fault.subject)

@@ -100,7 +100,7 @@ class LoadTestJudge:
         """Empty for a result that still counts."""
         if changes := what_changed(self.history.identity_at(piece), self.history.identity):
             return f"the result of {piece.recorded_at} is void: {summary(changes)}"
-        if any(it.status == FAIL and it.stands and self.review.is_cured(it, piece) for it in findings):
+        if any(it.status == FAIL and it.lasts and self.review.is_cured(it, piece) for it in findings):
             return f"the set-up has changed since it failed at {piece.recorded_at}"
         if self.history.planned_again(key, piece):
             return f"the result of {piece.recorded_at} was to be repeated"
@@ -132,7 +132,7 @@ class LoadTestJudge:
         now: list[Result] = []
         for step in plan_steps(rule) if plan_steps else []:
             results = self.review.waived(self._step_results(rule, step, judged))
-            settled = any(result.status == FAIL and result.finding.stands for result in results)
+            settled = any(result.status == FAIL and result.finding.lasts for result in results)
             open_ = any(result.status not in ACCEPTABLE for result in results)
             if rule.enabled:
                 self.review.report.steps.append(PlannedStep(rule, step, open_ and not settled))
@@ -158,7 +158,7 @@ class LoadTestJudge:
         self._note_attempts(rule, judged, used)
         others = [pair for pair in judged if pair[0].path not in used or "trial_for" in pair[0].data]
         results = now + self.review.waived(self.review.lasting_faults(rule, others, now))
-        if any(result.status == FAIL and result.finding.stands not in ("", UNTIL_SETUP_CHANGES) for result in results):
+        if any(result.status == FAIL and result.finding.lasts not in ("", UNTIL_SETUP_CHANGES) for result in results):
             self.review.report.failed_tests.append(rule.id)
         return results
 
@@ -170,7 +170,7 @@ class LoadTestJudge:
                 continue
             for piece in (piece for piece in pieces if not piece.damage):
                 rule = Rule(id=check_id, gpu=self.settings.profile.data["gpu"], **piece.step["rule"])
-                faults = [f for f in self._step_findings(rule, piece) if f.stands != UNTIL_SETUP_CHANGES]
+                faults = [f for f in self._step_findings(rule, piece) if f.lasts != UNTIL_SETUP_CHANGES]
                 results += self.review.lasting_faults(rule, [(piece, faults)], results)
         return self.review.waived(results)
 

@@ -91,7 +91,7 @@ def not_run_yet(rule: Rule, waivable: bool) -> Result:
 
 
 def _as_earlier_fault(rule: Rule, finding: Finding, piece: Evidence) -> Result:
-    cure = "a setting or part changes" if finding.stands == UNTIL_SETUP_CHANGES else "the part is replaced"
+    cure = "a setting or part changes" if finding.lasts == UNTIL_SETUP_CHANGES else "the part is replaced"
     remedy = f"{finding.remedy} Seen in an earlier attempt, it stands until {cure} or it is waived."
     return replace(result_of(rule, replace(finding, remedy=remedy), piece), earlier=True)
 
@@ -129,8 +129,8 @@ class NodeReview:
 
     def _still_counts(self, rule: Rule, finding: Finding, piece: Evidence, now: list[Result]) -> bool:
         """Also notes the failure as an attempt, and keeps a replaced GPU's fault in case the GPU turns up elsewhere."""
-        counts = bool(finding.stands) and not self.is_cured(finding, piece)
-        if not counts and finding.stands == UNTIL_PARTS_CHANGE and finding.subject:
+        counts = bool(finding.lasts) and not self.is_cured(finding, piece)
+        if not counts and finding.lasts == UNTIL_PARTS_CHANGE and finding.subject:
             serials = gpu_serials(self.history.identity_up_to(piece), finding.subject)
             self.report.gpu_faults.append((serials, result_of(rule, finding, piece)))
         if piece.kind == INVENTORY and not any(result.finding == finding for result in now):
@@ -143,7 +143,7 @@ class NodeReview:
         """The faults among earlier readings that nothing has cured, one for each subject."""
         faults: dict[str, Result] = {}
         failing_now = {
-            result.finding.subject for result in now if result.finding.status == FAIL and result.finding.stands
+            result.finding.subject for result in now if result.finding.status == FAIL and result.finding.lasts
         }
         for piece, findings in earlier:
             for finding in (finding for finding in findings if finding.status == FAIL):

@@ -172,7 +172,7 @@ def judge(data: Share, rule: Rule) -> Iterator[Finding]:
     if data["request"] == test.request(rule):
         yield from findings
     else:
-        yield from (found for found in findings if found.status == FAIL or found.stands)
+        yield from (found for found in findings if found.status == FAIL or found.lasts)
         remedy = "Run the fabric stage again." if rule.enabled else NO_LONGER_ENABLED
         yield Finding(NOT_RUN, "the test's settings have changed since it ran", remedy=remedy)
 

@@ -34,7 +34,7 @@ MORE_NODES = "Look at the switches and cables between these nodes. Testing besid
 
 
 def worst_of(findings: Iterable[Finding]) -> Finding:
-    return min(findings, key=lambda found: (WORST_FIRST.index(found.status), found.stands != UNTIL_PARTS_CHANGE))
+    return min(findings, key=lambda found: (WORST_FIRST.index(found.status), found.lasts != UNTIL_PARTS_CHANGE))
 
 
 def rccl_findings(measurement: Measurement, rule: Rule) -> list[Finding]:
@@ -44,7 +44,7 @@ def rccl_findings(measurement: Measurement, rule: Rule) -> list[Finding]:
         replace(
             found,
             observed=f"{name}: {found.observed}" if name else found.observed,
-            stands=found.stands if found.stands == UNTIL_PARTS_CHANGE else UNTIL_NEXT_READING,
+            lasts=found.lasts if found.lasts == UNTIL_PARTS_CHANGE else UNTIL_NEXT_READING,
             metrics={f"{measurement['collective']}_{metric}": value for metric, value in found.metrics.items()},
         )
         for found in judge_run(measurement, rule.limits)
@@ -141,8 +141,8 @@ class Pairs:
         found = self._by_pairing()
         faults = [it for it in found if it.status not in ACCEPTABLE]
         # A doubt adds nothing beside a fault that lasts as long.
-        found[:0] = [doubt for doubt in self._doubts() if not any(it.stands or not doubt.stands for it in faults)]
-        return [worst_of(self.own_faults), *(it for it in found if it.stands)] if self.own_faults else found
+        found[:0] = [doubt for doubt in self._doubts() if not any(it.lasts or not doubt.lasts for it in faults)]
+        return [worst_of(self.own_faults), *(it for it in found if it.lasts)] if self.own_faults else found
 
     def serious_findings(self) -> list[Finding]:
         """Those that a good run of more nodes does not answer."""

@@ -96,7 +96,7 @@ def judge(result: FinanceEvidence, rule: Rule) -> Iterator[Finding]:
         return
     yield from _answers(result)
     for finding in judge_speed(result, rule):
-        yield finding if result["backend"] == "hip" else replace(finding, stands=UNTIL_NEXT_READING)
+        yield finding if result["backend"] == "hip" else replace(finding, lasts=UNTIL_NEXT_READING)
     yield from _coverage(result, rule)
     times = times_of(result)
     if result["outcome"] == Outcome.PASSED and len(times) == len(result["gpus"]):

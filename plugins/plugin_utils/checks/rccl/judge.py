@@ -50,7 +50,7 @@ def _incomplete(result: RcclResult) -> Finding:
         lasts = UNTIL_PARTS_CHANGE
     elif diagnosis and diagnosis.get("setup"):
         lasts = UNTIL_NEXT_READING
-    return Finding(FAIL, observed, expected, remedy=remedy, stands=lasts)
+    return Finding(FAIL, observed, expected, remedy=remedy, lasts=lasts)
 
 
 def _measured(result: RcclResult, limits: Limits) -> Iterator[Finding]:
@@ -100,7 +100,7 @@ def _compared(result: RcclResult, busbw: float | None, least: float, where: str,
 
 def _slow(result: RcclResult, found: Finding) -> Finding:
     remedy = SLOW_NODE if result["nodes"] == 1 else SLOW_FABRIC
-    return replace(found, status=FAIL, remedy=remedy, stands=UNTIL_SETUP_CHANGES)
+    return replace(found, status=FAIL, remedy=remedy, lasts=UNTIL_SETUP_CHANGES)
 
 
 def _with_warning(found: Finding, limits: Limits) -> Finding:
@@ -122,9 +122,7 @@ def _against_table(result: RcclResult, limits: Limits) -> Iterator[Finding]:
         found = _against(result, size, least)
         if not enforced:
             status = PASS if found.status == PASS else WARN
-            found = replace(
-                found, status=status, expected=f"{found.expected} (not enforced)", stands=UNTIL_NEXT_READING
-            )
+            found = replace(found, status=status, expected=f"{found.expected} (not enforced)", lasts=UNTIL_NEXT_READING)
         yield found
 
 

@@ -132,7 +132,7 @@ TWICE = '{"r": {"a-1-1": {"test": "a", "state": "%s"}, "a-1-1": {"test": "a", "s
     ],
 )
 def test_a_failure_in_any_one_place_is_a_hardware_fault(change):
-    assert [(finding.status, finding.stands) for finding in judged(**change)] == [("fail", "parts")]
+    assert [(finding.status, finding.lasts) for finding in judged(**change)] == [("fail", "parts")]
 
 
 def test_agfhc_s_own_failure_is_not_blamed_on_the_hardware():
@@ -144,7 +144,7 @@ def test_agfhc_s_own_failure_is_not_blamed_on_the_hardware():
         {"found": results(("failed",), r=own)},
         {"found": results((), r=own), "console": CONSOLE.replace("PASS: alpha", "FAIL: alpha")},
     ]
-    assert [judged(**change)[0].stands for change in changes] == ["", "", "parts", "parts", "parts"]
+    assert [judged(**change)[0].lasts for change in changes] == ["", "", "parts", "parts", "parts"]
 
 
 @pytest.mark.parametrize(
@@ -153,7 +153,7 @@ def test_agfhc_s_own_failure_is_not_blamed_on_the_hardware():
 )
 def test_a_failure_that_format_1_stored_stands_too(stored, problem):
     result = {"outcome": stored, "problems": [problem], "console": parse_console(CONSOLE), "tests": [], "totals": {}}
-    assert [(finding.status, finding.stands) for finding in findings("agfhc.all_lvl5", result)] == [("fail", "parts")]
+    assert [(finding.status, finding.lasts) for finding in findings("agfhc.all_lvl5", result)] == [("fail", "parts")]
 
 
 def test_a_named_skip_can_be_allowed_with_no_new_run(make_site):

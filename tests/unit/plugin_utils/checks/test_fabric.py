@@ -121,7 +121,7 @@ def test_a_failed_run_of_all_nodes_is_traced_to_one_and_repeated_without_it(node
     nodes["node03"].set_knobs("rccl", fabric_outcome="wrong_values")
     job = Job(nodes, 4, {"fabric.rccl_cluster": {"collectives": ["alltoall", "gather"]}})
     assert job.statuses("fabric.rccl_cluster") == ["pass", "pass", "fail", "pass"]
-    assert job.worst("fabric.rccl_cluster")["node03"].stands == "parts"
+    assert job.worst("fabric.rccl_cluster")["node03"].lasts == "parts"
 
 
 def test_a_slow_node_does_not_explain_wrong_values():
@@ -147,7 +147,7 @@ def test_a_slow_node_does_not_account_for_wrong_values_seen_only_at_scale(nodes,
     plant(nodes["node03"], "fabric_slow")
     job = Job(nodes, 4, {"fabric.rccl_cluster": {"min_busbw_gbps": 350}})
     assert job.statuses("fabric.rccl_cluster") == ["unknown", "unknown", "fail", "unknown"]
-    assert job.worst("fabric.rccl_cluster")["node01"].stands == "parts"
+    assert job.worst("fabric.rccl_cluster")["node01"].lasts == "parts"
 
 
 WRONG = {"wrong_values": 7, "diagnosis": {"name": "wrong_values", "remedy": ""}}
@@ -264,7 +264,7 @@ def only_in_trials(monkeypatch, node, outcome):
 def test_wrong_values_that_show_only_in_a_trial_are_not_lost(nodes, monkeypatch, first, second):
     only_in_trials(monkeypatch, nodes["node02"], lambda _params: "wrong_values")
     job = Job(nodes, 2, {f"fabric.{first}": {}, f"fabric.{second}": {"collectives": "gather"}})
-    assert [(it.status, it.stands) for it in job.worst(f"fabric.{second}").values()] == [("unknown", "parts")] * 2
+    assert [(it.status, it.lasts) for it in job.worst(f"fabric.{second}").values()] == [("unknown", "parts")] * 2
 
 
 @pytest.mark.parametrize(
@@ -280,7 +280,7 @@ def test_wrong_values_in_a_trial_are_not_hidden_by_the_next_trial_of_that_pair(n
     outcomes = {"gather": "wrong_values", "scatter": "init_error"}
     only_in_trials(monkeypatch, nodes["node02"], lambda params: outcomes[params["collective"]])
     worst = Job(nodes, 2, {"fabric.rccl_soak": {"collectives": list(outcomes)}}).worst("fabric.rccl_soak")
-    assert [(it.status, it.stands) for it in worst.values()] == [("unknown", "parts")] * 2
+    assert [(it.status, it.lasts) for it in worst.values()] == [("unknown", "parts")] * 2
 
 
 def test_a_partner_with_a_dead_rail_does_not_account_for_wrong_values(nodes, monkeypatch):
@@ -288,7 +288,7 @@ def test_a_partner_with_a_dead_rail_does_not_account_for_wrong_values(nodes, mon
     nodes["node02"].set_knobs("fabric", dead_rails=["bnxt_re6"])
     job = Job(nodes, 4, {"fabric.launch": {}, "fabric.rdma_host": {}, "fabric.rccl_pairs": {}})
     found = job.worst("fabric.rccl_pairs")["node01"]
-    assert (found.status, found.stands) == ("unknown", "parts")
+    assert (found.status, found.lasts) == ("unknown", "parts")
 
 
 def test_tests_that_give_no_answer_are_not_repeated_on_every_rail_and_at_every_scale(nodes):

@@ -98,14 +98,14 @@ def test_a_gpu_that_was_off_the_bus_is_no_pass(result):
 def test_a_wrong_answer_stands_against_the_gpu_by_its_serial(result):
     result["gpus"][GPUS[1]]["faults"] = ["wrong answer"]
     (finding,) = objections(result)
-    assert (finding.status, finding.subject, finding.stands) == ("fail", GPUS[1], "parts")
+    assert (finding.status, finding.subject, finding.lasts) == ("fail", GPUS[1], "parts")
     assert result["inventory"]["gpus"][GPUS[1]]["serial"] in finding.observed
 
 
 def test_when_every_gpu_goes_wrong_a_change_of_software_may_cure_it(result):
     for gpu in result["gpus"].values():
         gpu["faults"] = ["unrepeatable answer"]
-    assert {(finding.status, finding.stands) for finding in objections(result)} == {("fail", "setup")}
+    assert {(finding.status, finding.lasts) for finding in objections(result)} == {("fail", "setup")}
     result.update(software_fault=True, outcome="unknown", problems=["the same wrong answer"])
     assert brief(objections(result)) == [("unknown", "")]
 
@@ -113,7 +113,7 @@ def test_when_every_gpu_goes_wrong_a_change_of_software_may_cure_it(result):
 @pytest.mark.parametrize("backend", ["cpu", "cuda"])
 def test_only_hip_is_evidence(result, backend):
     assert brief(objections({**result, "backend": backend})) == [("unknown", "")]
-    assert not any(finding.stands for finding in objections({**slowed(result, 2, GPUS[:1]), "backend": backend}))
+    assert not any(finding.lasts for finding in objections({**slowed(result, 2, GPUS[:1]), "backend": backend}))
 
 
 def test_without_a_compiler_there_is_no_evidence():

@@ -37,7 +37,7 @@ def test_reporting_that_the_command_line_turned_off_fails_once_and_names_the_arg
     assert {gpu["counters"]["ecc_uncorrectable"] for gpu in facts["gpus"].values()} == {0}
     for check_id in ("gpu.ecc", "gpu.xgmi"):
         (failure,) = [finding for finding in findings(check_id, facts) if finding.status == "fail"]
-        assert "amdgpu.ras_enable=0" in failure.remedy and not failure.stands
+        assert "amdgpu.ras_enable=0" in failure.remedy and not failure.lasts
 
 
 def test_what_a_healthy_node_cannot_show_is_accepted_and_listed(make_site):
@@ -229,7 +229,7 @@ def test_little_memory_is_shown_in_a_unit_that_fits():
 def test_a_transferbench_mismatch_stands_only_until_the_set_up_changes():
     fault = {"kind": "wrong_data", "text": "Unexpected mismatch", "subject": ""}
     (failure,) = findings("transferbench.a2a", {"outcome": "failed", "problems": [], "faults": [fault]}, "mi300x")
-    assert (failure.status, failure.stands) == ("fail", "setup") and "iommu=pt" in failure.remedy
+    assert (failure.status, failure.lasts) == ("fail", "setup") and "iommu=pt" in failure.remedy
 
 
 @pytest.mark.parametrize(("reported", "expected"), [("6.0.2", "warn"), ("N/A", "unknown"), ("dev", "unknown")])

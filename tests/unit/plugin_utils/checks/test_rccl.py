@@ -30,13 +30,13 @@ def statuses(text, request=None, **limits):
 def test_the_limits_are_inclusive(busbw, status):
     (found,) = CHECK.judge(result_of(table(changed={8 << 30: busbw})), rule(**GUIDE))
     assert (found.status, found.metrics) == (status, {"busbw_gbps": busbw})
-    assert found.stands == (model.UNTIL_SETUP_CHANGES if status == "fail" else "")
+    assert found.lasts == (model.UNTIL_SETUP_CHANGES if status == "fail" else "")
     assert ("edition 2026-07 asks for 350" in found.expected) == (status == "warn")
 
 
 def test_wrong_values_stand_until_parts_change():
     (found,) = CHECK.judge(result_of(table().replace(" 0\n", " 7\n", 1)), rule(**GUIDE))
-    assert (found.status, found.observed, found.stands) == ("fail", "7 wrong values at 8 B", model.UNTIL_PARTS_CHANGE)
+    assert (found.status, found.observed, found.lasts) == ("fail", "7 wrong values at 8 B", model.UNTIL_PARTS_CHANGE)
 
 
 def test_a_step_that_could_not_start_is_unknown():
@@ -80,7 +80,7 @@ def test_a_threshold_that_was_not_evaluated_is_no_pass():
 
 def test_a_slow_run_is_still_a_failure_once_a_data_type_is_named():
     (found,) = CHECK.judge(result_of(table(peak=300)), rule(data_types="float", **GUIDE))
-    assert (found.status, found.stands) == ("fail", model.UNTIL_SETUP_CHANGES)
+    assert (found.status, found.lasts) == ("fail", model.UNTIL_SETUP_CHANGES)
 
 
 def test_a_comparison_that_is_not_enforced_says_so():

@@ -95,7 +95,7 @@ def test_seven_gpus_reporting_is_unknown(node, check_id):
 
 
 @pytest.mark.parametrize(
-    ("module", "subject", "stands"),
+    ("module", "subject", "lasts"),
     [
         ("gpup", "", ""),
         ("peqt", "", ""),
@@ -107,11 +107,11 @@ def test_seven_gpus_reporting_is_unknown(node, check_id):
         ("babel", "", "parts"),
     ],
 )
-def test_an_rvs_failure_with_exit_0_fails(node, module, subject, stands):
+def test_an_rvs_failure_with_exit_0_fails(node, module, subject, lasts):
     script_load(node, f"rvs_{module}", outcome="fail")
     result, found = run_check(node, f"rvs.{module}", runs=3)
     assert [entry["exit_code"] for entry in result["raw"] if "exit_code" in entry] == [0]
-    assert (found[0].status, found[0].subject, found[0].stands) == ("fail", subject, stands)
+    assert (found[0].status, found[0].subject, found[0].lasts) == ("fail", subject, lasts)
     assert "pass" not in {finding.status for finding in found}
     assert "only 1 of 3 runs" in found[-1].observed, "waiving the fault must not excuse the runs that were left out"
 
@@ -142,7 +142,7 @@ def test_a_healthy_node_meets_limits_that_are_inclusive_and_can_each_fail(node, 
             lowest[f"min_{figure['name']}"] = min(figure["value"], lowest.get(f"min_{figure['name']}", 1e99))
     assert judged(result, check_id, **lowest)[0].status == "pass"
     finding = judged(result, check_id, **{name: value + 0.001 for name, value in lowest.items()})[0]
-    assert (finding.status, finding.stands) == ("fail", "" if check_id.startswith("rocblas.") else "setup")
+    assert (finding.status, finding.lasts) == ("fail", "" if check_id.startswith("rocblas.") else "setup")
     assert finding.expected.count("at least") == len(lowest)
 
 
