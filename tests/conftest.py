@@ -1,3 +1,4 @@
+import contextlib
 import json
 import os
 from pathlib import Path
@@ -7,7 +8,7 @@ from hypothesis import HealthCheck, settings
 
 from extensions.simulator.fleet import write_fleet, write_node
 from tests.in_process import in_process
-from tests.support import Site
+from tests.support import ROOT, Site
 
 settings.register_profile(
     "seeded", derandomize=True, max_examples=60, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -16,8 +17,10 @@ settings.load_profile("seeded")
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _stand_ins_in_process():
-    with in_process():
+def _stand_ins_in_process(request):
+    """The other suites are there to run real programs."""
+    wanted = any({"unit", "e2e"} & set(item.path.relative_to(ROOT).parts) for item in request.session.items)
+    with in_process() if wanted else contextlib.nullcontext():
         yield
 
 

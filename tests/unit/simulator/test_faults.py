@@ -33,6 +33,7 @@ def variables_for(fault):
     """To save time only the fault's own stage loads the node. A health fault gets them all: it must stop them."""
     stages = sorted({"prerequisites", "health", check_for(fault.check).stage})
     variables = {} if is_about_health(fault) else {"stages": stages}
+    variables["trial"] = bool(check_for(fault.check).steps)  # Only a tool's fault can show in it.
     if fault.check.startswith("finance."):
         variables["overrides"] = NO_TOOLS
     return {**variables, **without_prefix(fault.variables)}
