@@ -12,7 +12,7 @@ bugfixes:
   - RCCL runs between nodes work under Open MPI 5, and with fully qualified names, ``docker0`` and unroutable rails.
   - A GPU whose error reporting is off fails, and a counter that reads ``N/A`` no longer passes.
   - A GPU hang or memory fault in RCCL fails, and a failed run quotes the line that decided it.
-  - A failure that AGFHC reports in any of its places stands. A pass no longer needs its rows and records to line up.
+  - A failure that AGFHC reports in any of its places counts. A pass no longer needs its rows and records to line up.
   - The kernel log checks count events instead of lines, know more faults, and survive a wrapped ring buffer.
   - RVS is found where its current packages install it, and amd-smi of ROCm 6 is understood.
   - A busy BMC is asked again, a change that it accepts for later is followed, and ``Bios/SD`` is found.

@@ -53,7 +53,7 @@ def scontrol(*arguments):
     return subprocess.check_output(["scontrol", *arguments], text=True)
 
 
-def standing(name):
+def state_of(name):
     """Read with sinfo, so as not to rest on the parser under test."""
     state, reason = subprocess.check_output(["sinfo", "-h", "-n", name, "-o", "%T|%E"], text=True).strip().split("|")
     return state.rstrip("*"), reason
@@ -148,16 +148,16 @@ def test_only_accepted_nodes_that_we_drained_return_to_service(slurmctld, tmp_pa
         "accepted",
     ]
     assert re.fullmatch(rf"drained\*?\|{OURS}under test\n", (tmp_path / "seen").read_text())
-    assert standing("node01") == ("idle", "none")
-    assert standing("node02") == ("drained", f"{OURS}rejected: gpu.pcie_link")
-    assert standing("node03") == ("drained", "fan swap")
-    assert standing("node04") == ("draining", f"{OURS}incomplete: gpu.idle, rccl.all_reduce")
-    assert standing("node05") == ("down", "no power")
-    assert standing("node07") == ("idle", "none")
+    assert state_of("node01") == ("idle", "none")
+    assert state_of("node02") == ("drained", f"{OURS}rejected: gpu.pcie_link")
+    assert state_of("node03") == ("drained", "fan swap")
+    assert state_of("node04") == ("draining", f"{OURS}incomplete: gpu.idle, rccl.all_reduce")
+    assert state_of("node05") == ("down", "no power")
+    assert state_of("node07") == ("idle", "none")
     assert "Slurm, which has a job on the node" in outcome.entry("node04", "rccl.all_reduce")["observed"]
     assert "node03: left drained by someone else (fan swap)" in outcome.output
     assert "Slurm: node01: in service" in outcome.output
-    assert standing("node06") == ("draining", f"{OURS}waiting to be tested again")
+    assert state_of("node06") == ("draining", f"{OURS}waiting to be tested again")
     assert re.search(r'fatal: \[node06\].*"checks_not_passed": \["slurm"\]', outcome.output)
     assert [len(list((nodes[host] / "var/lib").glob("instinct-acceptance/jobs/0*"))) for host in nodes] == [
         1,
@@ -183,9 +183,9 @@ def test_no_node_is_touched_when_slurm_does_not_answer(slurmctld, tmp_path):
 def test_draining_is_idempotent_and_check_mode_changes_nothing(slurmctld):
     reason = {"node01": 'a "b"\nState=IDLE $(x) [c@d]'}
     assert change(reason, check_mode=True)["changed"]
-    assert standing("node01") == ("idle", "none")
+    assert state_of("node01") == ("idle", "none")
     assert [change(reason)["changed"] for _ in range(2)] == [True, False]
-    assert standing("node01") == ("drained", f"{OURS}a 'b' State=IDLE $(x) [c@d]")
+    assert state_of("node01") == ("drained", f"{OURS}a 'b' State=IDLE $(x) [c@d]")
     assert [change(undrain=["node01"])["changed"] for _ in range(2)] == [True, False]
 
 
@@ -195,17 +195,17 @@ def test_a_drain_that_someone_took_over_is_theirs(slurmctld):
     scontrol("update", "NodeName=node02", "State=DOWN", "Reason=pulled")
     assert not change({"node01": "rejected"}, ["node02"])["changed"]
     assert not change(undrain=["node01"])["changed"]
-    assert [standing(name)[1] for name in ("node01", "node02")] == ["smells of smoke", "pulled"]
+    assert [state_of(name)[1] for name in ("node01", "node02")] == ["smells of smoke", "pulled"]
 
 
 @pytest.mark.parametrize("name", ["node99", "node[01-02]", "ALL"])
 def test_a_name_that_is_not_one_node_changes_nothing(slurmctld, name):
     with pytest.raises(Unreadable, match="Slurm has no node"):
         change({"node01": "x", name: "x"})
-    assert standing("node01") == ("idle", "none")
+    assert state_of("node01") == ("idle", "none")
 
 
 def test_a_node_that_never_registered_is_undrained_without_complaint(slurmctld):
     assert change({"unregistered": "under test"})["nodes"]["unregistered"]["ours"]
     result = change(undrain=["unregistered"])
-    assert result["problems"] == [] and "drain" not in standing("unregistered")[0]
+    assert result["problems"] == [] and "drain" not in state_of("unregistered")[0]

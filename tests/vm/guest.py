@@ -53,6 +53,7 @@ class Guest:
         self.process = subprocess.Popen(
             [
                 *("setpriv", "--pdeathsig", "KILL", *qemu(built / "disk.raw", folder / "console.log"), "-snapshot"),
+                *("-smp", "2"),
                 *("-monitor", "stdio", "-global", "ICH9-LPC.acpi-pci-hotplug-with-bridge-support=off"),
                 *("-netdev", f"user,id=login,restrict=on,hostfwd=tcp:127.0.0.1:{port}-10.0.2.15:22"),
                 *("-netdev", "hubport,id=rail,hubid=1"),

@@ -85,24 +85,12 @@ class RunAction(ActionBase):
         try:
             result = self._execute_module(f"{COLLECTION}.{module}", dict(arguments), task_vars=variables)
         except AnsibleError as error:
-            problem = str(error)
-            if _SILENT_LINK in problem:
-                raise Unreachable(problem) from error
-            if escalation and become and _about_become(problem):
-                raise BecomeFailed(problem) from error
-            raise (Unreachable if isinstance(error, AnsibleConnectionFailure) else ModuleFailed)(problem) from error
+            raise _from_error(error, escalated=bool(escalation and become)) from error
         finally:
             self._connection.become = escalation
             self._forget_remote_folder()
         if result.get("failed"):
-            output = _last_words(result)
-            if escalation and become and _about_become(output):
-                raise BecomeFailed(output)
-            crash = getattr(result.get("exception"), "event", None)  # From ansible-core 2.19 on, it has no `msg`.
-            raise ModuleFailed(
-                output or str(result.get("msg") or getattr(crash, "msg", "no reason was given")),
-                result.get("error_code", ""),
-            )
+            raise _from_result(result, escalated=bool(escalation and become))
         return {
             key: value for key, value in result.items() if key not in _ANSIBLE_KEYS and not key.startswith("_ansible")
         }
@@ -158,6 +146,24 @@ class LoadToolAction(ModuleAction):
     def work(self) -> Result:
         add_to_plans(self.session, within("plan", STAGE, self._task.args["plan"]), [self.TOOL])
         return {}
+
+
+def _from_error(error: AnsibleError, escalated: bool) -> Exception:
+    problem = str(error)
+    if _SILENT_LINK in problem:
+        return Unreachable(problem)
+    if escalated and _about_become(problem):
+        return BecomeFailed(problem)
+    return Unreachable(problem) if isinstance(error, AnsibleConnectionFailure) else ModuleFailed(problem)
+
+
+def _from_result(result: Mapping[str, object], escalated: bool) -> Exception:
+    output = _last_words(result)
+    if escalated and _about_become(output):
+        return BecomeFailed(output)
+    crash = getattr(result.get("exception"), "event", None)  # From ansible-core 2.19 on, it has no `msg`.
+    reason = output or str(result.get("msg") or getattr(crash, "msg", "no reason was given"))
+    return ModuleFailed(reason, str(result.get("error_code", "")))
 
 
 def _about_become(text: str) -> bool:

@@ -18,7 +18,7 @@ from .node import Call, ModuleFailed, Unreachable
 from .session import HostState, Session
 
 HANDOVER = "slurm"
-"""Stands among a host's `checks_not_passed` when Slurm kept the run from doing what was asked."""
+"""Listed among a host's `checks_not_passed` when Slurm kept the run from doing what was asked."""
 UNDER_TEST = "under test"
 
 
