@@ -141,7 +141,7 @@ class Site:
 
         return NodeRun(session, host, call)
 
-    def _wait(self, session, hosts, advance, between_looks):
+    def _wait(self, session, hosts, advance, while_running):
         """Rounds of one poll each. Returns whether the run ended with tests still running."""
         while True:
             for host in hosts:
@@ -150,11 +150,11 @@ class Site:
                 progress = waiting.end_round(session, hosts, 5, self.progress.append)
             if not progress["rounds"]:
                 return progress["left_running"]
-            if between_looks:
-                between_looks()
+            if while_running:
+                while_running()
 
-    def accept(self, limit=None, check_mode=False, between_looks=None, as_role=False, **shared):
-        """`shared` holds variables without their prefix. `between_looks` is called while tests run."""
+    def accept(self, limit=None, check_mode=False, while_running=None, as_role=False, **shared):
+        """`shared` holds variables without their prefix. `while_running` is called between polls."""
         variables, hosts, said = self._variables(shared), limit or list(self.nodes), []
         session, fleet = Session(self.folder / "session"), {"host_pattern": "all", "inventory_hosts": list(self.nodes)}
         details = {"check_mode": check_mode, **({} if as_role else fleet)}
@@ -163,11 +163,11 @@ class Site:
             self._node(session, host).first_contact(lambda host=host: variables(host).get("acceptance_bmc"))
         for stage in STAGES:
             opening.add_to_plans(session, stage, TOOLS)
-        left_running = run["load"] and self._wait(session, hosts, advance_load, between_looks)
+        left_running = run["load"] and self._wait(session, hosts, advance_load, while_running)
         if "fabric" in run["stages"] and not left_running:
             for host in hosts:
                 waiting.read_nics(self._node(session, host))
-            self._wait(session, [] if check_mode else hosts, waiting.advance_fabric, between_looks)
+            self._wait(session, [] if check_mode else hosts, waiting.advance_fabric, while_running)
         closing.close_run(session, variables, said.append)
         return Outcome(all(session.host(host)["result"]["passed"] for host in hosts), "\n".join(said), self.results)
 

@@ -158,7 +158,7 @@ def test_the_heatmap_marks_the_slow_pair_with_a_sign(browser, tmp_path):
         for nodes, status, value in (("ab", "pass", 371.2), ("cd", "fail", 180.0), ("ac", "unknown", None))
     ]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(fabric, "_fabric", lambda _view, key: pairs if key == "pairs" else [])
+        patch.setattr(fabric, "_figures", lambda _view: {"pairs": pairs, "runs": []})
         site.report()
     with opened(browser, site.results / "report.html") as page:
         assert page.locator(".heatmap g text").all_text_contents() == ["371", "371", "✕180", "✕180", "?", "?"]

@@ -236,8 +236,7 @@ def diagnose(text: str, output: Output, hung: bool, processes: Sequence[str] = (
         return _explained(causes.WRONG_VALUES, f"Out of bounds values: {output.out_of_bounds}", None, fails=True)
     reported, text = reported_failure(text), _worth_reading(text, hung)
     rows = list(_ROW.finditer(text))
-    # A run that went on to finish two more sizes was not stopped by what it had said before them.
-    survived = rows[-2].start() if len(rows) > 1 and "Reducing maxBytes" not in text else 0
+    survived = _survived_up_to(text, rows)
     known = _known_causes(text, survived, bool(output.rows))
     proven = any(cause.proves == A_FAILURE for cause, _ in known)
     if not proven and sum(rank["rank"] == 0 for rank in output.ranks) > 1:
@@ -251,6 +250,11 @@ def diagnose(text: str, output: Output, hung: bool, processes: Sequence[str] = (
     cause, said, also = _deciding_words(*known[0], first, text)
     fails = proven or (reported and cause.proves != NEVER_STARTED)
     return _explained(cause, said.words, _host_of(said, cause, text, output, processes), fails, also)
+
+
+def _survived_up_to(text: str, rows: list[re.Match[str]]) -> int:
+    """A run that went on to finish two more sizes was not stopped by what it had said before them."""
+    return rows[-2].start() if len(rows) > 1 and "Reducing maxBytes" not in text else 0
 
 
 def _kind_of_hang(output: Output) -> Cause:

@@ -248,6 +248,10 @@ def test_a_node_on_which_mpi_does_not_start_is_found_at_the_launch(nodes):
     assert [it["members"] for it in job.measured["fabric.rccl_pairs"]] == [["node01", "node03"]]
 
 
+def brief(first, second):
+    return {f"fabric.{first}": {}, f"fabric.{second}": {"collectives": "gather", "duration_s": 0.01 * (first is None)}}
+
+
 def only_in_trials(monkeypatch, node, outcome):
     run_rccl = rccl_tests.run_rccl
 
@@ -263,7 +267,7 @@ def only_in_trials(monkeypatch, node, outcome):
 )
 def test_wrong_values_that_show_only_in_a_trial_are_not_lost(nodes, monkeypatch, first, second):
     only_in_trials(monkeypatch, nodes["node02"], lambda _params: "wrong_values")
-    job = Job(nodes, 2, {f"fabric.{first}": {}, f"fabric.{second}": {"collectives": "gather"}})
+    job = Job(nodes, 2, brief(first, second))
     assert [(it.status, it.lasts) for it in job.worst(f"fabric.{second}").values()] == [("unknown", "parts")] * 2
 
 
@@ -272,14 +276,15 @@ def test_wrong_values_that_show_only_in_a_trial_are_not_lost(nodes, monkeypatch,
 )
 def test_a_gpu_that_hangs_only_in_a_trial_still_fails_its_node(nodes, monkeypatch, first, second):
     only_in_trials(monkeypatch, nodes["node02"], lambda _params: "gpu_hang")
-    job = Job(nodes, 3, {f"fabric.{first}": {}, f"fabric.{second}": {"collectives": "gather"}})
+    job = Job(nodes, 3, brief(first, second))
     assert job.worst(f"fabric.{second}")["node02"].status == "fail"
 
 
 def test_wrong_values_in_a_trial_are_not_hidden_by_the_next_trial_of_that_pair(nodes, monkeypatch):
     outcomes = {"gather": "wrong_values", "scatter": "init_error"}
     only_in_trials(monkeypatch, nodes["node02"], lambda params: outcomes[params["collective"]])
-    worst = Job(nodes, 2, {"fabric.rccl_soak": {"collectives": list(outcomes)}}).worst("fabric.rccl_soak")
+    job = Job(nodes, 2, {"fabric.rccl_soak": {"collectives": list(outcomes), "duration_s": 0.01}})
+    worst = job.worst("fabric.rccl_soak")
     assert [(it.status, it.lasts) for it in worst.values()] == [("unknown", "parts")] * 2
 
 

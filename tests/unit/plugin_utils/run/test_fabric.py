@@ -1,4 +1,4 @@
-"""The whole stage on simulated nodes, with real detached jobs."""
+"""The whole stage on simulated nodes. A job is really detached only where a node is scripted to wait."""
 
 import json
 import shutil
@@ -115,7 +115,7 @@ def test_the_job_goes_on_without_the_controller_and_a_fault_under_traffic_counts
     script_load(site.nodes["node02"], "all_reduce_perf", wait_for="sim/go", plant=["pcie_aer_errors"])
     outcome = site.accept(wait=False, **options)
     assert outcome.passed and outcome.entry("node02", "fabric.rccl_pairs")["in_progress"]
-    outcome = site.accept(between_looks=lambda: site.nodes["node02"].write("sim/go", ""), **options)
+    outcome = site.accept(while_running=lambda: site.nodes["node02"].write("sim/go", ""), **options)
     assert notable(outcome) == {} and [call[4] for call in site.nodes["node02"].calls("all_reduce_perf")] == [
         "1M",
         "8G",
@@ -150,7 +150,7 @@ def test_the_documented_cvs_files_run_unedited(samples, tmp_path, file, count, s
         node.link("root/cache/INSTALL/ompi-4.1.6/install/bin/mpirun", "usr/bin/mpirun")
         node.write("root/env_source_file.sh", "export NCCL_IB_TC=96")
     config = str(samples / "fabric/cvs-config" / file)
-    outcome = site.accept(stages=stage, rccl_config=config, overrides=without(*RDMA, *SETS))
+    outcome = site.accept(stages=stage, rccl_config=config, trial=False, overrides=without(*RDMA, *SETS))
     assert outcome.passed, outcome.output
     assert any("(not enforced)" in entry["expected"] for entry in outcome.entries("node01", check_id))
     assert site.nodes["node01"].calls("alltoallv_perf")[0][1:5] == ["-b", "1K", "-e", "16G"]
@@ -202,7 +202,7 @@ def test_wrong_values_at_the_launch_outlive_a_job_that_ends_before_their_test(tm
             jobs = Jobs(Machine(str(head.root)))
             jobs.cancel(jobs.ids()[-1])
 
-    site.accept(stages="fabric", overrides=without(*RDMA[:2], *SETS), between_looks=cancel_in_perftest)
+    site.accept(stages="fabric", overrides=without(*RDMA[:2], *SETS), while_running=cancel_in_perftest)
     site.nodes["node02"].remove("sim/knobs/rccl.json")
     outcome = site.accept(stages="fabric", overrides=without(*RDMA, *SETS))
     assert [outcome.status(host, "fabric.rccl_pairs") for host in site.nodes] == ["unknown"] * 2
@@ -218,20 +218,20 @@ def test_a_forced_soak_that_its_trial_calls_off_does_not_pass_on_the_old_result(
     assert not outcome.passed and outcome.status("node02", "fabric.rccl_soak") in ("unknown", "not_run")
 
 
-@pytest.mark.parametrize(("ending", "status"), [("cancelled", "pass"), ("lost", "not_run")])
-def test_a_forced_job_that_ends_early_leaves_its_other_tests_due_unless_it_was_cancelled(tmp_path, ending, status):
+def test_a_forced_job_that_ends_early_leaves_its_other_tests_due_unless_it_was_cancelled(tmp_path):
     site = site_of(tmp_path, 2)
     head, options = site.nodes["node01"], {"stages": "fabric", "overrides": without(*RDMA, *SETS)}
+    jobs = Jobs(Machine(str(head.root)))
     assert site.accept(**options).passed
     script_load(head, "all_reduce_perf", wait_for="sim/go")
 
-    def end_the_job():
-        jobs = Jobs(Machine(str(head.root)))
-        if jobs.is_running(job_id := jobs.ids()[-1]):
-            (jobs.cancel if ending == "cancelled" else end_processes)(job_id)
+    def after_a_forced_job(end):
+        outcome = site.accept(force=True, while_running=lambda: end(jobs.ids()[-1]), **options)
+        return outcome.status("node02", "fabric.rccl_pairs")
 
-    assert site.accept(force=True, between_looks=end_the_job, **options).status("node02", "fabric.rccl_pairs") == status
+    assert after_a_forced_job(jobs.cancel) == "pass"
+    assert after_a_forced_job(end_processes) == "not_run"
     script_load(head, "all_reduce_perf")
     # A run that cannot repeat the test changes nothing, and one that can does so unasked.
-    assert site.accept(limit=["node02"], **options).status("node02", "fabric.rccl_pairs") == status
+    assert site.accept(limit=["node02"], **options).status("node02", "fabric.rccl_pairs") == "not_run"
     assert site.accept(**options).passed

@@ -154,7 +154,7 @@ def test_starting_and_returning_then_attaching_from_another_controller(site, nod
     outcome = site.accept(wait=False)
     assert (outcome.passed, outcome.document["verdict"]) == (True, "incomplete")
     site.results = site.folder / "elsewhere"
-    assert site.accept(between_looks=lambda: node.write("sim/go", "")).document["verdict"] == "accepted"
+    assert site.accept(while_running=lambda: node.write("sim/go", "")).document["verdict"] == "accepted"
     assert recipes(node) == ["all_lvl5", "hbm_lvl5", "pcie_lvl3"]
 
 
@@ -167,7 +167,7 @@ def test_a_forced_test_in_progress_suspends_the_old_pass(site, node):
 
 
 def test_silence_beyond_the_grace_period_costs_the_node_but_not_its_job(site, node):
-    outcome = site.accept(stages="performance", grace_seconds=0, between_looks=lambda: site.unreachable.add("node01"))
+    outcome = site.accept(stages="performance", grace_seconds=0, while_running=lambda: site.unreachable.add("node01"))
     assert (outcome.passed, outcome.status("node01", "node.access")) == (False, "unknown")
     site.unreachable.clear()
     assert site.accept(stages="performance").passed
