@@ -25,7 +25,13 @@ demo: .venv/run.installed
 	$(BIN)/ansible-playbook accept.yml -i $(DEMO)/inventory.yml -e acceptance_dir=$(DEMO)/results -e acceptance_gate=false
 	@echo "Report: $(CURDIR)/$(DEMO)/results/report.html"
 
-test: lint test-python test-molecule
+test: .venv/dev.installed
+	@$(MAKE) --no-print-directory --jobs=2 --output-sync=target test-python test-molecule lint
+
+# A simulated node is a thousand small files, so they are kept in memory where there is room and programs may run.
+MEMORY := $(shell ! grep -qs ' /dev/shm .*noexec' /proc/mounts && df -k /dev/shm | awk 'NR == 2 && $$4 > 4e6 {print $$6}')
+test-python test-molecule: export TMPDIR := $(or $(MEMORY),$(TMPDIR),/tmp)
+test-python test-molecule: export PYTHONPATH := $(CURDIR)/tests/bytecode_cache
 
 lint: .venv/dev.installed
 	$(BIN)/ruff check

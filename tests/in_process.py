@@ -23,7 +23,7 @@ from ansible_collections.instinct.acceptance.plugins.module_utils.jobs.runner im
 from ansible_collections.instinct.acceptance.plugins.module_utils.tools.fabric import measurements
 
 from extensions.simulator.node import CALL_LOG, Node
-from extensions.simulator.subjects import mpi
+from extensions.simulator.subjects import mpi, pci
 
 _LAUNCHER = re.compile(rb"^sys\.exit\(start\(root, '(\w+)', '([^']+)'\)\)$", re.M)
 _REQUIRED_PROGRAM = re.compile(r"\[ -x (\S+) \]")
@@ -35,8 +35,7 @@ exec() { ask exec "$@"; exit; }
 timeout() { shift 2; call "$@"; }
 sleep() { :; }
 """
-START_OTHER_PROGRAMS = ("pci",)
-ONLY_READ = ("amd_smi", "kernel_log")
+ONLY_READ = ("amd_smi", "kernel_log", "pci")
 _real_run, _real_spawn, _real_launch = Machine.run, Machine.spawn, control.launch
 
 
@@ -53,6 +52,13 @@ def _must_be_real(node):
     return _scripted(node, "hang", "wait_for", "seconds", "crash") or "hang" in node.knobs("programs").values()
 
 
+def _lspci(node, argv):
+    """The stand-in would replace this process with the real program."""
+    completed = subprocess.run(pci.lspci_command(node, argv[1:]), capture_output=True, text=True)
+    print(completed.stdout, end="")
+    return completed.returncode
+
+
 def _stand_in(machine, name, arguments=()):
     """The function behind the program, if it can be called as one."""
     program = machine.sysroot and not machine.replay and machine.which(name)
@@ -63,7 +69,7 @@ def _stand_in(machine, name, arguments=()):
     if not launcher:
         return None
     node, subject, path = Node(machine.sysroot), launcher[1].decode(), launcher[2].decode()
-    if subject in START_OTHER_PROGRAMS or node.knobs("programs").get(Path(path).name):
+    if node.knobs("programs").get(Path(path).name):
         return None
     if subject not in ONLY_READ and _scripted(node, "hang", "wait_for", "seconds", "crash"):
         return None
@@ -71,7 +77,8 @@ def _stand_in(machine, name, arguments=()):
         hosts = filter(None, (mpi.peer(node, host) for host in re.findall(r"([\w.-]+):\d+", " ".join(arguments))))
         if any(map(_must_be_real, hosts)):
             return None
-    function = importlib.import_module(f"extensions.simulator.subjects.{subject}").PROGRAMS[path]
+    programs = importlib.import_module(f"extensions.simulator.subjects.{subject}").PROGRAMS
+    function = _lspci if subject == "pci" else programs[path]
 
     def call(arguments, stdout, stderr, env):
         argv = [Path(path).name, *arguments]

@@ -53,7 +53,7 @@ class Node:
         return Random(repr((self.spec["seed"], self.name, *purpose)))
 
     def path(self, path: str) -> str:
-        return os.path.join(self.root, path.lstrip("/"))
+        return f"{self.root.rstrip('/')}/{path.lstrip('/')}"
 
     def exists(self, path: str) -> bool:
         return os.path.exists(self.path(path))
@@ -64,8 +64,8 @@ class Node:
     def read(self, path: str, default: str | None = None) -> str:
         """A file's text without surrounding white space."""
         try:
-            with open(self.path(path), encoding="utf-8", errors="replace") as file:
-                return file.read().strip()
+            with open(self.path(path), "rb", buffering=0) as file:
+                return file.read().decode(errors="replace").strip()
         except OSError:
             if default is None:
                 raise
@@ -88,7 +88,7 @@ class Node:
         folder = os.path.dirname(self.path(path))
         if not os.path.isdir(folder):
             os.makedirs(folder, exist_ok=True)
-        with open(self.path(path), how) as file:
+        with open(self.path(path), how, buffering=0) as file:
             file.write(data)
 
     def write_all(self, folder: str, files: dict[str, Any]) -> None:

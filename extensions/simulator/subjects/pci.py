@@ -152,8 +152,12 @@ def real_lspci() -> str:
     return next((path for path in ("/usr/bin/lspci", "/usr/sbin/lspci", "/sbin/lspci") if os.path.exists(path)), "")
 
 
+def lspci_command(node: Node, arguments: list[str]) -> list[str]:
+    return [real_lspci(), "-A", "linux-sysfs", "-O", f"sysfs.path={node.path('sys/bus/pci')}", *arguments]
+
+
 def lspci(node: Node, argv: list[str]) -> int:
-    os.execv(real_lspci(), ["lspci", "-A", "linux-sysfs", "-O", f"sysfs.path={node.path('sys/bus/pci')}", *argv[1:]])
+    os.execv(real_lspci(), lspci_command(node, argv[1:]))
 
 
 PROGRAMS = {"usr/bin/lspci": lspci}

@@ -170,7 +170,7 @@ class Machine:
 
     def read_bytes(self, path: str) -> bytes:
         try:
-            with open(self.locate(path), "rb") as file:
+            with open(self.locate(path), "rb", buffering=0) as file:
                 data = b""
                 while len(data) <= MAX_READ_BYTES and (chunk := file.read(max(len(data), 1 << 16))):
                     data += chunk
