@@ -31,7 +31,9 @@ test: .venv/dev.installed
 # A simulated node is a thousand small files, so they are kept in memory where there is room and programs may run.
 MEMORY := $(shell ! grep -qs ' /dev/shm .*noexec' /proc/mounts && df -k /dev/shm | awk 'NR == 2 && $$4 > 4e6 {print $$6}')
 test-python test-molecule: export TMPDIR := $(or $(MEMORY),$(TMPDIR),/tmp)
-test-python test-molecule: export PYTHONPATH := $(CURDIR)/tests/bytecode_cache
+test-python test-molecule test-system test-vm: export PYTHONPATH := $(CURDIR)/tests/bytecode_cache
+test-python test-molecule test-system test-vm: export BYTECODE_CACHE := $(CURDIR)/build/bytecode
+unexport PYTHONDONTWRITEBYTECODE
 
 lint: .venv/dev.installed
 	$(BIN)/ruff check

@@ -57,7 +57,7 @@ def test_sixteen_nodes_burn_in_at_once_with_five_forks(start_rig):
     rig = start_rig(16)
     nodes = rig.nodes.values()
     hold(nodes, "all_lvl5")
-    controller = rig.spawn("accept.yml", "--forks", "5")
+    controller = rig.spawn("accept.yml", "--forks", "5", acceptance_trial=False)
     wait_until_held(nodes, "all_lvl5", controller)
     release(nodes)
     assert controller.wait().returncode == 0, controller.output
@@ -191,9 +191,9 @@ def test_the_step_is_not_a_pass_and_the_cause_is_named(troubled, host, verdict, 
 
 
 def test_the_week(start_rig):
-    rig = start_rig(8, {"node03": ["ecc_during_burn_in"], "node06": ["rccl_slow"]})
+    rig = start_rig(4, {"node03": ["ecc_during_burn_in"], "node04": ["rccl_slow"]})
     nodes, bad_memory = rig.nodes.values(), rig["node03"]
-    all_but_two = {**dict.fromkeys(rig.nodes, "accepted"), "node03": "rejected", "node06": "rejected"}
+    all_but_two = {**dict.fromkeys(rig.nodes, "accepted"), "node03": "rejected", "node04": "rejected"}
 
     # Monday: check the nodes, start the burn-in and close the laptop.
     hold(nodes, "all_lvl5")
@@ -221,7 +221,7 @@ def test_the_week(start_rig):
     serial = swap_gpu(bad_memory, GPUS[2])
     bad_memory.reboot()
     waiver = {"check": "rccl.all_reduce", "reason": "Serves one GPU a job", "owner": "dc-ops", "expires": "2999-01-01"}
-    rig.write_inventory(BRISK, {"node06": {"acceptance_waivers": [waiver]}})
+    rig.write_inventory(BRISK, {"node04": {"acceptance_waivers": [waiver]}})
     thursday = rig.play("accept.yml")
     assert thursday.returncode == 0, thursday.output
     repeated = {name: loads_run(node) - before[name] for name, node in rig.nodes.items()}
@@ -237,5 +237,5 @@ def test_the_week(start_rig):
     assert document["nodes"]["node03"]["gpus"][GPUS[2]]["serial"] == serial
     attempts = [attempt for attempt in document["nodes"]["node03"]["attempts"] if attempt["id"] == "agfhc.hbm_lvl5"]
     assert [attempt["status"] for attempt in attempts] == ["fail", "pass", "pass"]
-    assert rig.not_passed("node06")["rccl.all_reduce"]["status"] == "waived"
+    assert rig.not_passed("node04")["rccl.all_reduce"]["status"] == "waived"
     assert_record_is_whole(rig)

@@ -140,6 +140,7 @@ class Rig:
             for pipe in filter(None, (process.stdin, process.stdout)):
                 pipe.close()
         self._processes, self._hub = [], None
+        image.keep_bytecode(self.folder / "fleet/nodes/node01")
         for bulky in ("fleet", "scratch"):
             shutil.rmtree(self.folder / bulky, ignore_errors=True)
 

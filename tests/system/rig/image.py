@@ -1,9 +1,12 @@
 """Turns a simulated node's folder into a root file system that sshd and sudo can work in."""
 
 import os
+import shutil
 import stat
 from pathlib import Path
 
+TESTS = Path(__file__).parents[2]
+BYTECODE = TESTS.parent / "build/bytecode-of-nodes"
 LOGIN = "tester"
 LOGIN_ID = 1500
 # The node has its own stand-in for each of these, or lacks it. This machine's own never shows through.
@@ -93,9 +96,22 @@ def add_users(node, keys, trusting):
             os.chown(path, number, number)
 
 
+def add_bytecode_cache(node):
+    node.write("etc/python3.11/sitecustomize.py", (TESTS / "bytecode_cache/sitecustomize.py").read_bytes())
+    if BYTECODE.is_dir():
+        shutil.copytree(BYTECODE, node / "var/tmp/bytecode")
+
+
+def keep_bytecode(root):
+    """For the nodes of the next rig."""
+    if (root / "var/tmp/bytecode").is_dir():
+        shutil.copytree(root / "var/tmp/bytecode", BYTECODE, dirs_exist_ok=True)
+
+
 def prepare(node, keys, hosts, trusting):
     add_folders(node)
     hide_programs(node)
+    add_bytecode_cache(node)
     add_users(node, keys, trusting)
     node.write("etc/hosts", hosts)
     node.write("etc/ssh/ssh_known_hosts", (keys / "known_hosts").read_bytes() if trusting else b"")
