@@ -18,6 +18,7 @@ from .cvs.rccl_config import absolute_path
 from .profile import STAGE
 
 PREFIX = "acceptance_"
+MERGING = ("overrides", "site_checks", "waivers", "repairs")
 REMEDIES = ("kernel", "os", "bios")
 
 
@@ -60,6 +61,8 @@ _ATTESTATION = values.fields(dict.fromkeys(_ATTESTATION_KEYS, text), required=_A
 # fmt: off
 RUN = {
     "hosts": Variable(None, "raw", "The playbooks' host pattern. Pass it with -e. Matching no host is an error", "all"),
+    "exclude": Variable(flag, "bool", "Leave this host out of every playbook and of the fleet, as for a login or "
+                        "storage host", False),
     "profile": Variable(text, "str", "A shipped profile, or a YAML file that extends one. It is never guessed, because "
                         "a delivery of the wrong model must fail", "mi355x"),
     "overrides": Variable(mapping, "dict", "Changes to limits, by check id. Each appears in the report", {}),
@@ -157,6 +160,11 @@ ACCEPTANCE = {**RUN, **LOAD_TESTS, **FABRIC, **SLURM}
 VARIABLES = {**ACCEPTANCE, **REMEDIATION}
 
 
+def merges_into(name: str) -> str | None:
+    """The variable that `acceptance_waivers_rack1` and the like add to."""
+    return next((PREFIX + plain for plain in MERGING if name.startswith(f"{PREFIX}{plain}_")), None)
+
+
 def read_variables(table: Mapping[str, Variable], given: Mapping[str, object]) -> dict[str, Any]:
     """The clean value of each variable that has a converter, by its name without the prefix."""
     found = {}
@@ -170,7 +178,7 @@ def read_variables(table: Mapping[str, Variable], given: Mapping[str, object]) -
 def refuse_misspelt_names(names: Iterable[str]) -> None:
     """Only near misses, since a site may have `acceptance_*` variables of its own."""
     known = [*VARIABLES, "result"]
-    for name in names:
+    for name in (name for name in names if not merges_into(name)):
         typed = name.removeprefix(PREFIX)
         if typed not in known and (nearest := difflib.get_close_matches(typed.lower(), known, n=1, cutoff=0.85)):
             raise BadInput(f"unknown variable '{name}'. Did you mean '{PREFIX}{nearest[0]}'?")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from ansible.errors import AnsibleError
 
-from ..config.variables import ACCEPTANCE, PREFIX
+from ..config.variables import ACCEPTANCE, PREFIX, merges_into
 from ..model.values import BadInput
 
 if TYPE_CHECKING:
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 MAX_DEPTH = 16
 STORED = {PREFIX + name for name, variable in ACCEPTANCE.items() if variable.convert}
-PROSE = ("reason", "statement", "remedy")
+PROSE = ("reason", "statement", "remedy", "action")
 
 
 class HostVariables:
@@ -35,7 +35,7 @@ class HostVariables:
         found: dict[str, object] = {PREFIX + "group": self._own_group(host)}
         for key in [str(key) for key in everything if str(key).startswith(PREFIX)]:
             try:  # Others are listed only so that a misspelling can be noticed.
-                found[key] = _resolved(everything[key], templar) if key in STORED else None
+                found[key] = _resolved(everything[key], templar) if key in STORED or merges_into(key) else None
             except (AnsibleError, BadInput) as error:
                 if not skip_unresolved:
                     raise BadInput(f"{name}: {key}: {error}") from error

@@ -8,6 +8,11 @@ argument_specs:
           is an error.
         type: raw
         default: all
+      acceptance_exclude:
+        description: Leave this host out of every playbook and of the fleet, as for
+          a login or storage host.
+        type: bool
+        default: false
       acceptance_profile:
         description: A shipped profile, or a YAML file that extends one. It is never
           guessed, because a delivery of the wrong model must fail.
