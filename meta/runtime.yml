@@ -4,6 +4,7 @@ action_groups:
   node:
     - agfhc_recipe
     - babelstream
+    - evidence_copy
     - finance_bench
     - gpu_facts
     - gpu_info

@@ -18,7 +18,7 @@ from ansible_collections.instinct.acceptance.plugins.module_utils.collect.gather
 from ansible_collections.instinct.acceptance.plugins.module_utils.collect.nics import gather_nics
 from ansible_collections.instinct.acceptance.plugins.module_utils.jobs.control import Jobs
 from ansible_collections.instinct.acceptance.plugins.module_utils.tools.catalog import TOOLS
-from ansible_collections.instinct.acceptance.plugins.modules import gpu_inventory, job_key, test_plan
+from ansible_collections.instinct.acceptance.plugins.modules import evidence_copy, gpu_inventory, job_key, test_plan
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.checks.catalog import check_for
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.config.profile import load_profile
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.config.settings import Tags
@@ -128,6 +128,8 @@ class Site:
                 reply = gpu_inventory.act(arguments, session.fleet["check_mode"])
             elif module == "nic_inventory":
                 reply = gather_nics(machine)
+            elif module == "evidence_copy":
+                reply = evidence_copy.act(arguments, session.fleet["check_mode"])
             elif module == "job_key":
                 reply = job_key.act({**job_key.DEFAULTS, **arguments}, check_mode=session.fleet["check_mode"])
             else:

@@ -114,6 +114,12 @@ jobs:
   returned: with subset V(jobs)
   type: list
   elements: dict
+copy_ids:
+  description: The ids of the copies that the node keeps of evidence against it.
+  returned: with subset V(jobs)
+  type: list
+  elements: str
+  version_added: "1.1.0"
 job_ids:
   description: Every test job that the node keeps, oldest first.
   returned: with subset V(jobs)

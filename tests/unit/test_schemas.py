@@ -17,6 +17,7 @@ from extensions.simulator.fleet import write_fleet
 from tests.support import ROOT, Site
 
 GONE = object()
+SINCE_FORMAT_1 = {"replay", "excluded", "findings", "parts", "repairs"}
 SITE_PROFILE = """
 extends: mi355x
 stages: prerequisites, health
@@ -113,7 +114,7 @@ def test_the_verdict_s_schema_has_the_keys_and_words_of_its_types():
     parts = schema["$defs"]
     for shape, part in ((VerdictDocument, schema), (NodeEntry, parts["node"]), (CheckEntry, parts["check"])):
         assert set(part["properties"]) == set(shape.__annotations__)
-        assert set(part["required"]) == shape.__required_keys__ - {"replay"}  # Older verdicts lack it.
+        assert set(part["required"]) == shape.__required_keys__ - SINCE_FORMAT_1
     assert (set(parts["status"]["enum"]), set(parts["verdict"]["enum"])) == (set(Status), set(Verdict))
 
 

@@ -278,6 +278,7 @@ class Inventory(BaseFacts, total=False):
     kernel_log: KernelLog
     jobs: list[OutstandingJob]
     job_ids: list[str]
+    copy_ids: list[str]
     subsets: list[str]
     replay: bool
     privileged: bool
@@ -285,6 +286,7 @@ class Inventory(BaseFacts, total=False):
     changed: bool
     # The controller adds these before it stores the inventory.
     under_load: bool
+    in_fabric_job: bool
     slurm: SlurmState
     become_problem: str
     bios_setup: dict[str, str | None]

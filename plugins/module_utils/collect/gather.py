@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TypedDict
 
+from ..base.copy_store import CopyStore
 from ..base.facts import Inventory
 from ..base.job_store import JobStore
 from ..base.machine import Machine, Unreadable
@@ -28,6 +29,7 @@ def collect_jobs(reading: Reading) -> None:
     with reading.attempt("jobs"):
         store = JobStore(reading.machine)
         reading.facts.update({"jobs": store.outstanding(), "job_ids": store.ids()})
+        reading.facts["copy_ids"] = CopyStore(reading.machine).ids()
 
 
 # The log comes last, so that it holds whatever the other readings provoked.

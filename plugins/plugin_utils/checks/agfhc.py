@@ -9,7 +9,7 @@ from ...module_utils.tools.agfhc.output import TestRecord, reports_failed_test
 from ...module_utils.tools.agfhc.step import ITERATIONS, AgfhcParams, AgfhcResult, duration_seconds
 from ...module_utils.tools.outcome import Outcome, ProblemCode, result_with
 from ..model import values
-from ..model.checks import FAIL, PASS, UNKNOWN, UNTIL_PARTS_CHANGE, WARN, Check, Finding, Rule, Step
+from ..model.checks import FAIL, PASS, UNKNOWN, UNTIL_PARTS_CHANGE, WARN, Blames, Check, Finding, Reason, Rule, Step
 from .evidence import not_verified
 from .step_evidence import StepEvidence, codes_of, problems_of
 
@@ -75,9 +75,14 @@ def _is_of_hardware(result: AgfhcEvidence) -> bool:
 def _failure(result: AgfhcEvidence, problems: str) -> Finding:
     if not _is_of_hardware(result):
         return Finding(FAIL, problems, EXPECTED, remedy="AGFHC itself failed. Check its installation and run again.")
-    blamed = ":".join(sorted({subject for test in _failed_tests(result) for subject in test["subjects"]}))
+    subjects = sorted({subject for test in _failed_tests(result) for subject in test["subjects"]})
     remedy = "Send AGFHC's log folder to the server's maker. GPU-NN is AGFHC's own numbering."
-    return Finding(FAIL, problems, EXPECTED, blamed, remedy, UNTIL_PARTS_CHANGE)
+    blames = (
+        Blames.ANY_GPU if subjects and all(subject.startswith("GPU") for subject in subjects) else Blames.ITS_SUBJECT
+    )
+    return Finding(
+        FAIL, problems, EXPECTED, ":".join(subjects), remedy, UNTIL_PARTS_CHANGE, code=Reason.TEST_FAILED, blames=blames
+    )
 
 
 def _coverage(result: AgfhcEvidence, rule: Rule) -> Iterator[Finding]:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from ...module_utils.base.cmdline import split
 from ...module_utils.base.facts import Gpu, Inventory
 from ..model import values
-from ..model.checks import FAIL, UNTIL_PARTS_CHANGE, WARN, Check, Finding, Rule
+from ..model.checks import FAIL, UNTIL_PARTS_CHANGE, WARN, Check, Finding, Reason, Rule
 from .evidence import demand, each_gpu, from_smi, host_of, not_recorded, not_verified, predates_ecc_blocks
 from .gpu import REPLACE
 
@@ -48,7 +48,9 @@ def _faults(gpu: Gpu, most_retired: float) -> Iterator[str]:
 def _errors(address: str, gpu: Gpu, rule: Rule) -> Iterator[Finding]:
     corrected, retired = gpu.get("counters", {}).get("ecc_correctable") or 0, _retired_pages(gpu)
     if faults := ", ".join(_faults(gpu, rule["max_retired_pages"])):
-        yield Finding(FAIL, faults, EXPECTED, address, REPLACE, UNTIL_PARTS_CHANGE)
+        counted = any(gpu.get("counters", {}).get(f"ecc_{kind}") for kind in ("uncorrectable", "deferred"))
+        code = Reason.ERRORS_COUNTED if counted else Reason.BAD_PAGES
+        yield Finding(FAIL, faults, EXPECTED, address, REPLACE, UNTIL_PARTS_CHANGE, code=code)
     elif corrected or retired:
         observed = f"{corrected} corrected ECC errors, {retired} retired pages"
         yield Finding(WARN, observed, "none", address, "Watch whether the counts grow during burn-in.")

@@ -22,6 +22,7 @@ from ..model.checks import (
     WARN,
     Check,
     Finding,
+    Reason,
     Rule,
     Status,
     Step,
@@ -43,7 +44,7 @@ FAULTS = {
     ),
     FaultKind.BELOW_TARGET: (UNTIL_SETUP_CHANGES, SLOW),
     FaultKind.REPORTED: (
-        UNTIL_NEXT_READING,
+        UNTIL_SETUP_CHANGES,
         "Read the tool's output in the evidence, correct the cause and run again.",
     ),
 }
@@ -129,7 +130,18 @@ def _of_subject(subject: str, figures: Mapping[str, float], floors: Mapping[str,
     expected = _summary(limited, "at least ") if limited else EXPECTED
     metrics = {name: value for name, value in figures.items() if not name.endswith("_w")}
     if short:
-        return Finding(FAIL, _summary(short), expected, subject, SLOW, UNTIL_SETUP_CHANGES, metrics)
+        level = -min(value / floors[name] for name, value in short.items())
+        return Finding(
+            FAIL,
+            _summary(short),
+            expected,
+            subject,
+            SLOW,
+            UNTIL_SETUP_CHANGES,
+            metrics,
+            code=Reason.TOO_SLOW,
+            level=level,
+        )
     return Finding(PASS, _summary(figures), expected, subject, metrics=metrics)
 
 
@@ -154,7 +166,9 @@ def _of_pairs(name: str, figures: Sequence[Figure], rule: Rule) -> Iterator[Find
             observed = f"{_shown(name, figure['value'])}, against a median of {median:g} GB/s"
             expected, subject = f"at least {percent:g} % of the median", pair_name(figure["gpu"], figure["peer"])
             lasts = UNTIL_SETUP_CHANGES if status == FAIL else UNTIL_NEXT_READING
-            yield Finding(status, observed, expected, subject, SLOW_LINK, lasts)
+            yield Finding(
+                status, observed, expected, subject, SLOW_LINK, lasts, code=Reason.TOO_SLOW, level=-figure["value"]
+            )
 
 
 def pair_tables(result: GpuToolResult) -> dict[str, list[Figure]]:
@@ -186,7 +200,8 @@ def judge(result: GpuToolResult, rule: Rule) -> Iterator[Finding]:
     faults = result.get("faults", [])
     for fault in faults:
         lasts, remedy = FAULTS[fault["kind"]]
-        yield Finding(FAIL, fault["text"], EXPECTED, fault["subject"], remedy, lasts)
+        code = Reason.TOO_SLOW if fault["kind"] == FaultKind.BELOW_TARGET else Reason.TEST_FAILED
+        yield Finding(FAIL, fault["text"], EXPECTED, fault["subject"], remedy, lasts, code=code)
     # Doubts stay on show beside a fault, so that waiving the fault does not excuse them.
     stated = {sentence_for(fault) for fault in faults}
     if doubts := [problem for problem in result["problems"] if problem not in stated]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 
@@ -16,8 +17,10 @@ from ..model.checks import (
     UNTIL_PARTS_CHANGE,
     UNTIL_SETUP_CHANGES,
     WARN,
+    Blames,
     Check,
     Finding,
+    Reason,
     Rule,
 )
 from .evidence import NoEvidence, each_gpu, from_metrics_table, from_smi, host_of, need
@@ -26,6 +29,7 @@ REPLACE = "Report this GPU to the server's maker, with its serial number and the
 VIRTUAL_FUNCTIONS = {"74b5": "MI300X", "74b9": "MI325X", "75b0": "MI350X", "75b3": "MI355X"}
 # The modules of amdgpu-dkms, and those of the kernel that amdgpu cannot load without.
 DRIVER_MODULES = {"amdgpu", "amdkcl", "amdttm", "amd_sched", "amdxcp", "drm", "drm_kms_helper", "ttm", "gpu_sched"}
+_REALLOC = r"\brealloc\b(?:=\w+)?"
 _TEMPERATURES: dict[Sensor, str] = {"hotspot_c": "hotspot", "memory_c": "memory"}
 _USES: dict[Sensor, str] = {"gfx_percent": "compute", "memory_percent": "memory"}
 
@@ -54,8 +58,17 @@ def count(facts: Inventory, rule: Rule) -> Iterator[Finding]:
         present = [address for address, gpu in gpus.items() if gpu["device_id"] == wanted_id]
         observed = f"{observed}, at {', '.join(present)}" if present else "no AMD GPU on the PCI bus"
         remedy = "Make sure of pci=realloc=off and reboot. If that does not help, have the maker check the modules."
+        remedy += "" if present else " If this is a login or storage host, set acceptance_exclude for it."
+        explained = re.findall(_REALLOC, host_of(facts).get("cmdline") or "")[-1:] != ["realloc=off"]
         yield Finding(
-            FAIL, observed, expected, remedy=remedy, lasts=UNTIL_SETUP_CHANGES if present else UNTIL_NEXT_READING
+            FAIL,
+            observed,
+            expected,
+            remedy=remedy,
+            lasts=UNTIL_SETUP_CHANGES if explained else UNTIL_PARTS_CHANGE,
+            code=Reason.PART_MISSING,
+            blames=Blames.A_MISSING_GPU,
+            explained_by=_REALLOC,
         )
 
 
@@ -112,7 +125,7 @@ def vram(facts: Inventory, rule: Rule) -> list[Finding]:
         if size < floor:
             whole = (gpu["compute_partition"], gpu["memory_partition"]) == ("SPX", "NPS1")
             remedy, lasts = (REPLACE, UNTIL_PARTS_CHANGE) if whole else ("See gpu.partition.", UNTIL_NEXT_READING)
-            yield Finding(FAIL, f"{size} MiB", expected, address, remedy, lasts)
+            yield Finding(FAIL, f"{size} MiB", expected, address, remedy, lasts, code=Reason.PART_MISSING)
 
     return each_gpu(facts, rule, examine, expected)
 
@@ -158,7 +171,14 @@ def idle(facts: Inventory, rule: Rule) -> list[Finding]:
                 status = FAIL if heat >= rule["fail_from_c"] else WARN
                 limit = f"below {rule['fail_from_c' if status == FAIL else 'warn_from_c']} C"
                 remedy = "Check the coolant or air flow, and the seating of this GPU's cold plate or heat sink."
-                yield Finding(status, f"{place} at {heat:g} C when idle", limit, address, remedy)
+                # Under someone's load, the heat says nothing of the cooling.
+                lasts = (
+                    UNTIL_NEXT_READING
+                    if any(sample[use] for sample in samples for use in _USES)
+                    else UNTIL_PARTS_CHANGE
+                )
+                observed = f"{place} at {heat:g} C when idle"
+                yield Finding(status, observed, limit, address, remedy, lasts, code=Reason.OVERHEATED, level=heat)
         for key, unit in _USES.items():
             if (use := lowest(key)) > rule["max_use_percent"]:
                 observed = f"{unit} use of {use:g} % or more in each of {len(samples)} samples"

@@ -7,7 +7,19 @@ from itertools import chain
 
 from ...module_utils.base.facts import Inventory, OsRelease
 from ..model import values
-from ..model.checks import FAIL, PASS, UNKNOWN, WARN, Check, Finding, Rule, verdict_on
+from ..model.checks import (
+    FAIL,
+    PASS,
+    UNKNOWN,
+    UNTIL_SETUP_CHANGES,
+    WARN,
+    Blames,
+    Check,
+    Finding,
+    Reason,
+    Rule,
+    verdict_on,
+)
 from .evidence import NoEvidence, host_of, need, version_key
 from .remedies import fixed_by
 
@@ -73,7 +85,18 @@ def memory_total(facts: Inventory, rule: Rule) -> Iterator[Finding]:
     status = verdict_on(total >= floor(fitted))
     if status == PASS and advised and total < floor(advised):
         status, expected, remedy = WARN, f"{expected}; {advised} TiB advised", "Compare with what was ordered."
-    yield Finding(status, observed, expected, remedy=remedy, metrics={"memory_kib": total})
+    yield Finding(
+        status,
+        observed,
+        expected,
+        remedy=remedy,
+        lasts=UNTIL_SETUP_CHANGES,
+        metrics={"memory_kib": total},
+        code=Reason.PART_MISSING,
+        blames=Blames.THE_HOST,
+        level=fitted * KIB_PER_TIB - total,
+        explained_by=r"\b(?:mem|memmap|crashkernel)=\S+",
+    )
 
 
 def tools_installed(facts: Inventory, rule: Rule) -> Iterator[Finding]:

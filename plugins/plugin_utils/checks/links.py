@@ -8,12 +8,12 @@ from ...module_utils.base.facts import Gpu, Hop, Inventory
 from ..model import values
 from ..model.checks import (
     FAIL,
-    UNTIL_NEXT_READING,
     UNTIL_PARTS_CHANGE,
     UNTIL_SETUP_CHANGES,
     WARN,
     Check,
     Finding,
+    Reason,
     Rule,
 )
 from .ecc import XGMI_BLOCK, reporting_off
@@ -39,6 +39,14 @@ def _place(hop: Hop, address: str) -> str:
     return "at the GPU" if hop["address"] == address else f"at bridge {hop['address']}"
 
 
+def _errors(observed: str, expected: str, address: str, remedy: str = RESEAT) -> Finding:
+    return Finding(FAIL, observed, expected, address, remedy, UNTIL_PARTS_CHANGE, code=Reason.ERRORS_COUNTED)
+
+
+def _degraded(observed: str, expected: str, address: str, remedy: str = RESEAT) -> Finding:
+    return Finding(FAIL, observed, expected, address, remedy, UNTIL_PARTS_CHANGE, code=Reason.LINK_DEGRADED)
+
+
 def _is_slow(speed_gts: float | None, width: int | None, rule: Rule) -> bool:
     return (speed_gts is not None and speed_gts < rule["speed_gts"]) or (width is not None and width < rule["width"])
 
@@ -47,17 +55,17 @@ def _link_faults(address: str, gpu: Gpu, rule: Rule, expected: str) -> Iterator[
     hops = gpu["hops"][::-1]
     for hop in hops:
         if not hop["responding"]:
-            yield Finding(FAIL, f"no answer {_place(hop, address)}", expected, address, RESEAT, UNTIL_PARTS_CHANGE)
+            yield _degraded(f"no answer {_place(hop, address)}", expected, address)
             return
         if "FatalErr" in (hop["errors"] or []):
-            yield Finding(FAIL, f"FatalErr+ {_place(hop, address)}", "FatalErr-", address, RESEAT, UNTIL_PARTS_CHANGE)
+            yield _errors(f"FatalErr+ {_place(hop, address)}", "FatalErr-", address)
     if slow := [hop for hop in hops if _is_slow(hop["speed_gts"], hop["width"], rule)]:
         observed = ", ".join(f"{hop['speed_gts'] or 0:g} GT/s x{hop['width']} {_place(hop, address)}" for hop in slow)
         if any(_is_slow(hop["max_speed_gts"], hop["max_width"], rule) for hop in slow):
             remedy = "A port is limited to this. Set the PCIe generation and bifurcation in the BIOS."
             yield Finding(FAIL, observed, expected, address, remedy)
         else:
-            yield Finding(FAIL, observed, expected, address, RESEAT, UNTIL_PARTS_CHANGE)
+            yield _degraded(observed, expected, address)
 
 
 def pcie_link(facts: Inventory, rule: Rule) -> list[Finding]:
@@ -86,7 +94,7 @@ def _aer_findings(address: str, gpu: Gpu) -> Iterator[Finding]:
     for hop in gpu["hops"]:
         if faults := [f"{hop['aer'][kind]} {kind}" for kind in ("fatal", "nonfatal") if hop["aer"][kind]]:
             observed = f"{' and '.join(faults)} AER errors {_place(hop, address)}"
-            yield Finding(FAIL, observed, "none", address, RESEAT, UNTIL_PARTS_CHANGE)
+            yield _errors(observed, "none", address)
         elif hop["aer"]["correctable"]:
             observed = f"{hop['aer']['correctable']} corrected AER errors {_place(hop, address)}"
             yield Finding(WARN, observed, "none", address, "Watch whether the count grows during burn-in.")
@@ -104,7 +112,7 @@ def pcie_errors(facts: Inventory, rule: Rule) -> list[Finding]:
         counts = {name: (gpu.get("counters") or {}).get(f"pcie_{name}") for name in RETRY_COUNTERS}
         for name, count in counts.items():
             if count and count > rule["max_retries"]:
-                yield Finding(FAIL, f"{name}_count is {count}", limit, address, RESEAT, UNTIL_PARTS_CHANGE)
+                yield _errors(f"{name}_count is {count}", limit, address)
             elif count and name == "replay_roll_over":  # Four replays of one packet failed, and the link retrained.
                 yield Finding(WARN, f"{name}_count is {count}", "0", address, "Watch whether it grows during burn-in.")
         for name, count in counts.items():
@@ -119,17 +127,24 @@ def pcie_errors(facts: Inventory, rule: Rule) -> list[Finding]:
 def _xgmi_errors(facts: Inventory, address: str, gpu: Gpu, expected: str) -> Iterator[Finding]:
     counters = gpu.get("counters") or {}
     if errors := (counters.get("xgmi_uncorrectable") or 0) + (counters.get("xgmi_deferred") or 0):
-        yield Finding(FAIL, f"{errors} uncorrectable xGMI errors", expected, address, BASEBOARD, UNTIL_PARTS_CHANGE)
+        yield _errors(f"{errors} uncorrectable xGMI errors", expected, address, BASEBOARD)
     elif counters.get("xgmi_correctable"):
         yield Finding(WARN, f"{counters['xgmi_correctable']} corrected xGMI errors", expected, address, BASEBOARD)
     yield from reporting_off(facts, gpu, [XGMI_BLOCK])
+
+
+def _links_lost(facts: Inventory, rule: Rule, observed: str, expected: str, address: str) -> Finding:
+    """With a peer off the bus or without its driver, that is the fault, and gpu.count or gpu.driver reports it."""
+    if sum(gpu["driver"] == "amdgpu" for gpu in facts["gpus"].values()) < rule.gpu["count"]:
+        return Finding(FAIL, observed, expected, address, BASEBOARD)
+    return _degraded(observed, expected, address, BASEBOARD)
 
 
 def _xgmi_states(facts: Inventory, address: str, gpu: Gpu, rule: Rule, expected: str) -> Iterator[Finding]:
     ports, trained = gpu.get("xgmi_links"), gpu.get("xgmi_links_trained")
     if not set(ports or ()) - {"N/A"} and trained is not None and rocm_before(facts, "7.0"):
         if trained < rule["links"]:
-            yield Finding(FAIL, f"the driver found {trained} links", expected, address, BASEBOARD)
+            yield _links_lost(facts, rule, f"the driver found {trained} links", expected, address)
         else:
             observed = "the xGMI links were up when the driver loaded; this amd-smi does not show their present state"
             yield not_verified(observed, "Install ROCm 6.4 or later, with its driver.")
@@ -142,10 +157,7 @@ def _xgmi_ports(facts: Inventory, address: str, gpu: Gpu, rule: Rule, expected: 
     states = [state for port in ports if port != "N/A" for state in port.split("/")]
     # A disabled port (X) is normal, so the links that are up are counted.
     if "D" in states or (states.count("U") < rule["links"] and "N/A" not in ports):
-        observed = f"{states.count('U')} links up ({' '.join(ports)})"
-        # With a peer off the bus, its absence is the fault and gpu.count reports it.
-        lasts = UNTIL_PARTS_CHANGE if len(facts["gpus"]) >= rule.gpu["count"] and "D" in states else UNTIL_NEXT_READING
-        yield Finding(FAIL, observed, expected, address, BASEBOARD, lasts)
+        yield _links_lost(facts, rule, f"{states.count('U')} links up ({' '.join(ports)})", expected, address)
     elif states.count("U") < rule["links"]:
         from_metrics_table(facts, gpu, None, "xgmi", "status for some links")
 
@@ -186,7 +198,7 @@ def _xgmi_speed(address: str, gpu: Gpu, speeds: Mapping[str, tuple[float, float]
     least_rate = max(rule["min_rate_gbps"], *(speed[0] for speed in speeds.values()))
     if 0 < rate < least_rate or 0 < width < rule["width"]:
         expected = f"{least_rate:g} Gb/s x{rule['width']}, and no GPU slower than the others"
-        yield Finding(FAIL, observed, expected, address, BASEBOARD, UNTIL_SETUP_CHANGES)
+        yield Finding(FAIL, observed, expected, address, BASEBOARD, UNTIL_SETUP_CHANGES, code=Reason.LINK_DEGRADED)
     elif 0 < rate < (rule["rate_gbps"] or 0):
         remedy = "Ask the server's maker whether this rate is intended."
         yield Finding(WARN, observed, f"{rule['rate_gbps']} Gb/s", remedy=remedy)

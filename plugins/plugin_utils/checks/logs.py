@@ -33,6 +33,7 @@ from ..model.checks import (
     WARN,
     Check,
     Finding,
+    Reason,
     Rule,
     Status,
 )
@@ -48,7 +49,7 @@ DEFAULTS = {"allow": [], "unrecognised": WARN, "max_corrected": 100}
 
 _ORDERLY_RESET = re.compile(r"mode1 reset$|reset succeeded, trying to resume$|vram is lost due to gpu reset!$", re.I)
 _REPORT = "Report this line to the server's maker, with the evidence."
-_COOLING = "Have the server's maker check the cooling and the power. After a repair that changed no part, waive this."
+_COOLING = "Have the server's maker check the cooling and the power."
 _BESIDE_A_FAULT = "This device has also logged a fault, of which this line is probably a part. Deal with that first."
 _LASTS_AND_REMEDY = {
     "gpu_reset": (UNTIL_ANY_PART_CHANGES, "The cause is in the lines before the first reset. " + _REPORT),
@@ -150,7 +151,7 @@ def log_findings(entries: list[LogEntry], limits: Mapping[str, Any], gpus: Mappi
             remedy = "The hardware corrected this. Report it if it keeps coming."
         if category in _MAY_BE_ALLOWED and (subject in faulty if subject else group[0]["driver"] and faulty):
             remedy = _BESIDE_A_FAULT
-        yield Finding(status, _observed(group), EXPECTED, subject, remedy, lasts)
+        yield Finding(status, _observed(group), EXPECTED, subject, remedy, lasts, code=Reason.LOGGED)
 
 
 def _without_reset_at_load(entries: list[LogEntry]) -> list[LogEntry]:

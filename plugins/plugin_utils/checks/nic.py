@@ -11,7 +11,18 @@ from ...module_utils.collect.nics import PORT_COUNTERS, Nic, NicFacts
 from ...module_utils.collect.rdma_tools import VerbsDevice
 from ...module_utils.jobs.watch import growth
 from ..model import values
-from ..model.checks import FAIL, PASS, UNKNOWN, WARN, Check, Finding, Rule
+from ..model.checks import (
+    FAIL,
+    PASS,
+    UNKNOWN,
+    UNTIL_NEXT_READING,
+    UNTIL_PARTS_CHANGE,
+    WARN,
+    Check,
+    Finding,
+    Reason,
+    Rule,
+)
 from .evidence import NoEvidence, need
 from .fabric.rails import backend_nics, gid_index, routable_gids, shared_bridges
 from .firmware import majority
@@ -92,11 +103,22 @@ def pcie_link(facts: NicFacts, rule: Rule) -> list[Finding]:
         for hop in nic["hops"]:
             speed, width, remedy = hop["speed_gts"], hop["width"], "Reseat the NIC, or have its slot checked."
             if not hop["responding"] or "FatalErr" in (hop["errors"] or []):
-                yield Finding(FAIL, f"a fatal PCIe error at {hop['address']}", remedy=remedy)
+                yield Finding(
+                    FAIL,
+                    f"a fatal PCIe error at {hop['address']}",
+                    remedy=remedy,
+                    lasts=UNTIL_PARTS_CHANGE,
+                    code=Reason.ERRORS_COUNTED,
+                )
             elif speed is None or width is None:
                 yield Finding(UNKNOWN, f"the link at {hop['address']} could not be read", remedy=remedy)
             elif speed < rule["speed_gts"] or width < rule["width"]:
-                yield Finding(FAIL, f"{speed:g} GT/s x{width} at {hop['address']}", remedy=remedy)
+                limited = (hop["max_speed_gts"] or speed, hop["max_width"] or width) == (speed, width)  # By the BIOS.
+                observed, lasts = (
+                    f"{speed:g} GT/s x{width} at {hop['address']}",
+                    UNTIL_NEXT_READING if limited else UNTIL_PARTS_CHANGE,
+                )
+                yield Finding(FAIL, observed, remedy=remedy, lasts=lasts, code=Reason.LINK_DEGRADED)
             else:
                 continue
             return
@@ -183,14 +205,21 @@ def acs(facts: NicFacts, rule: Rule) -> list[Finding]:
 
 def _counters_of(before: dict[str, int], after: dict[str, int] | None) -> Iterator[Finding]:
     if after is None:
-        yield Finding(FAIL, "the NIC disappeared during the tests", remedy="Have it replaced.")
+        yield Finding(
+            FAIL,
+            "the NIC disappeared during the tests",
+            remedy="Have it replaced.",
+            lasts=UNTIL_PARTS_CHANGE,
+            code=Reason.PART_MISSING,
+        )
         return
     if not set(before) - {"carrier_down_count"} or set(before) - set(after):
         yield Finding(UNKNOWN, "its error counters could not be read", remedy="Install ethtool and iproute2's rdma.")
         return
     if grown := growth(dict(before), dict(after)):
         observed = ", ".join(f"{counter} +{amount}" for counter, amount in grown.items())
-        yield Finding(FAIL if set(grown) & set(LINK_FAULTS) else WARN, observed, remedy=CABLE)
+        status = FAIL if set(grown) & set(LINK_FAULTS) else WARN
+        yield Finding(status, observed, remedy=CABLE, lasts=UNTIL_PARTS_CHANGE, code=Reason.ERRORS_COUNTED)
     if full := [counter for counter, count in before.items() if count == after[counter] == PORT_COUNTERS.get(counter)]:
         observed = f"at the highest value, and no longer counting: {', '.join(full)}"
         remedy = f"{CABLE} Then reset the port's counters with `perfquery -R`, and run the fabric stage again."

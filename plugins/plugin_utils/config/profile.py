@@ -153,6 +153,14 @@ def _each_check(changes: object, known: Iterable[str]) -> list[tuple[object, obj
     return shared + named
 
 
+def named_limits(changes: object, profile: Profile) -> dict[str, list[str]]:
+    """The limits that valid overrides name, by check id, also where they repeat the profile's value."""
+    named: dict[str, list[str]] = {}
+    for typed, given in _each_check(changes, profile.data["checks"]):
+        named.setdefault(str(typed).strip().lower(), []).extend(str(it).strip().lower() for it in values.mapping(given))
+    return named
+
+
 def _merge_checks(data: ProfileData, changes: object, origin: str | None, may_add: bool) -> None:
     """With an `origin`, each change is listed as a departure from AMD's criteria."""
     for typed, given in _each_check(changes, data["checks"]):

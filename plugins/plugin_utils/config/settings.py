@@ -8,30 +8,23 @@ import json
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any
 
 from ...module_utils.base.machine import Facts
 from ..checks.catalog import check_for
 from ..model.checks import STAGES
 from ..model.values import BadInput, known_name, within
+from .criteria import stated_in
 from .cvs.rccl_config import RcclConfig, read_rccl_config
 from .documents import read_limited
 from .fabric import fill_in_options, with_config
+from .merging import merged
 from .profile import Profile, load_profile, shipped_check_ids
 from .site_checks import added_checks, with_site_checks
 from .variables import ACCEPTANCE, PREFIX, VARIABLES, local_path, read_variables, refuse_misspelt_names
+from .waivers_and_repairs import Repair, Waiver, with_known_checks
 
 MAX_ATTACHMENT_BYTES = 16 << 20
-RECORD_INTEGRITY = "record.integrity"
-
-
-class Waiver(TypedDict):
-    check: str
-    subject: str | None
-    reason: str
-    owner: str
-    expires: str
-    """The last day on which it applies, as YYYY-MM-DD."""
 
 
 class NoStageSelected(BadInput):
@@ -79,6 +72,11 @@ class NodeSettings:
         listed: list[Waiver] = self["waivers"]
         return listed
 
+    @property
+    def repairs(self) -> list[Repair]:
+        listed: list[Repair] = self["repairs"]
+        return listed
+
 
 class SettingsReader:
     """Validates one host's variables after another. Hosts mostly share a profile, so each is loaded once."""
@@ -90,9 +88,10 @@ class SettingsReader:
         self._attachments: set[str] = set()
         self._configured: dict[tuple[int, str, str], tuple[RcclConfig, Profile]] = {}
 
-    def read(self, given: Mapping[str, object], recorded: NodeSettings | None = None) -> NodeSettings:
-        """`given` holds the variables that are set. With no profile among them, a `recorded` one stays."""
-        refuse_misspelt_names(given)
+    def read(self, typed: Mapping[str, object], recorded: NodeSettings | None = None) -> NodeSettings:
+        """`typed` holds the variables that are set. With no profile among them, a `recorded` one stays."""
+        refuse_misspelt_names(typed)
+        given = merged(typed)
         options = read_variables(ACCEPTANCE, given)
         name, overrides = options.pop("profile"), options.pop("overrides")
         if recorded and PREFIX + "profile" not in given:
@@ -109,14 +108,16 @@ class SettingsReader:
             raise BadInput("no stage is selected; see acceptance_stages, --tags and --skip-tags")
         if "fabric" in options["stages"] and "nic.ports" not in profile.rules:
             raise BadInput(f"the profile {profile.name} has no fabric stage; add parts/fabric to its `extends`")
-        options["waivers"] = self.waivers(given, profile)
+        for name in ("waivers", "repairs"):
+            options[name] = within(PREFIX + name, lambda entries: with_known_checks(entries, profile), options[name])
+        options["stated"] = stated_in(typed, profile)
         for attestation in options["attestations"]:
             within(PREFIX + "attestations", lambda entry: self._resolve_attestation(entry, profile), attestation)
         return NodeSettings(profile, options)
 
     def waivers(self, given: Mapping[str, object], profile: Profile) -> list[Waiver]:
-        listed = read_variables({"waivers": VARIABLES["waivers"]}, given)["waivers"]
-        return list(within(PREFIX + "waivers", lambda entries: _checked_waivers(entries, profile), listed))
+        listed = read_variables({"waivers": VARIABLES["waivers"]}, merged(given))["waivers"]
+        return within(PREFIX + "waivers", lambda entries: with_known_checks(entries, profile), listed)
 
     def _profile(self, name: str, overrides: Mapping[str, object]) -> Profile:
         key = name + json.dumps(list(overrides.items()), default=str, skipkeys=True)
@@ -153,18 +154,6 @@ class SettingsReader:
         if path not in self._attachments and not read_limited(Path(path), MAX_ATTACHMENT_BYTES).strip():
             raise BadInput(f"{path} is empty")
         self._attachments.add(path)
-
-
-def _checked_waivers(waivers: list[Waiver], profile: Profile) -> list[Waiver]:
-    # A waiver for a whole inventory may name a check that only another group's profile has.
-    valid = [*profile.rules, *shipped_check_ids(), RECORD_INTEGRITY]
-    valid += [waiver["check"].lower() for waiver in waivers if waiver["check"].lower().startswith("site.")]
-    if any(waiver["check"].lower() == "node.access" for waiver in waivers):
-        raise BadInput("node.access cannot be waived: a node that cannot be examined is never accepted")
-    return [
-        {**waiver, "subject": waiver.get("subject"), "check": known_name(waiver["check"], valid, "check id")}
-        for waiver in waivers
-    ]
 
 
 def agreed(settings: Mapping[str, NodeSettings]) -> NodeSettings:

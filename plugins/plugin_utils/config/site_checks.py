@@ -23,7 +23,7 @@ def _check_id(typed: object) -> str:
     return f"site.{name}"
 
 
-def _by_id(given: object) -> dict[str, Mapping[str, object]]:
+def by_id(given: object) -> dict[str, Mapping[str, object]]:
     definitions = values.mapping(given)
     checks: dict[str, Mapping[str, object]] = {}
     if len(definitions) > MOST_CHECKS:
@@ -41,7 +41,7 @@ def added_checks(profile: Profile) -> dict[str, Mapping[str, object]]:
 
 def with_site_checks(profile: Profile, given: object) -> Profile:
     """They replace those that an earlier inventory added to a recorded profile."""
-    data, checks = copy.deepcopy(profile.data), _by_id(given)
+    data, checks = copy.deepcopy(profile.data), by_id(given)
     for check_id in data.get(ADDED, []):
         del data["checks"][check_id]
     for check_id, definition in checks.items():

@@ -23,7 +23,5 @@ def with_topic_alone(given: Mapping[str, object], stage: str, topic: str) -> Map
     profile, overrides = PREFIX + "profile", PREFIX + "overrides"
     name = values.within(profile, values.text, given.get(profile) or VARIABLES["profile"].default)
     own = values.within(overrides, values.mapping, given.get(overrides))
-    return {
-        **given,
-        overrides: {**own, **{check_id: {"enabled": False} for check_id in _other_tests(name, stage, topic)}},
-    }
+    off = {check_id: {"enabled": False} for check_id in _other_tests(name, stage, topic)}
+    return {**given, overrides: {**own, **off}} if off else given

@@ -16,6 +16,7 @@ from .bmc import site_attributes
 from .cvs.cluster import address
 from .cvs.rccl_config import absolute_path
 from .profile import STAGE
+from .waivers_and_repairs import REPAIRS, WAIVERS
 
 PREFIX = "acceptance_"
 MERGING = ("overrides", "site_checks", "waivers", "repairs")
@@ -51,10 +52,6 @@ def _traffic_class(value: object) -> int:
 
 
 _NAMES = list_of(text, commas=True)
-_WAIVER = values.fields(
-    {"check": text, "subject": optional(values.quoted), "reason": text, "owner": text, "expires": values.date},
-    required=("check", "reason", "owner", "expires"),
-)
 _ATTESTATION_KEYS = ("check", "file", "owner", "statement")
 _ATTESTATION = values.fields(dict.fromkeys(_ATTESTATION_KEYS, text), required=_ATTESTATION_KEYS)
 
@@ -98,7 +95,10 @@ LOAD_TESTS = {
     "force": Variable(flag, "bool", "Run every selected load test again, also those that have a valid result", False),
     "rccl_config": Variable(optional(local_path), "path", "An RCCL configuration file of AMD's Cluster Validation "
                             "Suite, whose runs are added to the profile's"),
-    "waivers": Variable(list_of(_WAIVER), "raw", "Each with check, reason, owner, expires and optionally subject", []),
+    "waivers": Variable(WAIVERS, "raw", "Each with reason, owner, expires, and either finding or check. Optionally "
+                        "subject and host", []),
+    "repairs": Variable(REPAIRS, "raw", "Each with date, ticket, by, action, and either finding or check. Optionally "
+                        "subject and host", []),
     "attestations": Variable(list_of(_ATTESTATION), "raw", "Each with check, file, owner and statement, for a "
                              "requirement that this collection does not run", []),
     "retired": Variable(_NAMES, "raw", "Hosts on record that no longer count, such as a returned server. The report "

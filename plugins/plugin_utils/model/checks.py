@@ -49,6 +49,23 @@ class Reason(Word):
     NOT_UNDERSTOOD = "not_understood"
     RUN_MISSING = "run_missing"
     CANNOT_TELL_WHICH_NODE = "cannot_tell_which_node"
+    ERRORS_COUNTED = "errors_counted"
+    BAD_PAGES = "bad_pages"
+    LINK_DEGRADED = "link_degraded"
+    PART_MISSING = "part_missing"
+    OVERHEATED = "overheated"
+    LOGGED = "logged"
+    TEST_FAILED = "test_failed"
+    TOO_SLOW = "too_slow"
+
+
+class Blames(Word):
+    """Which parts a finding may be the fault of."""
+
+    ITS_SUBJECT = ""  # The GPU, NIC or host that it names. If it names none, every part of the node.
+    THE_HOST = "host"
+    ANY_GPU = "any_gpu"
+    A_MISSING_GPU = "missing_gpu"
 
 
 HOST = "host"
@@ -70,6 +87,11 @@ class Finding:
     not_verified: bool = False
     """A warning that the node cannot show this. The sign-off lists `observed` among what was not verified."""
     code: Reason = Reason.OTHER
+    blames: Blames = Blames.ITS_SUBJECT
+    level: float | None = None
+    """How bad it is, where the figure varies a little from one reading to the next. Higher is worse."""
+    explained_by: str = ""
+    """With UNTIL_SETUP_CHANGES: a pattern for the only kernel arguments whose change can explain a better result."""
 
 
 class GpuModel(TypedDict, total=False):

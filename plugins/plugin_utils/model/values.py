@@ -13,6 +13,8 @@ T = TypeVar("T")
 Given = TypeVar("Given")
 Converter = Callable[[object], object]
 MAX_ITEMS = 10_000
+_PLAIN_SPACES = str.maketrans("\u00a0\u2007\u202f", "   ")
+"""Text that was pasted from an order or a web page has no-break spaces."""
 
 
 class BadInput(Exception):
@@ -45,7 +47,7 @@ def known_name(name: object, valid: Iterable[str], what: str) -> str:
 def text(value: object) -> str:
     if isinstance(value, bool) or not isinstance(value, (str, int, float)) or not str(value).strip():
         raise BadInput(f"expected text, got {_shown(value)}")
-    return "".join(str(value).strip())  # join() sheds Ansible's string subclasses.
+    return "".join(str(value).strip()).translate(_PLAIN_SPACES)  # join() sheds Ansible's string subclasses.
 
 
 def number(value: object) -> float:

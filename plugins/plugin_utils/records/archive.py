@@ -24,7 +24,7 @@ from .files import DRAFT_PREFIX, digest, format_sums, iso_time, parse_sums, safe
 from .raw_output import raw_text
 from .run import FORMAT, SEAL, Evidence, Run, RunDetails, StoredHost, names_in, stamp_of
 
-LEDGER = "SEALS"
+SEALS = "SEALS"
 # Another machine's controller cannot be asked whether it lives, but it touches its run at every poll.
 ABANDONED_AFTER_S = 24 * 3600
 
@@ -45,15 +45,15 @@ class Archive:
             fcntl.flock(file, fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH)
             yield
 
-    def _ledger(self) -> dict[str, str]:
-        path = self.folder / LEDGER
+    def _seals(self) -> dict[str, str]:
+        path = self.folder / SEALS
         return parse_sums(path.read_bytes()) if path.exists() else {}
 
     def runs(self) -> list[Run]:
         """Oldest first, open ones included: a fault that a killed run saw must not be lost."""
-        ledger = self._ledger()
+        seals = self._seals()
         sealed = [
-            Run(folder, True, ledger.get(f"runs/{name}/{SEAL}"))
+            Run(folder, True, seals.get(f"runs/{name}/{SEAL}"))
             for name in names_in(self.folder / "runs")
             if (folder := self.folder / "runs" / name).is_dir()
         ]
@@ -62,7 +62,7 @@ class Archive:
 
     def missing_runs(self) -> list[str]:
         return [
-            name.split("/")[1] for name in self._ledger() if "/" in name and not (self.folder / name).parent.is_dir()
+            name.split("/")[1] for name in self._seals() if "/" in name and not (self.folder / name).parent.is_dir()
         ]
 
     def open_run(self, settings: Mapping[str, NodeSettings], about: RunDetails, controller_pid: int) -> str:
@@ -82,6 +82,7 @@ class Archive:
                 "format": FORMAT,
                 "id": run_id,
                 "started_at": iso_time(time.time()),
+                "opened_at": time.time(),
                 "controller": {"host": socket.gethostname(), "pid": controller_pid},
                 **about,
                 "profiles": {digests[key]: profile.data for key, profile in keys.items()},
@@ -127,7 +128,7 @@ class Archive:
             for name, content in (files or {}).items():
                 # `~` sorts after `.`, so an attached .json is never taken for the evidence.
                 write_whole(folder / f"{stem}~{safe_name(name)[-100:]}", content)
-            document = {"format": FORMAT, "host": host, "kind": kind, "data": data}
+            document = {"format": FORMAT, "host": host, "kind": kind, "recorded_at": time.time(), "data": data}
             write_whole(folder / f"{stem}.json", json.dumps(document).encode())
 
     def seal(self, run_id: str) -> None:
@@ -145,12 +146,12 @@ class Archive:
         write_whole(folder / SEAL, format_sums(sums))
         (self.folder / "runs").mkdir(exist_ok=True)
         folder.rename(self.folder / "runs" / run_id)
-        self.update_ledger()
+        self.update_seals()
 
-    def update_ledger(self) -> None:
+    def update_seals(self) -> None:
         """Enter new runs, also those copied in from another folder. An entry is never changed."""
         seals = {f"runs/{run.id}/{SEAL}": run.seal_digest for run in self.runs() if run.seal_digest}
-        write_whole(self.folder / LEDGER, format_sums({**seals, **self._ledger()}))
+        write_whole(self.folder / SEALS, format_sums({**seals, **self._seals()}))
 
     def seal_abandoned_runs(self) -> None:
         """Needs the exclusive lock."""

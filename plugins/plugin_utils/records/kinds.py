@@ -5,9 +5,16 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TypedDict
 
+from ...module_utils.base.machine import Facts
 from ...module_utils.jobs.status import StepResult
+from ..config.criteria import Origin
 
 INVENTORY, CONTACT, PLAN, STEP = "inventory", "contact", "plan", "step"
+REPAIR, WAIVER = "repair", "waiver"
+"""Each is recorded when a run first meets it, which fixes the findings that it can cover."""
+OWED = "owed"
+"""A reading of the kind in its label is about to be taken."""
+COPY, JOBS_SEEN, NOTE = "copy", "jobs-seen", "note"
 REFUSED = "refused"
 """The state of a plan that the node would not start."""
 
@@ -29,7 +36,21 @@ class StoredPlan(TypedDict):
     keys: list[str]
 
 
-class StoredRule(TypedDict):
+class StoredCopy(TypedDict):
+    """Evidence that the node kept, or a step of a job that it ran for another record."""
+
+    kind: str
+    label: str
+    run: str
+    recorded_at: float
+    data: Facts
+
+
+class _SinceFormat1(TypedDict, total=False):
+    origin: Origin
+
+
+class StoredRule(_SinceFormat1):
     stage: str
     source: str
     limits: Mapping[str, object]

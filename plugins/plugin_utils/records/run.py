@@ -56,6 +56,8 @@ class RunDocument(RunDetails, total=False):
     format: int
     id: str
     started_at: str
+    opened_at: float
+    """The same in seconds. Format 1 lacks it."""
     controller: Controller
     profiles: dict[str, ProfileData]
     hosts: dict[str, StoredHost]
@@ -99,10 +101,28 @@ class Evidence:
     """Why it cannot be trusted. `data` is then empty."""
     label: str = ""
     raw: RawFile | None = None
+    clock: float | None = None
+    """The controller's time. A stamp is ahead of it for good after one run under a clock that was."""
+    copied_from: str | None = None
+    """For what the node handed over from another record: the id of the run there, if it had one."""
+
+    @property
+    def seconds(self) -> float:
+        return self.stamp / 1e6 if self.clock is None else self.clock
 
     @property
     def recorded_at(self) -> str:
-        return iso_time(self.stamp / 1e6)
+        return iso_time(self.seconds)
+
+    @property
+    def is_copy(self) -> bool:
+        return self.copied_from is not None
+
+    @property
+    def uid(self) -> str:
+        """The same in every record that has this evidence."""
+        of_step = self.data.get("step_id") and self.data["step_id"] + self.data.get("host", "")
+        return str(of_step or self.data.get("copy_id") or f"{self.run}/{self.stamp}")
 
     @property
     def inventory(self) -> Inventory:
@@ -147,9 +167,9 @@ def _sharing(data: dict[str, object], earlier: dict[str, object], depth: int = 3
 
 
 class Run:
-    def __init__(self, folder: Path, sealed: bool, ledger_digest: str | None = None) -> None:
+    def __init__(self, folder: Path, sealed: bool, listed_digest: str | None = None) -> None:
         self.folder, self.sealed, self.id = folder, sealed, folder.name
-        self.ledger_digest = ledger_digest
+        self.listed_digest = listed_digest
         self._last_read: dict[str, object] = {}
 
     @functools.cached_property
@@ -184,7 +204,7 @@ class Run:
         place = f"runs/{self.id}/{name}"
         if self.sealed and not self._seal:
             raise Damaged(f"runs/{self.id}/{SEAL} is missing")
-        if self.sealed and self.ledger_digest not in (None, self.seal_digest):
+        if self.sealed and self.listed_digest not in (None, self.seal_digest):
             raise Damaged(f"runs/{self.id}/{SEAL} was altered")
         if self.sealed and (name not in self.sums or ".." in name.split("/") or name.startswith("/")):
             raise Damaged(f"{place} is not covered by the seal")
@@ -255,6 +275,7 @@ class Run:
         folder, stem = f"nodes/{safe_name(host)}", main.removesuffix(".json")
         kind, _separator, label = stem.partition("-")[2].partition("+")
         path, damage, data = f"runs/{self.id}/{folder}/{main}", self.about.get("damage", ""), {}
+        clock = None
         try:
             for name in set(names) - {main}:
                 self.read(f"{folder}/{name}")
@@ -263,7 +284,8 @@ class Run:
                 raise Damaged(f"{path} is another host's")
             data = {} if damage else _sharing(document["data"], self._last_read)
             self._last_read.update(data)
+            clock = document.get("recorded_at")
         except Damaged as problem:
             damage = damage or str(problem)
         raw = RawFile(self, f"{folder}/{stem}.txt") if f"{stem}.txt" in names else None
-        return Evidence(unquote(kind), stamp_of(main), self.id, path, data, damage, unquote(label), raw)
+        return Evidence(unquote(kind), stamp_of(main), self.id, path, data, damage, unquote(label), raw, clock)

@@ -36,10 +36,10 @@ def _hop(hop: Hop) -> str:
     return " ".join([f"{hop['address']}: {link}".replace("None", "?"), *(hop.get("errors") or [])])
 
 
-def _gpu_at_fault(node: NodeReport, piece: Evidence | None, address: str) -> Gpu | None:
-    """The GPU that was in the slot at the time, which a later reading may not show."""
-    then = node.history.inventory_at(piece) if piece else None
-    return ((then.inventory if then else node.history.last_known).get("gpus") or {}).get(address)
+def _gpu_at_fault(node: NodeReport, address: str) -> Gpu | None:
+    """As it was last seen: it may have left the bus. A finding's subject is the slot that its GPU is in now."""
+    readings = (piece.inventory.get("gpus") or {} for piece in reversed(node.history.inventories))
+    return next((gpus[address] for gpus in readings if address in gpus), None)
 
 
 def _site_limits(entry: NodeEntry, check_id: str) -> Iterator[str]:
@@ -49,11 +49,11 @@ def _site_limits(entry: NodeEntry, check_id: str) -> Iterator[str]:
 
 def _fault(number: int, check: CheckEntry, node: NodeReport, entry: NodeEntry) -> Iterator[str]:
     piece = {piece.path: piece for piece in node.history.evidence}.get(check.get("evidence", ""))
-    gpu = _gpu_at_fault(node, piece, check["subject"])
-    parts = (node.history.identity_up_to(piece) if piece else node.history.identity)["parts"]
-    serial = parts.get(f"GPU {check['subject']} serial")
+    gpu, part = _gpu_at_fault(node, check["subject"]), node.slots.get(check["subject"])
+    serial = part.serial if part else None
     yield f"{number}. {check['id']}"
     yield from _fields(
+        ("Finding", check.get("finding")),
         ("Observed", check["observed"]),
         ("Expected", check["expected"]),
         ("PCI address" if gpu else "Subject", check["subject"]),

@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from ..config.settings import Waiver
-from ..model.checks import NOT_RUN, PASS, UNKNOWN, WORST_FIRST, Status
-from ..verdict.node_report import ACCESS
+from ..config.waivers_and_repairs import ACCESS, Waiver
+from ..model.checks import FAIL, NOT_RUN, PASS, UNKNOWN, WORST_FIRST, Status
 from ..verdict.results import CheckEntry
 from .document import NodeEntry, VerdictDocument, checks_by_host
 
@@ -50,15 +49,20 @@ class Cause:
 
     def observations(self, nodes: Mapping[str, NodeEntry]) -> dict[str, list[str]]:
         """Hosts by what was seen on them, the most common first."""
-        seen: dict[str, dict[str, None]] = {}
+        seen: dict[str, dict[str, str | None]] = {}
         for host, entry in self.entries:
             subject = entry["subject"] if entry["subject"] not in entry["observed"] or ":" in entry["subject"] else ""
             text = f"{gpu_label(nodes.get(host), subject)}: " if subject else ""
             text += entry["observed"] + (f" (on {entry['recorded_at']})" if entry.get("earlier") else "")
             if entry["expected"] and len(self.check_ids) == 1:
                 text += f"; expected {entry['expected']}"
-            seen.setdefault(text, {})[host] = None
-        return {text: list(seen[text]) for text in sorted(seen, key=lambda text: -len(seen[text]))}
+            seen.setdefault(text, {})[host] = entry.get("finding") if entry["status"] == FAIL else None
+        named = {text + _finding_id(list(ids.values())): list(ids) for text, ids in seen.items()}
+        return dict(sorted(named.items(), key=lambda pair: -len(pair[1])))
+
+
+def _finding_id(ids: list[str | None]) -> str:
+    return f" [{ids[0]}]" if len(ids) == 1 and ids[0] else ""
 
 
 def worst_first(entries: list[CheckEntry]) -> list[CheckEntry]:

@@ -9,9 +9,12 @@ from typing import TypedDict
 
 from ...module_utils.base.words import Word
 from ..config.profile import Override
-from ..config.settings import Waiver
+from ..config.waivers_and_repairs import Repair, Waiver
+from ..verdict.entries import Kind
 from ..verdict.fabric_cluster import FabricFigures
+from ..verdict.ledger import By
 from ..verdict.node_report import Attempt, Metric
+from ..verdict.parts import PartKind
 from ..verdict.results import CheckEntry, Verdict
 from .finance_rows import Row
 
@@ -88,6 +91,58 @@ class WaiverEntry(Waiver, OnHosts):
     state: WaiverState
 
 
+class RepairState(Word):
+    APPLIED = "applied"
+    UNUSED = "unused"
+    NOT_RECORDED = "not_recorded"
+
+
+class RepairEntry(Repair, OnHosts):
+    findings: list[str]
+    state: RepairState
+
+
+class Closed(TypedDict):
+    by: By
+    at: str | None
+    evidence: str | None
+    """Of the re-test."""
+    repair: Repair | None
+
+
+class FindingEntry(TypedDict):
+    id: str
+    kind: Kind
+    check: str
+    code: str
+    host: str
+    """Where it was found. `open_on` has the nodes that it counts against now."""
+    subject: str
+    observed: str
+    expected: str
+    parts: list[str]
+    opened_at: str | None
+    evidence: str | None
+    repeat_of: str | None
+    open_on: list[str]
+    closed: Closed | None
+
+
+class Place(TypedDict):
+    host: str
+    slot: str
+    first_seen: str
+    last_seen: str
+
+
+class PartEntry(TypedDict):
+    kind: PartKind
+    serial: str | None
+    places: list[Place]
+    faults: list[str]
+    """The ids of those that it has not been cleared of."""
+
+
 class Statement(OnHosts):
     text: str
 
@@ -112,7 +167,11 @@ class VerdictDocument(TypedDict):
     notes: list[Statement]
     not_verified: list[Statement]
     retired: list[str]
+    excluded: list[str]
     runs: list[RunEntry]
+    findings: list[FindingEntry]
+    parts: list[PartEntry]
+    repairs: list[RepairEntry]
 
 
 def checks_by_host(document: VerdictDocument) -> list[tuple[str, list[CheckEntry]]]:

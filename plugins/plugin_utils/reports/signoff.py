@@ -8,10 +8,12 @@ from collections.abc import Iterator
 
 from ..checks.catalog import check_for
 from ..checks.site import check as site
+from ..config.waivers_and_repairs import Target
 from ..model.checks import NOT_RUN, UNKNOWN
 from ..model.text import host_list
+from ..verdict.ledger import By
 from ..verdict.node_report import NodeReport
-from .document import VerdictDocument, WaiverState
+from .document import RepairState, VerdictDocument, WaiverState
 from .view import View
 
 WAIVER_STATES = {WaiverState.APPLIED: "Applied", WaiverState.EXPIRED: "Expired", WaiverState.UNUSED: "Matches nothing"}
@@ -19,6 +21,11 @@ _WAIVER_TITLES = {
     WaiverState.APPLIED: "Waiver",
     WaiverState.EXPIRED: "EXPIRED waiver",
     WaiverState.UNUSED: "Waiver that matches nothing",
+}
+REPAIR_TITLES = {
+    RepairState.APPLIED: "Repair",
+    RepairState.UNUSED: "Repair that matches nothing from before it",
+    RepairState.NOT_RECORDED: "Repair that no run has recorded yet",
 }
 
 
@@ -44,17 +51,37 @@ def limit_text(value: object) -> str:
     return "not set" if value is None else value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
+def named_by(target: Target) -> str:
+    return " ".join(filter(None, [target["check"], target["subject"], *target.get("finding", [])]))
+
+
+def withdrawn(document: VerdictDocument) -> dict[str, list[str]]:
+    """Hosts by each criterion that they failed, and that was then changed or taken away on purpose."""
+    hosts: dict[str, dict[str, None]] = defaultdict(dict)
+    for finding in document["findings"]:
+        if finding["closed"] and finding["closed"]["by"] == By.WITHDRAWAL:
+            hosts[f"{finding['check']}, which had failed; it expected {finding['expected']}"][finding["host"]] = None
+    return {text: list(names) for text, names in hosts.items()}
+
+
 def exceptions(document: VerdictDocument) -> Iterator[str]:
     for change in document["overrides"]:
         was = "" if change["was"] is None else f", was {change['was']}"
         yield f"Override: {change['check']} {change['limit']} = {change['value']}{was} ({host_list(change['hosts'])})"
     for waiver in document["waivers"]:
-        what = " ".join(filter(None, [waiver["check"], waiver["subject"]]))
         terms = f"{waiver['owner']}, until {waiver['expires']}; {host_list(waiver['hosts'])}"
-        yield f"{_WAIVER_TITLES[waiver['state']]}: {what}: {waiver['reason']} ({terms})"
+        yield f"{_WAIVER_TITLES[waiver['state']]}: {named_by(waiver)}: {waiver['reason']} ({terms})"
+    for repair in document["repairs"]:
+        terms = "; ".join(
+            filter(None, [f"{repair['by']}, {repair['date']}, ticket {repair['ticket']}", host_list(repair["hosts"])])
+        )
+        yield f"{REPAIR_TITLES[repair['state']]}: {named_by(repair)}: {repair['action']} ({terms})"
+    yield from (f"Withdrawn: {text} ({host_list(hosts)})" for text, hosts in withdrawn(document).items())
     yield from (f"Note: {note['text']} ({host_list(note['hosts'])})" for note in document["notes"])
     if document["retired"]:
         yield f"Left out as retired: {host_list(document['retired'])}"
+    if document["excluded"]:
+        yield f"On record, but left out by acceptance_exclude: {host_list(document['excluded'])}"
 
 
 def _gaps(node: NodeReport) -> Iterator[str]:

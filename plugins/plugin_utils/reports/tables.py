@@ -12,7 +12,7 @@ from .document import VerdictDocument, checks_by_host
 
 _OF_NODE = ("group", "verdict", "profile")
 _OF_CHECK = ("id", "stage", "status", "subject", "observed", "expected", "remedy", "source", "recorded_at", "evidence")
-COLUMNS = ("node", *_OF_NODE, "check", *_OF_CHECK[1:], "gpu_serial", "oam_id", "waiver", "simulated")
+COLUMNS = ("node", *_OF_NODE, "check", *_OF_CHECK[1:], "gpu_serial", "oam_id", "waiver", "simulated", "finding")
 METRIC_COLUMNS = ("node", "group", "check", "subject", "metric", "value", "simulated")
 
 
@@ -46,6 +46,7 @@ def _result_rows(document: VerdictDocument) -> Iterator[list[object]]:
                 *place,
                 waiver_text(waiver) if waiver else None,
                 about["simulated"],
+                entry.get("finding"),
             ]
 
 

@@ -8,8 +8,9 @@ from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import TypeVar
 
-from ..model.checks import STAGES
+from ..model.checks import FAIL, STAGES, UNKNOWN
 from ..model.text import counted, host_list, not_real, plain
+from ..verdict.entries import Kind
 from .causes import Cause, causes
 from .document import NodeEntry, OnHosts, VerdictDocument, hosts_by_verdict
 from .signoff import exceptions
@@ -47,6 +48,33 @@ def _cause_lines(cause: Cause, nodes: Mapping[str, NodeEntry]) -> Iterator[str]:
         yield _wrapped(f"To do: {remedy}", 2)
 
 
+def _lines_to_paste(document: VerdictDocument) -> Iterator[str]:
+    """A repair record for each node's faults, left for the operator to complete."""
+    lasting = {it["id"] for it in document["findings"] if it["kind"] in (Kind.FAULT, Kind.SHORTFALL)}
+    by_host = {
+        host: ids
+        for host, node in document["nodes"].items()
+        if (
+            ids := [
+                it["finding"]
+                for it in node["checks"]
+                if it["status"] in (FAIL, UNKNOWN) and it.get("finding") in lasting
+            ]
+        )
+    }
+    if not by_host:
+        return
+    yield from (
+        "",
+        "After a repair that changes no serial number, complete these lines in the inventory and run again:",
+    )
+    yield "acceptance_repairs:"
+    for host, ids in list(by_host.items())[:MOST_LINES_PER_CAUSE]:
+        yield f"  - finding: [{', '.join(dict.fromkeys(ids))}]  # {plain(host)}"
+        yield from (f"    date: {document['generated_at'][:10]}", "    ticket:", "    by:", "    action:")
+    yield "To excuse one instead, give its id under acceptance_waivers, with reason, owner and expires."
+
+
 def _text(document: VerdictDocument, title: str, hosts: Mapping[str, list[str]], written: list[Path]) -> str:
     """`hosts` holds them by their verdict or result."""
     headline = f"{title}: " + ", ".join(f"{len(names)} {word}" for word, names in hosts.items())
@@ -58,6 +86,7 @@ def _text(document: VerdictDocument, title: str, hosts: Mapping[str, list[str]],
         lines += _cause_lines(cause, document["nodes"])
     if len(found) > MOST_CAUSES:
         lines += ["", f"... and {len(found) - MOST_CAUSES} more causes in report.html"]
+    lines += _lines_to_paste(document)
     if departures := [_wrapped(text, 0) for text in exceptions(document)]:
         lines += ["", *departures]
     return "\n".join([*lines, "", *(f"Wrote {plain(str(path))}" for path in written), ""])
@@ -90,7 +119,12 @@ def _part_for_play(
         "overrides": _on_hosts(document["overrides"], stages),
         "waivers": _on_hosts(document["waivers"], stages),
         "notes": _on_hosts(document["notes"], stages),
+        "repairs": _on_hosts(document["repairs"], stages),
+        "findings": [
+            finding for finding in document["findings"] if {finding["host"], *finding["open_on"]} & set(stages)
+        ],
         "retired": [],
+        "excluded": [],
     }
 
 

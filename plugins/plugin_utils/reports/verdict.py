@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import json
 import time
-from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TypeVar
 
 from ...module_utils.base.facts import Gpu, Inventory
 from ..checks import bmc
 from ..checks.catalog import find_check
-from ..config.settings import Waiver
+from ..config.criteria import OVERRIDES
+from ..config.waivers_and_repairs import Waiver
 from ..model.checks import UNKNOWN
-from ..model.text import natural_order
+from ..model.text import host_list, natural_order
 from ..records.files import iso_time
 from ..records.kinds import STEP
 from ..records.raw_output import raw_entries
@@ -34,6 +35,7 @@ from .document import (
     WaiverState,
 )
 from .finance_rows import current_rows
+from .ledger_entries import finding_entries, part_entries, repair_entries
 
 T = TypeVar("T")
 
@@ -142,6 +144,26 @@ def _not_verified(node: NodeReport) -> list[str]:
     ]
 
 
+def _uneven_criteria(fleet: Fleet) -> Iterator[Statement]:
+    """A host's own variable replaces its group's, which is easily overlooked."""
+    groups: dict[str, list[NodeReport]] = defaultdict(list)
+    for node in fleet.nodes.values():
+        groups[node.settings["group"] or "all"].append(node)
+    for group, nodes in groups.items():
+        having: dict[str, dict[str, None]] = defaultdict(dict)
+        for node in nodes:
+            data = node.settings.profile.data
+            changed = (
+                f"The override of {it['check']} {it['limit']}" for it in data["overrides"] if it["origin"] == OVERRIDES
+            )
+            for name in (*(f"The check {it}" for it in data.get("inventory_checks", [])), *changed):
+                having[name][node.host] = None
+        for name, hosts in having.items():
+            if lacking := [node.host for node in nodes if node.host not in hosts]:
+                text = f"{name} covers only part of the group {group}, and leaves out {host_list(lacking)}."
+                yield {"text": text, "hosts": list(hosts)}
+
+
 def verdict_document(fleet: Fleet) -> VerdictDocument:
     nodes = {host: _node(fleet.nodes[host]) for host in sorted(fleet.nodes, key=natural_order)}
     verdicts = Counter(node["verdict"] for node in nodes.values())
@@ -162,8 +184,12 @@ def verdict_document(fleet: Fleet) -> VerdictDocument:
         "cluster": _cluster(fleet),
         "overrides": [{**change, "hosts": hosts} for change, hosts in overrides],
         "waivers": [_waiver(fleet, waiver, hosts) for waiver, hosts in waivers],
-        "notes": _statements(each(lambda node: node.settings.profile.data["notes"])),
+        "notes": [*_statements(each(lambda node: node.settings.profile.data["notes"])), *_uneven_criteria(fleet)],
         "not_verified": _statements(each(_not_verified)),
         "retired": fleet.retired,
+        "excluded": fleet.excluded,
         "runs": run_entries(fleet.runs),
+        "findings": finding_entries(fleet),
+        "parts": part_entries(fleet),
+        "repairs": repair_entries(fleet),
     }

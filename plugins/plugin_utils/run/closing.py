@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TypedDict
 
 from ..config.settings import NodeSettings, SettingsReader
+from ..config.variables import VARIABLES, read_variables
 from ..model.checks import ACCEPTABLE
 from ..model.values import BadInput, within
 from ..records.archive import Archive
@@ -63,14 +64,15 @@ def _publish(archive: Archive, fleet: Fleet, document: VerdictDocument, say: Say
 def _settings_now(
     runs: list[Run], run_id: str, hosts: Collection[str], variables: Variables
 ) -> dict[str, NodeSettings]:
-    """Hosts outside this run keep their profile, but a waiver counts only while the inventory has it."""
+    """Hosts outside this run keep their profile, but waivers and exclusion are as the inventory has them now."""
     settings, reader = recorded_settings(runs), SettingsReader()
     for run in (run for run in runs if run.id == run_id):
         settings.update({host: own for host in hosts if (own := run.settings(host))})
     for host in set(settings) - set(hosts):
         if (given := variables(host)) is not None:
             waivers = within(host, partial(reader.waivers, profile=settings[host].profile), given)
-            settings[host] = replace(settings[host], options={**settings[host].options, "waivers": waivers})
+            exclude = within(host, partial(read_variables, {"exclude": VARIABLES["exclude"]}), given)
+            settings[host] = replace(settings[host], options={**settings[host].options, "waivers": waivers, **exclude})
     return settings
 
 
@@ -131,13 +133,19 @@ def report(
         raise BadInput(f"there are no runs in {archive.folder}; set acceptance_dir to the folder that accept.yml wrote")
     with archive.locked(exclusive=True):
         archive.seal_abandoned_runs()
-        archive.update_ledger()
+        archive.update_seals()
         runs = archive.runs()
         settings = {}
         for host, recorded in recorded_settings(runs).items():
             given = variables(host)
             if given is None:
-                given = {"acceptance_waivers": recorded["waivers"], "acceptance_group": recorded["group"], **shared}
+                waivers = [{key: value for key, value in waiver.items() if value} for waiver in recorded.waivers]
+                given = {
+                    "acceptance_waivers": waivers,
+                    "acceptance_exclude": recorded["exclude"],
+                    "acceptance_group": recorded["group"],
+                    **shared,
+                }
             given = {"acceptance_stages": recorded["stages"], **given, "acceptance_attestations": []}
             settings[host] = within(host, partial(reader.read, recorded=recorded), given)
         pattern = next((run.about["host_pattern"] for run in reversed(runs) if "host_pattern" in run.about), None)

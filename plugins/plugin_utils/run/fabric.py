@@ -9,13 +9,12 @@ from collections.abc import Mapping
 
 from ...module_utils.collect.nics import NicFacts
 from ...module_utils.tools.fabric.params import FabricNode
-from ..checks.fabric.check import TESTS
 from ..checks.fabric.rails import nic_identity, rails_of, rccl_variables
 from ..checks.nic import NIC_COUNTERS
 from ..config.rccl_env import fallback_variables
-from ..model.checks import ACCEPTABLE, FAIL, WAIVED
-from ..verdict.fabric import FABRIC_PLAN, FabricPlan, NodeAtStart, running_plan, unless_void
+from ..verdict.fabric import FABRIC_PLAN, FabricPlan, NodeAtStart, running_plan
 from ..verdict.node_report import NodeReport
+from ..verdict.plan import fabric_obstacles, fabric_tests_done
 from .fabric_head import HeadNode, forced_checks, show_waiting
 from .fabric_state import FabricState, JobKey, Orders, Phase
 from .job_key import authorize_key, remove_keys
@@ -69,27 +68,6 @@ def _yet_to_authorize(orders: Orders, waiting: Mapping[str, FabricState]) -> lis
     return [host for host in needed if host in waiting and "refusal" not in waiting[host]]
 
 
-def _obstacles(report: NodeReport, force: bool) -> list[str]:
-    unfit = [
-        result.id
-        for result in report.results
-        if (result.id.startswith("nic.") and result.id != "nic.counters" and result.status not in ACCEPTABLE)
-        or (result.stage == "performance" and result.status == FAIL and not force)
-    ]
-    return list(dict.fromkeys([*report.blockers, *([] if force else report.failed_tests), *unfit]))
-
-
-def _good_results(report: NodeReport) -> dict[str, str]:
-    """The tests that need not run again, each with the step that it passed in."""
-    results = [unless_void(result, report.history) for result in report.results]
-    open_ = {result.id for result in results if result.status not in ACCEPTABLE}
-    if "nic.counters" in open_:  # Only traffic can settle it.
-        unwatched = any(piece.data.get("rebooted") for piece in report.history.of_kind(NIC_COUNTERS)[-1:])
-        open_ |= set(TESTS) if unwatched else {"fabric.rdma_host", "fabric.rccl_pairs"}
-    good = [result for result in results if result.id in TESTS and result.id not in open_]
-    return {it.id: it.evidence.data["step_id"] if it.evidence and not it.waiver else WAIVED.value for it in good}
-
-
 def in_fabric_stage(state: HostState) -> bool:
     return "fabric" in state or "fabric_job" in state
 
@@ -128,7 +106,7 @@ class FabricStage:
         if job := self.node.state.get("fabric_job"):
             return {"phase": Phase.READY, "job": job}
         facts, report = self.node.read_nics(), self.node.judge()
-        if obstacles := _obstacles(report, self.settings["force"]):
+        if obstacles := fabric_obstacles(report):
             return {"phase": Phase.READY, "blocked": f"blocked by {', '.join(obstacles[:4])}"}
         entry = self._entry(facts, report)
         start = NodeAtStart(
@@ -150,7 +128,7 @@ class FabricStage:
             "env": rccl_variables(rails),
             "fallback_env": fallback_variables(facts, rails),
             "default_address": None if self.settings["fabric_address"] else facts.get("default_address"),
-            "results": {} if self.settings["force"] else _good_results(report),
+            "results": fabric_tests_done(report),
         }
 
     def _authorize(self, key: JobKey) -> bool:
@@ -169,6 +147,7 @@ class FabricStage:
             return  # The job may still be running, and a later run can collect it.
         remove_keys(self.node)
         if job:
+            self.node.copies.leave_results_of(job["id"])
             self._record_counters(plan)
         # The record of a job that this run started already lists what was forced.
         repeats = [] if job and job["id"] == ending.get("started") else forced_checks(self.settings)
@@ -184,7 +163,7 @@ class FabricStage:
         rebooted = self.node.read_inventory(after_load=True)["host"]["boot_id"] != plan["boot_id"]
         after = {name: nic["counters"] for name, nic in self.node.read_nics().get("nics", {}).items()}
         counters = {"before": plan["counters"], "after": after, "rebooted": rebooted}
-        self.node.record(NIC_COUNTERS, {**counters, "identity": plan["identity"]})
+        self.node.record_reading(NIC_COUNTERS, {**counters, "identity": plan["identity"]})
 
     def _reason(self, orders: Orders) -> str:
         """Why this node has no result for a test, should it lack one."""

@@ -11,9 +11,11 @@ from ..model.checks import wants_load
 from ..records.kinds import PLAN, REFUSED, STEP
 from ..verdict.fabric import running_job
 from ..verdict.history import OWNER
-from ..verdict.node_report import NodeReport, PlannedStep
+from ..verdict.node_report import NodeReport
+from ..verdict.plan import owed_steps
 from ..verdict.trial import trial_of
 from .node import ModuleFailed, NodeRun, Unreachable
+from .node_copies import as_evidence
 from .progress import position_of
 
 ENDED_BADLY = (JobState.STOPPED, JobState.CANCELLED, JobState.LOST)
@@ -36,40 +38,15 @@ def advance_load(node: NodeRun) -> bool:
     return started
 
 
-def _plan_step(planned: PlannedStep, tool_timeout_s: float) -> PlanStep:
-    rule, step = planned.rule, planned.step
-    return {
-        "key": planned.key,
-        "kind": step.kind,
-        "params": step.params,
-        "files": dict(step.files),
-        "expected_s": step.expected_s,
-        "timeout_s": step.timeout_s,
-        "tool_timeout_s": tool_timeout_s,
-        "rest_s": step.rest_s,
-        "stop_on_failure": rule.stage == "burn_in",
-        "check": rule.id,
-        "rule": {"stage": rule.stage, "source": rule.source, "limits": dict(rule.limits)},
-    }
-
-
-def _owed_steps(node: NodeRun, report: NodeReport) -> list[PlanStep]:
-    settings, tools = node.settings, node.session.fleet["planned"]
-    if report.blockers or (report.failed_tests and not settings["force"]):
-        return []
-    return [
-        _plan_step(planned, settings["tool_timeout_seconds"])
-        for planned in report.steps
-        if planned.rule.stage in settings["stages"]
-        and planned.step.kind in tools.get(planned.rule.stage, ())
-        and (planned.outstanding or settings["force"])
-        and planned.key not in node.state.get("attempted", [])
-    ]
+def _steps_for_this_run(node: NodeRun, report: NodeReport) -> list[PlanStep]:
+    tools, attempted = node.session.fleet["planned"], node.state.get("attempted", [])
+    admitted = (step for step in owed_steps(report) if step["kind"] in tools.get(step["rule"]["stage"], ()))
+    return [step for step in admitted if step["key"] not in attempted]
 
 
 def _start(node: NodeRun) -> bool:
     report, settings = node.judge(), node.settings
-    if not (steps := _owed_steps(node, report)):
+    if not (steps := _steps_for_this_run(node, report)):
         return False
     if (fabric := running_job(report.history)) and not settings["force"]:  # Its traffic would make the node look slow.
         reason = f"the node is part of the fabric job {fabric['id']}; run that stage to collect it"
@@ -127,10 +104,8 @@ def _collect(node: NodeRun) -> None:
 def _record_steps(node: NodeRun, job: JobStatus) -> None:
     for step in job["steps"]:
         if result := step.get("result"):
-            about = {key: value for key, value in step.items() if key in ("key", "kind", "params", "rule", "trial_for")}
-            about.update(step_id=step["id"], job_id=job["id"], identity=job["context"]["identity"])
             files = {name: text.encode() for name, text in result.pop("files", {}).items()}
-            node.record(STEP, {**result, **about}, step["check"], files)
+            node.record(STEP, as_evidence(job, step), step["check"], files)
 
 
 def _note_attempts(node: NodeRun, job: JobStatus) -> None:

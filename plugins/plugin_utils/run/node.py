@@ -19,29 +19,18 @@ from ..config.needed_programs import needed_programs
 from ..config.settings import MAX_ATTACHMENT_BYTES, NodeSettings
 from ..records.archive import history_of
 from ..records.files import digest
-from ..records.kinds import CONTACT, INVENTORY
+from ..records.kinds import CONTACT, INVENTORY, OWED
 from ..verdict.fabric import running_job
 from ..verdict.fleet import judge_node, utc_today
 from ..verdict.history import History, own_jobs
 from ..verdict.node_report import NodeReport
+from .errors import BecomeFailed as BecomeFailed
+from .errors import ModuleFailed as ModuleFailed
+from .errors import Unreachable as Unreachable
 from .job_key import remove_leftover_keys
+from .node_copies import NodeCopies
+from .related_hosts import related_settings
 from .session import Session, settings_of
-
-
-class Unreachable(Exception):
-    pass
-
-
-class BecomeFailed(Unreachable):
-    pass
-
-
-class ModuleFailed(Exception):
-    def __init__(self, message: str, code: str = "") -> None:
-        super().__init__(message)
-        self.code = code
-        """The module's `error_code`, if it gave one."""
-
 
 Call = Callable[[str, Mapping[str, object], bool], Facts]
 """Runs one of our modules with the given arguments, with or without privilege escalation."""
@@ -50,7 +39,7 @@ Call = Callable[[str, Mapping[str, object], bool], Facts]
 class NodeRun:
     def __init__(self, session: Session, host: str, call: Call) -> None:
         self.session, self.host, self._call = session, host, call
-        self.state = session.host(host)
+        self.state, self.copies = session.host(host), NodeCopies(self)
 
     @functools.cached_property
     def settings(self) -> NodeSettings:
@@ -71,13 +60,19 @@ class NodeRun:
     ) -> None:
         self.session.archive.add(self.session.fleet["run_id"], self.host, kind, data, label, files)
 
+    def record_reading(self, kind: str, data: Mapping[str, object]) -> None:
+        """The node gets its copy first: the record's disk may be full."""
+        self.record(kind, {**data, **self.copies.leave_if_faulty(kind, dict(data))})
+
     def history(self, host: str = "") -> History:
         with self.session.archive.locked():
             return History(history_of(self.session.archive.runs(), host or self.host))
 
     def judge(self) -> NodeReport:
         with self.session.archive.locked():
-            return judge_node(self.session.archive.runs(), self.host, self.settings, utc_today())
+            runs = self.session.archive.runs()
+            settings = {self.host: self.settings, **related_settings(self.session, runs, self.host)}
+            return judge_node(runs, self.host, settings, utc_today())
 
     def lost_contact(self, problem: Exception) -> None:
         what = "the module failed" if isinstance(problem, ModuleFailed) else "unreachable"
@@ -97,23 +92,35 @@ class NodeRun:
             facts["become_problem"] = str(refusal)
             return facts
 
-    def read_inventory(self, after_load: bool = False, more: Mapping[str, object] | None = None) -> Inventory:
+    def read_inventory(self, after_load: bool = False) -> Inventory:
         """Read and record the whole node, whatever the stages: identity and safety depend on all of it.
 
         Raises Unreachable or ModuleFailed, having recorded nothing.
         """
         facts = self._inventory()
+        self._record_inventory(facts, after_load)
+        return facts
+
+    def _record_inventory(self, facts: Inventory, after_load: bool, more: Mapping[str, object] | None = None) -> None:
         if self.settings["slurm"]:
             facts["slurm"] = self.state.get("slurm") or {"obstacle": "Slurm, which was not asked"}
         facts["under_load"] = after_load or bool(own_jobs(facts) or facts.get("slurm", {}).get("allocated"))
-        self.record(INVENTORY, {**facts, **(more or {})})
-        return facts
+        self.record_reading(INVENTORY, {**facts, **(more or {})})
 
     def read_nics(self) -> NicFacts:
+        self.record(OWED, {}, NICS)
         facts = self.call("nic_inventory", timeout_s=self.settings["tool_timeout_seconds"])
         facts.update(devices=self.settings["fabric_devices"], gid_index=self.settings["fabric_gid_index"])
-        self.record(NICS, facts)
+        self.record_reading(NICS, facts)
         return cast(NicFacts, facts)
+
+    def _record_what_came_before(self, facts: Inventory) -> None:
+        try:
+            self.copies.take_in(facts)
+        except (Unreachable, ModuleFailed) as problem:
+            facts["unreadable"]["jobs"] = f"the node's earlier results could not be fetched: {problem}"
+        else:
+            self.copies.record_decisions(facts)
 
     def record_attestations(self) -> None:
         """Each file once, so that it stays tied to the parts that the node had at the time."""
@@ -132,7 +139,14 @@ class NodeRun:
         if joins and (job := running_job(self.history())):
             self.state["fabric_job"] = job
         try:
-            facts = self.read_inventory("fabric_job" in self.state, bmc.settings_in_effect(reading))
+            facts, in_fabric_job = self._inventory(), "fabric_job" in self.state
+            if facts["privileged"]:
+                self._record_what_came_before(facts)
+            if reading:
+                self.record(OWED, {}, BMC)
+            self._record_inventory(
+                facts, in_fabric_job, {"in_fabric_job": in_fabric_job, **bmc.settings_in_effect(reading)}
+            )
             remove_leftover_keys(self)
         except (Unreachable, ModuleFailed) as problem:
             self.lost_contact(problem)

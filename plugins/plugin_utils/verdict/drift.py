@@ -11,11 +11,12 @@ from typing import TypedDict
 
 from ...module_utils.base.facts import Gpu
 from ..checks.comparisons import DRIFT, ERRORS, FIRMWARE, PARTS, PERFORMANCE, SETTINGS, compared_with, shortfall_percent
+from ..config.waivers_and_repairs import ACCESS
 from ..model.checks import FAIL, PASS, WARN, Finding, Rule
 from ..model.text import figure
 from ..records.run import Damaged, Evidence, Run
 from .identity import Identity, gpu_serials
-from .node_report import ACCESS, Metric, NodeReport
+from .node_report import Metric, NodeReport
 from .outliers import samples_of
 from .results import ACCEPTED, CheckEntry, Result
 

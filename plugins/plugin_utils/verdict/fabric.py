@@ -1,4 +1,4 @@
-"""What a node's fabric evidence says beyond its latest results: jobs that are running, void passes, earlier faults."""
+"""What a node's fabric evidence says beyond its latest results: running jobs, void passes, keys that are left."""
 
 from __future__ import annotations
 
@@ -17,8 +17,6 @@ from ..model.checks import (
     ACCEPTABLE,
     FAIL,
     NOT_RUN,
-    UNKNOWN,
-    UNTIL_PARTS_CHANGE,
     WARN,
     Finding,
     Reason,
@@ -137,6 +135,8 @@ def _explained(result: Result, history: History) -> Result:
     plans = history.of_kind(FABRIC_PLAN)
     if result.stage != "fabric" or result.status != NOT_RUN or not plans or plans[-1].damage:
         return result
+    if result.earlier and not plans[-1].data["job"]:
+        return result
     if job := plans[-1].data["job"]:
         return replace(result, finding=_awaited(job), in_progress=True)
     before = "" if result.finding.code == Reason.NOT_RUN_YET else f"{result.finding.observed}; "
@@ -144,7 +144,7 @@ def _explained(result: Result, history: History) -> Result:
 
 
 def _earlier(node: NodeReport, rule: Rule) -> Iterator[Result]:
-    """A pass does not hide an earlier failure, and corrupted data that no node was named for still needs an owner."""
+    """A failure that the ledger does not hold against this node is still worth a look once the test passes."""
     if any(result.id == rule.id and result.status not in ACCEPTABLE for result in node.results):
         return
     check = check_for(rule.id)
@@ -156,12 +156,8 @@ def _earlier(node: NodeReport, rule: Rule) -> Iterator[Result]:
 
 
 def _left_over(findings: list[Finding], recorded_at: str) -> Finding | None:
-    corrupted = [it for it in findings if it.status == UNKNOWN and it.lasts == UNTIL_PARTS_CHANGE]
-    found = worst_of(corrupted or findings)
+    found = worst_of(findings)
     observed = f"at {recorded_at}: {found.observed}"
-    if corrupted:
-        remedy = "Find the part that corrupted the data, then waive this on the other nodes."
-        return replace(found, observed=observed, remedy=remedy)
     if not found.lasts and (found.status == FAIL or found.code == Reason.CANNOT_TELL_WHICH_NODE):
         remedy = "It passes now. Make sure that a repair explains that, and that the fault does not come and go."
         return replace(found, status=WARN, observed=f"failed {observed}", remedy=remedy)

@@ -17,7 +17,8 @@ from ..checks.fabric.findings import MORE_NODES, slowest_rail, worst_of
 from ..model.checks import ACCEPTABLE, NOT_RUN, PASS, WORST_FIRST, Finding, Rule, Status
 from ..model.text import host_list
 from .fabric_plan import together
-from .results import Result, result_of, safely, with_waiver
+from .results import Result, result_of, safely
+from .waivers import with_id
 
 if TYPE_CHECKING:
     from .fleet import Fleet
@@ -129,7 +130,8 @@ class _Check:
 
 def _waived_by_all(result: Result, hosts: list[str], fleet: Fleet) -> Result:
     """One node's waiver does not excuse the others."""
-    each = [with_waiver(result, fleet.nodes[host].settings["waivers"], fleet.today) for host in hosts]
+    result = with_id(result, "")
+    each = [fleet.waivers(host).applied(result) for host in hosts]
     return each[0] if each and all(own.waiver for own in each) else result
 
 

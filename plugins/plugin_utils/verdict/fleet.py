@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import datetime
 import gc
-from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 from ..checks.catalog import check_for
-from ..config.settings import RECORD_INTEGRITY, NodeSettings, SettingsReader
+from ..config.settings import NodeSettings, SettingsReader
+from ..config.waivers_and_repairs import RECORD_INTEGRITY
 from ..model.checks import (
     ACCEPTABLE,
     FAIL,
@@ -17,24 +18,25 @@ from ..model.checks import (
     NOT_RUN,
     PASS,
     UNKNOWN,
-    UNTIL_PARTS_CHANGE,
     WARN,
     Finding,
     Reason,
     Rule,
     wants_load,
 )
-from ..records.archive import Archive, history_of
+from ..records.archive import Archive
 from ..records.run import Run
 from .drift import drift
 from .fabric import review_fabric
 from .fabric_cluster import FabricFigures
-from .history import History
-from .identity import cured, gpu_addresses, gpu_serials
+from .identity import gpu_addresses, gpu_serials
+from .ledger import Ledger
 from .node import NodeJudge
-from .node_report import OWN_RULE, RESTORE, NodeReport, NodeReview
+from .node_record import NodeRecord
+from .node_report import NodeReport, NodeReview
 from .outliers import outliers
-from .results import Result, Verdict, result_of, verdict_of, with_waiver
+from .results import OWN_RULE, RESTORE, Result, Verdict, result_of, verdict_of
+from .waivers import Waivers, with_id
 
 COVERAGE = "fleet.coverage"
 NODES_BETWEEN_FREEZES = 32
@@ -48,7 +50,10 @@ class Fleet:
     nodes: dict[str, NodeReport]
     runs: list[Run]
     today: str
+    ledger: Ledger
     retired: list[str] = field(default_factory=list)
+    excluded: list[str] = field(default_factory=list)
+    """Hosts on record that the inventory now leaves out."""
     cluster: list[Result] = field(default_factory=list)
     fabric: FabricFigures = field(default_factory=FabricFigures)
     """The figures of the `pairs` and of the larger `runs`, once the fabric stage has run."""
@@ -59,8 +64,10 @@ class Fleet:
         return verdict_of(result.status for result in results) if self.nodes else verdict_of([])
 
     def add(self, host: str, results: Iterable[Result]) -> None:
-        node = self.nodes[host]
-        node.results += [with_waiver(result, node.settings.waivers, self.today) for result in results]
+        self.nodes[host].results += map(self.waivers(host).applied, results)
+
+    def waivers(self, host: str) -> Waivers:
+        return Waivers(self.ledger, host, self.today)
 
     def peer_groups(self, by_inventory_group: bool = True) -> list[list[NodeReport]]:
         """Nodes that should be alike: those of one GPU model and, unless told otherwise, of one group."""
@@ -82,9 +89,10 @@ def recorded_settings(runs: list[Run]) -> dict[str, NodeSettings]:
     return {**found, **(dict.fromkeys(lost, SettingsReader().read({})) if lost else {})}
 
 
-def judge_node(runs: list[Run], host: str, settings: NodeSettings, today: str) -> NodeReport:
-    ever_selected = {stage for run in runs if (stored := run.settings(host)) for stage in stored["stages"]}
-    return NodeJudge(NodeReview(host, settings, History(history_of(runs, host)), ever_selected, today)).judge()
+def judge_node(runs: list[Run], host: str, settings: Mapping[str, NodeSettings], today: str) -> NodeReport:
+    """`settings` holds the host's own, and those of each host that ever held one of its parts."""
+    ledger = Ledger({name: NodeRecord(runs, name, own) for name, own in settings.items()})
+    return NodeJudge(NodeReview(ledger, host, today)).judge()
 
 
 def _comparable(peers: list[NodeReport]) -> dict[str, dict[str, tuple[Rule, Result]]]:
@@ -138,33 +146,6 @@ def _compare_peers(fleet: Fleet) -> None:
             )
 
 
-def _places(holders: Holders, serials: set[tuple[str, str]]) -> list[tuple[str, str]]:
-    return sorted({place for serial in serials for place in holders.get(serial, [])})
-
-
-def _moved_faults(fleet: Fleet, node: NodeReport, holders: Holders) -> Iterator[tuple[str, str, Result]]:
-    """The host and subject where each of the node's faults is now, if its parts have turned up anywhere."""
-    for serials, fault in node.gpu_faults:
-        yield from ((host, address, fault) for host, address in _places(holders, serials))
-    if node.host not in fleet.nodes or not node.history.current:
-        yield from _faults_of_absent_node(fleet, node, holders)
-
-
-def _faults_of_absent_node(fleet: Fleet, node: NodeReport, holders: Holders) -> Iterator[tuple[str, str, Result]]:
-    """It is retired or out of reach, so its own record cannot show that it was renamed or stripped for parts."""
-    for fault in node.results:
-        if fault.finding.status != FAIL or not fault.finding.lasts or not fault.evidence:
-            continue
-        then, subject = node.history.identity_up_to(fault.evidence), fault.finding.subject
-        gpus = gpu_addresses(then)
-        if subject in gpus and fault.finding.lasts == UNTIL_PARTS_CHANGE:
-            yield from ((host, address, fault) for host, address in _places(holders, gpu_serials(then, subject)))
-            continue
-        for host, shared in Counter(host for host, _address in _places(holders, gpu_serials(then))).items():
-            if shared > len(gpus) / 2 and not cured(fault.finding, then, fleet.nodes[host].history.identity, gpus):
-                yield host, subject, fault
-
-
 def _holders(fleet: Fleet) -> Holders:
     holders: Holders = defaultdict(list)
     for host, node in fleet.nodes.items():
@@ -175,8 +156,8 @@ def _holders(fleet: Fleet) -> Holders:
     return holders
 
 
-def _follow_serials(fleet: Fleet, everyone: Mapping[str, NodeReport]) -> None:
-    """One GPU cannot be in two nodes, and a faulty one stays faulty in whichever node it is moved to."""
+def _find_twins(fleet: Fleet) -> None:
+    """One GPU cannot be in two nodes."""
     holders = _holders(fleet)
     twins: dict[str, tuple[str, str, str]] = {}
     for (_kind, value), places in holders.items():
@@ -188,11 +169,10 @@ def _follow_serials(fleet: Fleet, everyone: Mapping[str, NodeReport]) -> None:
         finding = Finding(UNKNOWN, f"serial {value} is also in {other}", "a GPU in one node only", address, remedy)
         if rule := fleet.nodes[host].settings.profile.rules.get("node.identity"):
             fleet.add(host, [result_of(rule, finding, fleet.nodes[host].history.current)])
-    moved = [(origin, *move) for origin, node in everyone.items() for move in _moved_faults(fleet, node, holders)]
-    for origin, host, subject, fault in moved:
-        if host != origin and host not in twins:
-            finding = replace(fault.finding, subject=subject, observed=f"while in {origin}: {fault.finding.observed}")
-            fleet.add(host, [replace(fault, finding=finding, earlier=True, waiver=None)])
+
+
+def _waived_by_any(fleet: Fleet, result: Result) -> Result:
+    return next((waived for host in fleet.nodes if (waived := fleet.waivers(host).applied(result)).waiver), result)
 
 
 def _cluster_results(archive: Archive, fleet: Fleet, expected_hosts: Collection[str]) -> list[Result]:
@@ -200,16 +180,15 @@ def _cluster_results(archive: Archive, fleet: Fleet, expected_hosts: Collection[
     damage = [(run_id, f"runs/{run_id} is missing", Reason.RUN_MISSING) for run_id in archive.missing_runs()]
     damage += [(run.id, text, Reason.OTHER) for run in fleet.runs for text in run.damaged_files()]
     findings = [Finding(UNKNOWN, text, expected, run_id, RESTORE, code=code) for run_id, text, code in damage]
-    results = [Result(RECORD_INTEGRITY, "", OWN_RULE, finding) for finding in findings]
+    results = [with_id(Result(RECORD_INTEGRITY, "", OWN_RULE, finding), "") for finding in findings]
     for host in fleet.nodes:  # A missing run may have held any node's fault.
         fleet.add(host, [result for result in results if result.finding.code == Reason.RUN_MISSING])
-    waivers = [waiver for node in fleet.nodes.values() for waiver in node.settings.waivers]
-    results = [with_waiver(result, waivers, fleet.today) for result in results]
-    if unseen := sorted(set(expected_hosts) - set(fleet.nodes) - set(fleet.retired)):
+    results = [_waived_by_any(fleet, result) for result in results]
+    if unseen := sorted(set(expected_hosts) - set(fleet.nodes) - {*fleet.retired, *fleet.excluded}):
         observed = f"never examined: {', '.join(unseen[:8])}" + (
             f" and {len(unseen) - 8} more" if len(unseen) > 8 else ""
         )
-        remedy = "Run accept.yml on them, or leave them out with acceptance_hosts."
+        remedy = "Run accept.yml on them, or leave them out with acceptance_exclude."
         results.append(Result(COVERAGE, "", OWN_RULE, Finding(NOT_RUN, observed, "every host examined", remedy=remedy)))
     return results
 
@@ -223,15 +202,21 @@ def judge_fleet(
     also_expected: Collection[str] = (),
 ) -> Fleet:
     today = today or utc_today()
-    everyone = {}
+    records = {}
     for host in sorted(settings):
-        everyone[host] = judge_node(runs, host, settings[host], today)
-        if len(everyone) % NODES_BETWEEN_FREEZES == 0:
+        records[host] = NodeRecord(runs, host, settings[host])
+        if len(records) % NODES_BETWEEN_FREEZES == 0:
             gc.freeze()  # Or the collector walks all the evidence read so far, again and again.
-    nodes = {host: node for host, node in everyone.items() if host not in retired}
-    fleet = Fleet(nodes, runs, today, sorted(retired))
+    ledger, excluded = Ledger(records), [host for host in records if settings[host]["exclude"] and host not in retired]
+    gc.freeze()
+    nodes = {
+        host: NodeJudge(NodeReview(ledger, host, today)).judge()
+        for host in records
+        if host not in {*retired, *excluded}
+    }
+    fleet = Fleet(nodes, runs, today, ledger, sorted(retired), excluded)
     _compare_peers(fleet)
-    _follow_serials(fleet, everyone)
+    _find_twins(fleet)
     review_fabric(fleet)
     for host, results in [*outliers(nodes.values()), *drift(runs, nodes)]:
         fleet.add(host, results)

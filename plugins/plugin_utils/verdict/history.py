@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import functools
 from collections import defaultdict
+from dataclasses import replace
+from typing import cast
 
 from ...module_utils.base.facts import Inventory, OutstandingJob
 from ...module_utils.base.job_store import JobState
-from ..records.kinds import CONTACT, INVENTORY, PLAN, STEP, StoredPlan
+from ...module_utils.base.machine import Facts
+from ..records.kinds import CONTACT, COPY, INVENTORY, OWED, PLAN, STEP, StoredCopy, StoredPlan
 from ..records.run import Evidence
 from .identity import Identity, identity_of
 from .reparse import parsed_again
@@ -15,16 +18,54 @@ from .reparse import parsed_again
 OWNER = "instinct.acceptance.accept"
 
 
+def _unpacked(piece: Evidence) -> Evidence:
+    if piece.kind != COPY or piece.damage:
+        return piece
+    copy = cast(StoredCopy, piece.data)
+    about = {"kind": copy["kind"], "label": copy["label"], "clock": copy["recorded_at"], "copied_from": copy["run"]}
+    return replace(piece, data=copy["data"], **cast(Facts, about))
+
+
 class History:
+    """Copies that the node handed over are in `evidence` and `with_copies` alone: they never describe it as it is."""
+
     def __init__(self, evidence: list[Evidence]) -> None:
-        self.evidence = evidence
+        self.evidence = list(map(_unpacked, evidence))
         self._by_kind: dict[str, list[Evidence]] = defaultdict(list)
         self._identities: dict[str, Identity] = {}
-        for piece in evidence:
-            self._by_kind[piece.kind].append(piece)
+        for piece in self.evidence:
+            self._by_kind[COPY if piece.is_copy else piece.kind].append(piece)
 
     def of_kind(self, kind: str) -> list[Evidence]:
         return self._by_kind.get(kind, [])
+
+    def with_copies(self, kind: str, label: str = "") -> list[Evidence]:
+        """Oldest first, without what is damaged. `label` is the check's id, for steps."""
+        own = self.steps.get(label, []) if kind == STEP else self.of_kind(kind)
+        copies = {it.uid: it for it in reversed(self.of_kind(COPY)) if (it.kind, it.label) == (kind, label)}
+        return sorted((it for it in (*own, *copies.values()) if not it.damage), key=lambda piece: piece.stamp)
+
+    def owes(self, kind: str) -> bool:
+        """Whether a reading of this kind was begun and never stored."""
+        begun = [piece.stamp for piece in self.of_kind(OWED) if piece.label == kind]
+        return bool(begun) and all(piece.stamp < begun[-1] for piece in self.of_kind(kind))
+
+    @functools.cached_property
+    def _job_starts(self) -> dict[str, int]:
+        """For each job, the stamp of the last evidence that is known to be older than it."""
+        starts: dict[str, int] = {}
+        last_reading = 0
+        for piece in (piece for piece in self.evidence if not piece.is_copy and not piece.damage):
+            if piece.kind == INVENTORY:  # Another record may have started a job at any time since the reading before.
+                starts.update({job: last_reading for job in piece.inventory.get("job_ids", []) if job not in starts})
+                last_reading = piece.stamp
+            elif job := (piece.plan if piece.kind == PLAN else piece.data.get("job") or {}).get("id"):
+                starts.setdefault(job, piece.stamp)
+        return starts
+
+    def began_at(self, piece: Evidence) -> int:
+        """A test may be collected long after it ran. This is comparable with stamps."""
+        return self._job_starts.get(piece.data.get("step_id", "").rpartition(".")[0], piece.stamp)
 
     @functools.cached_property
     def last_contact(self) -> Evidence | None:
@@ -63,15 +104,13 @@ class History:
     def identity(self) -> Identity:
         return self.identity_at(self.inventories[-1] if self.inventories else None)
 
-    def identity_up_to(self, piece: Evidence) -> Identity:
-        """As `identity_at`, but a GPU too broken to give its serial is taken for the one last seen in its slot."""
-        identity, parts = self.identity_at(piece), {}
-        for inventory in self.inventories:
-            if inventory.stamp < piece.stamp:
-                parts.update(self.identity_at(inventory)["parts"])
-        named = {key.rpartition(" ")[0] for key in identity["parts"]}
-        remembered = {key: value for key, value in parts.items() if key.rpartition(" ")[0] not in named}
-        return {**identity, "parts": {**remembered, **identity["parts"]}}
+    def remembered(self, identity: Identity) -> Identity:
+        """With the GPU last seen in each slot that gives no serial now."""
+        parts: dict[str, str] = {}
+        for known in (*map(self.identity_at, self.inventories), identity):
+            named = {key.rpartition(" ")[0] for key in known["parts"]}
+            parts = {key: value for key, value in parts.items() if key.rpartition(" ")[0] not in named} | known["parts"]
+        return {**identity, "parts": parts}
 
     @functools.cached_property
     def steps(self) -> dict[str, list[Evidence]]:

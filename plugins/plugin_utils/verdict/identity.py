@@ -7,15 +7,16 @@ from collections.abc import Mapping
 from typing import Final
 
 from ...module_utils.base.facts import Inventory
-from ...module_utils.collect.pci import ADDRESS
 from ..checks.evidence import host_of
 from ..checks.firmware import firmware_of
-from ..model.checks import HOST, UNTIL_ANY_PART_CHANGES, UNTIL_SETUP_CHANGES, Finding
 
 Identity = dict[str, dict[str, str]]
 
 # Facts in which a correction can explain a better result. Inventory subsets that hold settings belong here.
 SETTING_FACTS: Final = ("bios", "bios_setup", "os_settings")
+# The settings that a pass belongs to, besides the parts and the software.
+BEARS_ON_LOAD = ("power cap", "partition")
+_EVERY_NODE_SHOWS = ("BIOS", "ROCm", "driver", "VBIOS", *BEARS_ON_LOAD)
 
 
 def _parts(facts: Inventory) -> dict[str, str | None]:
@@ -45,13 +46,16 @@ def _software(facts: Inventory) -> dict[str, str | None]:
 
 
 def _setup(facts: Inventory) -> dict[str, str | float | None]:
-    host = host_of(facts)
+    host, gpus = host_of(facts), facts.get("gpus", {})
+    modes = {address: (gpu.get("compute_partition"), gpu.get("memory_partition")) for address, gpu in gpus.items()}
     return {
         "kernel": host.get("kernel"),
         "kernel arguments": host.get("cmdline"),
         "environment": json.dumps(host.get("environment", {}).get("/etc/environment", {}), sort_keys=True),
+        "login environment": json.dumps(host.get("environment", {}).get("login", {}), sort_keys=True),
+        **{f"GPU {address} partition": "/".join(filter(None, mode)) for address, mode in modes.items()},
         **{name: json.dumps(facts[name], sort_keys=True) for name in SETTING_FACTS if name in facts},
-        **{f"GPU {address} power cap": gpu.get("power_cap_w") for address, gpu in facts.get("gpus", {}).items()},
+        **{f"GPU {address} power cap": gpu.get("power_cap_w") for address, gpu in gpus.items()},
     }
 
 
@@ -68,16 +72,20 @@ def identity_of(facts: Inventory) -> Identity:
     }
 
 
+def _setup_of_pass(identity: Identity) -> dict[str, str]:
+    settings = {key: value for key, value in identity["setup"].items() if key.endswith(BEARS_ON_LOAD)}
+    return {**identity["parts"], **identity["software"], **settings}
+
+
 def what_changed(then: Identity, now: Identity) -> list[str]:
-    """Why a result from `then` no longer holds. What cannot be read now cannot be shown to be the same."""
-    changed, unreadable = [], []
-    for section in ("parts", "software"):
-        for key, value in then[section].items():
-            if key not in now[section]:
-                unreadable.append(f"{key} cannot be read now")
-            elif now[section][key] != value:
-                changed.append(f"{key} changed from {value} to {now[section][key]}")
-    return changed + unreadable
+    """Why a result from `then` no longer holds. What was not read both times cannot be shown to be the same."""
+    before, after = _setup_of_pass(then), _setup_of_pass(now)
+    changed = [f"{key} changed from {was} to {after[key]}" for key, was in before.items() if after.get(key, was) != was]
+    changed += [f"GPU {address} is new" for address in sorted(gpu_addresses(now) - gpu_addresses(then))]
+    unread = [f"{key} cannot be read now" for key in before if key not in after]
+    if "login environment" in then["setup"]:  # Format 1 read less, and its passes still count.
+        unread += [f"{key} was not read then" for key in after if key not in before and key.endswith(_EVERY_NODE_SHOWS)]
+    return changed + unread
 
 
 def gpu_serials(identity: Identity, address: str = "") -> set[tuple[str, str]]:
@@ -86,29 +94,5 @@ def gpu_serials(identity: Identity, address: str = "") -> set[tuple[str, str]]:
     return {(key.rpartition(" ")[2], value) for key, value in identity["parts"].items() if key.startswith(prefix)}
 
 
-def _differs(then: Identity, now: Identity, section: str, prefix: str = "") -> bool:
-    return any(key.startswith(prefix) and now[section].get(key, value) != value for key, value in then[section].items())
-
-
-def _gpu_replaced(then: Identity, now: Identity, address: str) -> bool:
-    """Moving a GPU to another slot does not replace it."""
-    return _differs(then, now, "parts", f"GPU {address}") and not gpu_serials(then, address) & gpu_serials(now)
-
-
 def gpu_addresses(identity: Identity) -> set[str]:
     return {key.split()[1] for key in identity["parts"] if key.startswith("GPU ")}
-
-
-def cured(fault: Finding, then: Identity, now: Identity, gpus: set[str]) -> bool:
-    """Whether something has provably changed that can explain the end of `fault`."""
-    if then["software"].get("origin") != now["software"].get("origin"):
-        return then["software"].get("origin") == "simulated"
-    host_replaced = _differs(then, now, "parts", "system") or _differs(then, now, "parts", "board")
-    any_replaced = host_replaced or any(_gpu_replaced(then, now, address) for address in gpu_addresses(then))
-    if fault.lasts == UNTIL_SETUP_CHANGES:
-        return any_replaced or _differs(then, now, "software") or _differs(then, now, "setup")
-    if fault.lasts == UNTIL_ANY_PART_CHANGES:
-        return any_replaced
-    if fault.subject in gpus:
-        return _gpu_replaced(then, now, fault.subject)
-    return host_replaced if fault.subject == HOST or ADDRESS.match(fault.subject) else any_replaced

@@ -12,9 +12,9 @@ from ..config.profile import Profile
 from ..model.checks import UNKNOWN, Finding, Rule, Step
 from ..model.values import BadInput
 from ..records.kinds import INVENTORY, StoredStep
-from .load_tests import step_findings
 from .results import Result, result_of, safely, shown
 from .same_load import load_of
+from .step_findings import step_findings
 
 
 class _LoadResult(StoredStep):

@@ -1,17 +1,19 @@
-"""Judges one node from its whole history. Pure: it needs no node, so old evidence can be judged again."""
+"""Judges one node from the ledger. Pure: it needs no node, so old evidence can be judged again."""
 
 from __future__ import annotations
 
 from ..checks.catalog import check_for
-from ..config.settings import RECORD_INTEGRITY
-from ..model.checks import PASS, UNKNOWN, Finding, Rule
-from ..records.kinds import CONTACT, INVENTORY
+from ..config.waivers_and_repairs import ACCESS, RECORD_INTEGRITY
+from ..model.checks import PASS, UNKNOWN, Finding
+from ..records.kinds import CONTACT, STEP
+from ..records.run import Evidence
 from .load_tests import LoadTestJudge
-from .node_report import ACCESS, OWN_RULE, RESTORE, NodeReport, NodeReview
+from .node_report import NodeReport, NodeReview
 from .readings import ReadingJudge
-from .results import Result
+from .results import OWN_RULE, RESTORE, Result
 
 NO_LOAD_IN_A_REPLAY = "the replay, which starts no load"
+EXAMINED = "the node answers, with root privileges"
 
 
 class NodeJudge:
@@ -20,39 +22,51 @@ class NodeJudge:
 
     def judge(self) -> NodeReport:
         report, readings, tests = self.review.report, ReadingJudge(self.review), LoadTestJudge(self.review)
-        report.results = self.review.waived([self._access(), *self._integrity()])
+        report.results = list(map(self.review.waivers.applied, [self._access(), *self._integrity()]))
         report.blockers = [ACCESS] if report.results[0].status != PASS else []
         report.blockers += filter(None, [self.history.last_known.get("slurm", {}).get("obstacle")])
         report.blockers += [NO_LOAD_IN_A_REPLAY] if self.history.last_known.get("replay") else []
-        rules = [rule for rule in self.settings.profile.rules.values() if self._applies(rule)]
-        for rule in rules:
-            if not check_for(rule.id).steps:
-                report.results += readings.judge(rule)
-        tested = [result for rule in rules if check_for(rule.id).steps for result in tests.judge(rule)]
-        report.results += [tests.explain(result) for result in tested]
-        report.results += tests.faults_of_other_profiles()
+        rules = self.review.record.rules
+        # The ledger may hold findings of checks that this node's profile lacks.
+        checks = {
+            check_id: check_for(check_id) for check_id in (*rules, *(it.entry.rule.id for it in self.review.held))
+        }
+        for check_id in (check_id for check_id, check in checks.items() if not check.steps):
+            report.results += readings.judge(check_id)
+        tested = [result for check_id, check in checks.items() if check.steps for result in tests.judge(check_id)]
+        report.results += map(tests.explain, tested)
+        if not any(result.in_progress for result in tested):
+            report.results += map(self.review.waivers.applied, self._closing_reading())
         order = {check_id: position for position, check_id in enumerate(self.settings.profile.rules)}
         report.results.sort(key=lambda result: order.get(result.id, len(order) if result.stage else -1))
         report.attempts.sort(key=lambda attempt: attempt["recorded_at"])
         return report
 
-    def _applies(self, rule: Rule) -> bool:
-        """Evidence on record always counts: turning a check off does not undo its failure."""
-        check = check_for(rule.id)
-        if check.compares_results:
-            return False
-        if rule.enabled and rule.stage in (*self.settings.profile.stages, *self.settings["stages"]):
-            return True
-        if check.steps:
-            return rule.id in self.history.steps
-        return check.evidence != INVENTORY and bool(self.history.of_kind(check.evidence.format(id=rule.id)))
+    def _run_that_stored_nothing(self, latest: Evidence) -> str:
+        """A run lists its hosts before it reads them. It may have seen a fault and been unable to store it."""
+        run = self.review.record.last_run
+        return run.id if run and run.id > latest.run and run.about.get("opened_at", 0) > latest.seconds else ""
+
+    def _closing_reading(self) -> list[Result]:
+        current, steps = self.history.current, self.history.of_kind(STEP)
+        if not current or not steps or steps[-1].stamp < current.stamp:
+            return []
+        finding = Finding(
+            UNKNOWN, "the node was not read after its last test", EXAMINED, remedy="Run accept.yml on it."
+        )
+        return [Result(ACCESS, "", OWN_RULE, finding, steps[-1], waivable=False)]
 
     def _access(self) -> Result:
-        latest, expected = self.history.last_contact, "the node answers, with root privileges"
+        latest, expected = self.history.last_contact, EXAMINED
         if latest is None:
             finding = Finding(UNKNOWN, "the node has not been examined", expected, remedy="Run accept.yml on it.")
         elif latest.damage:
             finding = Finding(UNKNOWN, latest.damage, expected, remedy=RESTORE)
+        elif run := self._run_that_stored_nothing(latest):
+            observed = f"run {run} was to read the node, and stored nothing"
+            finding = Finding(
+                UNKNOWN, observed, expected, remedy="See that acceptance_dir has room, then run accept.yml on it."
+            )
         elif latest.kind == CONTACT:
             remedy = "Make `ansible HOST -b -m ping` work, then run again. Tests on the node go on meanwhile."
             finding = Finding(UNKNOWN, latest.contact["problem"], expected, remedy=remedy)

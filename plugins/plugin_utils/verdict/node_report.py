@@ -1,22 +1,23 @@
-"""One node's report while it is being made, and the rule that a hardware fault outlives a better reading."""
+"""One node's report, and what the judges of its checks share while it is being made."""
 
 from __future__ import annotations
 
-from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from typing import TypedDict
 
+from ..config.criteria import Origin, changed_limits, variables_behind
 from ..config.settings import NodeSettings
-from ..model.checks import FAIL, UNTIL_PARTS_CHANGE, UNTIL_SETUP_CHANGES, Finding, Reason, Rule, Status, Step
+from ..model.checks import NOT_RUN, UNTIL_SETUP_CHANGES, Finding, Reason, Rule, Status, Step
 from ..records.kinds import INVENTORY
 from ..records.run import Evidence
+from .entries import Entry, Kind
 from .history import History
-from .identity import cured, gpu_serials
-from .results import Result, Verdict, not_run, result_of, shown, verdict_of, with_waiver
-
-ACCESS = "node.access"
-OWN_RULE = "This collection's rule"
-RESTORE = "Restore the file from a backup. Failing that, test again and waive record.integrity."
+from .ledger import By, Held, Ledger, repair_in
+from .node_record import Force
+from .parts import Slots
+from .results import Result, Verdict, not_run, result_of, shown, verdict_of
+from .same_load import step_key
+from .waivers import Waivers
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,8 @@ class PlannedStep:
     rule: Rule
     step: Step
     outstanding: bool
+    origin: Origin | None = None
+    """Of a rule that the profile no longer has."""
 
     @property
     def key(self) -> str:
@@ -62,8 +65,7 @@ class NodeReport:
     """Checks that forbid any load now."""
     failed_tests: list[str] = field(default_factory=list)
     """Checks whose uncured fault forbids more load, unless it is forced."""
-    gpu_faults: list[tuple[set[tuple[str, str]], Result]] = field(default_factory=list)
-    """Hardware faults of GPUs that have left this node, with their serials."""
+    slots: Slots = field(default_factory=dict)
 
     @property
     def shown(self) -> list[Result]:
@@ -72,10 +74,6 @@ class NodeReport:
     @property
     def verdict(self) -> Verdict:
         return verdict_of(result.status for result in self.results)
-
-
-def step_key(rule: Rule, step: Step) -> str:
-    return f"{rule.id} {step.label}".strip()
 
 
 def summary(changes: list[str]) -> str:
@@ -90,22 +88,87 @@ def not_run_yet(rule: Rule, waivable: bool) -> Result:
     return not_run(rule, "not run yet", run_stage(rule), waivable, Reason.NOT_RUN_YET)
 
 
-def _as_earlier_fault(rule: Rule, finding: Finding, piece: Evidence) -> Result:
-    cure = "a setting or part changes" if finding.lasts == UNTIL_SETUP_CHANGES else "the part is replaced"
-    remedy = f"{finding.remedy} Seen in an earlier attempt, it stands until {cure} or it is waived."
-    return replace(result_of(rule, replace(finding, remedy=remedy), piece), earlier=True)
+def _what_closes(entry: Entry, rule_now: Rule | None) -> str:
+    if entry.criterion.force == Force.KEPT and entry.criterion.origin:
+        changed = changed_limits(entry.rule, rule_now)
+        names = " and ".join(sorted(variables_behind(entry.criterion.origin, changed)))
+        return f"This earlier criterion counts until it passes. To withdraw it, give it anew or set {names} empty."
+    setting = (
+        "a change of setup, " if entry.finding.lasts == UNTIL_SETUP_CHANGES and not entry.finding.explained_by else ""
+    )
+    return f"It counts until {setting}a replacement or a repair record is followed by a pass."
+
+
+def _awaiting_retest(held: Held, rule: Rule) -> Finding:
+    repair = held.cause and held.cause.repair
+    replaced = "a suspect was replaced" if held.cause and held.cause.by == By.REPLACEMENT else "the set-up has changed"
+    cause = f"repaired under ticket {repair_in(repair)['ticket']}" if repair else replaced
+    observed = f"{cause}, and not yet tested again; it had shown: {held.entry.finding.observed}"
+    return Finding(NOT_RUN, observed, "a passing re-test", held.subject, run_stage(rule))
 
 
 class NodeReview:
-    def __init__(
-        self, host: str, settings: NodeSettings, history: History, ever_selected: Collection[str], today: str
-    ) -> None:
-        self.report = NodeReport(host, settings, history)
-        self.settings, self.history, self.today = settings, history, today
-        self.ever_selected = {*ever_selected, *settings["stages"]}
+    def __init__(self, ledger: Ledger, host: str, today: str) -> None:
+        self.ledger, self.host, self.record = ledger, host, ledger.records[host]
+        self.settings, self.history, self.waivers = (
+            self.record.settings,
+            self.record.history,
+            Waivers(ledger, host, today),
+        )
+        self.report = NodeReport(host, self.settings, self.history, slots=ledger.parts.now(host))
+        self.held, self.repairs = ledger.held_by(host), ledger.repairs_on(host)
+        self._listed: set[str] = set()
 
-    def waived(self, results: list[Result]) -> list[Result]:
-        return [with_waiver(result, self.settings.waivers, self.today) for result in results]
+    def entry_of(self, piece: Evidence, finding: Finding) -> Entry | None:
+        return self.ledger.entry_of(self.host, piece, finding)
+
+    def current(self, rule: Rule, piece: Evidence, label: str = "") -> list[Result]:
+        """The results of the evidence that describes the node now."""
+        results = []
+        for finding in self.record.findings(piece, rule):
+            entry = self.entry_of(piece, finding)
+            result = result_of(rule, replace(finding, observed=label + finding.observed) if label else finding, piece)
+            results.append(self._listing(result, entry) if entry else self.waivers.applied(result))
+        return results
+
+    def _listing(self, result: Result, entry: Entry) -> Result:
+        self._listed.add(entry.id)
+        if entry.repeat_of:
+            observed = f"{result.finding.observed} (a repeat of {entry.repeat_of})"
+            result = replace(result, finding=replace(result.finding, observed=observed))
+        return self.waivers.applied(replace(result, finding_id=entry.id), entry)
+
+    def still_open(self, check_id: str) -> list[tuple[Held, Result]]:
+        """What the ledger holds against the node under this check, beyond its current results."""
+        return [
+            (held, self._listing(self._earlier(held), held.entry))
+            for held in self.held
+            if held.entry.rule.id == check_id and held.entry.id not in self._listed
+        ]
+
+    def _earlier(self, held: Held) -> Result:
+        entry = held.entry
+        finding = replace(entry.finding, subject=held.subject, metrics={})
+        if held.cause:
+            finding = _awaiting_retest(held, entry.rule)
+        else:
+            place = "" if entry.host == self.host else f"while in {entry.host}: "
+            remedy = f"{finding.remedy} {_what_closes(entry, self.record.rules.get(entry.rule.id))}"
+            finding = replace(finding, observed=place + finding.observed, remedy=remedy)
+        return replace(result_of(entry.rule, finding, entry.sightings[-1]), earlier=True)
+
+    def is_answered(self, piece: Evidence, findings: list[Finding]) -> bool:
+        """Whether a failure in this test has met a cause for trying it again."""
+        lasting = [entry for it in findings if it.lasts and (entry := self.entry_of(piece, it))]
+        return any(all(held.cause for held in self.held if held.entry is entry) for entry in lasting)
+
+    def repair_since(self, piece: Evidence, rule: Rule) -> str:
+        """Hardware that was worked on is another setup, as after a replacement. The fabric and the node are apart."""
+        for repair, entry in self.repairs:
+            same_side = (entry.rule.stage == "fabric") == (rule.stage == "fabric")
+            if entry.kind == Kind.FAULT and same_side and repair.stamp > self.history.began_at(piece):
+                return f"the result of {piece.recorded_at} is older than the repair {repair_in(repair)['ticket']}"
+        return ""
 
     def note(self, check_id: str, piece: Evidence, finding: Finding, note: str = "") -> None:
         same = {"id": check_id, "status": finding.status, "subject": finding.subject, "observed": finding.observed}
@@ -121,32 +184,3 @@ class NodeReview:
                     note=note,
                 )
             )
-
-    def is_cured(self, finding: Finding, piece: Evidence) -> bool:
-        inventory = self.history.inventory_at(piece)
-        gpus = set((inventory.inventory.get("gpus") or {}) if inventory else ())
-        return cured(finding, self.history.identity_up_to(piece), self.history.identity, gpus)
-
-    def _still_counts(self, rule: Rule, finding: Finding, piece: Evidence, now: list[Result]) -> bool:
-        """Also notes the failure as an attempt, and keeps a replaced GPU's fault in case the GPU turns up elsewhere."""
-        counts = bool(finding.lasts) and not self.is_cured(finding, piece)
-        if not counts and finding.lasts == UNTIL_PARTS_CHANGE and finding.subject:
-            serials = gpu_serials(self.history.identity_up_to(piece), finding.subject)
-            self.report.gpu_faults.append((serials, result_of(rule, finding, piece)))
-        if piece.kind == INVENTORY and not any(result.finding == finding for result in now):
-            self.note(rule.id, piece, finding, "still stands" if counts else "no longer holds")
-        return counts
-
-    def lasting_faults(
-        self, rule: Rule, earlier: list[tuple[Evidence, list[Finding]]], now: list[Result]
-    ) -> list[Result]:
-        """The faults among earlier readings that nothing has cured, one for each subject."""
-        faults: dict[str, Result] = {}
-        failing_now = {
-            result.finding.subject for result in now if result.finding.status == FAIL and result.finding.lasts
-        }
-        for piece, findings in earlier:
-            for finding in (finding for finding in findings if finding.status == FAIL):
-                if self._still_counts(rule, finding, piece, now) and finding.subject not in failing_now:
-                    faults[finding.subject] = _as_earlier_fault(rule, finding, piece)
-        return list(faults.values())

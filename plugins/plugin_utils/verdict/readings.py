@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import partial
 
 from ..checks.catalog import check_for
+from ..checks.fabric.check import TESTS
+from ..config.waivers_and_repairs import ACCESS
 from ..model.checks import ACCEPTABLE, UNKNOWN, Finding, Rule, wants_load
 from ..records.kinds import INVENTORY
 from ..records.run import Evidence
 from .identity import what_changed
-from .node_report import ACCESS, RESTORE, NodeReview, not_run_yet, run_stage, summary
-from .results import Result, not_run, result_of, safely
+from .node_report import NodeReview, not_run_yet, run_stage, summary
+from .results import RESTORE, Result, not_run, result_of
+from .waivers import with_id
 
 
 def _boot_id(piece: Evidence | None) -> str | None:
@@ -35,6 +37,10 @@ class ReadingJudge:
         return current
 
     def _current_results(self, rule: Rule, piece: Evidence | None) -> list[Result]:
+        gaps = self._gaps(rule, piece)
+        return self.review.current(rule, piece) if piece and not gaps else list(map(self.review.waivers.applied, gaps))
+
+    def _gaps(self, rule: Rule, piece: Evidence | None) -> list[Result]:
         check = check_for(rule.id)
         if piece is None and check.evidence == INVENTORY:
             finding = Finding(UNKNOWN, "the node could not be examined", remedy=f"See {ACCESS}.")
@@ -43,9 +49,7 @@ class ReadingJudge:
             return [result_of(rule, check.missing(rule))] if check.missing else [not_run_yet(rule, waivable=True)]
         if piece.damage:
             return [result_of(rule, Finding(UNKNOWN, piece.damage, remedy=RESTORE), piece)]
-        return self._why_unusable(rule, piece) or [
-            result_of(rule, finding, piece) for finding in safely(lambda: check.judge(piece.data, rule))
-        ]
+        return self._why_unusable(rule, piece)
 
     def _why_unusable(self, rule: Rule, piece: Evidence) -> list[Result]:
         """Empty if the reading describes the node as it is now."""
@@ -58,31 +62,43 @@ class ReadingJudge:
             changes := what_changed(self.history.identity_at(piece), self.history.identity)
         ):
             return [not_run(rule, f"the result of {piece.recorded_at} is void: {summary(changes)}", "Repeat it.", True)]
+        if self.history.owes(piece.kind):
+            return [not_run(rule, "a later reading was begun and never stored", "Repeat it.")]
+        if rule.id in TESTS and (void := self._why_void(rule, piece)):
+            return [not_run(rule, void, "Repeat it.")]
         if check.per_boot and _boot_id(self.history.inventory_at(piece)) != _boot_id(self.history.current):
             observed = f"the reading of {piece.recorded_at} is void: the node has rebooted since"
             return [not_run(rule, observed, "Run again with the variables of that run.", True)]
         return []
 
-    def judge(self, rule: Rule) -> list[Result]:
-        check, latest = check_for(rule.id), self._reading_for(rule)
-        results = self.review.waived(self._current_results(rule, latest))
-        selected, guards = rule.stage in self.review.ever_selected, check.guards_load or rule.stage == "health"
-        if selected or guards:
-            results += self.review.waived(self._earlier_faults(rule, latest, results))
-        blocks = [result for result in results if guards and result.status not in ACCEPTABLE]
-        if blocks:
-            report = self.review.report
-            (report.failed_tests if all(result.earlier for result in blocks) else report.blockers).append(rule.id)
-        load_was_wanted = wants_load(self.review.ever_selected)
-        if not selected and not (blocks and load_was_wanted and latest):
-            return [not_run(rule, f"the stage {rule.stage} has not been run", run_stage(rule))]
+    def _why_void(self, rule: Rule, piece: Evidence) -> str:
+        answered = self.review.is_answered(piece, self.review.record.findings(piece, rule))
+        return self.review.repair_since(piece, rule) or (
+            f"it is to be tried again since it failed at {piece.recorded_at}" if answered else ""
+        )
+
+    def judge(self, check_id: str) -> list[Result]:
+        rule = self.review.record.rules.get(check_id)
+        if not rule:
+            return self._with_earlier(check_id, [])
+        latest, ever_selected = self._reading_for(rule), self.review.record.ever_selected
+        results = self._with_earlier(check_id, self._current_results(rule, latest))
+        blocks = check_id in (*self.review.report.blockers, *self.review.report.failed_tests)
+        if rule.stage not in ever_selected and not (blocks and wants_load(ever_selected) and latest):
+            return [
+                with_id(not_run(rule, f"the stage {rule.stage} has not been run", run_stage(rule)), self.review.host)
+            ]
         return results
 
-    def _earlier_faults(self, rule: Rule, latest: Evidence | None, now: list[Result]) -> list[Result]:
-        check = check_for(rule.id)
-        earlier = [
-            (piece, safely(partial(check.judge, piece.data, rule)))
-            for piece in self.history.of_kind(check.evidence.format(id=rule.id))
-            if not piece.damage and not check.at_rest and not (piece is latest and now[0].evidence)
-        ]
-        return self.review.lasting_faults(rule, earlier, now)
+    def _with_earlier(self, check_id: str, now: list[Result]) -> list[Result]:
+        """Also notes whether the check forbids load."""
+        results, report = [*now, *(result for _held, result in self.review.still_open(check_id))], self.review.report
+        guards = (result for result in results if check_for(check_id).guards_load or result.stage == "health")
+        if blocks := [result for result in guards if result.status not in ACCEPTABLE]:
+            (report.failed_tests if all(result.earlier for result in blocks) else report.blockers).append(check_id)
+        current, still_open = {result.finding_id for result in now}, {result.finding_id for result in results}
+        for entry in self.review.ledger.entries_of(self.review.host):
+            if entry.rule.id == check_id and entry.sightings[0].kind == INVENTORY and entry.id not in current:
+                note = "still counts" if entry.id in still_open else "no longer holds"
+                self.review.note(check_id, entry.sightings[0], entry.finding, note)
+        return results

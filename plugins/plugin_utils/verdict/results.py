@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TypedDict
 
 from ...module_utils.base.words import Word
 from ..checks.evidence import NoEvidence
-from ..config.settings import Waiver
+from ..config.waivers_and_repairs import Waiver
 from ..model.checks import ACCEPTABLE, FAIL, NOT_RUN, PASS, UNKNOWN, WAIVED, WORST_FIRST, Finding, Reason, Rule, Status
 from ..records.run import Evidence
+
+OWN_RULE = "This collection's rule"
+RESTORE = "Restore the file from a backup. Failing that, test again and waive record.integrity."
 
 
 class Verdict(Word):
@@ -23,6 +26,7 @@ ACCEPTED, REJECTED, INCOMPLETE = Verdict
 
 
 class _WhereTheyApply(TypedDict, total=False):
+    finding: str
     evidence: str
     recorded_at: str
     waiver: Waiver
@@ -55,10 +59,11 @@ class Result:
     finding: Finding
     evidence: Evidence | None = None
     earlier: bool = False
-    """A fault from before the latest reading, which nothing has cured."""
+    """A finding from before the latest reading, which nothing has closed."""
     in_progress: bool = False
     waivable: bool = True
     waiver: Waiver | None = None
+    finding_id: str = ""
 
     @property
     def status(self) -> Status:
@@ -76,6 +81,8 @@ class Result:
             "source": self.source,
             "stage": self.stage,
         }
+        if self.finding_id:
+            entry["finding"] = self.finding_id
         if self.evidence:
             entry.update({"evidence": self.evidence.path, "recorded_at": self.evidence.recorded_at})
         if self.waiver:
@@ -110,22 +117,6 @@ def safely(judge: Callable[[], Iterable[Finding]]) -> list[Finding]:
         observed = f"the evidence is not understood ({type(error).__name__}: {error})"
         findings.append(Finding(UNKNOWN, observed, remedy=remedy, code=Reason.NOT_UNDERSTOOD))
     return findings or [Finding(UNKNOWN, "the evidence holds nothing to judge", remedy="Read the raw evidence.")]
-
-
-def _same_subject(waived: str, subject: str) -> bool:
-    return subject.lower() in (waived.lower(), f"0000:{waived.lower()}")
-
-
-def with_waiver(result: Result, waivers: list[Waiver], today: str) -> Result:
-    if result.status in ACCEPTABLE or not result.waivable:
-        return result
-    for waiver in waivers:
-        matches = waiver["check"] == result.id and (
-            not waiver["subject"] or _same_subject(waiver["subject"], result.finding.subject)
-        )
-        if matches and waiver["expires"] >= today:
-            return replace(result, waiver=waiver)
-    return result
 
 
 def shown(results: Iterable[Result]) -> list[Result]:

@@ -95,7 +95,12 @@ argument_specs:
           whose runs are added to the profile's.
         type: path
       acceptance_waivers:
-        description: Each with check, reason, owner, expires and optionally subject.
+        description: Each with reason, owner, expires, and either finding or check.
+          Optionally subject and host.
+        type: raw
+      acceptance_repairs:
+        description: Each with date, ticket, by, action, and either finding or check.
+          Optionally subject and host.
         type: raw
       acceptance_attestations:
         description: Each with check, file, owner and statement, for a requirement

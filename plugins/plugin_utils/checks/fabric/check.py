@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypedDict
 
 from ....module_utils.tools.fabric.launch_probe import MPI_START_S
@@ -13,7 +13,7 @@ from ....module_utils.tools.fabric.params import FabricRequest, Method
 from ....module_utils.tools.outcome import Outcome
 from ....module_utils.tools.rccl.request import RunParams
 from ...model import values
-from ...model.checks import ACCEPTABLE, FAIL, NOT_RUN, PASS, UNKNOWN, Check, Finding, Rule
+from ...model.checks import ACCEPTABLE, FAIL, NOT_RUN, PASS, UNKNOWN, UNTIL_SETUP_CHANGES, Check, Finding, Reason, Rule
 from ..rccl import runs
 from ..rccl.thresholds import collective
 from .findings import MeasurementJudge, Pairs, own_faults, rccl_findings, rdma_findings, undecided, with_devices
@@ -166,9 +166,15 @@ TESTS = {
 }
 
 
+def _lasting(found: Finding) -> Finding:
+    """No node can see a new cable or switch setting, so that takes a repair record."""
+    lasts = found.status == FAIL and not found.lasts and found.code in (Reason.TOO_SLOW, Reason.TEST_FAILED)
+    return replace(found, lasts=UNTIL_SETUP_CHANGES) if lasts else found
+
+
 def judge(data: Share, rule: Rule) -> Iterator[Finding]:
     test = TESTS[rule.id]
-    findings = list(test.judge(data, rule))
+    findings = list(map(_lasting, test.judge(data, rule)))
     if data["request"] == test.request(rule):
         yield from findings
     else:

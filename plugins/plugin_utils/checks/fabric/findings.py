@@ -38,7 +38,7 @@ def worst_of(findings: Iterable[Finding]) -> Finding:
 
 
 def rccl_findings(measurement: Measurement, rule: Rule) -> list[Finding]:
-    """A cable or a switch setting can cure slowness, and no node can see that change, so only corruption lasts."""
+    """Only corruption lasts here. Any other failure does once the pairs have shown which node it belongs to."""
     name = " ".join(filter(None, (measurement.get("collective"), measurement.get("label"))))
     return [
         replace(
@@ -68,7 +68,13 @@ def _rail_findings(rail: RailResult, least: float | None) -> Iterator[Finding]:
         yield Finding(FAIL if rail["broken"] else UNKNOWN, f"{place}: {rail['problem']}", remedy=remedy)
     elif least and (rail["gbit_s"] or 0) < least:
         remedy = f"Check this NIC's cable, transceiver and switch port. If every rail is slow: {SLOW_FABRIC}"
-        yield Finding(FAIL, f"{place}: {rail['gbit_s'] or 0:g} Gb/s", remedy=remedy)
+        yield Finding(
+            FAIL,
+            f"{place}: {rail['gbit_s'] or 0:g} Gb/s",
+            remedy=remedy,
+            code=Reason.TOO_SLOW,
+            level=-(rail["gbit_s"] or 0),
+        )
 
 
 def rdma_findings(measurement: Measurement, rule: Rule) -> list[Finding]:

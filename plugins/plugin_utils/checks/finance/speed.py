@@ -10,7 +10,7 @@ from ....module_utils.tools.finance.build import digest_of
 from ....module_utils.tools.finance.method import MIN_PEERS, median_of_peers, sound_times
 from ....module_utils.tools.finance.records import FinanceParams, FinanceResult
 from ....module_utils.tools.finance.step import with_serial
-from ...model.checks import FAIL, UNKNOWN, UNTIL_NEXT_READING, UNTIL_SETUP_CHANGES, WARN, Finding, Rule, Status
+from ...model.checks import FAIL, UNKNOWN, UNTIL_NEXT_READING, UNTIL_SETUP_CHANGES, WARN, Finding, Reason, Rule, Status
 from ..step_evidence import StepEvidence
 
 CONDITIONS = ("compute_partition", "memory_partition", "power_cap_w")
@@ -75,7 +75,15 @@ def _slow_gpu(
     slow = [_slowness(times[address], usual, what, rule) for what, usual in usual_times.items() if usual]
     for status, observed, expected in sorted(filter(None, slow), key=lambda found: found[0] != FAIL)[:1]:
         lasts = UNTIL_SETUP_CHANGES if status == FAIL else UNTIL_NEXT_READING
-        yield Finding(status, with_serial(observed, result["gpus"][address]), expected, address, SLOW_GPU, lasts)
+        yield Finding(
+            status,
+            with_serial(observed, result["gpus"][address]),
+            expected,
+            address,
+            SLOW_GPU,
+            lasts,
+            code=Reason.TOO_SLOW,
+        )
 
 
 def _outpaced(times: Mapping[str, float], rule: Rule) -> Iterator[Finding]:

@@ -18,6 +18,7 @@ from ...model.checks import (
     UNTIL_SETUP_CHANGES,
     WARN,
     Finding,
+    Reason,
     Status,
 )
 from . import curve
@@ -49,8 +50,8 @@ def _incomplete(result: RcclResult) -> Finding:
     if diagnosis and diagnosis["name"] == WRONG_VALUES.name:
         lasts = UNTIL_PARTS_CHANGE
     elif diagnosis and diagnosis.get("setup"):
-        lasts = UNTIL_NEXT_READING
-    return Finding(FAIL, observed, expected, remedy=remedy, lasts=lasts)
+        return Finding(FAIL, observed, expected, remedy=remedy)
+    return Finding(FAIL, observed, expected, remedy=remedy, lasts=lasts, code=Reason.TEST_FAILED)
 
 
 def _measured(result: RcclResult, limits: Limits) -> Iterator[Finding]:
@@ -100,7 +101,8 @@ def _compared(result: RcclResult, busbw: float | None, least: float, where: str,
 
 def _slow(result: RcclResult, found: Finding) -> Finding:
     remedy = SLOW_NODE if result["nodes"] == 1 else SLOW_FABRIC
-    return replace(found, status=FAIL, remedy=remedy, lasts=UNTIL_SETUP_CHANGES)
+    level = -min(found.metrics.values()) if found.metrics else None
+    return replace(found, status=FAIL, remedy=remedy, lasts=UNTIL_SETUP_CHANGES, code=Reason.TOO_SLOW, level=level)
 
 
 def _with_warning(found: Finding, limits: Limits) -> Finding:

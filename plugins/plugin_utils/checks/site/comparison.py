@@ -56,7 +56,7 @@ def _same(found: Scalar, wanted: Scalar) -> bool:
         raise _cannot(found, wanted, "Give the check a value of the same type as the fact.") from None
     # YAML reads 7.10, 0017 and off as 7.1, 15 and false, so only plain whole numbers can stand for text.
     if isinstance(wanted, str) or (type(wanted) is int and re.fullmatch(r"0|[1-9][0-9]*", found)):
-        return found.strip().casefold() == str(wanted).casefold()
+        return found.casefold().split() == str(wanted).casefold().split()  # Any kind of space is a space.
     raise _cannot(found, wanted, "Put the check's value in quotes, exactly as the node gives it.")
 
 

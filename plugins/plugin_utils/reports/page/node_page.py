@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ....module_utils.base.facts import Gpu
-from ...model.checks import PASS, worst
-from ...records.kinds import PLAN
+from ...model.checks import FAIL, PASS, worst
+from ...records.kinds import JOBS_SEEN, OWED, PLAN, WAIVER
 from ...records.run import Evidence
 from ...verdict.node_report import NodeReport
 from ...verdict.results import CheckEntry
@@ -16,7 +16,7 @@ from ..document import NodeEntry
 
 
 def listed_evidence(node: NodeReport) -> list[Evidence]:
-    return [piece for piece in node.history.evidence if piece.kind != PLAN]
+    return [piece for piece in node.history.evidence if piece.kind not in (PLAN, OWED, JOBS_SEEN, WAIVER)]
 
 
 def _system(entry: NodeEntry) -> Pairs:
@@ -41,7 +41,9 @@ def _what_next(check: CheckEntry) -> str:
     if waiver := check.get("waiver"):
         was = check["waived_status"].replace("_", " ")
         return f"Waived ({was}): {waiver_text(waiver)}"
-    return check["remedy"]
+    return check["remedy"] + (
+        f" (Finding {check['finding']})" if check["status"] == FAIL and "finding" in check else ""
+    )
 
 
 def _findings(entry: NodeEntry, cite: dict[str, Cell]) -> Table:

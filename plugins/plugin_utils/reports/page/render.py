@@ -113,6 +113,7 @@ def _template() -> jinja2.Template:
     )
     environment.filters.update(
         counted=counted,
+        named_by=signoff.named_by,
         limit=signoff.limit_text,
         in_order=lambda hosts: sorted(hosts, key=natural_order),
         address=lambda host: "#node/" + quote(host, safe="", errors="replace"),
@@ -137,6 +138,8 @@ def report_html(view: View, verdict_sha256: str, bundles: dict[str, str]) -> byt
         profiles=signoff.profiles(document),
         site_checks=signoff.site_checks(view),
         not_verified=signoff.not_verified(view),
+        withdrawn=signoff.withdrawn(document),
+        repair_titles=signoff.REPAIR_TITLES,
         waiver_states=signoff.WAIVER_STATES,
         runs=view.runs,
         verdict_sha256=verdict_sha256,

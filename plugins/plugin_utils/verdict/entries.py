@@ -1,0 +1,216 @@
+"""The ledger's entries: each failure that any evidence showed, with the parts that may be behind it."""
+
+from __future__ import annotations
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from ...module_utils.base.words import Word
+from ...module_utils.collect.pci import ADDRESS
+from ..checks.catalog import check_for
+from ..checks.nic import NICS
+from ..config.waivers_and_repairs import names_finding
+from ..model.checks import (
+    ACCEPTABLE,
+    FAIL,
+    HOST,
+    UNKNOWN,
+    UNTIL_ANY_PART_CHANGES,
+    UNTIL_PARTS_CHANGE,
+    Blames,
+    Finding,
+    Reason,
+    Rule,
+)
+from ..records.kinds import INVENTORY, REPAIR
+from ..records.run import Evidence
+from .node_record import Criterion, Force, NodeRecord
+from .parts import PartKind, Parts, Slots
+
+# These stay through a reboot. Anything else that a later boot or test shows has happened again.
+STATES = (Reason.LINK_DEGRADED, Reason.PART_MISSING, Reason.OVERHEATED, Reason.BAD_PAGES, Reason.TOO_SLOW)
+NOISE = 0.02
+"""By how much of itself a figure may be worse, and still be the same finding."""
+
+
+class Kind(Word):
+    CONDITION = "condition"
+    FAULT = "fault"
+    SHORTFALL = "shortfall"
+    GAP = "gap"
+
+
+def kind_of(finding: Finding) -> Kind:
+    if finding.status == FAIL or (finding.status == UNKNOWN and finding.lasts == UNTIL_PARTS_CHANGE):
+        lasting = Kind.SHORTFALL if finding.code == Reason.TOO_SLOW else Kind.FAULT
+        return lasting if finding.lasts else Kind.CONDITION
+    return Kind.GAP
+
+
+def lasting_findings(rule: Rule, evidence: Evidence, findings: list[Finding]) -> list[Finding]:
+    return [it for it in _failures(rule, evidence, findings) if it.lasts]
+
+
+def finding_id(*parts: object) -> str:
+    return "f-" + hashlib.sha256("\n".join(map(str, parts)).encode(errors="replace")).hexdigest()[:10]
+
+
+@dataclass(eq=False)
+class Entry:
+    id: str
+    host: str
+    criterion: Criterion
+    finding: Finding
+    suspects: Slots
+    """By the slot that each was in."""
+    sightings: list[Evidence]
+    """All the evidence that showed this same state, oldest first."""
+    repeat_of: str | None = None
+
+    @property
+    def rule(self) -> Rule:
+        return self.criterion.rule
+
+    @property
+    def kind(self) -> Kind:
+        return kind_of(self.finding)
+
+    def subject_among(self, slots: Slots) -> str:
+        """The subject, with each suspect's slot as it is among these."""
+        now = {part: slot for slot, part in slots.items()}
+        words = self.finding.subject.split(" ")
+        return " ".join(now.get(self.suspects[word], word) if word in self.suspects else word for word in words)
+
+    def is_like(self, other: Entry) -> bool:
+        """The same check failed for the same reason, on some of the same parts."""
+        same_place = self.subject_among(other.suspects) == other.finding.subject
+        alike = [(it.rule.id, it.finding.code, it.finding.lasts) for it in (self, other)]
+        return (
+            alike[0] == alike[1] and same_place and not set(self.suspects.values()).isdisjoint(other.suspects.values())
+        )
+
+
+def passes(findings: list[Finding], subject: str) -> bool:
+    """For one subject, or without one, for all."""
+    return all(it.status in ACCEPTABLE for it in findings if not subject or it.subject in ("", subject))
+
+
+def _failures(rule: Rule, piece: Evidence, findings: list[Finding]) -> list[Finding]:
+    facts = piece.inventory
+    if check_for(rule.id).at_rest:
+        at_work = any(job["running"] for job in facts.get("jobs") or []) or facts.get("slurm", {}).get("allocated")
+        if at_work or facts.get("in_fabric_job"):
+            return []
+    only_lasting = piece.is_copy or (check_for(rule.id).at_rest and facts.get("under_load"))
+    return [it for it in findings if kind_of(it) != Kind.GAP and (it.lasts or not only_lasting)]
+
+
+def _suspects(finding: Finding, beside: list[Finding], piece: Evidence, slots: Slots) -> Slots:
+    def of_kind(*kinds: PartKind) -> Slots:
+        return {slot: part for slot, part in slots.items() if part.kind in kinds}
+
+    def named_by(*findings: Finding) -> Slots:
+        return {word: slots[word] for it in findings for word in it.subject.split(" ") if word in devices}
+
+    host, gpus, devices = (
+        of_kind(PartKind.SERVER, PartKind.BOARD),
+        of_kind(PartKind.GPU),
+        of_kind(PartKind.GPU, PartKind.NIC),
+    )
+    if finding.blames == Blames.A_MISSING_GPU:
+        return host | {slot: part for slot, part in gpus.items() if slot not in piece.inventory.get("gpus", {})}
+    if named := named_by(finding):
+        if finding.lasts == UNTIL_ANY_PART_CHANGES:
+            return named_by(*(it for it in beside if it.lasts))
+        # A NIC is read only in the fabric stage, so it is followed by its server too.
+        return named if named.keys() <= gpus.keys() else named | host
+    if finding.blames == Blames.THE_HOST or finding.subject == HOST or ADDRESS.match(finding.subject):
+        return host
+    return gpus if finding.blames == Blames.ANY_GPU and gpus else host | gpus
+
+
+class Opener:
+    """Goes through one node's evidence in order."""
+
+    def __init__(self, record: NodeRecord, parts: Parts) -> None:
+        self.record, self.parts = record, parts
+        self.entries: list[Entry] = []
+        self.by_finding: dict[tuple[str, int], Entry] = {}
+        """By the evidence's path, and the identity of a finding in it."""
+        for criterion in record.criteria():
+            self._follow(criterion)
+
+    def _follow(self, criterion: Criterion) -> None:
+        rule, unbroken = criterion.rule, list[Entry]()
+        own = {piece.path for piece in criterion.taken_under}
+        for piece in self.record.pieces(rule):
+            if own and piece.path not in own and not (unbroken and criterion.force == Force.KEPT):
+                continue
+            findings = self.record.findings(piece, rule)
+            unbroken = [
+                it for it in unbroken if not passes(findings, it.finding.subject) and not self._repaired(it, piece)
+            ]
+            for finding, new in list(self._candidates(criterion, piece, findings)):
+                entry = next((it for it in unbroken if self._is_same_state(it, new)), None)
+                if entry:
+                    entry.sightings.append(piece)
+                else:
+                    like = (
+                        it.id
+                        for it in reversed(self.entries)
+                        if it.criterion is criterion and it.is_like(new) and it.sightings[0] is not piece
+                    )
+                    entry = replace(new, repeat_of=next(like, None) if finding.lasts else None)
+                    self.entries.append(entry)
+                    unbroken.append(entry)
+                self.by_finding[piece.path, id(finding)] = entry
+
+    def _candidates(
+        self, criterion: Criterion, piece: Evidence, findings: list[Finding]
+    ) -> Iterator[tuple[Finding, Entry]]:
+        failures, counts = _failures(criterion.rule, piece, findings), Counter[tuple[str, str]]()
+        for finding in failures:
+            counts[key := (finding.subject, finding.code.value)] += 1
+            suspects = _suspects(finding, failures, piece, self._slots(piece))
+            own_id = finding_id(piece.uid, criterion.rule.id, *key, counts[key])
+            yield finding, Entry(own_id, self.record.host, criterion, finding, suspects, [piece])
+
+    def _slots(self, piece: Evidence) -> Slots:
+        """A GPU that gives no serial, where a faulty one was in an earlier boot, may well be its replacement."""
+        host = self.record.host
+        slots, contents = self.parts.at(host, piece), self.parts.contents_at(host, piece)
+        if piece.is_copy or piece.kind != INVENTORY or not contents:
+            return slots
+        unread = contents.unread & piece.inventory.get("gpus", {}).keys()
+        doubtful = [slot for slot in unread if self._was_faulty_in_another_boot(slot, slots, piece)]
+        return slots | {slot: self.parts.next_in(host, piece, slot) or slots[slot] for slot in doubtful}
+
+    def _was_faulty_in_another_boot(self, slot: str, slots: Slots, piece: Evidence) -> bool:
+        faults = (it for it in self.entries if it.finding.lasts and it.suspects == {slot: slots[slot]})
+        return any(
+            it.sightings[0].stamp < piece.stamp and self._boot(it.sightings[0]) != self._boot(piece) for it in faults
+        )
+
+    def _boot(self, piece: Evidence) -> str | None:
+        facts = piece.inventory if piece.kind == INVENTORY else self.record.history.facts_at(piece)
+        return facts.get("host", {}).get("boot_id")
+
+    def _repaired(self, entry: Entry, piece: Evidence) -> bool:
+        repairs = self.record.history.with_copies(REPAIR)
+        between = (it.data["repair"] for it in repairs if entry.sightings[-1].stamp < it.stamp < piece.stamp)
+        return any(names_finding(repair, entry.id, entry.rule.id, [entry.finding.subject]) for repair in between)
+
+    def _is_same_state(self, entry: Entry, new: Entry) -> bool:
+        then, now, last, piece = entry.finding, new.finding, entry.sightings[-1], new.sightings[0]
+        if last is piece or not entry.is_like(new) or set(entry.suspects.values()) != set(new.suspects.values()):
+            return False
+        if then.level is not None and now.level is not None:
+            return now.level <= then.level + NOISE * abs(then.level) and _load(last) == _load(piece)
+        one_event = last.uid == piece.uid or (piece.kind in (INVENTORY, NICS) and self._boot(last) == self._boot(piece))
+        return then.observed == now.observed and (one_event or not now.lasts or now.code in STATES)
+
+
+def _load(piece: Evidence) -> Sequence[object]:
+    return [piece.data.get(key) for key in ("key", "params", "request")]

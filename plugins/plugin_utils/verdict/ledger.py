@@ -1,0 +1,262 @@
+"""The ledger: every finding stays open until something on record closes it. It is derived anew from the records.
+
+A part is cleared by a passing re-test that began after a cause. The causes are in `_cause`, and luck is not among them.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from ...module_utils.base.words import Word
+from ..config.waivers_and_repairs import Repair, names_finding
+from ..model.checks import UNTIL_SETUP_CHANGES, Finding, Rule
+from ..records.files import iso_time
+from ..records.kinds import REPAIR, STEP
+from ..records.run import Evidence
+from .entries import Entry, Kind, Opener, passes
+from .node_record import Force, NodeRecord
+from .parts import SYSTEM, Part, Parts, Slots
+from .same_load import is_result_of
+from .setups import Setup, differs, setup_at, setup_now, steps_that_retest
+
+
+class By(Word):
+    READING = "reading"
+    REPAIR = "repair"
+    REPLACEMENT = "replacement"
+    SETUP = "setup"
+    REPEAT = "repeat"  # The re-test failed alike, and that finding has taken this one's place.
+    WITHDRAWAL = "withdrawal"
+
+
+@dataclass(frozen=True)
+class Cause:
+    by: By
+    repair: Evidence | None = None
+
+
+@dataclass(frozen=True)
+class Closing:
+    cause: Cause
+    retest: Evidence | None
+
+
+@dataclass(frozen=True)
+class Held:
+    """An entry that is not closed, on a node that holds one of its suspects."""
+
+    entry: Entry
+    subject: str
+    cause: Cause | None
+    """With one, only the re-test is missing."""
+
+
+def is_later(piece: Evidence, host: str, other: Evidence, other_host: str) -> bool:
+    if host == other_host:
+        return piece.stamp > other.stamp
+    return piece.seconds > other.seconds if piece.is_copy or other.is_copy else piece.run > other.run
+
+
+def repair_in(piece: Evidence) -> Repair:
+    repair: Repair = piece.data["repair"]
+    return repair
+
+
+class Ledger:
+    def __init__(self, records: Mapping[str, NodeRecord]) -> None:
+        self.records = records
+        self.parts = Parts({host: record.history for host, record in records.items()})
+        self._opened = {host: Opener(record, self.parts) for host, record in records.items()}
+        self._by_host: dict[str, list[Entry]] = defaultdict(list)
+        for entry in (entry for opened in self._opened.values() for entry in opened.entries):
+            for host in self._hosts_of(entry):
+                # A server that was renamed has handed over its own copy.
+                if host == entry.host or all(it.id != entry.id for it in self._opened[host].entries):
+                    self._by_host[host].append(entry)
+        self.closing_of = functools.cache(self._closing_of)
+
+    def _hosts_of(self, entry: Entry) -> list[str]:
+        return sorted({entry.host}.union(*(self.parts.hosts_of[part] for part in entry.suspects.values())))
+
+    def entries_of(self, host: str) -> list[Entry]:
+        """Those that were opened on this node."""
+        return self._opened[host].entries
+
+    def entry_of(self, host: str, piece: Evidence, finding: Finding) -> Entry | None:
+        return self._opened[host].by_finding.get((piece.path, id(finding)))
+
+    def rule_on(self, entry: Entry, host: str) -> Rule:
+        """What a re-test is held to. A criterion that the node failed stays until it passes."""
+        return (
+            entry.rule
+            if entry.criterion.force == Force.KEPT
+            else self.records[host].rules.get(entry.rule.id, entry.rule)
+        )
+
+    def in_force(self, entry: Entry) -> bool:
+        """Whether it counts, if it is open. Leaving a check out does not undo the hardware fault that it found."""
+        if entry.criterion.force != Force.WITHDRAWN:
+            return True
+        return entry.kind == Kind.FAULT and entry.rule.id not in self.records[entry.host].rules
+
+    def held_by(self, host: str) -> list[Held]:
+        record, slots, held = self.records[host], self.parts.now(host), []
+        for entry in filter(self.in_force, self._by_host[host]):
+            if entry.kind == Kind.CONDITION and entry.criterion.force == Force.CURRENT:
+                continue  # The latest evidence speaks for itself.
+            uncleared = [
+                part
+                for part in entry.suspects.values()
+                if part in slots.values() and not self._is_cleared(entry, part, host)
+            ]
+            if uncleared:
+                setup, latest = setup_now(entry, record, self.rule_on(entry, host)), record.history.evidence[-1]
+                causes = [self._cause(entry, part, host, latest, latest.stamp + 1, slots, setup) for part in uncleared]
+                held.append(
+                    Held(entry, entry.subject_among(slots), causes[0] if all(causes) and entry.finding.lasts else None)
+                )
+        return held
+
+    def _is_cleared(self, entry: Entry, part: Part, host: str) -> bool:
+        closing = self.closing_of(entry, part)
+        if closing and closing.cause.by == By.SETUP:  # It counts again on going back to a setup that it failed under.
+            setup = setup_now(entry, self.records[host], self.rule_on(entry, host))
+            return self._setup_changed(entry, self.parts.now(host), setup)
+        return closing is not None
+
+    def _closing_of(self, entry: Entry, part: Part) -> Closing | None:
+        closings = [closing for host in self._hosts_of(entry) for closing in self._closings(entry, part, host)]
+        return min(closings, key=lambda closing: closing.cause.by == By.SETUP, default=None)
+
+    def _closings(self, entry: Entry, part: Part, host: str) -> Iterator[Closing]:
+        record, rule = self.records[host], self.rule_on(entry, host)
+        for piece in self._retests(entry, host):
+            slots, contents = self.parts.at(host, piece), self.parts.contents_at(host, piece)
+            unread = (
+                {slots[slot] for slot in contents.unread if slot in slots and slots[slot].serial} if contents else ()
+            )
+            if part not in slots.values() or (part in unread and len(entry.suspects) == 1):
+                continue
+            began, setup = record.history.began_at(piece), setup_at(entry, record, piece)
+            if not (cause := self._cause(entry, part, host, piece, began, slots, setup)):
+                continue
+            if self._passed(entry, record.findings(piece, rule), piece, slots):
+                yield Closing(cause, piece)
+            elif any(self._takes_over(later, entry, part, piece) for later in self.entries_of(host)):
+                yield Closing(Cause(By.REPEAT, cause.repair), piece)
+
+    def _retests(self, entry: Entry, host: str) -> Iterator[Evidence]:
+        rule = self.rule_on(entry, host)
+        steps = steps_that_retest(entry, rule)
+        for piece in self.records[host].pieces(rule):
+            same_test = piece.kind != STEP or any(is_result_of(piece.step, rule, step) for step in steps)
+            if same_test and not piece.is_copy and is_later(piece, host, entry.sightings[-1], entry.host):
+                yield piece
+
+    @staticmethod
+    def _passed(entry: Entry, findings: list[Finding], piece: Evidence, slots: Slots) -> bool:
+        """Another GPU's trouble does not hold this one back, unless the test does not tell them apart."""
+        subject = entry.subject_among(slots)
+        return passes(findings, "" if piece.kind == STEP and subject not in slots else subject)
+
+    def _takes_over(self, later: Entry, entry: Entry, part: Part, piece: Evidence) -> bool:
+        as_strict = entry.criterion.force != Force.KEPT or later.criterion is entry.criterion
+        seen_there = any(it.path == piece.path for it in later.sightings)
+        return (
+            seen_there
+            and as_strict
+            and self.in_force(later)
+            and entry.is_like(later)
+            and part in later.suspects.values()
+        )
+
+    def _cause(
+        self, entry: Entry, part: Part, host: str, piece: Evidence, began: int, slots: Slots, setup: Setup
+    ) -> Cause | None:
+        """Why the part may be sound by the time of `piece`, whose test began at the stamp `began`."""
+        if not entry.finding.lasts:
+            return Cause(By.READING)
+        for repaired_on, repair in self._repairs(entry, part):
+            if repair.stamp < began if repaired_on == host else is_later(piece, host, repair, repaired_on):
+                return Cause(By.REPAIR, repair)
+        if self._another_suspect_was_replaced(entry, host, slots, piece.run):
+            return Cause(By.REPLACEMENT)
+        return Cause(By.SETUP) if self._setup_changed(entry, slots, setup) else None
+
+    def _server_of(self, entry: Entry) -> Part | None:
+        return self.parts.at(entry.host, entry.sightings[-1]).get(SYSTEM)
+
+    def _another_suspect_was_replaced(self, entry: Entry, host: str, slots: Slots, run: str) -> bool:
+        """One that went into another node was only moved, and tells nothing about those that stayed."""
+        gone = set(entry.suspects.values()) - set(slots.values())
+        in_own_server = slots.get(SYSTEM) == self._server_of(entry)
+        return in_own_server and any(not self.parts.has_moved(part, host, run) for part in gone)
+
+    def _setup_changed(self, entry: Entry, slots: Slots, setup: Setup) -> bool:
+        """From each one that the finding was seen under. Two servers always differ, which explains no fault."""
+        if entry.finding.lasts != UNTIL_SETUP_CHANGES:
+            return False
+        if entry.kind == Kind.FAULT and slots.get(SYSTEM) != self._server_of(entry):
+            return False
+
+        def differs_from(piece: Evidence) -> bool:
+            other_parts = not set(self.parts.at(entry.host, piece).values()) <= set(slots.values())
+            then = setup_at(entry, self.records[entry.host], piece)
+            return differs(then, setup) or (entry.kind == Kind.SHORTFALL and other_parts)
+
+        return all(map(differs_from, entry.sightings))
+
+    def _repairs(self, entry: Entry, part: Part) -> Iterator[tuple[str, Evidence]]:
+        """Those that name the finding, came after it, and were made while the part was in the node."""
+        for host in self._hosts_of(entry):
+            for piece in self.records[host].history.with_copies(REPAIR):
+                slots = self.parts.at(host, piece)
+                subjects = [entry.subject_among(slots), *([entry.finding.subject] if host == entry.host else [])]
+                named = names_finding(repair_in(piece), entry.id, entry.rule.id, subjects)
+                if named and part in slots.values() and self._came_after(piece, host, entry):
+                    yield host, piece
+
+    @staticmethod
+    def _came_after(repair: Evidence, host: str, entry: Entry) -> bool:
+        last = entry.sightings[-1]
+        # A test ends before it is collected. And whatever a wrong clock said, it was before the repair was recorded.
+        seen = min(last.seconds, last.data.get("ended_at", last.seconds), repair.seconds)
+        return is_later(repair, host, last, entry.host) and iso_time(seen)[:10] <= repair_in(repair)["date"]
+
+    def repairs_on(self, host: str) -> list[tuple[Evidence, Entry]]:
+        """Each repair of this node, with each finding that it answered."""
+        found = []
+        for entry in (entry for entry in self._by_host[host] if entry.finding.lasts and self.in_force(entry)):
+            for part in entry.suspects.values():
+                first, closing = next(self._repairs(entry, part), None), self.closing_of(entry, part)
+                needed = not closing or closing.cause.repair or closing.cause.by == By.SETUP
+                if first and first[0] == host and needed:
+                    found.append((first[1], entry))
+                    break
+        return found
+
+    def closing(self, entry: Entry) -> Closing | None:
+        """How an entry ended that no node holds. A suspect that was taken out is not cleared by that."""
+        closings = (self.closing_of(entry, part) for part in entry.suspects.values())
+        if closing := next(filter(None, closings), None):
+            return closing
+        if not self.in_force(entry):
+            return Closing(Cause(By.WITHDRAWAL), None)
+        record, rule = self.records[entry.host], self.rule_on(entry, entry.host)
+        for piece in self._retests(entry, entry.host):
+            replaced = set(entry.suspects.values()).isdisjoint(self.parts.at(entry.host, piece).values())
+            if replaced and passes(record.findings(piece, rule), entry.finding.subject):
+                return Closing(Cause(By.REPLACEMENT), piece)
+        return None
+
+    def barred(self) -> dict[Part, list[str]]:
+        """The parts that no node may hold, with the ids of their faults."""
+        found: dict[Part, list[str]] = defaultdict(list)
+        for entry in (entry for opened in self._opened.values() for entry in opened.entries):
+            for part in entry.suspects.values() if entry.kind == Kind.FAULT and self.in_force(entry) else ():
+                if not self.closing_of(entry, part) and entry.id not in found[part]:
+                    found[part].append(entry.id)
+        return found

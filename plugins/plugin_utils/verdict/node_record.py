@@ -1,0 +1,138 @@
+"""One node's evidence, and what each piece shows under each criterion that it was or is held to."""
+
+from __future__ import annotations
+
+import functools
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+from ...module_utils.base.words import Word
+from ..checks.catalog import check_for, find_check
+from ..config.criteria import Origin, changed_limits, changed_on_purpose, origin_of
+from ..config.settings import NodeSettings
+from ..model.checks import UNKNOWN, Finding, Rule
+from ..records.archive import history_of
+from ..records.kinds import INVENTORY, STEP
+from ..records.run import Evidence, Run
+from .history import History
+from .results import RESTORE, safely
+from .step_findings import step_findings
+
+
+class Force(Word):
+    CURRENT = "current"
+    KEPT = "kept"  # An earlier run had it, and no later one took it back on purpose.
+    WITHDRAWN = "withdrawn"
+
+
+@dataclass(eq=False)
+class Criterion:
+    rule: Rule
+    origin: Origin | None = None
+    """Of one that is no longer current."""
+    force: Force = Force.CURRENT
+    taken_under: list[Evidence] = field(default_factory=list)
+    """Likewise: the evidence from its own time."""
+
+
+def read_by(rule: Rule, evidence: dict[str, object]) -> list[Finding]:
+    return safely(lambda: check_for(rule.id).judge(evidence, rule))
+
+
+def evidence_kind(rule: Rule) -> str:
+    check = check_for(rule.id)
+    return STEP if check.steps else check.evidence.format(id=rule.id)
+
+
+def is_required(rule: Rule, settings: NodeSettings) -> bool:
+    return rule.enabled and rule.stage in (*settings.profile.stages, *settings["stages"])
+
+
+class NodeRecord:
+    def __init__(self, runs: list[Run], host: str, settings: NodeSettings) -> None:
+        self.host, self.settings, self.history = host, settings, History(history_of(runs, host))
+        self.earlier_settings = {run.id: stored for run in runs if (stored := run.settings(host))}
+        self.last_run = next((run for run in reversed(runs) if run.id in self.earlier_settings), None)
+        self.ever_selected = {stage for it in (*self.earlier_settings.values(), settings) for stage in it["stages"]}
+        self._findings: dict[tuple[str, int], tuple[Rule, list[Finding]]] = {}
+
+    def pieces(self, rule: Rule) -> list[Evidence]:
+        kind = evidence_kind(rule)
+        return self.history.with_copies(kind, rule.id if kind == STEP else "")
+
+    def findings(self, piece: Evidence, rule: Rule) -> list[Finding]:
+        if (key := (piece.path, id(rule))) not in self._findings:
+            self._findings[key] = rule, self._judge(piece, rule)  # With the rule, so that its id is not used again.
+        return self._findings[key][1]
+
+    def _judge(self, piece: Evidence, rule: Rule) -> list[Finding]:
+        if piece.damage:
+            return [Finding(UNKNOWN, piece.damage, remedy=RESTORE)]
+        if piece.kind != STEP:
+            return read_by(rule, piece.data)
+        facts = self.history.facts_at(piece) or self.history.last_known
+        before = "in the trial: " if "trial_for" in piece.data else ""
+        after = " (parsed again from the stored output)" if "parsed_again" in piece.data else ""
+        findings = step_findings(piece.step, facts, rule, self.settings.profile)
+        return [replace(finding, observed=before + finding.observed + after) for finding in findings]
+
+    @functools.cached_property
+    def rules(self) -> dict[str, Rule]:
+        """What the node is judged by. A test on record always counts: turning it off does not undo its failure."""
+        return {
+            rule.id: rule
+            for rule in self.settings.profile.rules.values()
+            if not check_for(rule.id).compares_results and (is_required(rule, self.settings) or self._has_run(rule))
+        }
+
+    def _has_run(self, rule: Rule) -> bool:
+        kind = evidence_kind(rule)
+        return kind != INVENTORY and bool(
+            self.history.steps.get(rule.id) if kind == STEP else self.history.of_kind(kind)
+        )
+
+    def criteria(self) -> list[Criterion]:
+        earlier: dict[str, Criterion] = {}
+        for rule, origin, piece in (*self._rules_of_readings(), *self._rules_of_steps()):
+            key = json.dumps([rule.id, rule.limits], sort_keys=True)
+            criterion = earlier.setdefault(key, Criterion(rule))
+            criterion.origin = origin
+            criterion.taken_under.append(piece)
+        for criterion in earlier.values():
+            criterion.force = Force.WITHDRAWN if self._was_withdrawn(criterion) else Force.KEPT
+        return [*map(Criterion, self.rules.values()), *earlier.values()]
+
+    def _was_withdrawn(self, criterion: Criterion) -> bool:
+        last, origin = criterion.taken_under[-1].run, criterion.origin
+        later = [*(settings for run, settings in self.earlier_settings.items() if run >= last), self.settings]
+        return any(origin and changed_on_purpose(criterion.rule, origin, settings) for settings in later)
+
+    def _is_current(self, rule: Rule) -> bool:
+        return not changed_limits(rule, self.rules.get(rule.id))
+
+    def _rules_of_readings(self) -> Iterator[tuple[Rule, Origin, Evidence]]:
+        for run, then in self.earlier_settings.items():
+            if then.profile.data["checks"] == self.settings.profile.data["checks"]:
+                continue
+            for rule in then.profile.rules.values():
+                check = check_for(rule.id)
+                if (
+                    not check.steps
+                    and not check.compares_results
+                    and is_required(rule, then)
+                    and not self._is_current(rule)
+                ):
+                    own = (piece for piece in self.pieces(rule) if piece.run == run)
+                    yield from ((rule, origin_of(then, rule.id), piece) for piece in own)
+
+    def _rules_of_steps(self) -> Iterator[tuple[Rule, Origin, Evidence]]:
+        for check_id in dict.fromkeys(piece.label for piece in self.history.evidence if piece.kind == STEP):
+            check = find_check(check_id)
+            for piece in self.history.with_copies(STEP, check_id) if check else ():
+                stored = piece.step["rule"]
+                limits = {**(check.defaults if check else {}), **stored["limits"]}
+                rule = Rule(check_id, stored["stage"], stored["source"], limits, self.settings.profile.data["gpu"])
+                if check_id not in self.rules or changed_limits(rule, replace(self.rules[check_id], enabled=True)):
+                    then = self.earlier_settings.get(piece.run, self.settings)
+                    yield rule, stored.get("origin") or origin_of(then, check_id), piece

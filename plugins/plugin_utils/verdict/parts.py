@@ -1,0 +1,202 @@
+"""Which part was where, and when. A part is known by its serial numbers, under any slot or inventory name."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+
+from ...module_utils.base.version_text import is_placeholder
+from ...module_utils.base.words import Word
+from ..checks.nic import NICS
+from ..records.run import Evidence
+from .history import History
+from .identity import Identity
+
+SYSTEM, BOARD = "system", "board"
+"""The slots of the server and of its board. A GPU's is its PCI address, and a NIC's the name of its RDMA device."""
+_FILLER = re.compile(r"(?:0x)?(.)\1*|0?1234567(?:890?)?|.*serial.*", re.IGNORECASE)
+
+
+class PartKind(Word):
+    SERVER = "server"
+    BOARD = "board"
+    GPU = "gpu"
+    NIC = "nic"
+
+
+@dataclass(frozen=True)
+class Part:
+    kind: PartKind
+    key: str
+    serial: str | None = field(compare=False)
+    """None for one that never gave any. It is then tied to its slot and inventory name."""
+
+
+Slots = dict[str, Part]
+Alias = tuple[str, str, str]
+"""Simulated or not, the kind of serial, and its value."""
+
+
+@dataclass(frozen=True)
+class Contents:
+    """What a node held at one reading."""
+
+    reading: Evidence
+    slots: Slots
+    unread: set[str]
+    """Slots that were empty or gave no serial. Each is taken to hold what it did before, or else what it did next."""
+
+
+def _kind_in(slot: str) -> PartKind:
+    return {SYSTEM: PartKind.SERVER, BOARD: PartKind.BOARD}.get(slot, PartKind.GPU)
+
+
+def _aliases(identity: Identity) -> dict[str, list[Alias]]:
+    by_slot = defaultdict(list)
+    for key, value in identity["parts"].items():
+        *_gpu, slot, name = key.split()
+        if not is_placeholder(value) and not _FILLER.fullmatch(value):
+            by_slot[slot].append((identity["software"]["origin"], f"{_kind_in(slot)} {name}", value))
+    return by_slot
+
+
+def _identities(history: History) -> Iterator[Identity]:
+    yield from map(history.identity_at, history.inventories)
+    yield from (piece.data["identity"] for piece in history.evidence if piece.is_copy and "identity" in piece.data)
+
+
+def _not_unique(histories: Mapping[str, History]) -> set[Alias]:
+    """Serials that two GPUs of one node show, or two servers in one run."""
+    found: set[Alias] = set()
+    trays: dict[tuple[str, Alias], tuple[str, set[Alias]]] = {}
+    for host, history in histories.items():
+        for reading in history.inventories:
+            slots = _aliases(history.identity_at(reading))
+            of_gpus = Counter(alias for slot in slots.keys() - {SYSTEM, BOARD} for alias in slots[slot])
+            found.update(alias for alias, count in of_gpus.items() if count > 1)
+            for alias in (*slots.get(SYSTEM, ()), *slots.get(BOARD, ())):
+                other, its_gpus = trays.setdefault((reading.run, alias), (host, set(of_gpus)))
+                if other != host and its_gpus.isdisjoint(of_gpus):
+                    found.add(alias)
+    return found
+
+
+class Parts:
+    def __init__(self, histories: Mapping[str, History]) -> None:
+        self.histories, self._not_unique = histories, _not_unique(histories)
+        self._known: dict[Alias, Part] = {}
+        seen = [
+            it for history in histories.values() for found in _identities(history) for it in _aliases(found).items()
+        ]
+        # The fullest first: one reading may show only a GPU's serial, and another only its unique id.
+        for slot, aliases in sorted(seen, key=lambda pair: -len(pair[1])):
+            self._part(slot, aliases)
+        self.timelines = {host: self._timeline(host) for host in histories}
+        self.hosts_of: dict[Part, set[str]] = defaultdict(set)
+        for host, history in histories.items():
+            copied = (self.at(host, piece) for piece in history.evidence if piece.is_copy)
+            for slots in (*(contents.slots for contents in self.timelines[host]), *copied, self.now(host)):
+                for part in slots.values():
+                    self.hosts_of[part].add(host)
+
+    def _part(self, slot: str, aliases: list[Alias]) -> Part | None:
+        if not (usable := [alias for alias in aliases if alias not in self._not_unique]):
+            return None
+        known = next((self._known[alias] for alias in usable if alias in self._known), None)
+        part = known or Part(_kind_in(slot), " ".join(usable[0]), usable[0][2])
+        for alias in usable:
+            self._known.setdefault(alias, part)
+        return part
+
+    def _read(self, identity: Identity) -> Slots:
+        return {slot: part for slot, aliases in _aliases(identity).items() if (part := self._part(slot, aliases))}
+
+    def _timeline(self, host: str) -> list[Contents]:
+        history, timeline = self.histories[host], list[Contents]()
+        for reading in history.inventories:
+            read, present = self._read(history.identity_at(reading)), {SYSTEM, *reading.inventory.get("gpus", {})}
+            before = timeline[-1].slots if timeline and _same_server(timeline[-1], reading, read) else {}
+            # Another model has other addresses, so an empty slot is remembered only while GPUs are missing.
+            whole = len(present) >= len(before.keys() - {BOARD})
+            kept = {
+                slot: part
+                for slot, part in before.items()
+                if part not in read.values() and (slot in present or slot == BOARD or not whole)
+            }
+            origin = history.identity_at(reading)["software"]["origin"]
+            nameless = {slot: Part(_kind_in(slot), f"{origin} {host} {slot}", None) for slot in present}
+            slots = nameless | kept | read
+            timeline.append(Contents(reading, slots, slots.keys() - read.keys()))
+        for earlier, later in reversed(list(zip(timeline, timeline[1:]))):
+            if _same_server(earlier, later.reading, later.slots):
+                nameless_slots = [slot for slot, part in earlier.slots.items() if not part.serial]
+                earlier.slots.update({slot: later.slots[slot] for slot in nameless_slots if slot in later.slots})
+        return timeline
+
+    def contents_at(self, host: str, piece: Evidence) -> Contents | None:
+        """At the last reading before this evidence, or else at the first."""
+        timeline = self.timelines[host]
+        return next((it for it in reversed(timeline) if it.reading.stamp <= piece.stamp), next(iter(timeline), None))
+
+    def at(self, host: str, piece: Evidence) -> Slots:
+        """What the node held when the evidence was taken. A test may be collected after parts were changed."""
+        contents = self.contents_at(host, piece)
+        slots = contents.slots if contents else {}
+        if read := self._read(piece.data["identity"]) if "identity" in piece.data else {}:
+            slots = slots | read if read.get(SYSTEM) in (None, slots.get(SYSTEM)) else read
+        return slots | self._nics(host, piece.stamp, slots)
+
+    def now(self, host: str) -> Slots:
+        """A simulated run under a real node's name takes none of its parts out."""
+        timeline = self.timelines[host]
+        latest = next((it for it in reversed(timeline) if not it.reading.inventory["simulated"]), None)
+        slots = (latest or timeline[-1]).slots if timeline else {}
+        return slots | self._nics(host, None, slots)
+
+    def _nics(self, host: str, up_to: int | None, slots: Slots) -> Slots:
+        readings = self.histories[host].of_kind(NICS)
+        reading = next((it for it in reversed(readings) if not it.damage and it.stamp <= (up_to or it.stamp)), None)
+        contents = self.contents_at(host, reading) if reading else None
+        if not reading or not contents or contents.slots[SYSTEM] != slots.get(SYSTEM):
+            return {}
+        guids = {name: nic["guid"] for name, nic in reading.data.get("nics", {}).items() if nic["guid"]}
+        return {
+            name: Part(PartKind.NIC, f"{reading.data.get('simulated')} {guid}", guid)
+            for name, guid in guids.items()
+            if not _FILLER.fullmatch(guid.replace(":", ""))
+        }
+
+    def next_in(self, host: str, piece: Evidence, slot: str) -> Part | None:
+        """The first part that this slot was seen to hold afterwards."""
+        later = (it for it in self.timelines[host] if it.reading.stamp > piece.stamp and slot not in it.unread)
+        return next((contents.slots.get(slot) for contents in later), None)
+
+    def has_moved(self, part: Part, host: str, run: str) -> bool:
+        """Whether, by that run, a part that left this node was known to be in another."""
+
+        def last_seen(timeline: list[Contents]) -> str:
+            return max(
+                (it.reading.run for it in timeline if it.reading.run <= run and part in it.slots.values()), default=""
+            )
+
+        left = last_seen(self.timelines[host])
+        latest = (
+            [it for it in self.timelines[other] if it.reading.run <= run][-1:] for other in self.hosts_of[part] - {host}
+        )
+        return any(last_seen(timeline) > left for timeline in latest)
+
+    def related_hosts(self) -> dict[str, set[str]]:
+        """For each host that has any, the others that ever held one of its parts."""
+        related: dict[str, set[str]] = defaultdict(set)
+        for hosts in (hosts for hosts in self.hosts_of.values() if len(hosts) > 1):
+            for host in hosts:
+                related[host] |= hosts - {host}
+        return related
+
+
+def _same_server(before: Contents, reading: Evidence, read: Slots) -> bool:
+    server = before.slots[SYSTEM]
+    same_origin = before.reading.inventory["simulated"] == reading.inventory["simulated"]
+    return same_origin and (not server.serial or read.get(SYSTEM, server) == server)

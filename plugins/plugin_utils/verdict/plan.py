@@ -1,0 +1,64 @@
+"""What a node still owes, from its report. Judging schedules nothing, and the tasks decide nothing."""
+
+from __future__ import annotations
+
+from ...module_utils.base.job_store import PlanStep
+from ..checks.fabric.check import TESTS
+from ..checks.nic import NIC_COUNTERS
+from ..config.criteria import origin_of
+from ..config.settings import NodeSettings
+from ..model.checks import ACCEPTABLE, FAIL, WAIVED
+from .fabric import unless_void
+from .node_report import NodeReport, PlannedStep
+
+
+def _plan_step(planned: PlannedStep, settings: NodeSettings) -> PlanStep:
+    rule, step = planned.rule, planned.step
+    origin = planned.origin or origin_of(settings, rule.id)
+    return {
+        "key": planned.key,
+        "kind": step.kind,
+        "params": step.params,
+        "files": dict(step.files),
+        "expected_s": step.expected_s,
+        "timeout_s": step.timeout_s,
+        "tool_timeout_s": settings["tool_timeout_seconds"],
+        "rest_s": step.rest_s,
+        "stop_on_failure": rule.stage == "burn_in",
+        "check": rule.id,
+        "rule": {"stage": rule.stage, "source": rule.source, "limits": dict(rule.limits), "origin": origin},
+    }
+
+
+def _obstacles(report: NodeReport) -> list[str]:
+    return [*report.blockers, *([] if report.settings["force"] else report.failed_tests)]
+
+
+def owed_steps(report: NodeReport) -> list[PlanStep]:
+    """Of the node's own load tests, in the selected stages."""
+    settings = report.settings
+    wanted = (
+        it for it in report.steps if it.rule.stage in settings["stages"] and (it.outstanding or settings["force"])
+    )
+    return [] if _obstacles(report) else [_plan_step(planned, settings) for planned in wanted]
+
+
+def fabric_obstacles(report: NodeReport) -> list[str]:
+    unfit = [
+        result.id
+        for result in report.results
+        if (result.id.startswith("nic.") and result.id != "nic.counters" and result.status not in ACCEPTABLE)
+        or (result.stage == "performance" and result.status == FAIL and not report.settings["force"])
+    ]
+    return list(dict.fromkeys([*_obstacles(report), *unfit]))
+
+
+def fabric_tests_done(report: NodeReport) -> dict[str, str]:
+    """Those that need not run again, each with the step that it passed in."""
+    results = [] if report.settings["force"] else [unless_void(result, report.history) for result in report.results]
+    open_ = {result.id for result in results if result.status not in ACCEPTABLE}
+    if "nic.counters" in open_:  # Only traffic can settle it.
+        unwatched = any(piece.data.get("rebooted") for piece in report.history.of_kind(NIC_COUNTERS)[-1:])
+        open_ |= set(TESTS) if unwatched else {"fabric.rdma_host", "fabric.rccl_pairs"}
+    good = [result for result in results if result.id in TESTS and result.id not in open_ and not result.earlier]
+    return {it.id: it.evidence.data["step_id"] if it.evidence and not it.waiver else WAIVED.value for it in good}

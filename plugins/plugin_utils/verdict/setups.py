@@ -1,0 +1,76 @@
+"""Whether the setup has changed in a way that can explain the end of a finding."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Mapping
+from typing import cast
+
+from ...module_utils.collect.nics import NicFacts
+from ..checks.catalog import check_for
+from ..checks.fabric.check import TESTS
+from ..checks.fabric.rails import nic_identity
+from ..checks.nic import NICS
+from ..config.settings import NodeSettings
+from ..model.checks import Rule, Step
+from ..records.kinds import STEP
+from ..records.run import Evidence
+from .entries import Entry
+from .identity import Identity
+from .node_record import NodeRecord
+from .same_load import is_result_of, load_of, step_key
+
+Setup = Mapping[str, str]
+FABRIC_SETTINGS = ("env", "env_script", "path", "library_path", "traffic_class", "gid_index", "devices", "mpi_folder")
+
+
+def _of_node(entry: Entry, identity: Identity) -> dict[str, str]:
+    if not (pattern := entry.finding.explained_by):
+        return {**identity["software"], **identity["setup"]}
+    arguments = identity["setup"].get("kernel arguments")
+    return {} if arguments is None else {"kernel arguments": " ".join(re.findall(pattern, arguments))}
+
+
+def _of_fabric(request: object, nics: Mapping[str, str], settings: NodeSettings | None) -> dict[str, str]:
+    options = (
+        {name: json.dumps(settings[f"fabric_{name}"], sort_keys=True) for name in FABRIC_SETTINGS} if settings else {}
+    )
+    return {"load": json.dumps(request, sort_keys=True), **nics, **options}
+
+
+def _of_load(kind: str, params: Mapping[str, object]) -> dict[str, str]:
+    return {"load": json.dumps(load_of(kind, params), sort_keys=True)}
+
+
+def setup_at(entry: Entry, record: NodeRecord, piece: Evidence) -> Setup:
+    setup = _of_node(entry, record.history.identity_at(piece))
+    if piece.kind == STEP and "trial_for" not in piece.data:
+        return setup | _of_load(piece.step["kind"], piece.step["params"])
+    if entry.rule.id in TESTS:
+        settings = None if piece.is_copy else record.earlier_settings.get(piece.run)
+        return setup | _of_fabric(piece.data["request"], piece.data["nics"], settings)
+    return setup
+
+
+def setup_now(entry: Entry, record: NodeRecord, rule: Rule) -> Setup:
+    setup = _of_node(entry, record.history.identity)
+    if steps := steps_that_retest(entry, rule):
+        step = next((step for step in steps if is_result_of(entry.sightings[-1].step, rule, step)), steps[0])
+        return setup | _of_load(step.kind, step.params)
+    if rule.id in TESTS and (readings := record.history.of_kind(NICS)):
+        nics = nic_identity(cast(NicFacts, readings[-1].data))
+        return setup | _of_fabric(TESTS[rule.id].request(rule), nics, record.settings)
+    return setup
+
+
+def differs(then: Setup, now: Setup) -> bool:
+    """Only what was read both times can be shown to have changed."""
+    return any(now.get(key, value) != value for key, value in then.items())
+
+
+def steps_that_retest(entry: Entry, rule: Rule) -> list[Step]:
+    """The step that failed. If the check no longer has it, any of its steps will do."""
+    plan = check_for(rule.id).steps
+    steps = plan(rule) if plan else []
+    return [step for step in steps if step_key(rule, step) == entry.sightings[0].step["key"]] or steps

@@ -1,0 +1,49 @@
+"""What one step's result shows, whatever came before or after it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import cast
+
+from ...module_utils.base.facts import Inventory
+from ...module_utils.tools.outcome import Outcome
+from ..checks import logs
+from ..checks.catalog import check_for
+from ..checks.step_evidence import StepEvidence
+from ..checks.under_load import findings_under_load
+from ..config.profile import Profile
+from ..model.checks import ACCEPTABLE, FAIL, PASS, UNKNOWN, Finding, Reason, Rule
+from ..records.kinds import StoredStep
+from .results import safely
+
+
+def _tool_findings(result: StepEvidence, rule: Rule) -> list[Finding]:
+    if result["outcome"] == Outcome.PASSED and "trial_for" in result:  # Too short to be held to the limits.
+        return [Finding(PASS, "the tool ran, and its output was understood")]
+    findings = safely(lambda: check_for(rule.id).judge(result, rule))
+    if result["outcome"] == Outcome.PASSED:
+        return findings
+    # A step that was cut short lacks the keys that its check reads, and must never come out as a pass.
+    findings = [finding for finding in findings if finding.code != Reason.NOT_UNDERSTOOD]
+    if all(finding.status in ACCEPTABLE for finding in findings):
+        status = FAIL if result["outcome"] == Outcome.FAILED else UNKNOWN
+        findings.append(Finding(status, "; ".join(result["problems"]), remedy="Read the evidence, then run again."))
+    return findings
+
+
+def _log_limits(profile: Profile) -> Mapping[str, object]:
+    rules = profile.rules
+    limits = {**logs.DEFAULTS, **(rules["log.kernel"].limits if "log.kernel" in rules else {})}
+    return {**limits, "allow": limits["allow"] + (rules["log.driver"]["allow"] if "log.driver" in rules else [])}
+
+
+def step_findings(stored: StoredStep, facts: Inventory, rule: Rule, profile: Profile) -> list[Finding]:
+    """What the tool said, and what the node did meanwhile."""
+    result = cast(StepEvidence, {**stored, "inventory": facts})
+    if excuse := check_for(rule.id).excuse:
+        result = excuse(result, rule)
+    every_gpu = result["inventory"].get("gpus") or {}
+    gpus = {at: gpu for at, gpu in every_gpu.items() if gpu["device_id"] == rule.gpu["device_id"]}
+    limits = _log_limits(profile)
+    watched = safely(lambda: [*findings_under_load(result, limits, gpus), Finding(PASS, "")])
+    return [*_tool_findings(result, rule), *(finding for finding in watched if finding.status != PASS)]
