@@ -8,7 +8,7 @@ DEMO := build/demo
 # Molecule and ansible-lint install a copy of the collection under ANSIBLE_HOME, which must not shadow the checkout.
 THROWAWAY_HOME = home=$$(mktemp -d) && trap 'rm -rf "$$home"' EXIT && export ANSIBLE_HOME=$$home &&
 
-.PHONY: demo test lint test-python test-molecule test-kernels test-system test-vm test-package bench docs
+.PHONY: demo test lint test-python test-molecule test-kernels test-system test-vm test-package test-simulation soak bench docs
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed; set PYTHON=")'
@@ -30,7 +30,7 @@ test: .venv/dev.installed
 
 # A simulated node is a thousand small files, so they are kept in memory where there is room and programs may run.
 MEMORY := $(shell ! grep -qs ' /dev/shm .*noexec' /proc/mounts && df -k /dev/shm | awk 'NR == 2 && $$4 > 4e6 {print $$6}')
-test-python test-molecule: export TMPDIR := $(or $(MEMORY),$(TMPDIR),/tmp)
+test-python test-molecule test-simulation soak: export TMPDIR := $(or $(MEMORY),$(TMPDIR),/tmp)
 test-python test-molecule test-system test-vm: export PYTHONPATH := $(CURDIR)/tests/bytecode_cache
 test-python test-molecule test-system test-vm: export BYTECODE_CACHE := $(CURDIR)/build/bytecode
 unexport PYTHONDONTWRITEBYTECODE
@@ -47,6 +47,12 @@ test-python: .venv/dev.installed
 
 test-molecule: .venv/dev.installed
 	$(THROWAWAY_HOME) $(BIN)/molecule test --all
+
+test-simulation: .venv/dev.installed
+	$(BIN)/pytest tests/simulation
+
+soak: .venv/dev.installed
+	SOAK=1 $(BIN)/pytest -n auto tests/simulation
 
 # Needs the toolchain that .ci/install-hip-toolchain.sh installs.
 test-kernels: .venv/dev.installed

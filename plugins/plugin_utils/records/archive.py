@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import contextlib
 import fcntl
+import functools
 import json
 import os
 import shutil
@@ -36,6 +37,10 @@ class RunClosed(Exception):
 class Archive:
     def __init__(self, folder: str | Path) -> None:
         self.folder = Path(folder)
+        # One task asks for a node's history many times. Each task, and so each report, reads the files anew.
+        self._run = functools.cache(
+            lambda state, name, listed: Run(self.folder / state / name, state == "runs", listed)
+        )
 
     @contextlib.contextmanager
     def locked(self, exclusive: bool = False) -> Iterator[None]:
@@ -52,12 +57,9 @@ class Archive:
     def runs(self) -> list[Run]:
         """Oldest first, open ones included: a fault that a killed run saw must not be lost."""
         seals = self._seals()
-        sealed = [
-            Run(folder, True, seals.get(f"runs/{name}/{SEAL}"))
-            for name in names_in(self.folder / "runs")
-            if (folder := self.folder / "runs" / name).is_dir()
-        ]
-        still_open = [Run(self.folder / "open" / name, False) for name in names_in(self.folder / "open")]
+        names = (name for name in names_in(self.folder / "runs") if os.path.isdir(f"{self.folder}/runs/{name}"))
+        sealed = [self._run("runs", name, seals.get(f"runs/{name}/{SEAL}")) for name in names]
+        still_open = [self._run("open", name, None) for name in names_in(self.folder / "open")]
         return sorted(sealed + still_open, key=lambda run: run.id)
 
     def missing_runs(self) -> list[str]:
@@ -116,7 +118,7 @@ class Archive:
                 stamp_of(name)
                 for state in ("runs", "open")
                 for run in names_in(self.folder / state)
-                for name in names_in(self.folder / state / run / "nodes" / node)
+                for name in names_in(f"{self.folder}/{state}/{run}/nodes/{node}")
             ]
             stamp = max(time.time_ns() // 1000, max(earlier, default=0) + 1)
             folder = self.folder / "open" / run_id / "nodes" / node

@@ -146,7 +146,7 @@ def stamp_of(file_name: str) -> int:
     return int(digits) if digits.isdecimal() and len(digits) <= 17 else 0
 
 
-def names_in(folder: Path) -> list[str]:
+def names_in(folder: Path | str) -> list[str]:
     try:
         names = os.listdir(folder)
     except (FileNotFoundError, NotADirectoryError):
@@ -171,6 +171,8 @@ class Run:
         self.folder, self.sealed, self.id = folder, sealed, folder.name
         self.listed_digest = listed_digest
         self._last_read: dict[str, object] = {}
+        self._pieces: dict[tuple[str, ...], Evidence] = {}
+        self._sealed_evidence: dict[str, list[Evidence]] = {}
 
     @functools.cached_property
     def _seal(self) -> bytes:
@@ -258,6 +260,11 @@ class Run:
         return [text for text in dict.fromkeys(damage) if text]
 
     def evidence(self, host: str) -> list[Evidence]:
+        if self.sealed and host not in self._sealed_evidence:
+            self._sealed_evidence[host] = self._evidence(host)
+        return self._sealed_evidence[host] if self.sealed else self._evidence(host)
+
+    def _evidence(self, host: str) -> list[Evidence]:
         node = safe_name(host)
         pieces = defaultdict(list)
         for name in sorted(self.files_of(node)):
@@ -267,7 +274,9 @@ class Run:
             main = next((name for name in names if name.endswith(".json")), None)
             if main is None and (not self.sealed or all(f"nodes/{node}/{name}" in self.sums for name in names)):
                 continue  # The controller died between the raw text and the evidence itself.
-            found.append(self._piece(host, main or names[0], names))
+            if (key := (host, *names)) not in self._pieces:
+                self._pieces[key] = self._piece(host, main or names[0], names)
+            found.append(self._pieces[key])
         return found
 
     def _piece(self, host: str, main: str, names: list[str]) -> Evidence:

@@ -39,9 +39,8 @@ def advance_load(node: NodeRun) -> bool:
 
 
 def _steps_for_this_run(node: NodeRun, report: NodeReport) -> list[PlanStep]:
-    tools, attempted = node.session.fleet["planned"], node.state.get("attempted", [])
-    admitted = (step for step in owed_steps(report) if step["kind"] in tools.get(step["rule"]["stage"], ()))
-    return [step for step in admitted if step["key"] not in attempted]
+    tools, owed = node.session.fleet["planned"], owed_steps(report, node.state.get("attempted", []))
+    return [step for step in owed if step["kind"] in tools.get(step["rule"]["stage"], ())]
 
 
 def _start(node: NodeRun) -> bool:

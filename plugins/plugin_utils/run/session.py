@@ -115,7 +115,7 @@ class Session:
     def save_fleet(self) -> None:
         write_whole(self.folder / "fleet.json", json.dumps(self.fleet).encode(), durable=False)
 
-    @property
+    @functools.cached_property
     def archive(self) -> Archive:
         return Archive(self.fleet["dir"])
 

@@ -138,7 +138,7 @@ class Opener:
         self.record, self.parts = record, parts
         self.entries: list[Entry] = []
         self.by_finding: dict[tuple[str, int], Entry] = {}
-        """By the evidence's path, and the identity of a finding in it."""
+        """Under the current criteria: by the evidence's path, and the identity of a finding in it."""
         for criterion in record.criteria():
             self._follow(criterion)
 
@@ -165,7 +165,8 @@ class Opener:
                     entry = replace(new, repeat_of=next(like, None) if finding.lasts else None)
                     self.entries.append(entry)
                     unbroken.append(entry)
-                self.by_finding[piece.path, id(finding)] = entry
+                if criterion.force == Force.CURRENT:
+                    self.by_finding[piece.path, id(finding)] = entry
 
     def _candidates(
         self, criterion: Criterion, piece: Evidence, findings: list[Finding]

@@ -86,7 +86,8 @@ class LoadTestJudge:
             settled = any(result.status == FAIL and result.finding.lasts for result in results)
             open_ = any(result.status not in ACCEPTABLE for result in results)
             if rule.enabled:
-                self.review.report.steps.append(PlannedStep(rule, step, open_ and not settled))
+                untried = results[0].status == NOT_RUN
+                self.review.report.steps.append(PlannedStep(rule, step, open_ and not settled, untried))
             now += [result for result in results if is_required(rule, self.settings) or result.evidence]
         return now
 
@@ -108,9 +109,9 @@ class LoadTestJudge:
         step = steps_that_retest(held.entry, rule)[0]
         same = (at for at, it in enumerate(steps) if (it.key, it.step.params) == (step_key(rule, step), step.params))
         if (position := next(same, None)) is None:
-            steps.append(PlannedStep(rule, step, True, held.entry.criterion.origin))
+            steps.append(PlannedStep(rule, step, True, True, held.entry.criterion.origin))
         else:
-            steps[position] = replace(steps[position], outstanding=True)
+            steps[position] = replace(steps[position], outstanding=True, untried=True)
         return replace(result, in_progress=bool(self._awaited_job(step_key(rule, step), [])))
 
     def judge(self, check_id: str) -> list[Result]:

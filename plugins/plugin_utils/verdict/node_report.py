@@ -25,6 +25,8 @@ class PlannedStep:
     rule: Rule
     step: Step
     outstanding: bool
+    untried: bool = False
+    """It has no result, good or bad, on the present setup."""
     origin: Origin | None = None
     """Of a rule that the profile no longer has."""
 

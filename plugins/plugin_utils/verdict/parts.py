@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
@@ -53,11 +54,16 @@ def _kind_in(slot: str) -> PartKind:
     return {SYSTEM: PartKind.SERVER, BOARD: PartKind.BOARD}.get(slot, PartKind.GPU)
 
 
+@functools.lru_cache(maxsize=256)
+def _is_serial(value: str) -> bool:
+    return not is_placeholder(value) and not _FILLER.fullmatch(value)
+
+
 def _aliases(identity: Identity) -> dict[str, list[Alias]]:
     by_slot = defaultdict(list)
     for key, value in identity["parts"].items():
         *_gpu, slot, name = key.split()
-        if not is_placeholder(value) and not _FILLER.fullmatch(value):
+        if _is_serial(value):
             by_slot[slot].append((identity["software"]["origin"], f"{_kind_in(slot)} {name}", value))
     return by_slot
 
@@ -87,6 +93,7 @@ class Parts:
     def __init__(self, histories: Mapping[str, History]) -> None:
         self.histories, self._not_unique = histories, _not_unique(histories)
         self._known: dict[Alias, Part] = {}
+        self._at: dict[str, Slots] = {}
         seen = [
             it for history in histories.values() for found in _identities(history) for it in _aliases(found).items()
         ]
@@ -142,11 +149,12 @@ class Parts:
 
     def at(self, host: str, piece: Evidence) -> Slots:
         """What the node held when the evidence was taken. A test may be collected after parts were changed."""
-        contents = self.contents_at(host, piece)
-        slots = contents.slots if contents else {}
-        if read := self._read(piece.data["identity"]) if "identity" in piece.data else {}:
-            slots = slots | read if read.get(SYSTEM) in (None, slots.get(SYSTEM)) else read
-        return slots | self._nics(host, piece.stamp, slots)
+        if piece.path not in self._at:
+            slots = contents.slots if (contents := self.contents_at(host, piece)) else {}
+            if read := self._read(piece.data["identity"]) if "identity" in piece.data else {}:
+                slots = slots | read if read.get(SYSTEM) in (None, slots.get(SYSTEM)) else read
+            self._at[piece.path] = slots | self._nics(host, piece.stamp, slots)
+        return self._at[piece.path]
 
     def now(self, host: str) -> Slots:
         """A simulated run under a real node's name takes none of its parts out."""
@@ -165,7 +173,7 @@ class Parts:
         return {
             name: Part(PartKind.NIC, f"{reading.data.get('simulated')} {guid}", guid)
             for name, guid in guids.items()
-            if not _FILLER.fullmatch(guid.replace(":", ""))
+            if _is_serial(guid.replace(":", ""))
         }
 
     def next_in(self, host: str, piece: Evidence, slot: str) -> Part | None:

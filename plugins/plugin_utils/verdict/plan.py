@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
+
 from ...module_utils.base.job_store import PlanStep
 from ..checks.fabric.check import TESTS
 from ..checks.nic import NIC_COUNTERS
@@ -34,13 +36,15 @@ def _obstacles(report: NodeReport) -> list[str]:
     return [*report.blockers, *([] if report.settings["force"] else report.failed_tests)]
 
 
-def owed_steps(report: NodeReport) -> list[PlanStep]:
-    """Of the node's own load tests, in the selected stages."""
+def owed_steps(report: NodeReport, just_collected: Collection[str] = ()) -> list[PlanStep]:
+    """Of the node's own load tests, in the selected stages. A run does not repeat a test that it has just collected."""
     settings = report.settings
-    wanted = (
-        it for it in report.steps if it.rule.stage in settings["stages"] and (it.outstanding or settings["force"])
-    )
-    return [] if _obstacles(report) else [_plan_step(planned, settings) for planned in wanted]
+
+    def is_owed(planned: PlannedStep) -> bool:
+        due = (planned.outstanding or settings["force"]) and (planned.untried or planned.key not in just_collected)
+        return due and planned.rule.stage in settings["stages"]
+
+    return [] if _obstacles(report) else [_plan_step(planned, settings) for planned in filter(is_owed, report.steps)]
 
 
 def fabric_obstacles(report: NodeReport) -> list[str]:
