@@ -27,6 +27,7 @@ from ansible_collections.instinct.acceptance.plugins.plugin_utils.run import clo
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.run.load import advance_load
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.run.node import ModuleFailed, NodeRun, Unreachable
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.run.session import Session
+from ansible_collections.instinct.acceptance.plugins.plugin_utils.verdict.fleet import utc_today
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.verdict.results import safely
 
 ROOT = Path(__file__).parent.parent
@@ -71,6 +72,16 @@ def run_playbook(playbook, inventory, results, arguments="", **variables):
         )
         with run.stdout as output:
             return Outcome(run.rc == 0, output.read(), Path(results))
+
+
+def waiver(check=None, **more):
+    named = {"check": check} if check else {}
+    return {**named, "reason": "agreed with the vendor", "owner": "dc-ops", "expires": "2999-01-01", **more}
+
+
+def repair(check=None, **more):
+    named = {"check": check} if check else {}
+    return {**named, "date": utc_today(), "ticket": "T-1", "by": "the vendor", "action": "reseated", **more}
 
 
 def facts_of(node, subsets=None):

@@ -54,7 +54,10 @@ def inventory(server):
         "jobs": [{"id": it["id"], "running": False, "owner": it["owner"]} for it in server.jobs if not it["collected"]],
         "job_ids": [job["id"] for job in server.jobs],
         "copy_ids": [it["id"] for it in server.copies],
-        "simulated": True, "privileged": True, "driver_loaded_now": False, "unreadable": {},
+        "simulated": True,
+        "privileged": True,
+        "driver_loaded_now": False,
+        "unreadable": {},
     }
 
 
@@ -92,9 +95,10 @@ def _burn_in(truth, server):
 
 def _all_reduce(truth, server, limit):
     faults = []
-    if server.busbw < limit:
+    if server.busbw < STRICT_LIMIT:  # A stricter limit may be held against this result later.
         about = {"setup": server.setup, "only_if_strict": USUAL_LIMIT <= server.busbw < STRICT_LIMIT}
-        faults.append(truth.saw(ALL_REDUCE, server, (server.setup, server.busbw), server, **about))
+        faults.append(truth.saw(ALL_REDUCE, server, (server.setup, server.busbw, limit), server, **about))
+        faults[0].excused |= server.busbw >= limit
     row = {
         "size_bytes": 8 << 30,
         "cycle": 0,

@@ -166,6 +166,8 @@ def run(node: Node, name: str, instances: list[Instance], parent: str) -> int:
     print("\nExecuting tests:")
     records, total_s = execute(node, name, [] if outcome == "nothing_executed" else instances, outcome)
     document = results(records, len(gpus))
+    if outcome == "summary_fails":
+        next(iter(document["test_summary"].values()))["failed"] = 1
     if outcome != "no_results":
         written_to = os.path.join(parent, "agfhc_20250101-000000") if outcome == "stale_results" else folder
         os.makedirs(written_to, exist_ok=True)

@@ -18,12 +18,11 @@ def _merged_checks(family: Mapping[str, object]) -> dict[str, dict[str, object]]
     merged: dict[str, dict[str, object]] = {}
     set_by: dict[tuple[str, str], str] = {}
     for variable, checks in family.items():
-        for check, limits in within(variable, values.mapping_of(values.mapping), checks).items():
-            of_check = merged.setdefault(
-                check.lower().removeprefix("site.") if "site_checks" in variable else check.lower(), {}
-            )
+        for typed, limits in within(variable, values.mapping_of(values.mapping), checks).items():
+            check = typed.lower().removeprefix("site.") if "site_checks" in variable else typed.lower()
+            of_check = merged.setdefault(check, {})
             for limit, value in ((str(limit).strip().lower(), value) for limit, value in limits.items()):
-                first = set_by.setdefault((check.lower().removeprefix("site."), limit), variable)
+                first = set_by.setdefault((check, limit), variable)
                 if of_check.setdefault(limit, value) != value:
                     raise BadInput(f"{first} and {variable} give different values for {check} {limit}")
     return merged

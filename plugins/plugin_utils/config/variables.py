@@ -57,7 +57,8 @@ _ATTESTATION = values.fields(dict.fromkeys(_ATTESTATION_KEYS, text), required=_A
 
 # fmt: off
 RUN = {
-    "hosts": Variable(None, "raw", "The playbooks' host pattern. Pass it with -e. Matching no host is an error", "all"),
+    "hosts": Variable(None, "raw", "The playbooks' host pattern, with -e or as one value in the inventory. Matching no "
+                      "host is an error", "all"),
     "exclude": Variable(flag, "bool", "Leave this host out of every playbook and of the fleet, as for a login or "
                         "storage host", False),
     "profile": Variable(text, "str", "A shipped profile, or a YAML file that extends one. It is never guessed, because "
@@ -137,8 +138,8 @@ FABRIC = {
 SLURM = {
     "slurm": Variable(flag, "bool", "Drain the node before any load, and return it to service once it is accepted. "
                       "Leave it off for nodes that Slurm does not manage", False),
-    "slurm_host": Variable(None, "str", "Where scontrol runs, once for all nodes. If the inventory has this host, keep "
-                           "it out of acceptance_hosts", "localhost"),
+    "slurm_host": Variable(None, "str", "Where scontrol runs, once for all nodes. If the inventory has this host, set "
+                           "acceptance_exclude for it", "localhost"),
     "slurm_become": Variable(None, "bool", "Whether scontrol runs as root. If not, the login user must be a Slurm "
                              "administrator", True),
     "slurm_node": Variable(optional(text), "str", "The node's name in Slurm. By default its inventory name, or that "

@@ -190,12 +190,12 @@ def write_bundles(view: View) -> dict[str, str]:
     """Returns each bundle's path by host. The bundle of a node that is no longer rejected is removed."""
     rejected = [node for node in view.nodes if view.document["nodes"][node.host]["verdict"] == REJECTED]
     paths = {node.host: f"{FOLDER}/{safe_name(node.host)}.zip" for node in rejected}
-    cleared = {f"{safe_name(host)}.zip" for host in [*view.fleet.nodes, *view.fleet.retired] if host not in paths}
+    cleared = {f"{safe_name(host)}.zip" for host in view.fleet.ledger.records if host not in paths}
     for name in cleared.intersection(names_in(view.folder / FOLDER)):
         (view.folder / FOLDER / name).unlink()
     if rejected:
         (view.folder / FOLDER).mkdir(exist_ok=True)
-        names = NodeNames([*view.fleet.nodes, *view.fleet.retired])
+        names = NodeNames(view.fleet.ledger.records)
         for node in rejected:
             write_whole(view.folder / paths[node.host], bundle(view, node, names), durable=False)
     return paths

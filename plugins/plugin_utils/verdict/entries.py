@@ -172,8 +172,11 @@ class Opener:
         self, criterion: Criterion, piece: Evidence, findings: list[Finding]
     ) -> Iterator[tuple[Finding, Entry]]:
         failures, counts = _failures(criterion.rule, piece, findings), Counter[tuple[str, str]]()
+        current = self.record.rules.get(criterion.rule.id)
         for finding in failures:
             counts[key := (finding.subject, finding.code.value)] += 1
+            if current and current is not criterion.rule and finding in self.record.findings(piece, current):
+                continue  # What has changed, such as a variable for the tool, is not what this was judged by.
             suspects = _suspects(finding, failures, piece, self._slots(piece))
             own_id = finding_id(piece.uid, criterion.rule.id, *key, counts[key])
             yield finding, Entry(own_id, self.record.host, criterion, finding, suspects, [piece])

@@ -97,8 +97,8 @@ def test_seven_gpus_reporting_is_unknown(node, check_id):
 @pytest.mark.parametrize(
     ("module", "subject", "lasts"),
     [
-        ("gpup", "", ""),
-        ("peqt", "", ""),
+        ("gpup", "", "setup"),
+        ("peqt", "", "setup"),
         ("gst", FAILING, "setup"),
         ("iet", FAILING, "setup"),
         ("mem", "", "parts"),

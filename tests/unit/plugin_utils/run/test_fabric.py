@@ -13,7 +13,7 @@ from ansible_collections.instinct.acceptance.plugins.plugin_utils.model.values i
 
 from extensions.simulator.fleet import write_fleet
 from extensions.simulator.standin import break_program, script_load
-from tests.support import ROOT, Site
+from tests.support import ROOT, Site, repair
 
 RDMA = ("fabric.rdma_loopback", "fabric.rdma_host", "fabric.rdma_gpu")
 SETS = ("fabric.rccl_groups", "fabric.rccl_cluster")
@@ -70,7 +70,10 @@ def test_bad_nodes_are_named_or_kept_out_and_a_repair_needs_the_whole_cluster(tm
 
     site.nodes["node03"].set_knobs("rccl", fabric_speed=1)
     outcome = site.accept(limit=["node02", "node03"], **options)
-    assert outcome.status("node03", "fabric.rccl_pairs") == "warn"
+    assert outcome.entry("node03", "fabric.rccl_pairs")["earlier"] and outcome.verdicts()["node03"] == "rejected"
+    site.host_variables["node03"]["repairs"] = [repair("fabric.rccl_pairs")]
+    outcome = site.accept(limit=["node02", "node03"], **options)
+    assert outcome.status("node03", "fabric.rccl_pairs") == "pass"
     assert not outcome.passed and cluster(outcome)["fabric.rccl_cluster"] == "not_run"
 
     waivers = [{"check": "fabric.rccl_cluster", "reason": "It moves out.", "owner": "dc-ops", "expires": "2999-01-01"}]

@@ -22,10 +22,10 @@ def drift(outcome):
 
 def test_there_is_no_result_until_an_accepted_node_is_examined_again(site):
     node = site.nodes["node01"]
-    memory = node.read("proc/meminfo")
-    node.write("proc/meminfo", "MemTotal: 1000 kB\n")
+    release = node.read("opt/rocm/.info/version")
+    node.write("opt/rocm/.info/version", "6.4.0")
     site.accept()
-    node.write("proc/meminfo", memory)
+    node.write("opt/rocm/.info/version", release)
     assert drift(site.accept()) == drift(site.report()) == []
     power.reboot(node)
     ((status, _subject, observed),) = drift(site.accept())

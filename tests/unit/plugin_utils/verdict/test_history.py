@@ -9,13 +9,10 @@ from extensions.simulator.standin import script_load
 from extensions.simulator.subjects.gpu import add_ecc_errors, swap_gpu
 from extensions.simulator.subjects.power import reboot
 from tests.node_files import steps_begun
+from tests.support import waiver
 
 GPU, OTHER_GPU = "0000:05:00.0", "0000:15:00.0"
 INSPECT = "prerequisites,health"
-
-
-def waiver(check, **more):
-    return {"check": check, "reason": "agreed with the vendor", "owner": "dc-ops", "expires": "2999-01-01", **more}
 
 
 def recipes(node):
