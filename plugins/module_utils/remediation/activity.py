@@ -9,6 +9,7 @@ import time
 from ..base.job_store import JobStore
 from ..base.machine import Machine
 from ..base.processes import JOB_MARK
+from ..jobs.ssh_key.membership import signs_of_membership
 
 _KFD_PROCESSES = "/sys/class/kfd/kfd/proc"
 _SAMPLES, _SAMPLE_GAP_S = 3, 0.3
@@ -49,6 +50,7 @@ def work_in_progress(machine: Machine) -> list[str]:
     """A sentence for each sign of work."""
     return [
         *(f"acceptance job {job} is running" for job in _acceptance_jobs(machine)),
+        *signs_of_membership(machine),
         *(f"Slurm job {job} is running" for job in _slurm_jobs(machine)),
         *(f"process {pid} is using a GPU" for pid in _gpu_processes(machine)),
         *(f"GPU {address} is busy" for address in _busy_gpus(machine)),

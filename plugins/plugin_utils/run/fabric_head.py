@@ -15,7 +15,7 @@ from ..config.settings import NodeSettings
 from ..verdict.fabric import FABRIC_PLAN, FabricJob, FabricPlan, running_plan
 from ..verdict.fabric_plan import FabricStep, enabled_tests, shares_of, steps_for, stranded_trials
 from .fabric_state import Ending, FabricState, Orders, Phase
-from .job_key import offer_key
+from .job_key import new_membership, offer_key
 from .node import ModuleFailed, NodeRun
 from .progress import position_of
 
@@ -65,10 +65,12 @@ class HeadNode:
         if not (steps := self._steps(members)):
             self._end({"reason": ""})
             return
+        key = new_membership(self.node, members, steps)
         try:
-            self.own["key"] = offer_key(self.node, members, steps)
+            key.update(offer_key(self.node, members, key))
         except ModuleFailed as problem:
-            self.own["key"] = {"notes": dict.fromkeys(members, f"no ssh key was made for the job: {problem}")}
+            key["notes"] = dict.fromkeys(members, f"no ssh key was made for the job: {problem}")
+        self.own["key"] = key
 
     def _start(self, members: Mapping[str, NodeRun]) -> None:
         node, key_id = self.node, self.own["key"].get("id")

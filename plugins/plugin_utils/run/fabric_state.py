@@ -32,7 +32,11 @@ class JobKey(TypedDict, total=False):
     id: str
     config: str | None
     needed: list[str]
-    """The nodes that must authorize it before the job starts."""
+    """The nodes that must note their membership before the job starts, whether or not a key was made."""
+    keyed: list[str]
+    """Those among them that must also authorize the key."""
+    head: str
+    lifetime_s: float
     grant: KeyGrant
     notes: dict[str, str]
     """Why a node gets no key."""

@@ -1,4 +1,4 @@
-"""Lets the head node ssh to the others for as long as one fabric job lasts.
+"""Tells the nodes that they are part of one fabric job, and lets the head node ssh to them for as long as it lasts.
 
 Each node's record says that it may hold the key before it does, so any later run knows what to remove.
 """
@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from ...module_utils.jobs.ssh_key.key_offer import Peer
 from ..verdict.fabric import JOB_KEY, keys_held, running_plan
 from ..verdict.fabric_plan import FabricStep
+from ..verdict.history import History
 from .fabric_state import JobKey, KeyGrant
 
 if TYPE_CHECKING:
@@ -38,35 +39,53 @@ def _peers(head: NodeRun, members: Mapping[str, NodeRun]) -> tuple[dict[str, Pee
     return peers, notes
 
 
-def offer_key(head: NodeRun, members: Mapping[str, NodeRun], steps: Sequence[FabricStep]) -> JobKey:
+def new_membership(head: NodeRun, members: Mapping[str, NodeRun], steps: Sequence[FabricStep]) -> JobKey:
+    lifetime_s = SPARE_LIFETIME_S + 3 * sum(step["expected_s"] for step in steps)
+    others = [host for host in members if host != head.host]
+    return {"id": secrets.token_hex(8), "head": head.host, "needed": others, "lifetime_s": lifetime_s}
+
+
+def offer_key(head: NodeRun, members: Mapping[str, NodeRun], membership: JobKey) -> JobKey:
+    """Returns what is to be added to `membership`."""
     settings = head.settings
     if settings["fabric_launcher"] != "mpirun" or set(SITE_SSH) & set(settings["fabric_launcher_args"] or ()):
         return {}
     peers, notes = _peers(head, members)
     if not set(peers) - {head.host}:
         return {"notes": notes}
-    key_id, user = secrets.token_hex(8), settings["fabric_user"] or "root"
+    key_id, lifetime_s, user = membership["id"], membership["lifetime_s"], settings["fabric_user"] or "root"
     head.record(JOB_KEY, {"id": key_id, "held": True})
     patience_s = max(member.settings["grace_seconds"] + member.settings["poll_seconds"] for member in members.values())
     reply = head.call(
         "job_key", state="offered", ids=[key_id], user=user, peers=peers, patience_s=patience_s + SPARE_PATIENCE_S
     )
-    lifetime_s = SPARE_LIFETIME_S + 3 * sum(step["expected_s"] for step in steps)
     grant = KeyGrant(
         ids=[key_id], user=user, public_key=reply.get("public_key"), sources=reply.get("sources"), lifetime_s=lifetime_s
     )
-    return {"id": key_id, "notes": notes, "needed": reply["needed"], "config": reply["ssh_config"], "grant": grant}
+    return {"notes": notes, "keyed": reply["needed"], "config": reply["ssh_config"], "grant": grant}
 
 
 def authorize_key(node: NodeRun, key: JobKey) -> None:
-    node.record(JOB_KEY, {"id": key["id"], "held": True})
-    node.call("job_key", become=True, state="authorized", **key["grant"])
+    if node.host in key.get("keyed", []):
+        node.record(JOB_KEY, {"id": key["id"], "held": True})
+        node.call("job_key", become=True, state="authorized", **key["grant"])
+    node.call("job_key", state="joined", ids=[key["id"]], head=key["head"], lifetime_s=key["lifetime_s"])
+
+
+def _joined(node: NodeRun, history: History) -> list[str]:
+    """The jobs that a node in the fabric stage has noted: this run's, and the one on record."""
+    if "fabric" not in node.state:
+        return []
+    key, plan = node.session.fleet.get("fabric", {}).get("key", {}), running_plan(history) or {}
+    return list(filter(None, [key["id"] if node.host in key.get("needed", []) else None, plan.get("key")]))
 
 
 def remove_keys(node: NodeRun, but: str | None = None) -> None:
-    if ids := [key_id for key_id in keys_held(node.history()) if key_id != but]:
+    history = node.history()
+    held = [key_id for key_id in keys_held(history) if key_id != but]
+    if ids := [key_id for key_id in dict.fromkeys([*held, *_joined(node, history)]) if key_id != but]:
         kept = node.call("job_key", state="absent", ids=ids)["kept"]
-        for key_id in ids:
+        for key_id in held:
             node.record(JOB_KEY, {"id": key_id, "held": key_id in kept, "problem": kept.get(key_id, "")})
 
 

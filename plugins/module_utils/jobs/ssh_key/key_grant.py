@@ -95,6 +95,14 @@ def has_expired(machine: Machine, key_id: str) -> bool:
     return bool(grant and grant["expires_at"] < time.time())
 
 
+def is_valid(machine: Machine, key_id: str) -> bool:
+    """A `revoke` by the job's user takes the line out, but cannot remove root's folder."""
+    grant = _grant(machine, key_id)
+    if not grant or has_expired(machine, key_id):
+        return False
+    return COMMENT.format(key_id=key_id) in (machine.read_value(grant["path"]) or "")
+
+
 def revoke(machine: Machine, key_id: str) -> None:
     """Raises OSError if the line may still be there."""
     if grant := _grant(machine, key_id):
