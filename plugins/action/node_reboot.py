@@ -10,7 +10,7 @@ from ..module_utils.base.machine import Facts, Machine
 from ..module_utils.collect.host import BOOT_ID
 from ..plugin_utils.model import values
 from ..plugin_utils.run.action import Result, RunAction
-from ..plugin_utils.run.reboot import Reboot, RebootFailed
+from ..plugin_utils.run.reboot import Reboot, RebootFailed, work_on_record
 
 
 class ActionModule(RunAction):
@@ -29,7 +29,8 @@ class ActionModule(RunAction):
         def call(arguments: Mapping[str, object]) -> Facts:
             return self.call_module("node_reboot", {**arguments, "sysroot": sysroot})
 
-        node = Reboot(call, reconnect, local, sysroot, Machine().read_value(BOOT_ID))
+        on_record = work_on_record(str(self.setting("dir")), self.host)
+        node = Reboot(call, reconnect, local, sysroot, Machine().read_value(BOOT_ID), on_record)
         try:
             if values.known_name(args.get("step"), ("probe", "reboot"), "step") == "probe":
                 return node.probe()

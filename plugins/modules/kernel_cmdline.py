@@ -48,11 +48,17 @@ options:
     description: With O(state=restored), also put back a file that someone has edited since.
     type: bool
     default: false
+  warn_no_driver:
+    description: Warn if the next boot blacklists amdgpu and nothing loads it. Turn it off if a later task sees to that.
+    type: bool
+    default: true
+    version_added: "1.1.0"
 extends_documentation_fragment:
   - instinct.acceptance.sysroot
 notes:
   - Refuses tokens that a shell or grubby could misread, tokens that decide whether the node boots (such as C(root)),
     and hosts that boot from the network or from an image.
+  - Refuses to generate a menu whose default entry lacks its kernel or initrd, and warns of one that already does.
   - Previous files are kept in C(/var/lib/instinct-acceptance/previous/kernel.json).
 """
 
@@ -123,7 +129,9 @@ from ansible.module_utils.basic import AnsibleModule
 from ..module_utils.base.machine import Machine
 from ..module_utils.base.options import SYSROOT_OPTIONS
 from ..module_utils.remediation.boot.arguments import read, restore, stage
+from ..module_utils.remediation.boot.driver import NO_DRIVER, about_host, lacks_driver
 from ..module_utils.remediation.boot.edit import Wish
+from ..module_utils.remediation.boot.images import boot_problem
 from ..module_utils.remediation.changes import PROBLEMS
 
 
@@ -135,6 +143,7 @@ def main() -> None:
             "amd_arguments": {"type": "list", "elements": "str", "default": []},
             "state": {"type": "str", "choices": ["present", "absent", "restored"]},
             "force": {"type": "bool", "default": False},
+            "warn_no_driver": {"type": "bool", "default": True},
             **SYSROOT_OPTIONS,
         },
         supports_check_mode=True,
@@ -153,6 +162,11 @@ def main() -> None:
             result = restore(machine, module.check_mode, params["force"])
         else:
             result = stage(machine, wish, module.check_mode)
+        if params["state"]:
+            if unbootable := boot_problem(machine):
+                module.warn(about_host(machine, f"do not reboot: {unbootable}"))
+            if params["warn_no_driver"] and lacks_driver(machine, result["next_boot"]["line"] or ""):
+                module.warn(about_host(machine, NO_DRIVER))
     except PROBLEMS as problem:
         module.fail_json(msg=str(problem))
     module.exit_json(**{"changed": False, **result})

@@ -8,7 +8,7 @@ short_description: Reboot an idle node and see that it comes back
 version_added: "1.0.0"
 author: The instinct.acceptance maintainers (!UNKNOWN)
 description:
-  - Refuses a node that is at work, and the controller itself.
+  - Refuses a node that is at work, one that would not boot or would lose its GPU driver, and the controller itself.
   - Private to this collection's roles, and free to change. Include the role C(remedy_reboot) instead.
 options:
   step:
@@ -46,6 +46,11 @@ RETURN = r"""
 busy:
   description: A sentence for each sign of work on the node.
   returned: success
+  type: list
+  elements: str
+obstacles:
+  description: RV(busy), and why the next boot would fail.
+  returned: with O(step=probe)
   type: list
   elements: str
 """

@@ -90,6 +90,7 @@ from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils.base.machine import Machine
 from ..module_utils.base.options import SYSROOT_OPTIONS
+from ..module_utils.remediation.boot.driver import NO_DRIVER, about_host, lacks_driver, next_line
 from ..module_utils.remediation.changes import PROBLEMS
 from ..module_utils.remediation.os_settings import BY_DEFAULT, FIXES, Wanted, fix, restore
 
@@ -115,6 +116,9 @@ def main() -> None:
         machine = Machine(params["sysroot"], params["tool_folders"])
         if params["state"] == "restored":
             result = restore(machine, list(FIXES) if topics is None else topics, module.check_mode, params["force"])
+            removed_loader = "amdgpu" in result["changed_topics"] and not module.check_mode
+            if removed_loader and lacks_driver(machine, next_line(machine)):
+                module.warn(about_host(machine, NO_DRIVER))
         else:
             variables = {str(name): str(value) for name, value in params["variables"].items()}
             wanted = Wanted(variables, params["memlock"].strip().lower(), params["nofile"])

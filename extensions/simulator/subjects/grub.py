@@ -32,7 +32,18 @@ def folder(node: Node) -> str:
     return "boot/grub" if node.spec["os"] == "ubuntu" else "boot/grub2"
 
 
+def initrd_of(node: Node, kernel: str) -> str:
+    name = {"rhel": "initramfs-{}.img", "ubuntu": "initrd.img-{}"}.get(node.spec["os"], "initrd-{}")
+    return f"boot/{name.format(kernel)}"
+
+
+def write_images(node: Node, kernel: str) -> None:
+    node.write(f"boot/vmlinuz-{kernel}", "a kernel")
+    node.write(initrd_of(node, kernel), "an initrd")
+
+
 def write_entry(node: Node, kernel: str, options: str) -> None:
+    write_images(node, kernel)
     node.write(
         f"{ENTRIES}/{MACHINE_ID}-{kernel}.conf",
         f"title Red Hat Enterprise Linux ({kernel})\nversion {kernel}\nlinux /vmlinuz-{kernel}\n"
@@ -40,19 +51,36 @@ def write_entry(node: Node, kernel: str, options: str) -> None:
     )
 
 
+def _kernels(node: Node) -> list[str]:
+    """The running one and any newer, newest first."""
+
+    def age(kernel: str) -> list[int]:
+        return [int(number) for number in re.findall("[0-9]+", kernel)]
+
+    running = node.read("proc/sys/kernel/osrelease")
+    installed = [name.removeprefix("vmlinuz-") for name in node.listdir("boot") if name.startswith("vmlinuz-")]
+    return [*sorted((kernel for kernel in installed if age(kernel) > age(running)), key=age, reverse=True), running]
+
+
 def menu(node: Node, linux: str, default: str) -> str:
     if node.spec["os"] == "rhel":
         return MENU_HEAD % "${saved_entry}" + "insmod blscfg\nblscfg\n"
-    kernel = node.read("proc/sys/kernel/osrelease")
+    kernels = _kernels(node)
 
-    def entry(title: str, arguments: str) -> str:
+    def entry(title: str, kernel: str, arguments: str) -> str:
+        # As GRUB's generator does, it leaves out an initrd that it does not find.
+        initrd = f"\tinitrd\t/{initrd_of(node, kernel)}\n" * node.exists(initrd_of(node, kernel))
         return (
             f"menuentry '{title}' --class os $menuentry_id_option '{title.replace(' ', '-').lower()}' {{\n"
-            f"\tlinux\t/boot/vmlinuz-{kernel} {ROOT} {arguments}\n\tinitrd\t/boot/initrd.img-{kernel}\n}}\n"
+            f"\tlinux\t/boot/vmlinuz-{kernel} {ROOT} {arguments}\n{initrd}}}\n"
         )
 
-    advanced = entry(f"Linux {kernel}", f"{linux} {default}") + entry(f"Linux {kernel} recovery", f"single {linux}")
-    return MENU_HEAD % "0" + entry("Linux", f"{linux} {default}") + f"submenu 'Advanced options' {{\n{advanced}}}\n"
+    normal = f"{linux} {default}"
+    advanced = "".join(
+        entry(f"Linux {kernel}", kernel, normal) + entry(f"Linux {kernel} recovery", kernel, f"single {linux}")
+        for kernel in kernels
+    )
+    return MENU_HEAD % "0" + entry("Linux", kernels[0], normal) + f"submenu 'Advanced options' {{\n{advanced}}}\n"
 
 
 def install(node: Node, arguments: str, cloud_image: bool = False) -> None:
@@ -60,6 +88,8 @@ def install(node: Node, arguments: str, cloud_image: bool = False) -> None:
     system, kernel = node.spec["os"], node.read("proc/sys/kernel/osrelease")
     linux, default = ("", arguments) if system == "sles" else (arguments, "")
     text = f'GRUB_DISTRIBUTOR="$(echo Linux)"\nGRUB_TIMEOUT=5\nGRUB_CMDLINE_LINUX="{linux}"\n'
+    write_images(node, kernel)
+    node.write("run/initramfs/fsck.log", "")
     if system == "rhel":
         node.write(DEFAULTS, f"{text}GRUB_DEFAULT=saved\nGRUB_ENABLE_BLSCFG=true")
         node.write("etc/kernel/cmdline", f"{ROOT} {arguments}")

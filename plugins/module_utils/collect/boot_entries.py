@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import posixpath
 import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from ..base.cmdline import split
@@ -16,6 +17,11 @@ _IMAGE_BASED = ("/run/ostree-booted", "/usr/sbin/transactional-update")
 _FROM_ELSEWHERE = re.compile(r"BOOTIF=|BOOT_IMAGE=\(?(tftp|http)|root=(live:|nfs|/dev/nfs|squash:)|boot=(casper|live)")
 _VARIABLE = re.compile(r"(?<!\\)\$(?:\{(\w+)\}|(\w+))")
 _FAMILIES = {"debian": "debian", "ubuntu": "debian", "rhel": "rhel", "centos": "rhel", "fedora": "rhel", "suse": "suse"}
+_LEADS_SOMEWHERE = re.compile(r"(?m)^\s*(menuentry|blscfg|bls_import|configfile|source|syslinux_configfile)(\s|$)")
+
+
+class EmptyMenu(Unreadable):
+    """grub.cfg has no entry and names no other file, so GRUB would stop at its prompt."""
 
 
 @dataclass(frozen=True)
@@ -27,6 +33,7 @@ class Entry:
     """With GRUB's quotes and variables."""
     line: str
     """As the kernel gets it."""
+    initrds: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -37,6 +44,8 @@ class BootSetup:
     variables: Mapping[str, str]
     default: Entry
     bls: list[Entry]
+    entries: list[Entry]
+    """All that start Linux."""
 
     @property
     def config(self) -> str:
@@ -47,15 +56,20 @@ class BootSetup:
 class _MenuItem:
     names: list[str]
     linux: str = ""
+    initrd: str = ""
     items: list[_MenuItem] = field(default_factory=list)
+
+
+def expanded_words(written: str, variables: Mapping[str, str]) -> tuple[str, ...]:
+    expanded = written
+    for _level in range(2):  # $kernelopts may itself name $tuned_params.
+        expanded = _VARIABLE.sub(lambda found: variables.get(found[1] or found[2], ""), expanded)
+    return tuple(filter(None, _words(expanded)))
 
 
 def as_booted(written: str, variables: Mapping[str, str]) -> str:
     """GRUB expands variables, drops quotes, and quotes again each word that holds a space."""
-    expanded = written
-    for _level in range(2):  # $kernelopts may itself name $tuned_params.
-        expanded = _VARIABLE.sub(lambda found: variables.get(found[1] or found[2], ""), expanded)
-    return " ".join(f'"{word}"' if " " in word else word for word in _words(expanded) if word)
+    return " ".join(f'"{word}"' if " " in word else word for word in expanded_words(written, variables))
 
 
 def _words(text: str) -> list[str]:
@@ -88,19 +102,32 @@ def _menu(config: str) -> _MenuItem:
             path.pop()
         elif found := re.match(r"(?:\$?linux|linuxefi|linux16)\s+(.*)", line):
             path[-1].linux = path[-1].linux or found[1]
+        elif found := re.match(r"(?:\$?initrd|initrdefi|initrd16)\s+(.*)", line):
+            path[-1].initrd = path[-1].initrd or found[1]
     return path[0]
 
 
-def _menu_entry(config: str, choice: str, variables: Mapping[str, str]) -> Entry:
-    item = _menu(config)
+def _entry_of(item: _MenuItem, variables: Mapping[str, str]) -> Entry:
+    kernel, written = [*item.linux.split(None, 1), ""][:2]
+    return Entry(item.names[0], kernel, written, as_booted(written, variables), expanded_words(item.initrd, variables))
+
+
+def _menu_entries(menu: _MenuItem, variables: Mapping[str, str]) -> Iterator[Entry]:
+    for item in menu.items:
+        if item.linux:
+            with contextlib.suppress(Unreadable):  # Only the default entry has to be understood.
+                yield _entry_of(item, variables)
+        yield from _menu_entries(item, variables)
+
+
+def _menu_default(item: _MenuItem, choice: str, variables: Mapping[str, str]) -> Entry:
     for step in choice.split(">"):
         named = [inner for at, inner in enumerate(item.items) if step in (str(at), *inner.names)]
         # GRUB boots the first entry when the default names none.
         item = next(iter(named or item.items), _MenuItem([]))
     if not item.linux:
         raise Unreadable(f"GRUB's default entry ({choice}) does not start Linux")
-    kernel, written = [*item.linux.split(None, 1), ""][:2]
-    return Entry(item.names[0], kernel, written, as_booted(written, variables))
+    return _entry_of(item, variables)
 
 
 def _bls_entries(machine: Machine, variables: Mapping[str, str]) -> list[Entry]:
@@ -109,11 +136,12 @@ def _bls_entries(machine: Machine, variables: Mapping[str, str]) -> list[Entry]:
     for name in machine.listdir(BLS_FOLDER):
         if name.endswith(".conf"):
             text = machine.read_text(f"{BLS_FOLDER}/{name}")
-            kernel, written = (
-                " ".join(re.findall(rf"(?m)^{key}[ \t]+(.*)", text)).strip() for key in ("linux", "options")
+            kernel, written, initrd = (
+                " ".join(re.findall(rf"(?m)^{key}[ \t]+(.*)", text)).strip() for key in ("linux", "options", "initrd")
             )
             if kernel:
-                entries.append(Entry(f"{BLS_FOLDER}/{name}", kernel, written, as_booted(written, variables)))
+                line, initrds = as_booted(written, variables), expanded_words(initrd, variables)
+                entries.append(Entry(f"{BLS_FOLDER}/{name}", kernel, written, line, initrds))
     if not entries:
         raise Unreadable(f"{BLS_FOLDER} holds no boot entry")
 
@@ -158,10 +186,14 @@ def read_setup(machine: Machine) -> BootSetup:
     on_efi = machine.glob("/boot/efi/EFI/*/grub.cfg") if family == "rhel" else []  # RHEL 8 keeps it there.
     paths = [f"{folder}/grub.cfg"] if machine.exists(f"{folder}/grub.cfg") or not on_efi else on_efi
     config = "\n".join(map(machine.read_text, paths))
+    if not _LEADS_SOMEWHERE.search(config):
+        raise EmptyMenu(f"{paths[0]} holds no boot entry")
     variables, choice = _variables_and_choice(machine, folder, config)
     if family != "rhel":
-        return BootSetup(family, folder, variables, _menu_entry(config, choice, variables), [])
+        menu = _menu(config)
+        default = _menu_default(menu, choice, variables)
+        return BootSetup(family, folder, variables, default, [], list(_menu_entries(menu, variables)))
     if not re.search(r"(?m)^\s*blscfg\s*$", config):
         raise Unreadable(f"{paths[0]} does not use the entries in {BLS_FOLDER}")
     entries = _bls_entries(machine, variables)
-    return BootSetup(family, folder, variables, _bls_default(machine, entries, choice), entries)
+    return BootSetup(family, folder, variables, _bls_default(machine, entries, choice), entries, entries)

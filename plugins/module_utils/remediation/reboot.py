@@ -10,6 +10,8 @@ from ..collect.host import BOOT_ID
 from ..collect.os_settings import amdgpu_at_boot
 from ..collect.pci import driver_of, gpu_addresses
 from .activity import work_in_progress
+from .boot.driver import NO_DRIVER, would_lose_driver
+from .boot.images import boot_problem
 
 
 class Condition(TypedDict):
@@ -20,13 +22,15 @@ class Condition(TypedDict):
     driver_loaded: bool
     driver_blacklisted: bool
     busy: list[str]
+    obstacles: list[str]
+    """What rules a reboot out, whatever the remedies do: `busy`, and a boot entry that would fail."""
 
 
 def condition(machine: Machine) -> Condition:
     state = ""
     with contextlib.suppress(Unreadable):  # No systemd.
         state = machine.run(["systemctl", "is-system-running"]).stdout.strip()
-    gpus = gpu_addresses(machine)
+    gpus, busy = gpu_addresses(machine), work_in_progress(machine)
     return {
         "boot_id": machine.read_text(BOOT_ID).strip(),
         "system_state": state,
@@ -34,7 +38,8 @@ def condition(machine: Machine) -> Condition:
         "driven_gpus": sum(driver_of(machine, address) == "amdgpu" for address in gpus),
         "driver_loaded": machine.exists("/sys/module/amdgpu"),
         "driver_blacklisted": amdgpu_at_boot(machine)["blacklisted"],
-        "busy": work_in_progress(machine),
+        "busy": busy,
+        "obstacles": list(filter(None, [boot_problem(machine), *busy])),
     }
 
 
@@ -44,6 +49,10 @@ def start(machine: Machine, boot_id: str) -> str:
         return ""
     if busy := work_in_progress(machine):
         return busy[0]
+    if unbootable := boot_problem(machine):
+        return unbootable
+    if would_lose_driver(machine):
+        return NO_DRIVER
     try:
         answer = machine.run(["reboot"])
     except Unreadable as problem:

@@ -73,6 +73,7 @@ def plan_for(host: str, given: Mapping[str, object]) -> Mapping[str, object]:
         "sysroot": settings["sysroot"],
         "kernel": _kernel(enabled),
         "os": _os(enabled),
+        "loads_driver": "os" in plan["remedies"] and OS_TOPICS["amdgpu"] in enabled,
         "bios": {
             "has_bmc": bool(within(PREFIX + "bmc", login, given.get(PREFIX + "bmc"))),
             "settings": wanted_settings(bios, plan["bios_tuning"]) if bios else {},

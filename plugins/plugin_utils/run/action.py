@@ -13,6 +13,7 @@ from ansible.plugins.action import ActionBase
 from ...module_utils.base.machine import Facts
 from ..config.profile import STAGE
 from ..config.settings import Tags
+from ..config.variables import PREFIX, VARIABLES, read_variables
 from ..model.values import BadInput, within
 from ..records.archive import RunClosed
 from .host_variables import HostVariables, resolve
@@ -66,6 +67,11 @@ class RunAction(ActionBase):
 
     def variable(self, name: str) -> object:
         return resolve(self.task_vars.get(name), self._templar)
+
+    def setting(self, name: str) -> object:
+        """This host's clean value of one `acceptance_*` variable, named without the prefix."""
+        given = {PREFIX + name: within(PREFIX + name, self.variable, PREFIX + name)}
+        return read_variables({name: VARIABLES[name]}, given)[name]
 
     def node(self) -> NodeRun:
         return NodeRun(self.session, self.host, self.call_module)

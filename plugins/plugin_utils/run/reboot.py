@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypedDict, cast
 
 from ...module_utils.remediation.reboot import Condition
+from ..records.archive import Archive, history_of
+from ..verdict.fabric import running_job
+from ..verdict.history import History
 from .node import BecomeFailed, ModuleFailed, Unreachable
 
 _NOT_UP_YET = ("initializing", "starting", "stopping")
@@ -26,6 +29,18 @@ class Rebooted(TypedDict, total=False):
     seconds: int
 
 
+def work_on_record(folder: str, host: str) -> list[str]:
+    """A node that waits for its turn in a fabric job runs nothing, but its record names the job."""
+    archive = Archive(folder)
+    if not archive.runs():  # Taking the lock would make the folder.
+        return []
+    with archive.locked():
+        job = running_job(History(history_of(archive.runs(), host)))
+    return (
+        [f"it is part of fabric job {job['id']} on {job['head']}, which accept.yml has yet to collect"] if job else []
+    )
+
+
 def _lacks_driver(before: Condition, after: Condition) -> bool:
     """A GPU can be on the bus and still be of no use. A blacklisted driver may have been loaded by hand all along."""
     by_hand = before["driver_blacklisted"] and after["driver_blacklisted"] and not after["driver_loaded"]
@@ -40,6 +55,8 @@ class Reboot:
     local: bool
     sysroot: str | None
     controller_boot_id: str | None
+    on_record: Sequence[str] = ()
+    """The work that the controller knows the node to have."""
 
     def _condition(self) -> Condition:
         return cast(Condition, self.call({"step": "probe"}))
@@ -53,12 +70,14 @@ class Reboot:
             raise RebootFailed(f"not rebooted: {problem}") from problem
         if found["boot_id"] == self.controller_boot_id:
             raise RebootFailed("not rebooted: this host is the controller, or shares its kernel")
-        return found
+        busy = [*self.on_record, *found["busy"]]
+        obstacles = list(dict.fromkeys([*found.get("obstacles", []), *busy]))
+        return {**found, "busy": busy, "obstacles": obstacles}
 
     def run(self, timeout_s: float, preview: bool) -> Rebooted:
         before = self.probe()
-        if before["busy"]:
-            raise RebootFailed(f"not rebooted: {'; '.join(before['busy'][:4])}")
+        if before["obstacles"]:
+            raise RebootFailed(f"not rebooted: {'; '.join(before['obstacles'][:4])}")
         if preview:
             return {"changed": True, "busy": []}
         started, refusal, lost = time.monotonic(), "", ""

@@ -3,7 +3,7 @@
   check_mode: true
   diff: false
 
-- name: See whether the node is at work
+- name: See whether the node is at work, or would not boot
   instinct.acceptance.node_reboot:
     step: probe
     sysroot: "{{ __remediation_plan.sysroot | default(omit, true) }}"
@@ -15,4 +15,4 @@
   ansible.builtin.group_by:
     key: acceptance_reboot_queue
   changed_when: false
-  when: __remediation_needs_reboot | bool and __remediation_probe.busy | length == 0
+  when: __remediation_needs_reboot | bool and __remediation_probe.obstacles | length == 0

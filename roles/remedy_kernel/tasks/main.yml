@@ -7,6 +7,7 @@
   instinct.acceptance.kernel_cmdline:
     arguments: "{{ remedy_kernel_absent_arguments }}"
     state: absent
+    warn_no_driver: false  # The next task does.
     sysroot: "{{ __remedy_kernel_plan.sysroot | default(omit, true) }}"
   become: "{{ not __remedy_kernel_plan.sysroot }}"
   when: remedy_kernel_state == 'present' and remedy_kernel_absent_arguments | length > 0
@@ -19,6 +20,7 @@
     amd_arguments: "{{ __remedy_kernel_plan.kernel.amd_arguments }}"
     state: "{{ remedy_kernel_state }}"
     force: "{{ __remedy_kernel_plan.rollback_force }}"
+    warn_no_driver: "{{ not (remedy_kernel_state == 'present' and __remedy_kernel_given.loads_driver | default(false)) }}"
     sysroot: "{{ __remedy_kernel_plan.sysroot | default(omit, true) }}"
   become: "{{ not __remedy_kernel_plan.sysroot }}"
   register: remedy_kernel_result

@@ -12,6 +12,8 @@ from ..saved import Refused
 from . import grubby
 from .defaults import Defaults
 from .edit import Wish, check_result, with_keys, words
+from .images import boot_problem
+from .rollback import put_back, regenerate
 
 TOPIC = "kernel"
 
@@ -56,12 +58,6 @@ def read(machine: Machine, wish: Wish) -> Report:
         return _report(machine, wish, None, str(error))
 
 
-def _regenerate(changes: Changes, setup: BootSetup) -> None:
-    changes.keep([setup.config], generated=True)
-    located = changes.machine.locate(setup.config)
-    changes.run(["update-grub"] if setup.family == "debian" else ["grub2-mkconfig", "-o", located])
-
-
 def _write_menu(changes: Changes, setup: BootSetup, wish: Wish) -> str:
     before = setup.default.line
     defaults = Defaults(changes.machine, setup)
@@ -77,7 +73,11 @@ def _write_menu(changes: Changes, setup: BootSetup, wish: Wish) -> str:
     check_result(wish, before, expected, place)
     for path, text in texts.items():
         changes.write(path, text)
-    _regenerate(changes, setup)
+    # A new menu makes the newest kernel the default, even one that was only half installed.
+    was_sound = not boot_problem(changes.machine)
+    regenerate(changes, setup.config)
+    if was_sound and (problem := boot_problem(changes.machine)):
+        raise Refused(f"with a new {setup.config}, {problem}: repair or remove that kernel first")
     after = expected if changes.preview else read_setup(changes.machine).default.line
     check_result(wish, before, after, place)
     changes.show(place, before, after)
@@ -98,14 +98,13 @@ def stage(machine: Machine, wish: Wish, preview: bool) -> Result:
 
 
 def restore(machine: Machine, preview: bool, force: bool = False) -> Result:
-    """Byte for byte, except where kernels have come or gone since: an old menu could name one that is gone."""
     with changing(machine, TOPIC, preview) as changes:
         notes = changes.saved.notes
         keys = notes.get("keys") or notes.get("restored_keys", [])
         if changes.saved.files:
             if not force:
                 changes.refuse_to_lose_edits()
-            _put_back(changes, keys, notes.get("line", ""))
+            put_back(changes, keys, notes.get("line", ""), force)
             changes.forget({"restored_keys": keys})
     report = read(machine, Wish())
     if preview and changes.changed:
@@ -113,26 +112,3 @@ def restore(machine: Machine, preview: bool, force: bool = False) -> Result:
     running, staged = report["running"]["line"], report["next_boot"]["line"]
     report["reboot_required"] = staged is not None and with_keys(running, keys) != with_keys(staged, keys)
     return {**report, **changes.result()}
-
-
-def _put_back(changes: Changes, keys: list[str], old_line: str) -> None:
-    machine = changes.machine
-    overtaken = [path for path, file in changes.changed_since().items() if file.generated]
-    known = set(changes.saved.files)
-    newer = [path for path in machine.glob("/boot/loader/entries/*.conf") if machine.realpath(path) not in known]
-    if not overtaken and not newer:
-        changes.restore()
-        return
-    setup = read_setup(machine)
-    if not setup.bls:
-        changes.restore(leave=overtaken)
-        if overtaken:
-            _regenerate(changes, setup)
-            if not changes.preview and with_keys(read_setup(machine).default.line, ["root"]) != with_keys(
-                setup.default.line, ["root"]
-            ):
-                raise Refused(f"the new {setup.config} names another root file system")
-        return
-    if keys:
-        grubby.set_keys(changes, setup, keys, {entry.name: with_keys(old_line, keys) for entry in setup.bls})
-    changes.restore(leave=[*overtaken, *(set(changes.saved.files) - known)])

@@ -1,12 +1,16 @@
 import pytest
 from ansible_collections.instinct.acceptance.plugins.module_utils.base.job_store import JobStore
 from ansible_collections.instinct.acceptance.plugins.module_utils.base.machine import Machine
+from ansible_collections.instinct.acceptance.plugins.module_utils.jobs.ssh_key import membership
 from ansible_collections.instinct.acceptance.plugins.module_utils.remediation.reboot import condition, start
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.run import reboot
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.run.node import BecomeFailed, Unreachable
-from ansible_collections.instinct.acceptance.plugins.plugin_utils.run.reboot import Reboot, RebootFailed
+from ansible_collections.instinct.acceptance.plugins.plugin_utils.run.reboot import Reboot, RebootFailed, work_on_record
 
 from extensions.simulator.fleet import write_node
+from extensions.simulator.standin import script_load
+from extensions.simulator.subjects import grub
+from extensions.simulator.subjects.tuning import SITE_UNIT
 
 DRIVEN = {"driven_gpus": 8, "driver_loaded": True, "driver_blacklisted": False}
 NO_DRIVER = {"driven_gpus": 0, "driver_loaded": False, "driver_blacklisted": True}
@@ -37,9 +41,9 @@ class Script:
 
 @pytest.fixture
 def run(monkeypatch):
-    def start_with(script, local=False, sysroot=None, controller="other", preview=False):
+    def start_with(script, local=False, sysroot=None, controller="other", preview=False, on_record=()):
         monkeypatch.setattr(reboot, "time", script)
-        return Reboot(script, lambda: None, local, sysroot, controller).run(600, preview)
+        return Reboot(script, lambda: None, local, sysroot, controller, on_record).run(600, preview)
 
     return start_with
 
@@ -60,9 +64,14 @@ def test_the_local_connection_is_refused_before_any_call(run, sysroot):
 
 @pytest.mark.parametrize(
     ("found", "options", "reason"),
-    [(UP, {"controller": "old"}, "this host is the controller"), ({**UP, "busy": ["job 7 is running"]}, {}, "job 7")],
+    [
+        (UP, {"controller": "old"}, "this host is the controller"),
+        ({**UP, "busy": ["job 7 is running"]}, {}, "job 7"),
+        (UP, {"on_record": ["it is part of fabric job 8"]}, "fabric job 8"),
+        ({**UP, "obstacles": ["it has no initrd"]}, {"preview": True}, "no initrd"),
+    ],
 )
-def test_the_controller_and_a_busy_node_are_not_rebooted(run, found, options, reason):
+def test_the_controller_a_busy_node_and_one_that_would_not_boot_are_not_rebooted(run, found, options, reason):
     script = Script(found)
     with pytest.raises(RebootFailed, match=reason):
         run(script, **options)
@@ -123,3 +132,40 @@ def test_a_running_acceptance_job_counts_as_work(tmp_path):
     node.write_json(f"{folder}/plan.json", {"format": 1, "owner": "site"})
     with JobStore(Machine(node.root)).locked(f"{folder}/alive"):
         assert condition(Machine(node.root))["busy"] == ["acceptance job 00001-a is running"]
+
+
+def test_the_node_refuses_a_boot_with_no_driver_or_no_initrd(tmp_path):
+    node = write_node(tmp_path / "node", ["fresh_install_arguments"])
+    machine = Machine(node.root)
+    boot_id = condition(machine)["boot_id"]
+    node.remove(SITE_UNIT)
+    grub.install(node, "modprobe.blacklist=amdgpu")
+    assert "would have no driver" in start(machine, boot_id)
+    node.remove(grub.initrd_of(node, node.read("proc/sys/kernel/osrelease")))
+    assert "needs the initrd" in start(machine, boot_id) and "needs the initrd" in condition(machine)["obstacles"][0]
+    assert not node.calls("reboot")
+
+
+def test_a_node_that_waits_its_turn_in_a_fabric_job_is_busy_to_both_witnesses(make_site):
+    site = make_site(3)
+
+    def witnesses():
+        on_node = condition(Machine(site.nodes["node03"].root))["busy"]
+        return [["fabric job" in sign for sign in signs] for signs in (work_on_record(site.results, "node03"), on_node)]
+
+    assert witnesses() == [[], []] and not site.results.exists()
+    unwanted = ("rdma_loopback", "rdma_host", "rdma_gpu", "rccl_groups", "rccl_cluster")
+    options = {"stages": "fabric", "overrides": {f"fabric.{name}": {"enabled": False} for name in unwanted}}
+    script_load(site.nodes["node02"], "all_reduce_perf", wait_for="sim/go")
+    site.accept(wait=False, **options)
+    try:
+        assert witnesses() == [[True], [True]]
+    finally:
+        site.nodes["node02"].write("sim/go", "")
+    assert site.accept(**options).passed and witnesses() == [[], []]
+
+
+def test_a_note_of_membership_that_nobody_removes_expires(tmp_path):
+    machine = Machine(write_node(tmp_path / "node").root)
+    membership.join(machine, "a1", "node07", lifetime_s=-1)
+    assert condition(machine)["busy"] == []

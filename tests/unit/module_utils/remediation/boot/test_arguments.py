@@ -1,6 +1,4 @@
-import functools
 import os
-import shutil
 
 import pytest
 from ansible_collections.instinct.acceptance.plugins.module_utils.base.machine import Machine
@@ -11,7 +9,6 @@ from ansible_collections.instinct.acceptance.plugins.module_utils.remediation.sa
 from hypothesis import given, settings
 
 from extensions.simulator.fleet import write_node
-from extensions.simulator.node import Node
 from extensions.simulator.subjects import grub
 from extensions.simulator.subjects.grubby import update_arguments
 from tests.kernel_lines import MI355X, WANTED, kernel_state, lines
@@ -20,26 +17,6 @@ from tests.node_files import snapshot
 WISH = Wish(MI355X)
 SYSTEMS = pytest.mark.parametrize("system", ["ubuntu", "rhel", "sles"])
 EVERYTHING = ("etc", "boot", "var/lib/instinct-acceptance/previous")
-
-
-@pytest.fixture
-def system():
-    return "ubuntu"
-
-
-@pytest.fixture(scope="module")
-def installed(tmp_path_factory):
-    return functools.cache(
-        lambda system: write_node(tmp_path_factory.mktemp(system), ["fresh_install_arguments"], os_name=system)
-    )
-
-
-@pytest.fixture
-def node(tmp_path, installed, system):
-    """Only the folders that matter to a boot loader, which are far quicker to copy than a node is to write."""
-    for folder in ("boot", "etc", "proc", "sim", "usr"):
-        shutil.copytree(installed(system) / folder, tmp_path / folder, symlinks=True)
-    return Node(tmp_path)
 
 
 def apply(node, wish=WISH, preview=False):
