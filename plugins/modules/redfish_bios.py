@@ -44,6 +44,15 @@ options:
   backup:
     description: A file for this one server, in which previous values are saved before anything is staged.
     type: path
+  missing_backup:
+    description:
+      - What V(restored) does when O(backup) does not exist.
+      - Neither happens after a restore, or after a run that had nothing to change. Those leave an empty file beside
+        O(backup), with C(.none) added to its name.
+    type: str
+    choices: [fail, warn]
+    default: fail
+    version_added: "1.1.0"
   serial:
     description: The server's serial number. A BMC that reports another is refused.
     type: str
@@ -79,6 +88,11 @@ unsupported:
   description: Why each setting that was left out could not be staged.
   returned: with O(state=present)
   type: dict
+backup_missing:
+  description: Whether nothing was restored because O(backup) does not exist.
+  returned: with O(state=restored)
+  type: bool
+  version_added: "1.1.0"
 reboot_required:
   description: Whether wanted values are waiting for a reboot, whichever run staged them.
   returned: success
@@ -101,6 +115,7 @@ def main() -> None:
             "unsupported": {"type": "str", "choices": ["fail", "warn"], "default": "fail"},
             "state": {"type": "str", "choices": ["present", "restored"], "default": "present"},
             "backup": {"type": "path"},
+            "missing_backup": {"type": "str", "choices": ["fail", "warn"], "default": "fail"},
             "serial": {"type": "str"},
         },
         required_if=[("state", "restored", ["backup"])],
@@ -117,13 +132,15 @@ def main() -> None:
             module.check_mode,
         )
         if params["state"] == "restored":
-            result = stager.restore()
+            result = stager.restore(params["missing_backup"] == "warn")
         else:
             result = stager.stage(params["settings"], params["attributes"], params["unsupported"] == "warn")
     except RedfishError as error:
         module.fail_json(msg=str(error))
     for setting, reason in result.get("unsupported", {}).items():
         module.warn(f"BIOS setting {setting} was left alone: {reason}")
+    if result.get("backup_missing"):
+        module.warn(f"The BIOS was not restored: there are no previous values in {params['backup']}")
     if result["other_pending"]:
         module.warn(f"BMC {bmc['address']} also has these waiting for a reboot: {', '.join(result['other_pending'])}")
     module.exit_json(**result)

@@ -12,7 +12,7 @@ from ..model.checks import Rule
 from ..model.values import within
 from .bmc import login
 from .settings import SettingsReader
-from .variables import PREFIX, REMEDIATION, read_variables
+from .variables import PREFIX, REMEDIATION, REMEDIES, read_variables
 
 OS_TOPICS = {
     "numa_balancing": "os.numa_balancing",
@@ -61,6 +61,12 @@ def _os(rules: Mapping[str, Rule]) -> OsAims:
     }
 
 
+def plan_for_excluded(host: str) -> Mapping[str, object]:
+    """One that asks for nothing. The host's own variables are not read, so they need not be valid."""
+    plan = dict(plan_for(host, {}))
+    return {**plan, "excluded": True, "remedies": [], "bios": {"has_bmc": False, "has_backup": False}}
+
+
 def plan_for(host: str, given: Mapping[str, object]) -> Mapping[str, object]:
     """`given` holds the host's `acceptance_*` variables. The plan holds no secret. Raises BadInput."""
     settings = SettingsReader().read(given)
@@ -73,6 +79,8 @@ def plan_for(host: str, given: Mapping[str, object]) -> Mapping[str, object]:
         "sysroot": settings["sysroot"],
         "kernel": _kernel(enabled),
         "os": _os(enabled),
+        "excluded": False,
+        "every_remedy": set(plan["remedies"]) == set(REMEDIES),
         "loads_driver": "os" in plan["remedies"] and OS_TOPICS["amdgpu"] in enabled,
         "bios": {
             "has_bmc": bool(within(PREFIX + "bmc", login, given.get(PREFIX + "bmc"))),

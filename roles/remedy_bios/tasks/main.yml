@@ -8,6 +8,24 @@
     msg: "{{ __remedy_bios_plan.bios.backup }} holds BIOS values to put back, but acceptance_bmc is not set."
   when: remedy_bios_state == 'restored' and __remedy_bios_plan.bios.has_backup and not __remedy_bios_plan.bios.has_bmc
 
+# The BMC can serve a node that is off, so the node's note is never required.
+- name: Ask the node whether a remedy has changed its BIOS
+  instinct.acceptance.bios_note:
+    sysroot: "{{ __remedy_bios_plan.sysroot | default(omit, true) }}"
+  become: "{{ not __remedy_bios_plan.sysroot }}"
+  when: remedy_bios_state == 'restored' and not __remedy_bios_plan.bios.has_backup and not __remedy_bios_plan.excluded
+  ignore_unreachable: true
+  ignore_errors: true
+  register: __remedy_bios_note
+
+- name: Insist on the previous values of a BIOS that was changed
+  ansible.builtin.fail:
+    msg: >-
+      The BIOS was not restored: a remedy saved its previous values in {{ __remedy_bios_note.backup }}, but there is no
+      {{ __remedy_bios_plan.bios.backup }}. Set acceptance_dir as it was then. If the values are lost, set the BIOS by hand
+      and remove /var/lib/instinct-acceptance/previous/bios.json from the node.
+  when: __remedy_bios_note.backup | default('') | length > 0
+
 - name: Read the serial number that the BMC must show
   instinct.acceptance.gpu_inventory:
     subsets: [host]
@@ -25,6 +43,7 @@
     unsupported: warn
     serial: "{{ __remedy_bios_node.host.dmi.product_serial | default(omit, true) }}"
     backup: "{{ __remedy_bios_plan.bios.backup }}"
+    missing_backup: "{{ 'warn' if __remedy_bios_given.every_remedy | default(false) else 'fail' }}"
     state: "{{ remedy_bios_state }}"
   delegate_to: localhost
   vars:
@@ -32,3 +51,15 @@
     ansible_python_interpreter: "{{ ansible_playbook_python }}"
   when: __remedy_bios_plan.bios.has_bmc
   register: remedy_bios_result
+
+- name: Note on the node whether its BIOS has values to put back
+  instinct.acceptance.bios_note:
+    state: "{{ 'present' if remedy_bios_state == 'present' else 'absent' }}"
+    backup: "{{ __remedy_bios_plan.bios.backup }}"
+    sysroot: "{{ __remedy_bios_plan.sysroot | default(omit, true) }}"
+  become: "{{ not __remedy_bios_plan.sysroot }}"
+  when: not ansible_check_mode and (remedy_bios_result is changed or __remedy_bios_plan.bios.has_backup)
+  ignore_unreachable: true
+  ignore_errors: true
+  changed_when: false
+  register: __remedy_bios_noted

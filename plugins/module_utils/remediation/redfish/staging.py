@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 from collections.abc import Mapping
@@ -17,6 +18,9 @@ from .plan import Plan
 from .resource import Attributes, Value
 from .sending import await_staging, send
 from .vendors import SiteMap, another_server, attribute_map
+
+NOTHING_OWED = ".none"
+"""Added to a backup's name, for an empty file that tells "nothing to put back" from "the backup is lost"."""
 
 
 class Backup(TypedDict, total=False):
@@ -38,6 +42,7 @@ class Result(TypedDict, total=False):
     reboot_required: bool
     diff: list[Diff]
     unsupported: dict[str, str]
+    backup_missing: bool
 
 
 @dataclass
@@ -68,10 +73,16 @@ class Stager:
             saved = self._load(bios)
             saved["attributes"] = {name: bios.current[name] for name in sending} | saved["attributes"]
             self._store(saved)
+            self._note_nothing_owed(False)
             self._send(bios, sending, saved)
+        elif self.backup and not os.path.exists(self.backup) and not bios.pending:
+            self._note_nothing_owed(True)
         return {**self._result(bios, plan.targets, sending), "unsupported": plan.unsupported}
 
-    def restore(self) -> Result:
+    def restore(self, allow_missing: bool = False) -> Result:
+        missing = not any(os.path.exists(f"{self.backup}{suffix}") for suffix in ("", NOTHING_OWED))
+        if missing and not allow_missing:
+            raise RedfishError(f"the BIOS was not restored: there are no previous values in {self.backup}")
         bios = found = self._read()
         saved = self._load(bios)
         previous = self._without_locked(bios, saved["attributes"])
@@ -89,9 +100,21 @@ class Stager:
             self._refuse_if_blocked(bios, sending)
             self._send(bios, sending, saved)
         result = self._result(found, previous, changed)
+        if previous:
+            self._note_nothing_owed(True)
         if self.backup and previous and not result["reboot_required"] and not self.preview:
             os.unlink(self.backup)
-        return result
+        return {**result, "backup_missing": missing}
+
+    def _note_nothing_owed(self, noted: bool) -> None:
+        if not self.backup or self.preview:
+            return
+        with contextlib.suppress(OSError):  # Without the note, a later restore only errs on the safe side.
+            if noted:
+                Machine().make_folder(os.path.dirname(os.path.abspath(self.backup)))
+                Machine().write_bytes(self.backup + NOTHING_OWED, b"")
+            else:
+                os.unlink(self.backup + NOTHING_OWED)
 
     def _read(self) -> Bios:
         bios = read_bios(self.client, self.system_id)

@@ -50,6 +50,22 @@ def test_rollback_before_the_reboot_withdraws_the_values(serve, vendor):
     assert server.state["current"] == delivered
 
 
+def test_a_restore_without_its_backup_says_so_unless_nothing_is_owed(serve):
+    server = serve()
+    assert server.stager().restore(allow_missing=True)["backup_missing"]
+    server.stager().stage({}, {})
+    assert not server.stager().restore()["backup_missing"]
+
+    server.stager().stage(WANTED, {})
+    saved = server.backup.read_bytes()
+    server.backup.unlink()
+    with pytest.raises(RedfishError, match="not restored: there are no previous values"):
+        server.stager().restore()
+    server.backup.write_bytes(saved)
+    assert server.stager().restore()["changed"] and not server.backup.exists()
+    assert not server.stager().restore()["backup_missing"]
+
+
 def test_dell_values_without_a_job_are_sent_again(serve):
     server = serve("dell", pending={"IommuSupport": "Enabled"})
     assert server.stager().stage({"iommu": "enabled"}, {})["changed"]
