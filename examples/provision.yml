@@ -26,4 +26,4 @@
     - name: Open a ticket for any other
       ansible.builtin.debug:
         msg: "{{ inventory_hostname }} needs a ticket: {{ acceptance_result.checks_not_passed | join(', ') }}"
-      when: not acceptance_result.passed
+      when: not acceptance_result.passed and acceptance_result is not skipped

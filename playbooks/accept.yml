@@ -1,24 +1,24 @@
-# Ansible skips a play that has no hosts and exits 0, which would look like success.
 - name: Make sure that there are nodes
   hosts: all:localhost
   gather_facts: false
   tasks:
-    - name: Look for hosts  # noqa: run-once[task]
-      instinct.acceptance.require_hosts:
-        hosts: "{{ acceptance_hosts | default('all') }}"
-        stage_tags: true
-      run_once: true
-      delegate_to: localhost
+    - name: Find the nodes
+      ansible.builtin.import_role:
+        name: instinct.acceptance.acceptance
+        tasks_from: find
+        rolespec_validate: false
+      vars:
+        __acceptance_stage_tags: true
       tags: [always]
 
 # The roles' arguments are not validated here: opening the run does that for all hosts at once.
 - name: Accept the nodes
-  hosts: "{{ acceptance_hosts | default('all') }}"
+  hosts: "{{ hostvars.localhost.__acceptance_scope.hosts | default(acceptance_hosts | default('all')) }}"
   gather_facts: false
   strategy: linear
   vars:
     ansible_pipelining: "{{ acceptance_pipelining | default(true) }}"
-    __acceptance_fleet: "{{ acceptance_hosts | default('all') }}"
+    __acceptance_fleet: "{{ hostvars.localhost.__acceptance_scope.pattern | default(acceptance_hosts | default('all')) }}"
     # A task that serves several stages must not carry a skipped one's tag, or it would be skipped too.
     __acceptance_any_load: "{{ ['burn_in', 'performance', 'supplemental', 'fabric'] | difference(ansible_skip_tags) }}"
     __acceptance_any_stage: "{{ ['prerequisites', 'health'] | difference(ansible_skip_tags) + __acceptance_any_load }}"

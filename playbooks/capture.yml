@@ -1,5 +1,15 @@
+- name: Make sure that there are nodes
+  hosts: all:localhost
+  gather_facts: false
+  tasks:
+    - name: Find the nodes
+      ansible.builtin.import_role:
+        name: instinct.acceptance.acceptance
+        tasks_from: find
+        rolespec_validate: false
+
 - name: Capture the nodes for a replay
-  hosts: "{{ acceptance_hosts | default('all') }}"
+  hosts: "{{ hostvars.localhost.__acceptance_scope.hosts | default(acceptance_hosts | default('all')) }}"
   gather_facts: false
   strategy: linear
   vars:

@@ -2,17 +2,29 @@
   hosts: all:localhost
   gather_facts: false
   tasks:
-    - name: Look for hosts  # noqa: run-once[task]
-      instinct.acceptance.require_hosts:
-        hosts: "{{ acceptance_hosts | default('all') }}"
-      run_once: true
-      delegate_to: localhost
+    - name: Find the nodes
+      ansible.builtin.import_role:
+        name: instinct.acceptance.acceptance
+        tasks_from: find
+        rolespec_validate: false
 
-- name: Find what each node needs
-  hosts: "{{ acceptance_hosts | default('all') }}"
+- name: Leave out the hosts that have no AMD GPU
+  hosts: &nodes "{{ hostvars.localhost.__acceptance_scope.hosts | default(acceptance_hosts | default('all')) }}"
   gather_facts: false
+  strategy: linear
   vars: &connection
     ansible_pipelining: "{{ acceptance_pipelining | default(true) }}"
+  tasks:
+    - name: Sort the hosts
+      ansible.builtin.import_role:
+        name: instinct.acceptance.remediation
+        tasks_from: sort
+        rolespec_validate: false
+
+- name: Find what each node needs
+  hosts: *nodes
+  gather_facts: false
+  vars: *connection
   tasks:
     - name: Preview
       ansible.builtin.import_role:
@@ -22,9 +34,9 @@
 
 # A node is changed only when its turn comes, so a canary that fails leaves the others as they were.
 - name: Change and reboot a canary, then the other nodes in batches
-  hosts:
-    - "{{ acceptance_hosts | default('all') }}"
-    - "{{ '&acceptance_reboot_queue' if 'acceptance_reboot_queue' in groups else '!all' }}"
+  hosts: >-
+    {{ [hostvars.localhost.__acceptance_scope.hosts | default(acceptance_hosts | default('all')),
+        '&acceptance_reboot_queue' if 'acceptance_reboot_queue' in groups else '!all'] | flatten }}
   gather_facts: false
   strategy: linear
   serial:
@@ -42,9 +54,9 @@
         rolespec_validate: false
 
 - name: Change the nodes that are not rebooted
-  hosts:
-    - "{{ acceptance_hosts | default('all') }}"
-    - "{{ '!acceptance_reboot_queue' if 'acceptance_reboot_queue' in groups else '&all' }}"
+  hosts: >-
+    {{ [hostvars.localhost.__acceptance_scope.hosts | default(acceptance_hosts | default('all')),
+        '!acceptance_reboot_queue' if 'acceptance_reboot_queue' in groups else '&all'] | flatten }}
   gather_facts: false
   vars: *connection
   tasks:

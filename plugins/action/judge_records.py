@@ -1,8 +1,6 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
 from __future__ import annotations
 
-from functools import partial
-
 from ..plugin_utils.run.action import ControllerAction, Result
 from ..plugin_utils.run.closing import report
 from ..plugin_utils.verdict.results import ACCEPTED
@@ -16,7 +14,7 @@ class ActionModule(ControllerAction):
         del shared["acceptance_group"]
         first = variables(self.host) or {}
         shared.update({name: first[name] for name in ("acceptance_dir", "acceptance_retired") if name in first})
-        summary, gate = report(shared, variables, self.say, partial(variables.matching, within_limit=False))
+        summary, gate = report(shared, variables, self.say, variables.fleet)
         if gate and summary["verdict"] != ACCEPTED:
             return {"summary": summary, "failed": True, "msg": f"The fleet is {summary['verdict']}."}
         return {"summary": summary}

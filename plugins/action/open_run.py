@@ -32,6 +32,9 @@ class ActionModule(ControllerAction):
         tags = Tags()
         if pattern := args.get("hosts"):  # Otherwise this is someone else's play, and the tags are theirs.
             details["host_pattern"], tags = pattern, self.stage_tags()
-            details["inventory_hosts"] = variables.matching(pattern, within_limit=False)
+            details["inventory_hosts"] = variables.fleet(pattern)
         controller_pid = os.getppid() if args.get("record", True) else None
-        return open_run(self.session, read_settings(self.batch, given, tags), details, controller_pid)
+        excluded = [host for host in self.batch if variables.is_excluded(host)]
+        nodes = [host for host in self.batch if host not in excluded]
+        opened = open_run(self.session, read_settings(nodes, given, tags), details, controller_pid, excluded)
+        return {**opened, "first_node": next(iter(nodes), self.host)}

@@ -6,14 +6,14 @@ import posixpath
 from ansible import context
 
 from ..plugin_utils.config.settings import NoStageSelected
-from ..plugin_utils.model.values import BadInput
 from ..plugin_utils.run.action import ControllerAction, Result
+from ..plugin_utils.run.scope import Scope, with_gpus
 
 ACCEPT = ("accept.yml", "instinct.acceptance.accept")
 
 
 class ActionModule(ControllerAction):
-    _VALID_ARGS = frozenset(("hosts", "stage_tags"))
+    _VALID_ARGS = frozenset(("hosts", "stage_tags", "gpu_counts"))
 
     def work(self) -> Result:
         try:
@@ -24,7 +24,7 @@ class ActionModule(ControllerAction):
             if all(posixpath.basename(playbook) in ACCEPT for playbook in context.CLIARGS["args"]):
                 raise
             return {"skipped": True, "msg": "The tags select no acceptance stage."}
-        pattern = self._task.args["hosts"]
-        if not self.variables.matching(pattern, within_limit=True):
-            raise BadInput(f"no host matches acceptance_hosts ({pattern}) and --limit; is the inventory (-i) right?")
-        return {}
+        args, variables, warn = self._task.args, self.variables, self._display.warning
+        if "gpu_counts" in args:
+            return {"hosts": with_gpus(args["gpu_counts"], warn)}
+        return Scope(variables, self.say, warn).find(args["hosts"] if "hosts" in args else variables.pattern_of_play())

@@ -27,6 +27,11 @@ _ANSIBLE_KEYS = ("invocation", "changed", "failed", "warnings", "deprecations", 
 _BECOME_WORDS = ("sudo", "become", "privilege escalation", "su: ", "doas")
 # What Ansible says when a connection that it kept open has stopped answering.
 _SILENT_LINK = "waiting for privilege escalation prompt"
+SKIPPED: Result = {"skipped": True, "msg": "Left out by acceptance_exclude."}
+
+
+class Excluded(Exception):
+    """Skips a host's task. Someone else's play has such hosts, and must go on for them."""
 
 
 class RunAction(ActionBase):
@@ -42,6 +47,8 @@ class RunAction(ActionBase):
         self.session = Session(Path(constants.DEFAULT_LOCAL_TMP) / COLLECTION)
         try:
             return {"changed": False, **self.work()}
+        except Excluded:
+            return {"changed": False, **SKIPPED}
         except (BadInput, RunClosed) as problem:
             return {"failed": True, "msg": str(problem)}
         except OSError as error:
@@ -73,7 +80,14 @@ class RunAction(ActionBase):
         given = {PREFIX + name: within(PREFIX + name, self.variable, PREFIX + name)}
         return read_variables({name: VARIABLES[name]}, given)[name]
 
+    @property
+    def excluded(self) -> bool:
+        """As it was when the run was opened."""
+        return self.host in self.session.fleet.get("excluded", [])
+
     def node(self) -> NodeRun:
+        if self.excluded:
+            raise Excluded
         return NodeRun(self.session, self.host, self.call_module)
 
     def stage_tags(self) -> Tags:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from ansible.errors import AnsibleError
 
 from ..config.variables import ACCEPTANCE, PREFIX, merges_into
-from ..model.values import BadInput
+from ..model.values import BadInput, flag, within
 
 if TYPE_CHECKING:
     from ansible.inventory.host import Host
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 MAX_DEPTH = 16
 STORED = {PREFIX + name for name, variable in ACCEPTANCE.items() if variable.convert}
+EXCLUDE, HOSTS = PREFIX + "exclude", PREFIX + "hosts"
 PROSE = ("reason", "statement", "remedy", "action")
 
 
@@ -25,6 +26,7 @@ class HostVariables:
         self.task, self.templar = task, templar
         self.manager = task.get_variable_manager()
         self.inventory = self.manager._inventory
+        self._scopes: dict[str, tuple[bool, object]] = {}
 
     def __call__(self, name: str, skip_unresolved: bool = False) -> Mapping[str, object] | None:
         host = self.inventory.hosts.get(name) or (self.inventory.get_host(name) if name == "localhost" else None)
@@ -40,6 +42,40 @@ class HostVariables:
                 if not skip_unresolved:
                     raise BadInput(f"{name}: {key}: {error}") from error
         return found
+
+    def _value(self, everything: Mapping[str, object], name: str) -> object:
+        if everything.get(name) is None:
+            return None
+        templar = self.templar.copy_with_new_env(available_variables=everything)
+        return within(name, lambda value: resolve(value, templar), everything[name])
+
+    def _scope(self, name: str) -> tuple[bool, object]:
+        """A host's `acceptance_exclude` and `acceptance_hosts`. Nothing else is read, since it need not be a node."""
+
+        def read(host: Host) -> tuple[bool, object]:
+            everything = self.manager.get_vars(play=self.task.get_play(), host=host, task=self.task)
+            exclude = self._value(everything, EXCLUDE)
+            if exclude is not None and within(EXCLUDE, flag, exclude):
+                return True, None
+            return False, self._value(everything, HOSTS)
+
+        if name not in self._scopes:
+            self._scopes[name] = within(name, read, self.inventory.get_host(name))
+        return self._scopes[name]
+
+    def is_excluded(self, name: str) -> bool:
+        return self._scope(name)[0]
+
+    def pattern_of(self, name: str) -> object:
+        return self._scope(name)[1]
+
+    def pattern_of_play(self) -> object:
+        """What a play's `hosts` can see of `acceptance_hosts`, which leaves out the inventory."""
+        return self._value(self.manager.get_vars(play=self.task.get_play()), HOSTS)
+
+    def fleet(self, pattern: object) -> list[str]:
+        """The hosts that a verdict must cover, whatever --limit says."""
+        return [host for host in self.matching(pattern, within_limit=False) if not self.is_excluded(host)]
 
     @staticmethod
     def _own_group(host: Host) -> str:

@@ -30,12 +30,20 @@ def read_settings(hosts: Collection[str], variables: Variables, tags: Tags) -> d
 
 
 def open_run(
-    session: Session, settings: Mapping[str, NodeSettings], details: RunDetails, controller_pid: int | None
+    session: Session,
+    settings: Mapping[str, NodeSettings],
+    details: RunDetails,
+    controller_pid: int | None,
+    excluded: Collection[str] = (),
 ) -> OpenedRun:
-    """Without a `controller_pid`, no record is opened."""
+    """Without a `controller_pid`, no record is opened. Nor is one for a batch whose hosts are all excluded."""
+    if not settings:
+        session.reset(FleetState(hosts=[], excluded=list(excluded), planned={}))
+        return {"stages": [], "load": False, "slurm": False}
     shared = agreed(settings)
     fleet = FleetState(
         hosts=list(settings),
+        excluded=list(excluded),
         whole_fleet="host_pattern" in details,
         check_mode=details["check_mode"],
         dir=shared["dir"],

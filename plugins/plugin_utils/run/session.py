@@ -72,6 +72,8 @@ class FleetState(TypedDict, total=False):
     """Absent for a play that records nothing."""
     controller_pid: int
     hosts: list[str]
+    excluded: list[str]
+    """The play's other hosts, whose tasks are skipped."""
     whole_fleet: bool
     """False for a role in someone's own play, which may have only some of the hosts."""
     check_mode: bool

@@ -8,8 +8,8 @@
   instinct.acceptance.slurm_drain:
     handover: hand_back
   run_once: true
-  delegate_to: "{{ acceptance_slurm_host | default('localhost') }}"
-  become: "{{ acceptance_slurm_become | default(true) }}"
+  delegate_to: "{{ __acceptance_slurm_host }}"
+  become: "{{ __acceptance_slurm_become }}"
   when: __acceptance_run.slurm
 
 - name: Publish the summary  # noqa: run-once[task]
@@ -19,6 +19,7 @@
     aggregate: false
   run_once: true
   delegate_to: localhost
+  when: __acceptance_end is not skipped
 
 - name: Pass or fail the node
   instinct.acceptance.node_verdict:

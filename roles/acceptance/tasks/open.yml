@@ -11,6 +11,6 @@
   instinct.acceptance.slurm_drain:
     handover: take
   run_once: true
-  delegate_to: "{{ acceptance_slurm_host | default('localhost') }}"
-  become: "{{ acceptance_slurm_become | default(true) }}"
+  delegate_to: "{{ __acceptance_slurm_host }}"
+  become: "{{ __acceptance_slurm_become }}"
   when: __acceptance_run.slurm

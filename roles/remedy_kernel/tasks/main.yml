@@ -10,7 +10,7 @@
     warn_no_driver: false  # The next task does.
     sysroot: "{{ __remedy_kernel_plan.sysroot | default(omit, true) }}"
   become: "{{ not __remedy_kernel_plan.sysroot }}"
-  when: remedy_kernel_state == 'present' and remedy_kernel_absent_arguments | length > 0
+  when: remedy_kernel_state == 'present' and remedy_kernel_absent_arguments | length > 0 and not __remedy_kernel_plan.excluded
   register: __remedy_kernel_removal
 
 - name: Stage the kernel arguments
@@ -23,4 +23,5 @@
     warn_no_driver: "{{ not (remedy_kernel_state == 'present' and __remedy_kernel_given.loads_driver | default(false)) }}"
     sysroot: "{{ __remedy_kernel_plan.sysroot | default(omit, true) }}"
   become: "{{ not __remedy_kernel_plan.sysroot }}"
+  when: not __remedy_kernel_plan.excluded
   register: remedy_kernel_result

@@ -14,4 +14,5 @@
     force: "{{ __remedy_os_plan.rollback_force }}"
     sysroot: "{{ __remedy_os_plan.sysroot | default(omit, true) }}"
   become: "{{ not __remedy_os_plan.sysroot }}"
+  when: not __remedy_os_plan.excluded
   register: remedy_os_result

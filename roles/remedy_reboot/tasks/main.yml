@@ -15,4 +15,4 @@
 - name: Say that a reboot is pending
   ansible.builtin.debug:
     msg: Reboot pending. Run again with -e acceptance_reboot=true, or reboot the node yourself.
-  when: remedy_reboot_needed | bool and not __remedy_reboot_plan.reboot
+  when: remedy_reboot_needed | bool and not __remedy_reboot_plan.reboot and not __remedy_reboot_plan.excluded
