@@ -12,7 +12,7 @@ class ActionModule(ControllerAction):
         # The group `all` may use what only real hosts have, such as inventory_dir. Each of those is read strictly.
         shared = dict(variables("localhost", skip_unresolved=True) or {})
         del shared["acceptance_group"]
-        first = variables(self.host) or {}
+        first = variables(next((host for host in self.batch if not variables.is_excluded(host)), self.host)) or {}
         shared.update({name: first[name] for name in ("acceptance_dir", "acceptance_retired") if name in first})
         summary, gate = report(shared, variables, self.say, variables.fleet)
         if gate and summary["verdict"] != ACCEPTED:

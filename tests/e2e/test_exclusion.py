@@ -3,6 +3,8 @@
 import json
 import re
 
+import yaml
+
 from extensions.simulator.fleet import write_fleet
 from tests.node_files import snapshot
 from tests.support import run_playbook
@@ -33,8 +35,11 @@ def test_the_playbooks_leave_hosts_out_and_name_them(tmp_path):
         },
         {"import_playbook": "instinct.acceptance.status", "vars": {"acceptance_hosts": "node01"}},
     ]
+    inventory = yaml.safe_load((tmp_path / "inventory.yml").read_bytes())
+    inventory["controller"] = {"hosts": {"127.0.0.1": {"acceptance_exclude": True, "acceptance_sysroot": "/none"}}}
+    (tmp_path / "inventory.yml").write_text(json.dumps(inventory))
     run = site(tmp_path, plays, {"group_vars/all": {"acceptance_hosts": "all:!node04"}})
-    assert "acceptance_exclude: node01" in run.output and "no AMD GPU: node02." in run.output, run.output
+    assert "acceptance_exclude: 127.0.0.1, node01" in run.output and "no AMD GPU: node02." in run.output, run.output
     assert [host for host, node in nodes.items() if snapshot(node) != before[host]] == ["node03"]
     assert [host for host, node in nodes.items() if node.calls("reboot")] == ["node03"]
     assert list(run.verdicts()) == ["node02", "node03"] and "never examined" not in run.output

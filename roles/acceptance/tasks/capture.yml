@@ -13,3 +13,4 @@
 - name: Say where the capture is
   ansible.builtin.debug:
     msg: "{{ __acceptance_capture.path }}: look through it before you send it."
+  when: __acceptance_capture is not skipped

@@ -12,5 +12,5 @@
   ansible.builtin.set_fact:
     __acceptance_scope: "{{ __acceptance_found }}"
   run_once: true
-  delegate_to: localhost
+  delegate_to: "{{ hostvars.localhost.inventory_hostname }}"  # An inventory may call it 127.0.0.1.
   delegate_facts: true

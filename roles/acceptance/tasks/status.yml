@@ -19,4 +19,4 @@
 - name: Fail the nodes that did not answer
   ansible.builtin.fail:
     msg: "{{ __acceptance_status.problem }}"
-  when: not __acceptance_status.reached
+  when: __acceptance_status is not skipped and not __acceptance_status.reached
