@@ -13,6 +13,7 @@ from ansible.plugins.action import ActionBase
 from ...module_utils.base.machine import Facts
 from ..config.profile import STAGE
 from ..config.settings import Tags
+from ..config.variables import PREFIX, VARIABLES, read_variables
 from ..model.values import BadInput, within
 from ..records.archive import RunClosed
 from .host_variables import HostVariables, resolve
@@ -26,6 +27,11 @@ _ANSIBLE_KEYS = ("invocation", "changed", "failed", "warnings", "deprecations", 
 _BECOME_WORDS = ("sudo", "become", "privilege escalation", "su: ", "doas")
 # What Ansible says when a connection that it kept open has stopped answering.
 _SILENT_LINK = "waiting for privilege escalation prompt"
+SKIPPED: Result = {"skipped": True, "msg": "Left out by acceptance_exclude."}
+
+
+class Excluded(Exception):
+    """Skips a host's task. Someone else's play has such hosts, and must go on for them."""
 
 
 class RunAction(ActionBase):
@@ -41,6 +47,8 @@ class RunAction(ActionBase):
         self.session = Session(Path(constants.DEFAULT_LOCAL_TMP) / COLLECTION)
         try:
             return {"changed": False, **self.work()}
+        except Excluded:
+            return {"changed": False, **SKIPPED}
         except (BadInput, RunClosed) as problem:
             return {"failed": True, "msg": str(problem)}
         except OSError as error:
@@ -67,7 +75,19 @@ class RunAction(ActionBase):
     def variable(self, name: str) -> object:
         return resolve(self.task_vars.get(name), self._templar)
 
+    def setting(self, name: str) -> object:
+        """This host's clean value of one `acceptance_*` variable, named without the prefix."""
+        given = {PREFIX + name: within(PREFIX + name, self.variable, PREFIX + name)}
+        return read_variables({name: VARIABLES[name]}, given)[name]
+
+    @property
+    def excluded(self) -> bool:
+        """As it was when the run was opened."""
+        return self.host in self.session.fleet.get("excluded", [])
+
     def node(self) -> NodeRun:
+        if self.excluded:
+            raise Excluded
         return NodeRun(self.session, self.host, self.call_module)
 
     def stage_tags(self) -> Tags:
