@@ -166,7 +166,7 @@ class Truth:
 
     def _is_waived(self, fault, name, server):
         for waiver in self.waivers:
-            first_run = self.met.get((id(waiver), server), -1)
+            first_run = self.met.get((id(waiver), server), self.run)
             if (waiver["host"], waiver["check"]) == (name, fault.check) and fault.run <= first_run:
                 return True
         return False

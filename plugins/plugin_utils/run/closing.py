@@ -64,16 +64,20 @@ def _publish(archive: Archive, fleet: Fleet, document: VerdictDocument, say: Say
 def _settings_now(
     runs: list[Run], run_id: str, hosts: Collection[str], variables: Variables
 ) -> dict[str, NodeSettings]:
-    """Hosts outside this run keep their profile, but waivers and exclusion are as the inventory has them now."""
+    """Hosts outside this run keep their profile, but a waiver counts only while the inventory has it."""
     settings, reader = recorded_settings(runs), SettingsReader()
     for run in (run for run in runs if run.id == run_id):
         settings.update({host: own for host in hosts if (own := run.settings(host))})
     for host in set(settings) - set(hosts):
         if (given := variables(host)) is not None:
             waivers = within(host, partial(reader.waivers, profile=settings[host].profile), given)
-            exclude = within(host, partial(read_variables, {"exclude": VARIABLES["exclude"]}), given)
-            settings[host] = replace(settings[host], options={**settings[host].options, "waivers": waivers, **exclude})
+            settings[host] = replace(settings[host], options={**settings[host].options, "waivers": waivers})
     return settings
+
+
+def _is_excluded(variables: Variables, host: str) -> bool:
+    given = variables(host) or {}
+    return bool(within(host, partial(read_variables, {"exclude": VARIABLES["exclude"]}), given)["exclude"])
 
 
 def _final_state(fleet: Fleet, host: str, state: HostState, check_mode: bool) -> HostState:
@@ -99,7 +103,10 @@ def close_run(session: Session, variables: Variables, say: Say) -> Summary:
     with archive.locked(exclusive=True):
         runs, folder = archive.runs(), archive.folder / "open" / run_id
         retired = set(session.fleet["retired"]) - set(states)
-        fleet = judge_fleet(archive, runs, _settings_now(runs, run_id, states, variables), retired)
+        settings = _settings_now(runs, run_id, states, variables)
+        fleet = judge_fleet(
+            archive, runs, settings, retired, lambda host: host not in states and _is_excluded(variables, host)
+        )
         document = verdict_document(fleet)
         if folder.is_dir():
             write_gpu_records(folder, run_id, fleet)
@@ -142,7 +149,6 @@ def report(
                 waivers = [{key: value for key, value in waiver.items() if value} for waiver in recorded.waivers]
                 given = {
                     "acceptance_waivers": waivers,
-                    "acceptance_exclude": recorded["exclude"],
                     "acceptance_group": recorded["group"],
                     **shared,
                 }
@@ -150,7 +156,7 @@ def report(
             settings[host] = within(host, partial(reader.read, recorded=recorded), given)
         pattern = next((run.about["host_pattern"] for run in reversed(runs) if "host_pattern" in run.about), None)
         listed_now = matching(pattern) if matching and pattern else []
-        fleet = judge_fleet(archive, runs, settings, common["retired"], also_expected=listed_now)
+        fleet = judge_fleet(archive, runs, settings, common["retired"], partial(_is_excluded, variables), listed_now)
         document = verdict_document(fleet)
         say(summary(document, _publish(archive, fleet, document, say)))
     return _summary(document, archive), common["gate"]

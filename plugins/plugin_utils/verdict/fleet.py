@@ -5,7 +5,7 @@ from __future__ import annotations
 import datetime
 import gc
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 from ..checks.catalog import check_for
@@ -184,7 +184,7 @@ def _cluster_results(archive: Archive, fleet: Fleet, expected_hosts: Collection[
     for host in fleet.nodes:  # A missing run may have held any node's fault.
         fleet.add(host, [result for result in results if result.finding.code == Reason.RUN_MISSING])
     results = [_waived_by_any(fleet, result) for result in results]
-    if unseen := sorted(set(expected_hosts) - set(fleet.nodes) - {*fleet.retired, *fleet.excluded}):
+    if unseen := sorted(set(expected_hosts) - set(fleet.nodes) - set(fleet.retired)):
         observed = f"never examined: {', '.join(unseen[:8])}" + (
             f" and {len(unseen) - 8} more" if len(unseen) > 8 else ""
         )
@@ -198,16 +198,16 @@ def judge_fleet(
     runs: list[Run],
     settings: Mapping[str, NodeSettings],
     retired: Collection[str] = (),
-    today: str = "",
+    is_excluded: Callable[[str], bool] = lambda _host: False,
     also_expected: Collection[str] = (),
 ) -> Fleet:
-    today = today or utc_today()
+    today = utc_today()
     records = {}
     for host in sorted(settings):
         records[host] = NodeRecord(runs, host, settings[host])
         if len(records) % NODES_BETWEEN_FREEZES == 0:
             gc.freeze()  # Or the collector walks all the evidence read so far, again and again.
-    ledger, excluded = Ledger(records), [host for host in records if settings[host]["exclude"] and host not in retired]
+    ledger, excluded = Ledger(records), [host for host in records if host not in retired and is_excluded(host)]
     gc.freeze()
     nodes = {
         host: NodeJudge(NodeReview(ledger, host, today)).judge()
@@ -223,7 +223,8 @@ def judge_fleet(
     expected_hosts: list[str] = next(
         (run.about["inventory_hosts"] for run in reversed(runs) if "inventory_hosts" in run.about), []
     )
-    fleet.cluster += _cluster_results(archive, fleet, [*expected_hosts, *also_expected])
+    unseen = [host for host in {*expected_hosts, *also_expected} - set(nodes) if not is_excluded(host)]
+    fleet.cluster += _cluster_results(archive, fleet, unseen)
     return fleet
 
 

@@ -4,8 +4,8 @@ argument_specs:
     short_description: Runs the selected acceptance stages and gives each node a verdict
     options:
       acceptance_hosts:
-        description: The playbooks' host pattern. Pass it with -e. Matching no host
-          is an error.
+        description: The playbooks' host pattern, with -e or as one value in the inventory.
+          Matching no host is an error.
         type: raw
         default: all
       acceptance_exclude:
@@ -178,7 +178,7 @@ argument_specs:
         default: false
       acceptance_slurm_host:
         description: Where scontrol runs, once for all nodes. If the inventory has
-          this host, keep it out of acceptance_hosts.
+          this host, set acceptance_exclude for it.
         type: str
         default: localhost
       acceptance_slurm_become:
