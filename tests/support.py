@@ -24,8 +24,9 @@ from ansible_collections.instinct.acceptance.plugins.plugin_utils.config.profile
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.config.settings import Tags
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.model.checks import STAGES
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.run import closing, opening, waiting
+from ansible_collections.instinct.acceptance.plugins.plugin_utils.run.errors import ModuleFailed, Unreachable
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.run.load import advance_load
-from ansible_collections.instinct.acceptance.plugins.plugin_utils.run.node import ModuleFailed, NodeRun, Unreachable
+from ansible_collections.instinct.acceptance.plugins.plugin_utils.run.node import NodeRun
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.run.session import Session
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.verdict.fleet import utc_today
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.verdict.results import safely

@@ -1,6 +1,7 @@
-acceptance_waivers:
+acceptance_repairs:
   - check: gpu.pcie_link
     subject: "0000:05:00.0"
-    reason: The vendor reseated the module; the link has trained at full speed since.
-    owner: dc-ops
-    expires: "2027-06-30"
+    date: "2026-03-02"
+    ticket: RMA-4711
+    by: the server's maker
+    action: Reseated the module

@@ -2,7 +2,7 @@
 from __future__ import annotations
 
 from ..plugin_utils.run.action import Result, RunAction
-from ..plugin_utils.run.node import ModuleFailed, Unreachable
+from ..plugin_utils.run.errors import ModuleFailed, Unreachable
 
 
 class ActionModule(RunAction):

@@ -3,7 +3,7 @@
 import os
 
 import pytest
-from ansible_collections.instinct.acceptance.plugins.plugin_utils.run.node_copies import NodeCopies
+from ansible_collections.instinct.acceptance.plugins.plugin_utils.run import hand_over
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.verdict import load_tests, node_record
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.verdict.entries import Opener
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.verdict.ledger import By, Cause, Ledger
@@ -28,7 +28,7 @@ RULES = {
     "a pass has a setup": (load_tests, "what_changed", lambda *_: [], FALSE_ACCEPT),
     "a failed criterion stays": (node_record, "changed_on_purpose", lambda *_: True, FALSE_ACCEPT),
     "a run owes its reading": (NodeJudge, "_run_that_stored_nothing", lambda *_: "", FALSE_ACCEPT),
-    "the node is a second witness": (NodeCopies, "take_in", lambda *_: None, FALSE_ACCEPT),
+    "the node is a second witness": (hand_over, "take_in", lambda *_: None, FALSE_ACCEPT),
 }
 
 

@@ -16,8 +16,9 @@ from ..config.settings import Tags
 from ..config.variables import PREFIX, VARIABLES, read_variables
 from ..model.values import BadInput, within
 from ..records.archive import RunClosed
+from .errors import BecomeFailed, ModuleFailed, Unreachable
 from .host_variables import HostVariables, resolve
-from .node import BecomeFailed, ModuleFailed, NodeRun, Unreachable
+from .node import NodeRun
 from .opening import add_to_plans
 from .session import Session
 

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from ..config.needed_programs import needed_programs
 from ..records.files import safe_name, write_whole
-from .node import ModuleFailed, NodeRun, Unreachable
+from .errors import ModuleFailed, Unreachable
+from .node import NodeRun
 
 
 def capture(node: NodeRun, folder: Path, names: list[str]) -> dict[str, bool | str]:

@@ -15,10 +15,11 @@ from ..config.rccl_env import fallback_variables
 from ..verdict.fabric import FABRIC_PLAN, FabricPlan, NodeAtStart, running_plan
 from ..verdict.node_report import NodeReport
 from ..verdict.plan import fabric_obstacles, fabric_tests_done
+from .errors import ModuleFailed
 from .fabric_head import HeadNode, forced_checks, show_waiting
 from .fabric_state import FabricState, JobKey, Orders, Phase
 from .job_key import authorize_key, remove_keys
-from .node import ModuleFailed, NodeRun
+from .node import NodeRun
 from .session import HostState, Session
 
 
@@ -146,8 +147,8 @@ class FabricStage:
             remove_keys(self.node, but=plan.get("key"))
             return  # The job may still be running, and a later run can collect it.
         remove_keys(self.node)
+        self.node.copies.leave_fabric_results()
         if job:
-            self.node.copies.leave_results_of(job["id"])
             self._record_counters(plan)
         # The record of a job that this run started already lists what was forced.
         repeats = [] if job and job["id"] == ending.get("started") else forced_checks(self.settings)

@@ -12,14 +12,14 @@ from ...module_utils.tools.fabric.step import FabricResult
 from ...module_utils.tools.outcome import Outcome
 from ..checks.fabric.check import EVIDENCE
 from ..config.settings import NodeSettings
-from ..verdict.fabric import FABRIC_PLAN, FabricJob, FabricPlan, running_plan
+from ..verdict.fabric import FABRIC_OWNER, FABRIC_PLAN, FabricJob, FabricPlan, running_plan
 from ..verdict.fabric_plan import FabricStep, enabled_tests, shares_of, steps_for, stranded_trials
+from .errors import ModuleFailed
 from .fabric_state import Ending, FabricState, Orders, Phase
 from .job_key import new_membership, offer_key
-from .node import ModuleFailed, NodeRun
+from .node import NodeRun
 from .progress import position_of
 
-OWNER = "instinct.acceptance.fabric"
 FABRIC_STEP = "fabric-step"
 
 
@@ -75,11 +75,17 @@ class HeadNode:
     def _start(self, members: Mapping[str, NodeRun]) -> None:
         node, key_id = self.node, self.own["key"].get("id")
         # A job that no record knows of, such as one from another acceptance_dir, must not hold the node for ever.
-        stale = [job["id"] for job in node.history().last_known.get("jobs", []) if job["owner"] == OWNER]
+        stale = [job["id"] for job in node.history().last_known.get("jobs", []) if job["owner"] == FABRIC_OWNER]
         steps, env = self._steps(members), node.settings.profile.environment
         try:
             reply = node.call(
-                "test_plan", owner=OWNER, steps=steps, env=env, context={"key": key_id}, collected=stale, results=False
+                "test_plan",
+                owner=FABRIC_OWNER,
+                steps=steps,
+                env=env,
+                context={"key": key_id},
+                collected=stale,
+                results=False,
             )
         except ModuleFailed as refusal:
             self._end({"reason": f"the tests could not be started on {node.host}: {refusal}"})

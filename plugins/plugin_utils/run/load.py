@@ -14,8 +14,9 @@ from ..verdict.history import OWNER
 from ..verdict.node_report import NodeReport
 from ..verdict.plan import owed_steps
 from ..verdict.trial import trial_of
-from .node import ModuleFailed, NodeRun, Unreachable
-from .node_copies import as_evidence
+from .errors import ModuleFailed, Unreachable
+from .hand_over import as_evidence
+from .node import NodeRun
 from .progress import position_of
 
 ENDED_BADLY = (JobState.STOPPED, JobState.CANCELLED, JobState.LOST)

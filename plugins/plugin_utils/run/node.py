@@ -24,9 +24,8 @@ from ..verdict.fabric import running_job
 from ..verdict.fleet import judge_node, utc_today
 from ..verdict.history import History, own_jobs
 from ..verdict.node_report import NodeReport
-from .errors import BecomeFailed as BecomeFailed
-from .errors import ModuleFailed as ModuleFailed
-from .errors import Unreachable as Unreachable
+from . import hand_over
+from .errors import BecomeFailed, ModuleFailed, Unreachable
 from .job_key import remove_leftover_keys
 from .node_copies import NodeCopies
 from .related_hosts import related_settings
@@ -116,7 +115,7 @@ class NodeRun:
 
     def _record_what_came_before(self, facts: Inventory) -> None:
         try:
-            self.copies.take_in(facts)
+            hand_over.take_in(self, facts)
         except (Unreachable, ModuleFailed) as problem:
             facts["unreadable"]["jobs"] = f"the node's earlier results could not be fetched: {problem}"
         else:

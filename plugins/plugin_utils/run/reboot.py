@@ -12,7 +12,7 @@ from ...module_utils.remediation.reboot import Condition
 from ..records.archive import Archive, history_of
 from ..verdict.fabric import running_job
 from ..verdict.history import History
-from .node import BecomeFailed, ModuleFailed, Unreachable
+from .errors import BecomeFailed, ModuleFailed, Unreachable
 
 _NOT_UP_YET = ("initializing", "starting", "stopping")
 _LONGEST_PAUSE_S = 10

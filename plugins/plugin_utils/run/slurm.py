@@ -14,7 +14,8 @@ from ..model.text import host_list, plain
 from ..model.values import BadInput
 from ..verdict.node_report import NodeReport
 from ..verdict.results import ACCEPTED, REJECTED
-from .node import Call, ModuleFailed, Unreachable
+from .errors import ModuleFailed, Unreachable
+from .node import Call
 from .session import HostState, Session
 
 HANDOVER = "slurm"

@@ -13,9 +13,10 @@ from typing import TypedDict
 
 from ..model.text import plain
 from ..records.kinds import CONTACT
+from .errors import ModuleFailed, Unreachable
 from .fabric import FabricStage, coordinate, fabric_stage_is_due
 from .load import advance_load
-from .node import ModuleFailed, NodeRun, Unreachable
+from .node import NodeRun
 from .progress import activities, describe
 from .session import HostState, Session
 

@@ -192,7 +192,7 @@ def drift(runs: list[Run], nodes: Mapping[str, NodeReport]) -> Iterator[tuple[st
     watched = {
         host: (node, rule)
         for host, node in nodes.items()
-        if (rule := node.settings.profile.rules.get(DRIFT)) and rule.enabled and node.history.current
+        if (rule := node.rule_that_compares(DRIFT)) and rule.enabled and node.history.current
     }
     for host, baseline in _baselines(runs, watched):
         node, rule = watched[host]

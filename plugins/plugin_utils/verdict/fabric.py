@@ -33,6 +33,7 @@ from .results import Result, result_of, safely
 if TYPE_CHECKING:
     from .fleet import Fleet
 
+FABRIC_OWNER = "instinct.acceptance.fabric"
 FABRIC_PLAN, JOB_KEY = "fabric-plan", "job-key"
 
 

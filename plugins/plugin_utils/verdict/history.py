@@ -87,6 +87,9 @@ class History:
         return self.inventories[-1].inventory if self.inventories else {}
 
     def inventory_at(self, piece: Evidence) -> Evidence | None:
+        """The last one before it. A copy goes with the one that listed it, which is recorded after it."""
+        if piece.is_copy and (listed := next((it for it in self.inventories if it.run >= piece.run), None)):
+            return listed
         return next((inventory for inventory in reversed(self.inventories) if inventory.stamp <= piece.stamp), None)
 
     def identity_at(self, piece: Evidence | None) -> Identity:

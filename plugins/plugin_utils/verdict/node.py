@@ -44,7 +44,7 @@ class NodeJudge:
 
     def _run_that_stored_nothing(self, latest: Evidence) -> str:
         """A run lists its hosts before it reads them. It may have seen a fault and been unable to store it."""
-        run = self.review.record.last_run
+        run = next(reversed(self.review.record.runs), None)
         return run.id if run and run.id > latest.run and run.about.get("opened_at", 0) > latest.seconds else ""
 
     def _closing_reading(self) -> list[Result]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import json
 from collections.abc import Iterator
@@ -10,11 +11,12 @@ from dataclasses import dataclass, field, replace
 from ...module_utils.base.words import Word
 from ..checks.catalog import check_for, find_check
 from ..config.criteria import Origin, changed_limits, changed_on_purpose, origin_of
+from ..config.profile import Profile
 from ..config.settings import NodeSettings
-from ..model.checks import UNKNOWN, Finding, Rule
+from ..model.checks import FAIL, UNKNOWN, Finding, Rule
 from ..records.archive import history_of
-from ..records.kinds import INVENTORY, STEP
-from ..records.run import Evidence, Run
+from ..records.kinds import INVENTORY, STEP, StoredRule
+from ..records.run import Damaged, Evidence, Run
 from .history import History
 from .results import RESTORE, safely
 from .step_findings import step_findings
@@ -45,6 +47,15 @@ def evidence_kind(rule: Rule) -> str:
     return STEP if check.steps else check.evidence.format(id=rule.id)
 
 
+def stored_rule(check_id: str, stored: StoredRule, profile: Profile) -> Rule | None:
+    """The one that a step was started under. None for a check that this release does not have."""
+    if not (check := find_check(check_id)):
+        return None
+    return Rule(
+        check_id, stored["stage"], stored["source"], {**check.defaults, **stored["limits"]}, profile.data["gpu"]
+    )
+
+
 def is_required(rule: Rule, settings: NodeSettings) -> bool:
     return rule.enabled and rule.stage in (*settings.profile.stages, *settings["stages"])
 
@@ -53,7 +64,7 @@ class NodeRecord:
     def __init__(self, runs: list[Run], host: str, settings: NodeSettings) -> None:
         self.host, self.settings, self.history = host, settings, History(history_of(runs, host))
         self.earlier_settings = {run.id: stored for run in runs if (stored := run.settings(host))}
-        self.last_run = next((run for run in reversed(runs) if run.id in self.earlier_settings), None)
+        self.runs = [run for run in runs if run.id in self.earlier_settings]
         self.ever_selected = {stage for it in (*self.earlier_settings.values(), settings) for stage in it["stages"]}
         self._findings: dict[tuple[str, int], tuple[Rule, list[Finding]]] = {}
 
@@ -71,7 +82,7 @@ class NodeRecord:
             return [Finding(UNKNOWN, piece.damage, remedy=RESTORE)]
         if piece.kind != STEP:
             return read_by(rule, piece.data)
-        facts = self.history.facts_at(piece) or self.history.last_known
+        facts = self.history.facts_at(piece)
         before = "in the trial: " if "trial_for" in piece.data else ""
         after = " (parsed again from the stored output)" if "parsed_again" in piece.data else ""
         findings = step_findings(piece.step, facts, rule, self.settings.profile)
@@ -113,7 +124,11 @@ class NodeRecord:
 
     def _rules_of_readings(self) -> Iterator[tuple[Rule, Origin, Evidence]]:
         for run, then in self.earlier_settings.items():
-            if then.profile.data["checks"] == self.settings.profile.data["checks"]:
+            same_stages = {*then.profile.stages, *then["stages"]} <= {
+                *self.settings.profile.stages,
+                *self.settings["stages"],
+            }
+            if same_stages and then.profile.data["checks"] == self.settings.profile.data["checks"]:
                 continue
             for rule in then.profile.rules.values():
                 check = check_for(rule.id)
@@ -128,11 +143,34 @@ class NodeRecord:
 
     def _rules_of_steps(self) -> Iterator[tuple[Rule, Origin, Evidence]]:
         for check_id in dict.fromkeys(piece.label for piece in self.history.evidence if piece.kind == STEP):
-            check = find_check(check_id)
-            for piece in self.history.with_copies(STEP, check_id) if check else ():
-                stored = piece.step["rule"]
-                limits = {**(check.defaults if check else {}), **stored["limits"]}
-                rule = Rule(check_id, stored["stage"], stored["source"], limits, self.settings.profile.data["gpu"])
-                if check_id not in self.rules or changed_limits(rule, replace(self.rules[check_id], enabled=True)):
+            current = replace(self.rules[check_id], enabled=True) if check_id in self.rules else None
+            for piece in self.history.with_copies(STEP, check_id):
+                rule = stored_rule(check_id, piece.step["rule"], self.settings.profile)
+                if rule and changed_limits(rule, current):
                     then = self.earlier_settings.get(piece.run, self.settings)
-                    yield rule, stored.get("origin") or origin_of(then, check_id), piece
+                    yield rule, piece.step["rule"].get("origin") or origin_of(then, check_id), piece
+
+    def comparison(self, check_id: str) -> Rule | None:
+        """For a check that compares results. It has no evidence to judge again, so the last verdict is asked."""
+        now, later = self.settings.profile.rules.get(check_id), [self.settings]
+        for then in reversed(self.earlier_settings.values()):
+            rule = then.profile.rules.get(check_id)
+            if now and rule and rule.enabled and (changed := changed_limits(rule, now)):
+                origin = origin_of(then, check_id)
+                if any(changed_on_purpose(rule, origin, it) for it in later) or not self._failed_last_time(check_id):
+                    return now
+                given_anew = origin_of(self.settings, check_id)["variables"]
+                lost = {name: value for name, value in rule.limits.items() if name in changed - given_anew.keys()}
+                return replace(now, limits={**now.limits, **lost})
+            later.append(then)
+        return now
+
+    def _failed_last_time(self, check_id: str) -> bool:
+        for run in reversed(self.runs):
+            with contextlib.suppress(Damaged):  # It is still open, or was interrupted.
+                node = json.loads(run.read("verdict.json"))["nodes"].get(self.host, {})
+                if statuses := [
+                    it.get("waived_status", it["status"]) for it in node.get("checks", []) if it["id"] == check_id
+                ]:
+                    return FAIL in statuses
+        return False

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import TypedDict
 
@@ -68,6 +69,10 @@ class NodeReport:
     failed_tests: list[str] = field(default_factory=list)
     """Checks whose uncured fault forbids more load, unless it is forced."""
     slots: Slots = field(default_factory=dict)
+    comparison: Callable[[str], Rule | None] | None = None
+
+    def rule_that_compares(self, check_id: str) -> Rule | None:
+        return (self.comparison or self.settings.profile.rules.get)(check_id)
 
     @property
     def shown(self) -> list[Result]:
@@ -117,7 +122,9 @@ class NodeReview:
             self.record.history,
             Waivers(ledger, host, today),
         )
-        self.report = NodeReport(host, self.settings, self.history, slots=ledger.parts.now(host))
+        self.report = NodeReport(
+            host, self.settings, self.history, slots=ledger.parts.now(host), comparison=self.record.comparison
+        )
         self.held, self.repairs = ledger.held_by(host), ledger.repairs_on(host)
         self._listed: set[str] = set()
 

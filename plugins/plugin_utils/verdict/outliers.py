@@ -104,7 +104,7 @@ def outliers(nodes: Iterable[NodeReport]) -> Iterator[tuple[str, list[Result]]]:
                 figures[group, sample.kind].append((node.host, sample.value))
     spreads = {(group, kind): _spread(found, group or kind[0]) for (group, kind), found in figures.items()}
     for node, own in samples:
-        rule = node.settings.profile.rules.get(OUTLIER)
+        rule = node.rule_that_compares(OUTLIER)
         if rule and rule.enabled:
             pairs = []
             for sample in own:

@@ -143,9 +143,8 @@ class Parts:
         return timeline
 
     def contents_at(self, host: str, piece: Evidence) -> Contents | None:
-        """At the last reading before this evidence, or else at the first."""
-        timeline = self.timelines[host]
-        return next((it for it in reversed(timeline) if it.reading.stamp <= piece.stamp), next(iter(timeline), None))
+        reading, timeline = self.histories[host].inventory_at(piece), self.timelines[host]
+        return next((contents for contents in timeline if contents.reading is reading), next(iter(timeline), None))
 
     def at(self, host: str, piece: Evidence) -> Slots:
         """What the node held when the evidence was taken. A test may be collected after parts were changed."""

@@ -238,3 +238,14 @@ def test_a_forced_job_that_ends_early_leaves_its_other_tests_due_unless_it_was_c
     # A run that cannot repeat the test changes nothing, and one that can does so unasked.
     assert site.accept(limit=["node02"], **options).status("node02", "fabric.rccl_pairs") == "not_run"
     assert site.accept(**options).passed
+
+
+def test_a_new_folder_learns_who_was_slow_in_a_job_that_nobody_collected(tmp_path):
+    site = site_of(tmp_path, 3, {"node03": ["fabric_slow"]})
+    options = {"stages": "fabric", "overrides": without(*RDMA, *SETS)}
+    site.accept(wait=False, **options)
+    site.nodes["node03"].set_knobs("rccl", fabric_speed=1)
+    for folder in ("second", "third"):
+        site.results = tmp_path / folder
+        outcome = site.accept(**options)
+        assert notable(outcome) == {("node03", "fabric.rccl_pairs"): "fail"}, outcome.output

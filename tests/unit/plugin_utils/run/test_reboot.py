@@ -4,7 +4,7 @@ from ansible_collections.instinct.acceptance.plugins.module_utils.base.machine i
 from ansible_collections.instinct.acceptance.plugins.module_utils.jobs.ssh_key import membership
 from ansible_collections.instinct.acceptance.plugins.module_utils.remediation.reboot import condition, start
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.run import reboot
-from ansible_collections.instinct.acceptance.plugins.plugin_utils.run.node import BecomeFailed, Unreachable
+from ansible_collections.instinct.acceptance.plugins.plugin_utils.run.errors import BecomeFailed, Unreachable
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.run.reboot import Reboot, RebootFailed, work_on_record
 
 from extensions.simulator.fleet import write_node

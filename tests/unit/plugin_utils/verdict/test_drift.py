@@ -75,3 +75,14 @@ def test_bios_settings_have_not_changed_just_because_the_reading_after_load_lack
         site.accept(bmc=login)
         outcome = site.accept(bmc=login, stages="prerequisites,health,performance")
     assert [status for status, _subject, _observed in drift(outcome)] == ["pass"]
+
+
+def test_a_drift_that_failed_is_not_dropped_with_its_variable(site):
+    site.accept()
+    site.nodes["node01"].write("sys/class/dmi/id/bios_version", "9.9")
+    site.accept(overrides={"node.drift": {"fail_on": ["firmware"]}})
+    assert [site.accept(**given).status("node01", "node.drift") for given in ({}, {}, {"overrides": {}})] == [
+        "fail",
+        "fail",
+        "warn",
+    ]
