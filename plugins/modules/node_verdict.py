@@ -7,7 +7,9 @@ module: node_verdict
 short_description: Pass or fail the node
 version_added: "1.1.0"
 author: The instinct.acceptance maintainers (!UNKNOWN)
-description: It follows M(instinct.acceptance.close_run), and fails no host while C(acceptance_gate) is off.
+description:
+  - It follows M(instinct.acceptance.close_run), and fails no host while C(acceptance_gate) is off.
+  - A node whose findings have changed is first given its copy of them.
 extends_documentation_fragment: [instinct.acceptance.role_task]
 """
 

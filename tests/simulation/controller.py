@@ -16,6 +16,7 @@ from ansible_collections.instinct.acceptance.plugins.plugin_utils.run.load impor
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.run.node import NodeRun
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.run.session import Session
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.verdict.fleet import judge_fleet, recorded_settings
+from ansible_collections.instinct.acceptance.plugins.plugin_utils.verdict.for_the_node import ForTheNode
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.verdict.node_record import NodeRecord
 
 from tests.simulation import nodes
@@ -116,7 +117,13 @@ class Controller:
             pass
         else:
             session.archive.seal(session.fleet["run_id"])
-        return self._verdicts(session.archive, settings)
+        verdicts = self._verdicts(session.archive, settings)
+        for node in runs if self._writes_left >= 0 else ():
+            node.state["copies_due"] = ForTheNode(
+                self.fleet.ledger, self.fleet.nodes[node.host], session.fleet["run_id"]
+            ).copies()
+            node.copies.send_those_due()
+        return verdicts
 
     def _verdicts(self, archive, now):
         runs, settings = archive.runs(), {}

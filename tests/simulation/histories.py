@@ -29,7 +29,12 @@ RUNS = st.one_of(
     st.sampled_from(
         [{}, {"force": True}, {}, {"force": True}, None, {"stages": "health"}, {"wait": False, "force": True}]
     ),
+    st.sampled_from([{}, {"force": True}, {"force": True}, {"writes": 0}]),
     st.fixed_dictionaries({"force": st.booleans()}, optional={"only": NODE, "writes": st.integers(0, 12)}),
+)
+ANSWERS = ("replace", "trade", "repair", "waive", "new BIOS", "drop the limit", "nothing")
+STORIES = st.tuples(
+    NODE, SLOT, st.sampled_from(list(FAULTS)), RUNS, st.sampled_from(ANSWERS), st.booleans(), st.booleans(), RUNS
 )
 
 
@@ -68,18 +73,36 @@ class History(RuleBasedStateMachine):
     def failing_checks(self, name):
         return sorted({check for check, _status, _text in self.controller.not_passed(name) if check in CHECKS})
 
-    @initialize(strict=st.booleans(), tested=st.booleans(), fault=st.sampled_from(list(FAULTS)), then=RUNS)
-    def delivery(self, strict, tested, fault, then):
+    @initialize(strict=st.booleans(), tested=st.booleans(), story=STORIES)
+    def delivery(self, strict, tested, story):
         self.controller.overrides = STRICT if strict else None
         self.run({} if tested else None)
-        self.fault(0, 0, fault, True, then)
+        self.trouble(story)
 
-    @rule(node=NODE, slot=SLOT, fault=st.sampled_from(list(FAULTS)), passing=st.booleans(), then=RUNS)
-    def fault(self, node, slot, fault, passing, then):
-        FAULTS[fault](self.server(node), self.server(node).gpus[slot])
-        self.run(then)
-        if passing:
-            self.server(node).mend()
+    @rule(story=STORIES)
+    def trouble(self, story):
+        """A fault shows, the operator answers, and it may come back. Afterwards it may be gone."""
+        node, slot, fault, first_run, answer, comes_back, passes, last_run = story
+        server = self.server(node)
+        FAULTS[fault](server, server.gpus[slot])
+        self.run(first_run)
+        answers = {
+            "replace": lambda: self.replace_gpu(node, slot, None),
+            "trade": lambda: self.move_gpus((node, slot), (1 - node, 0), None),
+            "repair": lambda: self.repair(node, None, True, None),
+            "waive": lambda: self.waive(node, None, None),
+            "new BIOS": lambda: self.change_setup(node, None, None),
+            "drop the limit": lambda: self.change_criteria(None, None),
+            "nothing": lambda: None,
+        }
+        answers[answer]()
+        if comes_back:
+            self.run({})
+            FAULTS[fault](server, server.gpus[slot])
+            self.run({"force": True})
+        if passes:
+            server.mend()
+        self.run(last_run)
 
     @rule(node=NODE, mended=st.booleans(), then=RUNS)
     def reboot(self, node, mended, then):
@@ -169,7 +192,7 @@ def try_histories(count, first_seed=0, shrink=True):
     phases = [Phase.generate, *[Phase.shrink] * shrink]
     chosen = settings(
         max_examples=count,
-        stateful_step_count=6,
+        stateful_step_count=4,
         phases=phases,
         derandomize=False,
         database=None,

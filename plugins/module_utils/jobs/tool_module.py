@@ -6,9 +6,11 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+from ..base.facts import Gpu, Inventory
 from ..base.job_store import JobState, PlanStep
 from ..base.machine import Machine, Unreadable
 from ..base.options import SYSROOT_OPTIONS
+from ..collect.gather import gather
 from ..tools.outcome import Outcome, Result, begin, outcome_of
 from ..tools.spec import ModuleStep, Params, Tool
 from .control import Jobs, completed_result
@@ -46,6 +48,13 @@ def step_for(tool: Tool[Params, Result], options: Mapping[str, Any]) -> PlanStep
     }
 
 
+def _serials(machine: Machine) -> Inventory:
+    """So that a later acceptance can hold a fault of this job against the right parts."""
+    facts = gather(machine, ["host", "pci"])
+    gpus = {at: Gpu(serial=gpu["serial"], unique_id=gpu["unique_id"]) for at, gpu in facts.get("gpus", {}).items()}
+    return {"host": {"dmi": facts["host"]["dmi"]}, "gpus": gpus, "simulated": facts["simulated"]}
+
+
 def _running_already(jobs: Jobs, step: PlanStep, env: Mapping[str, str]) -> str | None:
     for job in jobs.outstanding():
         plan = jobs.plan(job["id"])
@@ -73,7 +82,7 @@ def run_as_job(module: Any, tool: Tool[Params, Result]) -> None:
             module.exit_json(changed=False, skipped=True, msg="No load is started in check mode.")
         jobs = Jobs(Machine(options["sysroot"], options["tool_folders"]))
         attached = _running_already(jobs, step, env)
-        job_id = attached or jobs.start([step], env)
+        job_id = attached or jobs.start([step], env, context={"node": _serials(jobs.machine)})
         jobs.wait(job_id, math.inf if options["wait"] else 0)
         job = jobs.status(job_id)
     except (ValueError, Unreadable, OSError) as problem:

@@ -77,9 +77,8 @@ def _failure(result: AgfhcEvidence, problems: str) -> Finding:
         return Finding(FAIL, problems, EXPECTED, remedy="AGFHC itself failed. Check its installation and run again.")
     subjects = sorted({subject for test in _failed_tests(result) for subject in test["subjects"]})
     remedy = "Send AGFHC's log folder to the server's maker. GPU-NN is AGFHC's own numbering."
-    blames = (
-        Blames.ANY_GPU if subjects and all(subject.startswith("GPU") for subject in subjects) else Blames.ITS_SUBJECT
-    )
+    elsewhere = [subject for subject in subjects if not subject.startswith("GPU") and subject != "PROGRAM"]
+    blames = Blames.ITS_SUBJECT if elsewhere else Blames.ANY_GPU
     return Finding(
         FAIL, problems, EXPECTED, ":".join(subjects), remedy, UNTIL_PARTS_CHANGE, code=Reason.TEST_FAILED, blames=blames
     )

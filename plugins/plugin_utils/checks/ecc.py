@@ -38,7 +38,7 @@ def _faults(gpu: Gpu, most_retired: float) -> Iterator[str]:
         if count := gpu.get("counters", {}).get(f"ecc_{kind}"):
             yield f"{count} {kind} ECC errors"
     if gpu.get("bad_page_threshold_exceeded"):
-        yield "more bad pages than the GPU's threshold"
+        yield f"more bad pages than the GPU's threshold ({_retired_pages(gpu)} retired)"
     elif (retired := _retired_pages(gpu)) > most_retired:
         yield f"{retired} retired pages, where {most_retired} are allowed"
     if stuck := gpu.get("bad_pages", {}).get("unreservable"):

@@ -20,6 +20,7 @@ from ..model.checks import (
     UNTIL_PARTS_CHANGE,
     UNTIL_SETUP_CHANGES,
     WARN,
+    Blames,
     Check,
     Finding,
     Reason,
@@ -201,7 +202,7 @@ def judge(result: GpuToolResult, rule: Rule) -> Iterator[Finding]:
     for fault in faults:
         lasts, remedy = FAULTS[fault["kind"]]
         code = Reason.TOO_SLOW if fault["kind"] == FaultKind.BELOW_TARGET else Reason.TEST_FAILED
-        yield Finding(FAIL, fault["text"], EXPECTED, fault["subject"], remedy, lasts, code=code)
+        yield Finding(FAIL, fault["text"], EXPECTED, fault["subject"], remedy, lasts, code=code, blames=Blames.ANY_GPU)
     # Doubts stay on show beside a fault, so that waiving the fault does not excuse them.
     stated = {sentence_for(fault) for fault in faults}
     if doubts := [problem for problem in result["problems"] if problem not in stated]:

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 
 from ...module_utils.base.facts import Gpu, Hop, Inventory
 from ..model import values
 from ..model.checks import (
     FAIL,
+    UNTIL_ANY_PART_CHANGES,
     UNTIL_PARTS_CHANGE,
-    UNTIL_SETUP_CHANGES,
     WARN,
+    Blames,
     Check,
     Finding,
     Reason,
@@ -65,7 +67,8 @@ def _link_faults(address: str, gpu: Gpu, rule: Rule, expected: str) -> Iterator[
             remedy = "A port is limited to this. Set the PCIe generation and bifurcation in the BIOS."
             yield Finding(FAIL, observed, expected, address, remedy)
         else:
-            yield _degraded(observed, expected, address)
+            blames = Blames.ITS_SUBJECT_OR_THE_HOST if slow[0] is hops[0] else Blames.ITS_SUBJECT  # The root port.
+            yield replace(_degraded(observed, expected, address), blames=blames)
 
 
 def pcie_link(facts: Inventory, rule: Rule) -> list[Finding]:
@@ -137,7 +140,7 @@ def _links_lost(facts: Inventory, rule: Rule, observed: str, expected: str, addr
     """With a peer off the bus or without its driver, that is the fault, and gpu.count or gpu.driver reports it."""
     if sum(gpu["driver"] == "amdgpu" for gpu in facts["gpus"].values()) < rule.gpu["count"]:
         return Finding(FAIL, observed, expected, address, BASEBOARD)
-    return _degraded(observed, expected, address, BASEBOARD)
+    return replace(_degraded(observed, expected, address, BASEBOARD), lasts=UNTIL_ANY_PART_CHANGES)  # Either end.
 
 
 def _xgmi_states(facts: Inventory, address: str, gpu: Gpu, rule: Rule, expected: str) -> Iterator[Finding]:
@@ -198,7 +201,7 @@ def _xgmi_speed(address: str, gpu: Gpu, speeds: Mapping[str, tuple[float, float]
     least_rate = max(rule["min_rate_gbps"], *(speed[0] for speed in speeds.values()))
     if 0 < rate < least_rate or 0 < width < rule["width"]:
         expected = f"{least_rate:g} Gb/s x{rule['width']}, and no GPU slower than the others"
-        yield Finding(FAIL, observed, expected, address, BASEBOARD, UNTIL_SETUP_CHANGES, code=Reason.LINK_DEGRADED)
+        yield _degraded(observed, expected, address, BASEBOARD)
     elif 0 < rate < (rule["rate_gbps"] or 0):
         remedy = "Ask the server's maker whether this rate is intended."
         yield Finding(WARN, observed, f"{rule['rate_gbps']} Gb/s", remedy=remedy)

@@ -107,5 +107,6 @@ def names_finding(target: Target, finding_id: str, check_id: str, subjects: Iter
 
 
 def decision_of(entry: Waiver | Repair) -> str:
-    """What makes two entries the same one. A waiver whose time is extended covers no more than it did."""
-    return json.dumps({key: value for key, value in entry.items() if key != "expires"}, sort_keys=True)
+    """What makes two entries the same one. Editing anything else, such as `expires`, makes it cover no more."""
+    keys = ("check", "subject", "finding", "reason", "ticket", "date")
+    return json.dumps({key: value for key, value in entry.items() if key in keys}, sort_keys=True)

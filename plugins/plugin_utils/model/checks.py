@@ -64,6 +64,7 @@ class Blames(Word):
 
     ITS_SUBJECT = ""  # The GPU, NIC or host that it names. If it names none, every part of the node.
     THE_HOST = "host"
+    ITS_SUBJECT_OR_THE_HOST = "subject_or_host"
     ANY_GPU = "any_gpu"
     A_MISSING_GPU = "missing_gpu"
 

@@ -14,7 +14,10 @@ REPAIR, WAIVER = "repair", "waiver"
 """Each is recorded when a run first meets it, which fixes the findings that it can cover."""
 OWED = "owed"
 """A reading of the kind in its label is about to be taken."""
-COPY, JOBS_SEEN, NOTE = "copy", "jobs-seen", "note"
+COPY, SEEN = "copy", "seen"
+"""What a node handed over, and the ids of the jobs and copies that need not be fetched again."""
+CLOSED, NOTE = "closed", "note"
+"""Kinds of copies: the findings that a record had closed, and a repair that was meant for another server."""
 REFUSED = "refused"
 """The state of a plan that the node would not start."""
 
@@ -36,7 +39,12 @@ class StoredPlan(TypedDict):
     keys: list[str]
 
 
-class StoredCopy(TypedDict):
+class _LeftAtTheEnd(TypedDict, total=False):
+    on_record_of: str
+    """The host whose record had all this by the end of the run."""
+
+
+class StoredCopy(_LeftAtTheEnd):
     """Evidence that the node kept, or a step of a job that it ran for another record."""
 
     kind: str

@@ -122,7 +122,7 @@ class Evidence:
     def uid(self) -> str:
         """The same in every record that has this evidence."""
         of_step = self.data.get("step_id") and self.data["step_id"] + self.data.get("host", "")
-        return str(of_step or self.data.get("copy_id") or f"{self.run}/{self.stamp}")
+        return str(self.data.get("uid") or of_step or self.data.get("copy_id") or f"{self.run}/{self.stamp}")
 
     @property
     def inventory(self) -> Inventory:

@@ -22,9 +22,10 @@ from ..reports.publish import publish, publish_into_run
 from ..reports.terminal import play_summary, summary
 from ..reports.verdict import run_entries, verdict_document
 from ..verdict.fleet import COVERAGE, Fleet, judge_fleet, obstacles, recorded_settings
+from ..verdict.for_the_node import ForTheNode
 from ..verdict.results import Verdict
 from .opening import Variables
-from .session import HostState, Session
+from .session import FleetState, HostState, Session
 from .slurm import drain_reason
 
 Say = Callable[[str], None]
@@ -80,14 +81,16 @@ def _is_excluded(variables: Variables, host: str) -> bool:
     return bool(within(host, partial(read_variables, {"exclude": VARIABLES["exclude"]}), given)["exclude"])
 
 
-def _final_state(fleet: Fleet, host: str, state: HostState, check_mode: bool) -> HostState:
+def _final_state(fleet: Fleet, host: str, state: HostState, run: FleetState) -> HostState:
     """Only what the last tasks need, since each host's task reads it."""
     node = fleet.nodes[host]
-    failed = list(dict.fromkeys(result.id for result in obstacles(fleet, node, check_mode)))
+    failed = list(dict.fromkeys(result.id for result in obstacles(fleet, node, run["check_mode"])))
     final: HostState = {
         "options": state["options"],
         "result": {"verdict": str(node.verdict), "passed": not failed, "checks_not_passed": failed},
     }
+    if state.get("reached") and (due := ForTheNode(fleet.ledger, node, run["run_id"]).copies()):
+        final.update({"profile": state["profile"], "copies_due": due})
     if "slurm" in state:
         # A later run that leaves a stage out must not free the nodes that its cluster check holds back.
         held = [result.id for result in fleet.cluster if result.status not in ACCEPTABLE and result.id != COVERAGE]
@@ -113,7 +116,7 @@ def close_run(session: Session, variables: Variables, say: Say) -> Summary:
             publish_into_run(folder, document)
         archive.seal(run_id)
         written = _publish(archive, fleet, document, say)
-    states = {host: _final_state(fleet, host, state, session.fleet["check_mode"]) for host, state in states.items()}
+    states = {host: _final_state(fleet, host, state, session.fleet) for host, state in states.items()}
     for host, state in states.items():
         session.save_host(host, state)
     if session.fleet["whole_fleet"]:

@@ -147,7 +147,6 @@ class FabricStage:
             remove_keys(self.node, but=plan.get("key"))
             return  # The job may still be running, and a later run can collect it.
         remove_keys(self.node)
-        self.node.copies.leave_fabric_results()
         if job:
             self._record_counters(plan)
         # The record of a job that this run started already lists what was forced.

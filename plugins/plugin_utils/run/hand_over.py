@@ -16,11 +16,12 @@ from ..checks.catalog import check_for
 from ..checks.fabric.check import EVIDENCE
 from ..config.profile import Profile
 from ..model.checks import Rule
-from ..records.kinds import COPY, JOBS_SEEN, STEP, StoredCopy, StoredStep
+from ..records.kinds import COPY, SEEN, STEP, StoredCopy, StoredStep
 from ..verdict.entries import Kind, kind_of
 from ..verdict.fabric import FABRIC_OWNER, FABRIC_PLAN
 from ..verdict.fabric_plan import FabricStep, shares_of
 from ..verdict.history import OWNER, History
+from ..verdict.identity import identity_of
 from ..verdict.node_record import stored_rule
 from ..verdict.step_findings import step_findings
 from .errors import ModuleFailed
@@ -33,8 +34,12 @@ if TYPE_CHECKING:
 
 def as_evidence(job: JobStatus, step: StepStatus) -> Facts:
     about = {key: value for key, value in step.items() if key in ("key", "kind", "params", "rule", "trial_for")}
-    identity = {"identity": job["context"]["identity"]} if job["owner"] == OWNER else {}
-    return {**step["result"], **about, "step_id": step["id"], "job_id": job["id"], **identity}
+    context, data = job["context"], {**step["result"], **about, "step_id": step["id"], "job_id": job["id"]}
+    if job["owner"] == OWNER:
+        return {**data, "identity": context["identity"]}
+    # A tool's module notes the serials alone, and in format 1 nothing.
+    serials = identity_of(context["node"]) if isinstance(context.get("node"), dict) else None
+    return {**data, "identity": {**serials, "setup": {}}} if serials else data
 
 
 def _unpacked(copy: Copy) -> StoredCopy:
@@ -50,7 +55,7 @@ def _unknown_jobs(history: History, facts: Inventory) -> list[str]:
     known = {plan["id"] for plan in history.plans}
     known.update(job["id"] for job in facts.get("jobs") or [] if job["running"] or job["owner"] == OWNER)
     known.update(piece.data["job"]["id"] for piece in history.of_kind(FABRIC_PLAN) if piece.data.get("job"))
-    known.update(job_id for piece in history.of_kind(JOBS_SEEN) for job_id in piece.data.get("ids", []))
+    known.update(job_id for piece in history.of_kind(SEEN) for job_id in piece.data.get("ids", []))
     return [job_id for job_id in facts.get("job_ids", []) if job_id not in known]
 
 
@@ -111,12 +116,15 @@ def take_in(node: NodeRun, facts: Inventory) -> None:
         return
     history = node.history()
     known, job_ids = set(map(copy_id_of, history.evidence)), _unknown_jobs(history, facts)
+    known.update(seen for piece in history.of_kind(SEEN) for seen in piece.data.get("ids", []))
     wanted = [copy_id for copy_id in facts.get("copy_ids", []) if copy_id not in known]
     copies: list[Copy] = node.call("evidence_copy", fetch=wanted)["copies"] if wanted else []
     found = [*_failures_of_jobs(node, job_ids, facts), *((copy["after_job"], _unpacked(copy)) for copy in copies)]
+    own_runs = {piece.run for piece in history.evidence}
     for _job, copy in sorted(found, key=lambda pair: pair[0]):
-        raw, files = copy["data"].pop("raw", None), copy["data"].pop("files", {})
-        attached = {name: text.encode() for name, text in files.items()}
-        node.record(COPY, {**copy, "raw": raw}, copy["label"] or copy["kind"], attached)
-    if job_ids:
-        node.record(JOBS_SEEN, {"ids": job_ids})
+        if copy.get("on_record_of") != node.host or copy["run"] not in own_runs:
+            raw, files = copy["data"].pop("raw", None), copy["data"].pop("files", {})
+            attached = {name: text.encode() for name, text in files.items()}
+            node.record(COPY, {**copy, "raw": raw}, copy["label"] or copy["kind"], attached)
+    if job_ids or wanted:
+        node.record(SEEN, {"ids": [*job_ids, *wanted]})

@@ -14,7 +14,6 @@ from typing import TYPE_CHECKING, cast
 from ...module_utils.base.facts import Inventory
 from ...module_utils.base.machine import Facts
 from ..checks.catalog import check_for
-from ..checks.fabric.check import TESTS
 from ..checks.nic import NIC_COUNTERS
 from ..config.settings import NodeSettings
 from ..config.waivers_and_repairs import Repair, Waiver, decision_of, is_for_host
@@ -48,15 +47,21 @@ class NodeCopies:
     def __init__(self, node: NodeRun) -> None:
         self.node = node
 
-    def _leave(self, copy_id: str, kind: str, data: Mapping[str, object], identity: Identity) -> None:
-        """The record must get the evidence even if the node cannot keep it."""
-        if self.node.session.fleet["check_mode"]:
-            return
-        run = self.node.session.fleet["run_id"]
-        copy = StoredCopy(kind=kind, label="", run=run, recorded_at=time.time(), data={**data, "identity": identity})
+    def send(self, copy_id: str, copy: StoredCopy) -> None:
+        """The record must get the evidence even if the node cannot keep it. The next run tries again."""
         content = base64.b64encode(gzip.compress(json.dumps(copy).encode())).decode()
         with contextlib.suppress(Unreachable, ModuleFailed):
-            self.node.call("evidence_copy", id=copy_id, content=content)
+            if not self.node.session.fleet["check_mode"]:
+                self.node.call("evidence_copy", id=copy_id, content=content)
+
+    def send_those_due(self) -> None:
+        """After the run has been judged."""
+        for copy_id, copy in self.node.state.get("copies_due", {}).items():
+            self.send(copy_id, copy)
+
+    def _leave(self, copy_id: str, kind: str, data: Mapping[str, object], identity: Identity) -> None:
+        run, data = self.node.session.fleet["run_id"], {**data, "identity": identity}
+        self.send(copy_id, StoredCopy(kind=kind, label="", run=run, recorded_at=time.time(), data=data))
 
     def leave_if_faulty(self, kind: str, data: Facts) -> dict[str, str]:
         """Returns what is to be stored with the reading. A state that was seen last time too is not copied again."""
@@ -72,16 +77,6 @@ class NodeCopies:
         if copy_id not in facts.get("copy_ids", []):
             self._leave(copy_id, kind, {**data, "copy_id": copy_id}, identity)
         return {"copy_id": copy_id}
-
-    def leave_fabric_results(self) -> None:
-        """Only the head node holds a fabric job."""
-        history, settings = self.node.history(), self.node.settings
-        kept = history.last_known.get("copy_ids", [])
-        for rule in (rule for rule in settings.profile.rules.values() if rule.id in TESTS):
-            for piece in history.with_copies(evidence_kind(rule)):
-                is_new = piece.run == self.node.session.fleet["run_id"] and copy_id_of(piece) not in kept
-                if is_new and faults_in(settings, piece.kind, piece.data):
-                    self._leave(copy_id_of(piece), piece.kind, piece.data, history.identity_at(piece))
 
     def record_decisions(self, facts: Inventory) -> None:
         """Each repair and waiver once, before the reading: a repair answers only what is on record before it."""

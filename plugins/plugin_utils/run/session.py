@@ -15,6 +15,7 @@ from ..config.profile import Profile, ProfileData
 from ..config.settings import NodeSettings
 from ..records.archive import Archive
 from ..records.files import safe_name, write_whole
+from ..records.kinds import StoredCopy
 from ..verdict.fabric import FabricJob
 from .fabric_state import FabricState, Orders
 
@@ -62,6 +63,7 @@ class HostState(TypedDict, total=False):
     fabric: FabricState
     fabric_job: FabricJob
     result: HostResult
+    copies_due: dict[str, StoredCopy]
     drain_reason: str
     held: bool
     """A check of the cluster keeps the node out of service."""

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from ...module_utils.base.machine import Facts
 from ...module_utils.base.words import Word
 from ...module_utils.collect.pci import ADDRESS
 from ..checks.catalog import check_for
@@ -24,7 +25,7 @@ from ..model.checks import (
     Reason,
     Rule,
 )
-from ..records.kinds import INVENTORY, REPAIR
+from ..records.kinds import CLOSED, INVENTORY, REPAIR
 from ..records.run import Evidence
 from .node_record import Criterion, Force, NodeRecord
 from .parts import PartKind, Parts, Slots
@@ -103,7 +104,8 @@ def _failures(rule: Rule, piece: Evidence, findings: list[Finding]) -> list[Find
         at_work = any(job["running"] for job in facts.get("jobs") or []) or facts.get("slurm", {}).get("allocated")
         if at_work or facts.get("in_fabric_job"):
             return []
-    only_lasting = piece.is_copy or (check_for(rule.id).at_rest and facts.get("under_load"))
+    left_for_another_check = piece.is_copy and rule.id not in piece.data.get("rules", {})
+    only_lasting = left_for_another_check or (check_for(rule.id).at_rest and facts.get("under_load"))
     return [it for it in findings if kind_of(it) != Kind.GAP and (it.lasts or not only_lasting)]
 
 
@@ -125,10 +127,14 @@ def _suspects(finding: Finding, beside: list[Finding], piece: Evidence, slots: S
         if finding.lasts == UNTIL_ANY_PART_CHANGES:
             return named_by(*(it for it in beside if it.lasts))
         # A NIC is read only in the fabric stage, so it is followed by its server too.
-        return named if named.keys() <= gpus.keys() else named | host
-    if finding.blames == Blames.THE_HOST or finding.subject == HOST or ADDRESS.match(finding.subject):
+        alone = named.keys() <= gpus.keys() and finding.blames != Blames.ITS_SUBJECT_OR_THE_HOST
+        return named if alone else named | host
+    of_host = finding.blames == Blames.THE_HOST or finding.subject == HOST or ADDRESS.match(finding.subject)
+    if of_host or not finding.lasts:
         return host
-    return gpus if finding.blames == Blames.ANY_GPU and gpus else host | gpus
+    if finding.blames == Blames.ANY_GPU and gpus:
+        return gpus
+    return slots if "nics" in piece.data else host | gpus
 
 
 class Opener:
@@ -146,12 +152,11 @@ class Opener:
         rule, unbroken = criterion.rule, list[Entry]()
         own = {piece.path for piece in criterion.taken_under}
         for piece in self.record.pieces(rule):
+            unbroken = [it for it in unbroken if not self._was_answered(it, piece)]
             if own and piece.path not in own and not (unbroken and criterion.force == Force.KEPT):
                 continue
             findings = self.record.findings(piece, rule)
-            unbroken = [
-                it for it in unbroken if not passes(findings, it.finding.subject) and not self._repaired(it, piece)
-            ]
+            unbroken = [it for it in unbroken if not passes(findings, it.finding.subject)]
             for finding, new in list(self._candidates(criterion, piece, findings)):
                 entry = next((it for it in unbroken if self._is_same_state(it, new)), None)
                 if entry:
@@ -201,18 +206,26 @@ class Opener:
         facts = piece.inventory if piece.kind == INVENTORY else self.record.history.facts_at(piece)
         return facts.get("host", {}).get("boot_id")
 
-    def _repaired(self, entry: Entry, piece: Evidence) -> bool:
-        repairs = self.record.history.with_copies(REPAIR)
-        between = (it.data["repair"] for it in repairs if entry.sightings[-1].stamp < it.stamp < piece.stamp)
-        return any(names_finding(repair, entry.id, entry.rule.id, [entry.finding.subject]) for repair in between)
+    def _was_answered(self, entry: Entry, piece: Evidence) -> bool:
+        """By a repair, or in another record, since it was last seen. Whatever shows after that is a return."""
+
+        def since(kind: str) -> list[Facts]:
+            pieces = self.record.history.with_copies(kind)
+            return [it.data for it in pieces if entry.sightings[-1].stamp < it.stamp < piece.stamp]
+
+        subjects = [entry.finding.subject]
+        repaired = any(names_finding(it["repair"], entry.id, entry.rule.id, subjects) for it in since(REPAIR))
+        return repaired or any(entry.id in note["findings"] for note in since(CLOSED))
 
     def _is_same_state(self, entry: Entry, new: Entry) -> bool:
         then, now, last, piece = entry.finding, new.finding, entry.sightings[-1], new.sightings[0]
+        if last.uid == piece.uid and last is not piece:  # The same evidence was handed over twice.
+            return entry.id == new.id or then == now
         if last is piece or not entry.is_like(new) or set(entry.suspects.values()) != set(new.suspects.values()):
             return False
         if then.level is not None and now.level is not None:
             return now.level <= then.level + NOISE * abs(then.level) and _load(last) == _load(piece)
-        one_event = last.uid == piece.uid or (piece.kind in (INVENTORY, NICS) and self._boot(last) == self._boot(piece))
+        one_event = piece.kind in (INVENTORY, NICS) and self._boot(last) == self._boot(piece)
         return then.observed == now.observed and (one_event or not now.lasts or now.code in STATES)
 
 

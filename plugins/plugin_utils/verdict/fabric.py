@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, TypedDict, cast
 
+from ...module_utils.base.facts import Inventory
 from ...module_utils.collect.nics import NicFacts
 from ..checks.catalog import check_for
 from ..checks.fabric.check import TESTS
@@ -105,11 +106,18 @@ def _was_to_be_repeated(check_id: str, result: Evidence, history: History) -> bo
     )
 
 
+def _nics_at_rest(facts: Inventory) -> dict[str, str]:
+    nics = facts.get("host", {}).get("nic_firmware", {})
+    return {device: f"{nic['model']} with firmware {nic['version']}" for device, nic in nics.items()}
+
+
 def unless_void(result: Result, history: History) -> Result:
     """A pass belongs to the NICs that earned it, and counts only until someone asks for the test again."""
     if result.id not in TESTS or result.finding.status not in ACCEPTABLE or not result.evidence:
         return result
     then, now = result.evidence.data["nics"], nic_identity(cast(NicFacts, history.of_kind(NICS)[-1].data))
+    # Every run reads the NICs' firmware, also without this stage.
+    then, now = then | _nics_at_rest(history.facts_at(result.evidence)), now | _nics_at_rest(history.last_known)
     if changed := [address for address in then if then[address] != now.get(address)]:
         observed = f"the result is void: the NIC at {changed[0]} was {then[changed[0]]}"
     elif _was_to_be_repeated(result.id, result.evidence, history):

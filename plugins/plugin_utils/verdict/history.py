@@ -42,8 +42,8 @@ class History:
     def with_copies(self, kind: str, label: str = "") -> list[Evidence]:
         """Oldest first, without what is damaged. `label` is the check's id, for steps."""
         own = self.steps.get(label, []) if kind == STEP else self.of_kind(kind)
-        copies = {it.uid: it for it in reversed(self.of_kind(COPY)) if (it.kind, it.label) == (kind, label)}
-        return sorted((it for it in (*own, *copies.values()) if not it.damage), key=lambda piece: piece.stamp)
+        copies = [piece for piece in self.of_kind(COPY) if (piece.kind, piece.label) == (kind, label)]
+        return sorted((it for it in (*own, *copies) if not it.damage), key=lambda piece: piece.stamp)
 
     def owes(self, kind: str) -> bool:
         """Whether a reading of this kind was begun and never stored."""

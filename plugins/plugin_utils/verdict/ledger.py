@@ -14,7 +14,7 @@ from ...module_utils.base.words import Word
 from ..config.waivers_and_repairs import Repair, names_finding
 from ..model.checks import UNTIL_SETUP_CHANGES, Finding, Rule
 from ..records.files import iso_time
-from ..records.kinds import REPAIR, STEP
+from ..records.kinds import CLOSED, REPAIR, STEP
 from ..records.run import Evidence
 from .entries import Entry, Kind, Opener, passes
 from .node_record import Force, NodeRecord
@@ -85,6 +85,10 @@ class Ledger:
         """Those that were opened on this node."""
         return self._opened[host].entries
 
+    def entries_about(self, host: str) -> list[Entry]:
+        """Those of every part that this node ever held."""
+        return self._by_host[host]
+
     def entry_of(self, host: str, piece: Evidence, finding: Finding) -> Entry | None:
         return self._opened[host].by_finding.get((piece.path, id(finding)))
 
@@ -129,7 +133,21 @@ class Ledger:
 
     def _closing_of(self, entry: Entry, part: Part) -> Closing | None:
         closings = [closing for host in self._hosts_of(entry) for closing in self._closings(entry, part, host)]
+        closings += self._closed_in_other_records(entry, part)
         return min(closings, key=lambda closing: closing.cause.by == By.SETUP, default=None)
+
+    def _closed_in_other_records(self, entry: Entry, part: Part) -> Iterator[Closing]:
+        for host in self._hosts_of(entry):
+            for note in self.records[host].history.with_copies(CLOSED):
+                by = note.data["findings"].get(entry.id)
+                applies = by and (by != By.WITHDRAWAL or entry.criterion.force != Force.CURRENT)
+                if (
+                    applies
+                    and part in self.parts.at(host, note).values()
+                    and is_later(note, host, entry.sightings[-1], entry.host)
+                ):
+                    repair = next((piece for _host, piece in self._repairs(entry, part)), None)
+                    yield Closing(Cause(By(by), repair), note)
 
     def _closings(self, entry: Entry, part: Part, host: str) -> Iterator[Closing]:
         record, rule = self.records[host], self.rule_on(entry, host)
@@ -192,7 +210,10 @@ class Ledger:
     def _another_suspect_was_replaced(self, entry: Entry, host: str, slots: Slots, run: str) -> bool:
         """One that went into another node was only moved, and tells nothing about those that stayed."""
         gone = set(entry.suspects.values()) - set(slots.values())
-        in_own_server = slots.get(SYSTEM) == self._server_of(entry)
+        then = self.parts.at(entry.host, entry.sightings[-1])
+        in_own_server = 2 * len(set(then.values()) & set(slots.values())) > len(then) or slots.get(SYSTEM) == then.get(
+            SYSTEM
+        )
         return in_own_server and any(not self.parts.has_moved(part, host, run) for part in gone)
 
     def _setup_changed(self, entry: Entry, slots: Slots, setup: Setup) -> bool:

@@ -20,6 +20,7 @@ from ..model.checks import (
 )
 from ..records.kinds import REFUSED
 from ..records.run import Evidence
+from .earlier_names import pass_under_earlier_name
 from .identity import what_changed
 from .ledger import Held
 from .node_record import is_required
@@ -73,7 +74,16 @@ class LoadTestJudge:
 
     def _step_results(self, rule: Rule, step: Step) -> list[Result]:
         matching = [it for it in self.history.steps.get(rule.id, []) if it.damage or is_result_of(it.step, rule, step)]
-        if gap := self._gap(rule, step_key(rule, step), matching):
+        gap = self._gap(rule, step_key(rule, step), matching)
+        if (
+            gap
+            and not gap.in_progress
+            and (earlier := pass_under_earlier_name(self.review.ledger, self.review.host, rule, step))
+        ):
+            record, piece = earlier
+            named = (replace(it, observed=f"as {record.host}: {it.observed}") for it in record.findings(piece, rule))
+            return [result_of(rule, finding, piece) for finding in named]
+        if gap:
             return [self.review.waivers.applied(gap)]
         return self.review.current(rule, matching[-1], f"{step.label}: " if step.label else "")
 

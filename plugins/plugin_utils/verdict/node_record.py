@@ -15,7 +15,7 @@ from ..config.profile import Profile
 from ..config.settings import NodeSettings
 from ..model.checks import FAIL, UNKNOWN, Finding, Rule
 from ..records.archive import history_of
-from ..records.kinds import INVENTORY, STEP, StoredRule
+from ..records.kinds import COPY, INVENTORY, STEP, StoredRule
 from ..records.run import Damaged, Evidence, Run
 from .history import History
 from .results import RESTORE, safely
@@ -45,6 +45,10 @@ def read_by(rule: Rule, evidence: dict[str, object]) -> list[Finding]:
 def evidence_kind(rule: Rule) -> str:
     check = check_for(rule.id)
     return STEP if check.steps else check.evidence.format(id=rule.id)
+
+
+def as_stored(rule: Rule, origin: Origin) -> StoredRule:
+    return {"stage": rule.stage, "source": rule.source, "limits": dict(rule.limits), "origin": origin}
 
 
 def stored_rule(check_id: str, stored: StoredRule, profile: Profile) -> Rule | None:
@@ -105,7 +109,7 @@ class NodeRecord:
 
     def criteria(self) -> list[Criterion]:
         earlier: dict[str, Criterion] = {}
-        for rule, origin, piece in (*self._rules_of_readings(), *self._rules_of_steps()):
+        for rule, origin, piece in (*self._rules_of_readings(), *self._rules_of_copies(), *self._rules_of_steps()):
             key = json.dumps([rule.id, rule.limits], sort_keys=True)
             criterion = earlier.setdefault(key, Criterion(rule))
             criterion.origin = origin
@@ -115,7 +119,7 @@ class NodeRecord:
         return [*map(Criterion, self.rules.values()), *earlier.values()]
 
     def _was_withdrawn(self, criterion: Criterion) -> bool:
-        last, origin = criterion.taken_under[-1].run, criterion.origin
+        last, origin = max(piece.run for piece in criterion.taken_under), criterion.origin
         later = [*(settings for run, settings in self.earlier_settings.items() if run >= last), self.settings]
         return any(origin and changed_on_purpose(criterion.rule, origin, settings) for settings in later)
 
@@ -140,6 +144,12 @@ class NodeRecord:
                 ):
                     own = (piece for piece in self.pieces(rule) if piece.run == run)
                     yield from ((rule, origin_of(then, rule.id), piece) for piece in own)
+
+    def _rules_of_copies(self) -> Iterator[tuple[Rule, Origin, Evidence]]:
+        for piece in self.history.of_kind(COPY):
+            for check_id, stored in piece.data.get("rules", {}).items():
+                if (rule := stored_rule(check_id, stored, self.settings.profile)) and not self._is_current(rule):
+                    yield rule, stored["origin"], piece
 
     def _rules_of_steps(self) -> Iterator[tuple[Rule, Origin, Evidence]]:
         for check_id in dict.fromkeys(piece.label for piece in self.history.evidence if piece.kind == STEP):

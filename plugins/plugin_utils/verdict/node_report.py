@@ -96,10 +96,12 @@ def not_run_yet(rule: Rule, waivable: bool) -> Result:
 
 
 def _what_closes(entry: Entry, rule_now: Rule | None) -> str:
-    if entry.criterion.force == Force.KEPT and entry.criterion.origin:
-        changed = changed_limits(entry.rule, rule_now)
+    changed = changed_limits(entry.rule, rule_now)
+    if entry.criterion.force == Force.KEPT and entry.criterion.origin and changed:
         names = " and ".join(sorted(variables_behind(entry.criterion.origin, changed)))
         return f"This earlier criterion counts until it passes. To withdraw it, give it anew or set {names} empty."
+    if not entry.finding.lasts:
+        return run_stage(entry.rule)
     setting = (
         "a change of setup, " if entry.finding.lasts == UNTIL_SETUP_CHANGES and not entry.finding.explained_by else ""
     )
@@ -162,7 +164,7 @@ class NodeReview:
             finding = _awaiting_retest(held, entry.rule)
         else:
             place = "" if entry.host == self.host else f"while in {entry.host}: "
-            remedy = f"{finding.remedy} {_what_closes(entry, self.record.rules.get(entry.rule.id))}"
+            remedy = f"{finding.remedy} {_what_closes(entry, self.settings.profile.rules.get(entry.rule.id))}"
             finding = replace(finding, observed=place + finding.observed, remedy=remedy)
         return replace(result_of(entry.rule, finding, entry.sightings[-1]), earlier=True)
 

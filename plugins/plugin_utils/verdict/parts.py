@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from ...module_utils.base.version_text import is_placeholder
 from ...module_utils.base.words import Word
 from ..checks.nic import NICS
+from ..records.kinds import COPY
 from ..records.run import Evidence
 from .history import History
 from .identity import Identity
@@ -120,11 +121,18 @@ class Parts:
     def _read(self, identity: Identity) -> Slots:
         return {slot: part for slot, aliases in _aliases(identity).items() if (part := self._part(slot, aliases))}
 
+    def _by_its_own_account(self, history: History, reading: Evidence, read: Slots) -> Slots:
+        """What the server held when it last kept a copy, if it handed that over with this reading."""
+        copies = (it for it in reversed(history.of_kind(COPY)) if it.run == reading.run and "identity" in it.data)
+        slots = next((self._read(it.data["identity"]) for it in copies if not it.data.get("inherited")), {})
+        return slots if read.get(SYSTEM) in (None, slots.get(SYSTEM)) else {}
+
     def _timeline(self, host: str) -> list[Contents]:
         history, timeline = self.histories[host], list[Contents]()
         for reading in history.inventories:
             read, present = self._read(history.identity_at(reading)), {SYSTEM, *reading.inventory.get("gpus", {})}
             before = timeline[-1].slots if timeline and _same_server(timeline[-1], reading, read) else {}
+            before = before | self._by_its_own_account(history, reading, read)
             # Another model has other addresses, so an empty slot is remembered only while GPUs are missing.
             whole = len(present) >= len(before.keys() - {BOARD})
             kept = {

@@ -11,6 +11,7 @@ from ..config.criteria import origin_of
 from ..config.settings import NodeSettings
 from ..model.checks import ACCEPTABLE, FAIL, WAIVED
 from .fabric import unless_void
+from .node_record import as_stored
 from .node_report import NodeReport, PlannedStep
 
 
@@ -28,7 +29,7 @@ def _plan_step(planned: PlannedStep, settings: NodeSettings) -> PlanStep:
         "rest_s": step.rest_s,
         "stop_on_failure": rule.stage == "burn_in",
         "check": rule.id,
-        "rule": {"stage": rule.stage, "source": rule.source, "limits": dict(rule.limits), "origin": origin},
+        "rule": as_stored(rule, origin),
     }
 
 

@@ -14,22 +14,31 @@ from ..checks.fabric.rails import nic_identity
 from ..checks.nic import NICS
 from ..config.settings import NodeSettings
 from ..model.checks import Rule, Step
-from ..records.kinds import STEP
+from ..records.kinds import INVENTORY, STEP
 from ..records.run import Evidence
-from .entries import Entry
+from .entries import Entry, Kind
 from .identity import Identity
 from .node_record import NodeRecord
 from .same_load import is_result_of, load_of, step_key
 
 Setup = Mapping[str, str]
+DEVICE_ARGUMENTS = r"(?<!\S)(?:pci|\w*iommu|amdgpu|numa_balancing)\S*"
+FOR_PROGRAMS = ("environment", "login environment", "os_settings")
 FABRIC_SETTINGS = ("env", "env_script", "path", "library_path", "traffic_class", "gid_index", "devices", "mpi_folder")
 
 
 def _of_node(entry: Entry, identity: Identity) -> dict[str, str]:
-    if not (pattern := entry.finding.explained_by):
-        return {**identity["software"], **identity["setup"]}
-    arguments = identity["setup"].get("kernel arguments")
-    return {} if arguments is None else {"kernel arguments": " ".join(re.findall(pattern, arguments))}
+    """Any change calls for measuring a shortfall again. A fault needs one that can bear on it."""
+    setup = {**identity["software"], **identity["setup"]}
+    if entry.kind == Kind.SHORTFALL:
+        return setup
+    pattern = entry.finding.explained_by or DEVICE_ARGUMENTS
+    arguments = {key: " ".join(re.findall(pattern, text)) for key, text in setup.items() if key == "kernel arguments"}
+    if entry.finding.explained_by:
+        return arguments
+    if entry.sightings[0].kind == INVENTORY:
+        setup = {key: value for key, value in setup.items() if key not in FOR_PROGRAMS}
+    return setup | arguments
 
 
 def _of_fabric(request: object, nics: Mapping[str, str], settings: NodeSettings | None) -> dict[str, str]:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
+from ..config.settings import NodeSettings
 from ..config.waivers_and_repairs import Waiver, decision_of, is_for_host, names_finding
-from ..model.checks import ACCEPTABLE
+from ..model.checks import ACCEPTABLE, FAIL
 from ..records.kinds import WAIVER
 from ..records.run import Evidence
 from .entries import Entry, finding_id
@@ -18,7 +19,7 @@ def with_id(result: Result, host: str) -> Result:
     if result.finding_id or result.finding.status in ACCEPTABLE:
         return result
     finding = result.finding
-    seen = finding.observed if finding.status == "fail" else finding.status
+    seen = finding.observed if finding.status == FAIL else finding.status
     return replace(result, finding_id=finding_id(host, result.id, finding.subject, seen))
 
 
@@ -45,11 +46,15 @@ class Waivers:
         if "finding" in waiver or not entry or not entry.finding.lasts:
             return True
         record, decision, piece = self.ledger.records[self.host], decision_of(waiver), self._arrival(entry)
-        runs = (run for run, then in record.earlier_settings.items() if decision in map(decision_of, then.waivers))
+        read_in = {reading.run for reading in record.history.inventories}
+        runs = (run for run, then in record.earlier_settings.items() if run in read_in and self._has(then, decision))
         # A note is older than that run if the node brought it from another record.
         note = next((it for it in record.history.with_copies(WAIVER) if it.data["decision"] == decision), None)
         before_note = not note or piece.stamp < note.stamp or _own_run(piece) == _own_run(note)
         return piece.run <= next(runs, piece.run) and before_note
+
+    def _has(self, settings: NodeSettings, decision: str) -> bool:
+        return any(is_for_host(waiver, self.host) and decision_of(waiver) == decision for waiver in settings.waivers)
 
     def _arrival(self, entry: Entry) -> Evidence:
         """The evidence by which this node was first known to have the finding."""

@@ -23,4 +23,5 @@
 
 - name: Pass or fail the node
   instinct.acceptance.node_verdict:
+  become: "{{ __acceptance_become }}"
   register: acceptance_result

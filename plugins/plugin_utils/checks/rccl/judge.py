@@ -17,6 +17,7 @@ from ...model.checks import (
     UNTIL_PARTS_CHANGE,
     UNTIL_SETUP_CHANGES,
     WARN,
+    Blames,
     Finding,
     Reason,
     Status,
@@ -51,7 +52,8 @@ def _incomplete(result: RcclResult) -> Finding:
         lasts = UNTIL_PARTS_CHANGE
     elif diagnosis and diagnosis.get("setup"):
         return Finding(FAIL, observed, expected, remedy=remedy)
-    return Finding(FAIL, observed, expected, remedy=remedy, lasts=lasts, code=Reason.TEST_FAILED)
+    blames = Blames.ANY_GPU if result.get("nodes") == 1 else Blames.ITS_SUBJECT
+    return Finding(FAIL, observed, expected, remedy=remedy, lasts=lasts, code=Reason.TEST_FAILED, blames=blames)
 
 
 def _measured(result: RcclResult, limits: Limits) -> Iterator[Finding]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from ....module_utils.base.facts import Gpu
 from ...model.checks import FAIL, PASS, worst
-from ...records.kinds import JOBS_SEEN, OWED, PLAN, WAIVER
+from ...records.kinds import OWED, PLAN, SEEN, WAIVER
 from ...records.run import Evidence
 from ...verdict.node_report import NodeReport
 from ...verdict.results import CheckEntry
@@ -16,7 +16,7 @@ from ..document import NodeEntry
 
 
 def listed_evidence(node: NodeReport) -> list[Evidence]:
-    return [piece for piece in node.history.evidence if piece.kind not in (PLAN, OWED, JOBS_SEEN, WAIVER)]
+    return [piece for piece in node.history.evidence if piece.kind not in (PLAN, OWED, SEEN, WAIVER)]
 
 
 def _system(entry: NodeEntry) -> Pairs:

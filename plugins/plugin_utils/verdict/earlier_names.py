@@ -1,0 +1,41 @@
+"""A pass belongs to the server and its setup, so it need not be earned again under a new inventory name."""
+
+from __future__ import annotations
+
+from ..model.checks import ACCEPTABLE, Rule, Step
+from ..records.kinds import PLAN
+from ..records.run import Evidence
+from .identity import what_changed
+from .ledger import Ledger
+from .node_record import NodeRecord
+from .parts import SYSTEM
+from .same_load import is_result_of, step_key
+
+
+def _is_last_word(piece: Evidence, key: str, record: NodeRecord) -> bool:
+    """Whether no later plan under this name was to repeat the test."""
+    history = record.history
+    plans = (it for it in history.of_kind(PLAN) if it.run >= piece.run and it.plan.get("id") != piece.step["job_id"])
+    return not any(key in it.plan.get("keys", [key]) for it in plans)
+
+
+def pass_under_earlier_name(ledger: Ledger, host: str, rule: Rule, step: Step) -> tuple[NodeRecord, Evidence] | None:
+    """Only the latest, of a server that never had a fault. Anything less is tested again."""
+    own, server = ledger.records[host], ledger.parts.now(host).get(SYSTEM)
+    names = [ledger.records[name] for name in sorted(ledger.parts.hosts_of[server])] if server else []
+    results = [
+        (record, piece)
+        for record in (names if len(names) > 1 else ())
+        for piece in record.history.steps.get(rule.id, [])
+        if piece.damage
+        or (is_result_of(piece.step, rule, step) and ledger.parts.at(record.host, piece).get(SYSTEM) == server)
+    ]
+    record, piece = max(results, key=lambda pair: (pair[1].run, pair[1].stamp), default=(own, None))
+    if not piece or record is own or any(it.damage for _record, it in results):
+        return None
+    same_setup = not what_changed(record.history.identity_at(piece), own.history.identity)
+    read_after = record.history.inventories[-1].stamp > piece.stamp
+    clean = all(finding.status in ACCEPTABLE for finding in record.findings(piece, rule))
+    faultless = not any(entry.finding.lasts for entry in ledger.entries_about(host))
+    last_word = all(_is_last_word(piece, step_key(rule, step), it) for it in names)
+    return (record, piece) if same_setup and read_after and clean and faultless and last_word else None

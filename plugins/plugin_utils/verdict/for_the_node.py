@@ -1,0 +1,101 @@
+"""What a node should keep at the end of a run, so that a new results folder or name comes to the same findings."""
+
+from __future__ import annotations
+
+import json
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+
+from ..config.criteria import Origin, origin_of
+from ..config.variables import VARIABLES
+from ..model.checks import FAIL
+from ..records.files import digest
+from ..records.kinds import CLOSED, STEP, StoredCopy, StoredRule
+from ..records.run import Evidence
+from .entries import Entry
+from .ledger import By, Ledger
+from .node_record import Force, as_stored
+from .node_report import NodeReport
+from .parts import SYSTEM
+
+
+class ForTheNode:
+    def __init__(self, ledger: Ledger, node: NodeReport, run_id: str) -> None:
+        self.ledger, self.node, self.run_id, self.facts = ledger, node, run_id, node.history.last_known
+
+    def copies(self) -> dict[str, StoredCopy]:
+        """By id, those that it lacks."""
+        found = [*self._of_open_findings(), *self._of_closed_findings()] if self.node.history.current else []
+        by_id = {digest(json.dumps(key, sort_keys=True).encode())[:24]: copy for key, copy in found}
+        return {
+            copy_id: {**copy, "data": {**copy["data"], "copy_id": copy_id}, "on_record_of": self.node.host}
+            for copy_id, copy in by_id.items()
+            if copy_id not in self.facts.get("copy_ids", [])
+        }
+
+    def _origin(self, entry: Entry) -> Origin:
+        return entry.criterion.origin or origin_of(self.ledger.records[entry.host].settings, entry.rule.id)
+
+    def _could_be_left_out(self, entry: Entry) -> bool:
+        """Whether a run with no variables would not judge it so. Every profile looks for the same hardware faults."""
+        origin = self._origin(entry)
+        other_profile = origin["profile"] != VARIABLES["profile"].default and not entry.finding.lasts
+        return bool(origin["variables"]) or other_profile or entry.rule.stage not in self.node.settings.profile.stages
+
+    def _has(self, piece: Evidence, host: str) -> bool:
+        if piece.kind == STEP and piece.step["job_id"] in self.facts.get("job_ids", []):
+            return True
+        copy_id = piece.data.get("copy_id")
+        just_left = copy_id and piece.run == self.run_id and host == self.node.host
+        return bool(just_left) or copy_id in self.facts.get("copy_ids", [])
+
+    def _open_entries(self) -> list[Entry]:
+        held = [it.entry for it in self.ledger.held_by(self.node.host) if not it.cause]
+        failing = {result.finding_id for result in self.node.results if result.finding.status == FAIL}
+        own = (it for it in self.ledger.entries_of(self.node.host) if it.criterion.force == Force.CURRENT)
+        return [
+            *held,
+            *(it for it in own if not it.finding.lasts and it.id in failing and it.sightings[0].kind != STEP),
+        ]
+
+    def _of_open_findings(self) -> Iterator[tuple[object, StoredCopy]]:
+        pieces: dict[str, tuple[str, Evidence]] = {}
+        rules: dict[str, dict[str, StoredRule]] = defaultdict(dict)
+        for entry in self._open_entries():
+            piece = entry.sightings[0]
+            needs_rule = (
+                piece.kind != STEP
+                and self._could_be_left_out(entry)
+                and entry.rule.id not in piece.data.get("rules", {})
+            )
+            if needs_rule or ((entry.finding.lasts or "rules" in piece.data) and not self._has(piece, entry.host)):
+                pieces[piece.path] = entry.host, piece
+            if needs_rule:
+                rules[piece.path][entry.rule.id] = as_stored(entry.rule, self._origin(entry))
+        for path, (host, piece) in pieces.items():
+            identity = self.ledger.records[host].history.identity_at(piece)
+            inherited = self.ledger.parts.at(host, piece).get(SYSTEM) != self.node.slots.get(SYSTEM)
+            kept = {**piece.data.get("rules", {}), **rules[path]}
+            data = {**piece.data, "uid": piece.uid, "identity": identity, "inherited": inherited, "rules": kept}
+            copy = StoredCopy(kind=piece.kind, label=piece.label, run=self.run_id, recorded_at=piece.seconds, data=data)
+            yield [piece.uid, kept], copy
+
+    def _closed_by(self, entry: Entry) -> By | None:
+        """What a changed setup closed may open again, so every record works that out for itself."""
+        here = [part for part in entry.suspects.values() if part in self.node.slots.values()]
+        if not here or not (entry.finding.lasts or self._could_be_left_out(entry)):
+            return None
+        if not self.ledger.in_force(entry):
+            return By.WITHDRAWAL
+        closing = self.ledger.closing_of(entry, here[0])
+        return closing.cause.by if closing and closing.cause.by != By.SETUP else None
+
+    def _of_closed_findings(self) -> Iterator[tuple[object, StoredCopy]]:
+        host, history = self.node.host, self.node.history
+        still_open = {*(it.finding_id for it in self.node.results), *(it.entry.id for it in self.ledger.held_by(host))}
+        entries = (entry for entry in self.ledger.entries_about(host) if entry.id not in still_open)
+        if closed := {entry.id: by.value for entry in entries if (by := self._closed_by(entry))}:
+            data = {"findings": closed, "identity": history.remembered(history.identity)}
+            copy = StoredCopy(kind=CLOSED, label="", run=self.run_id, recorded_at=time.time(), data=data)
+            yield [closed, history.identity["parts"]], copy
