@@ -23,7 +23,7 @@ def _healthy_gpu():
 
 def _gpu(server, gpu, slot):
     facts = _healthy_gpu()
-    hops = [{**facts["hops"][0], "address": slot}, {**facts["hops"][1], "width": 8 if gpu.narrow_link else 16}]
+    hops = [{**facts["hops"][0], "address": slot, "width": 8 if gpu.narrow_link else 16}, facts["hops"][1]]
     from_bus = {
         "device_id": facts["device_id"],
         "driver": "amdgpu",
