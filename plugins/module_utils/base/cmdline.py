@@ -9,7 +9,7 @@ from typing import TypedDict
 
 from .words import Word
 
-_TOKEN = re.compile(r'(?:[^ \t\n\v\f\r"]|"[^"]*"?)+')
+TOKEN = re.compile(r'(?:[^ \t\n\v\f\r"]|"[^"]*"?)+')
 
 # Each member of these is a setting of its own, and repeated tokens add up.
 LIST_KEYS = ("pci", "iommu", "intel_iommu", "amd_iommu", "modprobe.blacklist", "rd.driver.blacklist")
@@ -71,7 +71,7 @@ def parse_token(text: str) -> Token:
 
 def split(line: str) -> tuple[list[Token], list[Token]]:
     """The kernel's tokens, and those from a bare `--` onwards, which belong to init."""
-    tokens = [parse_token(text) for text in _TOKEN.findall(line)]
+    tokens = [parse_token(text) for text in TOKEN.findall(line)]
     end = next((at for at, token in enumerate(tokens) if (token.key, token.value) == ("--", None)), len(tokens))
     return tokens[:end], tokens[end:]
 

@@ -7,6 +7,7 @@ import re
 
 from ..base.facts import BiosEffects, Cpu, Dmi, Host, NicFirmware, OsRelease, Rocm, Tool
 from ..base.machine import Machine, Unreadable
+from ..base.secrets import without_secrets_on_cmdline
 from ..base.version_text import version_or_none
 from .reading import Reading
 
@@ -142,7 +143,9 @@ def collect_host(reading: Reading) -> None:
     with reading.attempt("host.memory_kib"):
         host["memory_kib"] = parse_memory_kib(reading.file("/proc/meminfo"))
     with reading.attempt("host.cmdline"):
-        host["cmdline"] = reading.file("/proc/cmdline").strip()
+        cmdline = without_secrets_on_cmdline(machine.read_text("/proc/cmdline"))
+        reading.raw.append({"source": "/proc/cmdline", "text": cmdline})
+        host["cmdline"] = cmdline.strip()
     if absent := [name for name, value in host["dmi"].items() if not value]:
         reading.unreadable["host.dmi"] = f"absent, or readable by root only: {', '.join(absent)}"
 

@@ -7,6 +7,7 @@ import re
 from ..base.cmdline import unmet
 from ..base.facts import DriverAtBoot, NextBoot, OsSettings
 from ..base.machine import Machine, Unreadable
+from ..base.secrets import without_secrets_on_cmdline
 from . import os_state
 from .boot_entries import read_setup
 from .reading import Reading
@@ -50,6 +51,6 @@ def collect_os_settings(reading: Reading) -> None:
         live["multi_rail"] = {key: machine.read_text(os_state.sysctl_path(key)).strip() for key in os_state.MULTI_RAIL}
     next_boot = reading.facts["next_boot"] = NextBoot()
     with reading.attempt("next_boot.cmdline"):
-        next_boot["cmdline"] = read_setup(machine).default.line
+        next_boot["cmdline"] = without_secrets_on_cmdline(read_setup(machine).default.line)
     with reading.attempt("next_boot.amdgpu"):
         next_boot["amdgpu"] = amdgpu_at_boot(machine)

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 
 from ..base.facts import Inventory, RawEntry
 from ..base.machine import Machine, Unreadable
+from ..base.secrets import without_secret_arguments
 
 
 @dataclass
@@ -26,7 +27,7 @@ class Reading:
         try:
             yield
         except Unreadable as problem:
-            self.unreadable[source] = str(problem)
+            self.unreadable[source] = without_secret_arguments(str(problem))  # It may quote a boot entry.
 
     def file(self, path: str) -> str:
         text = self.machine.read_text(path)
