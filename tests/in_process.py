@@ -157,6 +157,14 @@ class _OneAtATime(concurrent.futures.Executor):
 _NO_THREADS = SimpleNamespace(futures=SimpleNamespace(ThreadPoolExecutor=_OneAtATime, wait=concurrent.futures.wait))
 
 
+class RunnerDied(BaseException):
+    """Raised inside a load or a rest, it ends the job as a kill or a power cut would: with nothing more written."""
+
+
+def rest(runner, seconds, watch):
+    """Takes no time. A test puts in its place what is to happen in a rest, and may call `watch.look()`."""
+
+
 def _launch(store, job_id):
     root = Path(store.machine.sysroot)
     between_nodes = any(step["kind"] == "fabric" for step in store.plan(job_id)["steps"])
@@ -166,7 +174,11 @@ def _launch(store, job_id):
         return
     runner = Runner(store, job_id)
     store.write(f"{runner.folder}/runner.json", {"pid": os.getpid()})
-    with mock.patch.dict(os.environ, {JOB_MARK: job_id}), mock.patch.object(Runner, "_rest"):
+    with (
+        mock.patch.dict(os.environ, {JOB_MARK: job_id}),
+        mock.patch.object(Runner, "_rest", rest),
+        contextlib.suppress(RunnerDied),
+    ):
         runner.run()
 
 

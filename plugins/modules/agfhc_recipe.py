@@ -104,7 +104,7 @@ exit_code:
   returned: when AGFHC ran
   type: int
 watch:
-  description: The error counters C(before) and C(after) the run, and the C(kernel_log) in between.
+  description: The counters and links C(before) and C(after) the run, and the C(fallen_links) and C(kernel_log) of it.
   returned: when finished
   type: dict
 problem_codes:

@@ -148,7 +148,7 @@ build:
   returned: when the program was built
   type: dict
 watch:
-  description: The error counters C(before) and C(after) the run, and the C(kernel_log) in between.
+  description: The counters and links C(before) and C(after) the run, and the C(fallen_links) and C(kernel_log) of it.
   returned: when finished
   type: dict
 problem_codes:

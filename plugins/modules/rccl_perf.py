@@ -225,7 +225,7 @@ exit_code:
   returned: when the program ran
   type: int
 watch:
-  description: This node's error counters C(before) and C(after) the run, and its C(kernel_log) in between.
+  description: This node's counters and links C(before) and C(after) the run, its C(fallen_links) and C(kernel_log).
   returned: when finished
   type: dict
 problem_codes:

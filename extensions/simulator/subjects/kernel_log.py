@@ -1,11 +1,13 @@
 """The kernel log, and the dmesg and journalctl that serve it.
 
-Knobs of the topic `kernel_log`: ring_lines (dmesg keeps only so many), no_journal, dmesg_refused.
+Knobs of the topic `kernel_log`: ring_lines (dmesg keeps only so many), no_journal, volatile_journal (a reboot
+empties it), dmesg_refused.
 """
 
 from __future__ import annotations
 
 import collections
+import os
 import sys
 from collections.abc import Iterable, Iterator
 
@@ -15,6 +17,7 @@ from ..standin import complain, option
 from .pci import GPUS, chain
 
 ORDER = 30
+EARLIER_BOOTS = "sim/journal"
 BOOT_MESSAGES = (
     "ACPI: Interpreter enabled",
     "iommu: Default domain type: Passthrough (set via kernel command line)",
@@ -28,14 +31,25 @@ BOOT_MESSAGES = (
 )
 
 
+def boot_id(node: Node) -> str:
+    return node.read("proc/sys/kernel/random/boot_id", "").replace("-", "")
+
+
+def on_shutdown(node: Node) -> None:
+    if node.knobs("kernel_log").get("volatile_journal"):
+        node.remove(EARLIER_BOOTS)
+    elif node.exists(KERNEL_LOG):
+        os.renames(node.path(KERNEL_LOG), node.path(f"{EARLIER_BOOTS}/{boot_id(node)}.log"))
+
+
 def on_boot(node: Node) -> None:
     kernel = node.read("proc/sys/kernel/osrelease")
     node.write(KERNEL_LOG, f"[    0.000000] Linux version {kernel} (simulated) #1 SMP PREEMPT_DYNAMIC")
     node.log(f"Command line: {node.read('proc/cmdline')}", *BOOT_MESSAGES)
 
 
-def lines(node: Node) -> Iterator[str]:
-    with open(node.path(KERNEL_LOG), encoding="utf-8", errors="replace") as file:
+def lines(node: Node, log: str = KERNEL_LOG) -> Iterator[str]:
+    with open(node.path(log), encoding="utf-8", errors="replace") as file:
         for line in file:
             yield line.rstrip("\n")
 
@@ -62,9 +76,9 @@ def dmesg(node: Node, argv: list[str]) -> int:
     return 0
 
 
-def journal_entries(node: Node, first: int) -> Iterator[tuple[int, float, str]]:
+def journal_entries(node: Node, log: str, first: int) -> Iterator[tuple[int, float, str]]:
     seconds = 0.0
-    for number, line in enumerate(lines(node), 1):
+    for number, line in enumerate(lines(node, log), 1):
         if number >= first:
             stamp, message = split_log_line(line)
             seconds = seconds if stamp is None else stamp
@@ -72,10 +86,17 @@ def journal_entries(node: Node, first: int) -> Iterator[tuple[int, float, str]]:
 
 
 def journalctl(node: Node, argv: list[str]) -> int:
-    if node.knobs("kernel_log").get("no_journal") or not node.exists(KERNEL_LOG):
+    named = option(argv, "-b", "--boot")
+    boot = boot_id(node) if named[:1] in ("", "-") else named
+    log = KERNEL_LOG if boot == boot_id(node) else f"{EARLIER_BOOTS}/{boot}.log"
+    no_journal = node.knobs("kernel_log").get("no_journal") or not node.exists(KERNEL_LOG)
+    if "-" in boot:
+        return complain(f"Failed to add match '{boot}': Invalid argument")
+    if log != KERNEL_LOG and (no_journal or not node.exists(log)):
+        return complain(f"Data from the specified boot ({boot}) is not available: No such boot ID in journal")
+    if no_journal:
         print("-- No entries --")
         return complain("No journal files were found.", 0)
-    boot = node.read("proc/sys/kernel/random/boot_id", "").replace("-", "")
     after = option(argv, "--after-cursor")
     first = 1
     if cursor := after or option(argv, "--cursor", "-c"):
@@ -84,7 +105,7 @@ def journalctl(node: Node, argv: list[str]) -> int:
             first = int(fields["i"], 16) + bool(after) if fields["b"] == boot else 1
         except (KeyError, ValueError):
             return complain("Failed to seek to cursor: Invalid argument")
-    entries: Iterable[tuple[int, float, str]] = journal_entries(node, first)
+    entries: Iterable[tuple[int, float, str]] = journal_entries(node, log, first)
     if option(argv, "-p", "--priority") in ("err", "3"):
         entries = (entry for entry in entries if is_error(entry[2]))
     if (newest := option(argv, "-n", "--lines")).isdecimal():

@@ -11,7 +11,8 @@ POWER_BUTTON = "run/sim-power"
 
 
 def reboot(node: Node) -> None:
-    """Give the node a new boot id and a fresh log, and run every subject's on_boot."""
+    """Give the node a new boot id and a fresh log, and run every subject's on_shutdown and on_boot."""
+    run_hooks(node, "on_shutdown")
     run_hooks(node, "on_boot")
 
 

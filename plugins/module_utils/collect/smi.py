@@ -69,7 +69,7 @@ def _merge(reading: Reading, subcommand: str, parse: Callable[[Record], Gpu]) ->
             gpu["serial"] = gpu["serial"] or from_sysfs
 
 
-def _driver_view(machine: Machine, address: str) -> Gpu:
+def driver_view(machine: Machine, address: str) -> Gpu:
     """What the driver itself says of xGMI. It counts the links to each peer once, as it loads."""
     counts = machine.read_value(f"{DEVICES}/{address}/xgmi_num_links") or ""
     counted = re.fullmatch(r"[0-9a-f]{2}(?: [0-9a-f]{2})*", counts)
@@ -107,7 +107,7 @@ def collect_counters(reading: Reading) -> None:
     _merge(reading, "xgmi", amd_smi.xgmi_links)
     _merge(reading, "bad-pages", amd_smi.bad_pages)
     for address, gpu in reading.facts.get("gpus", {}).items():
-        gpu.update(_driver_view(reading.machine, address))
+        gpu.update(driver_view(reading.machine, address))
 
 
 def collect_idle(reading: Reading) -> None:

@@ -7,17 +7,18 @@ import os
 import re
 import time
 from collections.abc import Collection, Mapping, Sequence
-from typing import cast
+from typing import Any, cast
 
-from ..base.facts import RawEntry
 from ..base.job_store import FORMAT, LOGIN_VARIABLES, STATE_FOLDER, JobContext, JobState, JobStore, Plan, PlanStep
 from ..base.machine import Machine, Unreadable
 from ..base.processes import end_processes
+from ..base.secrets import without_secret_arguments
 from ..collect.host import BOOT_ID
 from ..tools.catalog import TOOLS
-from ..tools.outcome import Problem, ProblemCode, begin, outcome_of, problem_from
+from ..tools.outcome import problem_from
+from .last_step import after_the_job, from_output, lost_result
 from .launch import launch
-from .runner import CANCEL_SIGNAL, REBOOTED
+from .runner import CANCEL_SIGNAL
 from .status import JobEnd, JobStatus, StepResult, StepStart, StepState, StepStatus
 from .watch import hardware_faults
 
@@ -25,10 +26,20 @@ MIN_FREE_BYTES = 16 << 20
 RESERVE_BYTES = 1 << 20
 START_PATIENCE_S = 60
 CANCEL_PATIENCE_S = 60
+_HOW_IT_WAS_RUN = ("command", "commands", "environment", "source")
 
 
 def _with_defaults(step: PlanStep) -> PlanStep:
     return {"params": {}, "expected_s": 0, "rest_s": 0, "stop_on_failure": True, "tool_timeout_s": 60, **step}
+
+
+def _masked(part: Any) -> Any:
+    """A tool may print the kernel's command line, and its parser may quote that anywhere."""
+    if isinstance(part, dict):
+        return {key: value if key in _HOW_IT_WAS_RUN else _masked(value) for key, value in part.items()}
+    if isinstance(part, list):
+        return [_masked(item) for item in part]
+    return without_secret_arguments(part) if isinstance(part, str) and "=" in part else part
 
 
 def completed_result(step: PlanStep, result: StepResult) -> StepResult:
@@ -36,7 +47,7 @@ def completed_result(step: PlanStep, result: StepResult) -> StepResult:
     tool = TOOLS.get(step["kind"])
     headline = tool.headline(result) if tool and tool.headline else {}
     faults = hardware_faults(result.get("watch"), result.get("rebooted", False))
-    return cast(StepResult, {**result, **headline, "hardware_faults": faults})
+    return cast(StepResult, _masked({**result, **headline, "hardware_faults": faults}))
 
 
 class Busy(Unreadable):
@@ -108,6 +119,11 @@ class Jobs(JobStore):
                 raise Unreadable(f"the runner of job {job_id} did not start: {said[-500:]}")
             time.sleep(0.02)
 
+    def _starts(self, job_id: str) -> list[StepStart]:
+        """One for each step of the plan, and empty for one that has not begun."""
+        folders = (self.folder(job_id, position) for position in range(len(self.plan(job_id)["steps"])))
+        return [self.read(f"{folder}/started.json") or StepStart() for folder in folders]
+
     def _settle(self, job_id: str) -> JobEnd | None:
         """How the job ended, or None while it runs. What a dead runner left is worked out once and kept."""
         folder = self.folder(job_id)
@@ -117,10 +133,7 @@ class Jobs(JobStore):
         if end:
             return end
         end_processes(job_id)
-        steps = range(len(self.plan(job_id)["steps"]))
-        begun = [
-            started for position in steps if (started := self.read(f"{self.folder(job_id, position)}/started.json"))
-        ]
+        begun = [started for started in self._starts(job_id) if started]
         rebooted = bool(begun) and begun[-1]["boot_id"] != self.machine.read_value(BOOT_ID)
         reason = "the node rebooted" if rebooted else "the runner was killed"
         end = {"state": JobState.LOST, "reason": reason, "rebooted": rebooted, "ended_at": time.time()}
@@ -134,23 +147,30 @@ class Jobs(JobStore):
         plan = self.plan(job_id)
         with self.locked(self.control_lock):
             end = self._settle(job_id)
+        starts = self._starts(job_id)
         return {
             "id": job_id,
             "state": end["state"] if end else JobState.RUNNING,
             "reason": end["reason"] if end else "",
             "folder": self.folder(job_id),
             "now": time.time(),
-            "steps": [self._step(job_id, position, step, end, known) for position, step in enumerate(plan["steps"])],
+            "steps": [self._step(job_id, at, step, starts[at:], end, known) for at, step in enumerate(plan["steps"])],
             "owner": plan["owner"],
             "context": plan["context"],
             "created_at": plan["created_at"],
         }
 
     def _step(
-        self, job_id: str, position: int, planned: PlanStep, end: JobEnd | None, known: Collection[str] | None
+        self,
+        job_id: str,
+        position: int,
+        planned: PlanStep,
+        starts: list[StepStart],
+        end: JobEnd | None,
+        known: Collection[str] | None,
     ) -> StepStatus:
-        folder = self.folder(job_id, position)
-        started: StepStart = self.read(f"{folder}/started.json") or StepStart()
+        """`starts` are those of this step and the later ones."""
+        folder, started, is_last = self.folder(job_id, position), starts[0], not any(starts[1:])
         step: StepStatus = {
             **cast(StepStatus, planned),
             "id": f"{job_id}.{position:02d}",
@@ -158,32 +178,33 @@ class Jobs(JobStore):
             "started_at": started.get("started_at"),
         }
         step.pop("files", None)
-        if not self.machine.exists(f"{folder}/result.json") and not (started and end):
+        # A result is fetched only once, so it is held back while more may come to count against it.
+        if not started or (is_last and not end):
             return step
         step["state"] = StepState.DONE
         wanted = known is not None and step["id"] not in known
-        if wanted or "trial_for" in step:
-            result = completed_result(planned, self._result(planned["kind"], folder, started, end or {}))
+        is_lost = not self.machine.exists(f"{folder}/result.json")  # Closed at once, while the counters are there.
+        if wanted or is_lost or "trial_for" in step:
+            result = self._result(planned, folder, started, end or {})
+            if wanted and is_last and end:
+                result = after_the_job(self, folder, result, cut_off=bool(starts[1:]) and end.get("rebooted", False))
+            result = completed_result(planned, result)
             if wanted:
                 step["result"] = result
             if "trial_for" in step:
                 step.update({"problems": result["problems"][:1], "called_off": result.get("called_off", [])})
         return step
 
-    def _result(self, kind: str, folder: str, started: StepStart, end: JobEnd) -> StepResult:
+    def _result(self, step: PlanStep, folder: str, started: StepStart, end: JobEnd) -> StepResult:
         try:
             result: StepResult | None = self.read(f"{folder}/result.json")
-            if result:
-                return result
-            cut_short = Problem(ProblemCode.CUT_SHORT, f"the step was cut short: {end.get('reason', 'no result')}")
-            problem = REBOOTED if end.get("rebooted") else cut_short
+            return result or lost_result(self, step, folder, started, end)
         except Unreadable as damage:
-            problem = problem_from(damage)
-        logs = self.machine.glob(f"{folder}/output-*.log")
-        raw = [RawEntry(source=log, text=(self.machine.read_value(log) or "")[-(1 << 20) :]) for log in logs]
-        salvage = TOOLS[kind].salvage if raw and kind in TOOLS else None
-        found = (salvage and salvage(raw[0]["text"])) or outcome_of([], [problem])
-        return {**begin(StepResult, found), **started, "rebooted": problem == REBOOTED, "raw": raw}
+            return {
+                **from_output(self.machine, step["kind"], folder, problem_from(damage)),
+                **started,
+                "rebooted": False,
+            }
 
     def wait(self, job_id: str, seconds: float) -> None:
         deadline = time.monotonic() + seconds

@@ -8,6 +8,7 @@ import os
 import signal
 import time
 import traceback
+from functools import partial
 
 from ..base.job_store import LOGIN_VARIABLES, STATE_FOLDER, JobState, JobStore, PlanStep
 from ..base.machine import Machine, Unreadable
@@ -27,10 +28,15 @@ from ..tools.outcome import (
     result_with,
 )
 from .status import JobEnd, StepResult, StepStart
-from .watch import Watch, hardware_faults
+from .watch import shows_new_fault
+from .watcher import Watch
 
 # Not SIGTERM: a shutdown sends that, and a reboot must not pass for a cancellation.
 CANCEL_SIGNAL = signal.SIGUSR1
+WATCH_FILE = "watch.json"
+"""In a step's folder: what the watch has seen so far."""
+LOAD_FILE = "load.json"
+"""In a step's folder: the result of its load, until the watch is closed and result.json is written."""
 FULL_BELOW_BYTES = 1 << 20
 TRIAL_S = 280
 """For all the trials of a plan together. The closing reading of the counters brings it to five minutes."""
@@ -44,6 +50,7 @@ class Runner:
         self.plan = store.plan(job_id)
         self.machine = Machine(store.machine.sysroot, self.plan["tool_folders"])
         self.cancelled = False
+        self.watch: Watch | None = None
         self.called_off: set[str] = set()
         self.trial_ends_at = time.monotonic() + TRIAL_S
 
@@ -61,8 +68,6 @@ class Runner:
                 if reason := self._run_step(position, step):
                     state = JobState.STOPPED
                     break
-                if position + 1 < len(self.plan["steps"]):
-                    self._rest(step["rest_s"])
         except OSError as error:
             state, reason = (
                 JobState.STOPPED,
@@ -73,22 +78,48 @@ class Runner:
         self.machine.remove(f"{self.folder}/reserve")
         self.store.write(f"{self.folder}/end.json", JobEnd(state=state, reason=reason, ended_at=time.time()))
 
-    def _rest(self, seconds: float) -> None:
+    def _rest(self, seconds: float, watch: Watch) -> None:
         until = time.monotonic() + seconds
-        while time.monotonic() < until and not self.cancelled:
+        while time.monotonic() < until and not self.cancelled and not shows_new_fault(watch.so_far()):
             time.sleep(TICK_S)
+            watch.tick()
 
     def _time_limit(self, step: PlanStep) -> float:
         left_s = round(self.trial_ends_at - time.monotonic()) if "trial_for" in step else math.inf
         return float(min(step["timeout_s"], left_s))
 
-    def _run_step(self, position: int, step: PlanStep) -> str:
-        """Returns the reason to stop the plan, if there is one."""
-        folder = self.store.folder(self.job_id, position)
+    def _begin_step(self, step: PlanStep, folder: str) -> tuple[StepStart, Watch]:
         self.machine.make_folder(folder)
+        save = partial(self.store.write, f"{folder}/{WATCH_FILE}")
+        if self.watch:  # First, so that at no moment is the watch's file that of an earlier step.
+            self.watch.hand_over(step["tool_timeout_s"], save)
         started: StepStart = {"started_at": time.time(), "boot_id": self.machine.read_value(BOOT_ID)}
         self.store.write(f"{folder}/started.json", started)
-        watch = Watch(self.machine, step["tool_timeout_s"])
+        self.watch = self.watch or Watch(self.machine, step["tool_timeout_s"], save)
+        return started, self.watch
+
+    def _run_step(self, position: int, step: PlanStep) -> str:
+        """The load and the rest after it. Returns the reason to stop the plan, if there is one."""
+        folder = self.store.folder(self.job_id, position)
+        started, watch = self._begin_step(step, folder)
+        result, trouble = self._run_load(step, folder, started, watch)
+        if not trouble:  # Which may be a full disk.
+            self.store.write(f"{folder}/{LOAD_FILE}", result)
+        result["watch"] = watch.finish()
+        is_last = self.cancelled or position + 1 == len(self.plan["steps"])
+        if step["rest_s"] and not is_last and not _reason_to_stop(step, result, trouble):
+            watch.begin_rest()
+            self._rest(step["rest_s"], watch)
+            result.update({"watch": watch.finish(), "rebooted": self.machine.read_value(BOOT_ID) != started["boot_id"]})
+            trouble = [REBOOTED] if result["rebooted"] else []
+        self.store.write(f"{folder}/result.json", {**result, "raw": result["raw"] + watch.log.raw()})
+        self.machine.remove(f"{folder}/{LOAD_FILE}")
+        return _reason_to_stop(step, result, trouble)
+
+    def _run_load(
+        self, step: PlanStep, folder: str, started: StepStart, watch: Watch
+    ) -> tuple[StepResult, list[Problem]]:
+        """Also returns the trouble that stops the plan."""
 
         def tick() -> str:
             watch.tick()
@@ -105,9 +136,8 @@ class Runner:
             result["called_off"] = step["trial_for"] if not_understood else []
             self.called_off.update(result["called_off"])
             stopped = []  # The time that a trial gets is our own guess, so running out of it stops no plan.
-        result.update({"ended_at": time.time(), "rebooted": REBOOTED in trouble, "watch": watch.finish()})
-        self.store.write(f"{folder}/result.json", {**result, "raw": context.raw + watch.log.raw()})
-        return _reason_to_stop(step, result, stopped + trouble)
+        result.update({"ended_at": time.time(), "rebooted": REBOOTED in trouble, "raw": context.raw})
+        return result, stopped + trouble
 
     def _trouble_on_node(self, folder: str, started: StepStart) -> list[Problem]:
         """Ends what the step left running, and finds what would spoil its result."""
@@ -136,7 +166,7 @@ def _with_trouble(result: StepResult, trouble: list[Problem]) -> StepResult:
 def _reason_to_stop(step: PlanStep, result: StepResult, trouble: list[Problem]) -> str:
     if trouble:
         return f"{step['key']}: {trouble[0].text}"
-    if hardware_faults(result["watch"]):
+    if shows_new_fault(result["watch"]):
         return f"{step['key']} provoked a hardware fault"
     # The test that a trial asks for is our own choice, so a tool that refuses it may yet run the real one.
     failed = result["outcome"] == Outcome.FAILED and not ("trial_for" in step and result.get("no_test_failed"))

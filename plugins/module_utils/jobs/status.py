@@ -32,7 +32,7 @@ class JobEnd(TypedDict, total=False):
 
 
 class StepResult(ToolResult, StepStart, total=False):
-    """A tool's result, with what the runner adds. A step that was lost has no `watch` and no `ended_at`."""
+    """A tool's result, with what the runner adds. A load that was lost has no `ended_at`, and may have no `watch`."""
 
     ended_at: float
     rebooted: bool

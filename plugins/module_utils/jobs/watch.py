@@ -1,20 +1,15 @@
-"""The error counters before and after a step, and the kernel log in between."""
+"""What the watch saw during a step and the rest after it, and which of that is a hardware fault."""
 
 from __future__ import annotations
 
-import time
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TypedDict
 
 from ..base.facts import Counts, Gpu, Hop, KernelLog, Severity
-from ..base.machine import Machine
 from ..base.words import Word
-from ..collect.gather import gather
-from ..collect.kernel_log.read import LogFollower
+from .link_states import FallenLink, Links, describe_fall
 
-LOG_INTERVAL_S = 60
 LEFT_THE_BUS = "the GPU left the PCI bus during the test"
-REBOOTED_DURING_TEST = "the node rebooted during the test"
 FATAL_COUNTERS = (
     "ecc_uncorrectable",
     "ecc_deferred",
@@ -31,6 +26,7 @@ FATAL_COUNTERS = (
 class _SinceFormat1(TypedDict, total=False):
     memory_counted: list[str]
     """The GPUs whose memory controller gave an error count."""
+    links: Links
 
 
 class Snapshot(_SinceFormat1):
@@ -39,7 +35,16 @@ class Snapshot(_SinceFormat1):
     unreadable: dict[str, str]
 
 
-class WatchResult(TypedDict):
+class _WatchedSinceFormat1(TypedDict, total=False):
+    fallen_links: list[FallenLink]
+    """Slower or narrower than when the job began, even if they have recovered."""
+    rested: bool
+    """The period takes in a rest after the load."""
+    log_after_job: KernelLog
+    """Of a job's last step, read in a later boot: what the job's own boot went on to log."""
+
+
+class WatchResult(_WatchedSinceFormat1):
     before: Snapshot
     after: Snapshot
     kernel_log: KernelLog
@@ -47,6 +52,8 @@ class WatchResult(TypedDict):
 
 class FaultCode(Word):
     COUNTER_GREW = "counter_grew"
+    COUNTER_NOT_ZERO = "counter_not_zero"
+    LINK_FELL = "link_fell"
     GPU_MISSING = "gpu_missing"
     KERNEL_LOG = "kernel_log"
     REBOOTED = "rebooted"
@@ -99,6 +106,25 @@ def describe_growth(grown: Mapping[str, float]) -> str:
     return ", ".join(f"{name} +{amount}" for name, amount in grown.items())
 
 
+def describe_counts(counts: Mapping[str, float]) -> str:
+    return ", ".join(f"{name} is {count}" for name, count in counts.items())
+
+
+def period_of(watched: WatchResult) -> str:
+    return "during the test or the rest after it" if watched.get("rested") else "during the test"
+
+
+def describe_reboot(watched: WatchResult | None) -> str:
+    return f"the node rebooted {'in the rest after' if watched and watched.get('rested') else 'during'} the test"
+
+
+def counted_before(watched: WatchResult, address: str) -> dict[str, float]:
+    """The fatal counters that were not zero to begin with. A healthy GPU may have retired some pages."""
+    before = watched["before"]
+    counts = before["counters"].get(address, {}) if "links" in before else {}  # Format 1 is judged by growth alone.
+    return {name: count for name, count in counts.items() if count and name in FATAL_COUNTERS and name != "bad_pages"}
+
+
 def _counter_faults(watched: WatchResult) -> Iterator[HardwareFault]:
     after, unlisted = watched["after"]["counters"], watched["after"]["unreadable"].get("gpus")
     for address, before in watched["before"]["counters"].items():
@@ -107,22 +133,39 @@ def _counter_faults(watched: WatchResult) -> Iterator[HardwareFault]:
             text = f"the GPU was not found after the test: {unlisted}" if unlisted else LEFT_THE_BUS
             yield {"subject": address, "code": FaultCode.GPU_MISSING, "text": text}
         elif fatal := {name: amount for name, amount in grown.items() if name in FATAL_COUNTERS}:
-            text = f"during the test: {describe_growth(fatal)}"
+            text = f"{period_of(watched)}: {describe_growth(fatal)}"
             yield {"subject": address, "code": FaultCode.COUNTER_GREW, "text": text}
+        elif counted := counted_before(watched, address):
+            text = f"as the test began: {describe_counts(counted)}"
+            yield {"subject": address, "code": FaultCode.COUNTER_NOT_ZERO, "text": text}
+
+
+def _logged_faults(log: KernelLog, when: str) -> Iterator[HardwareFault]:
+    for entry in log["entries"]:
+        if entry["severity"] == Severity.FAULT:
+            text = f"logged {when}: {(entry['message'] or entry['line'])[:400]}"
+            yield {"subject": entry["address"] or "host", "code": FaultCode.KERNEL_LOG, "text": text}
 
 
 def hardware_faults(watched: WatchResult | None, rebooted: bool = False) -> list[HardwareFault]:
-    """Any of these stops a plan, and fails a tool's module."""
+    """Any of these fails a tool's module. They need no limit from a profile."""
     faults: list[HardwareFault] = []
     if rebooted:
-        faults.append({"subject": "reboot", "code": FaultCode.REBOOTED, "text": REBOOTED_DURING_TEST})
+        faults.append({"subject": "reboot", "code": FaultCode.REBOOTED, "text": describe_reboot(watched)})
     if watched:
         faults += _counter_faults(watched)
-        for entry in watched["kernel_log"]["entries"]:
-            if entry["severity"] == Severity.FAULT:
-                text = f"logged during the test: {(entry['message'] or entry['line'])[:400]}"
-                faults.append({"subject": entry["address"] or "host", "code": FaultCode.KERNEL_LOG, "text": text})
+        for fall in watched.get("fallen_links", []):
+            text = f"{period_of(watched)}: {describe_fall(fall)}"
+            faults.append({"subject": fall["gpu"], "code": FaultCode.LINK_FELL, "text": text})
+        faults += _logged_faults(watched["kernel_log"], period_of(watched))
+        if "log_after_job" in watched:
+            faults += _logged_faults(watched["log_after_job"], "after the job")
     return faults
+
+
+def shows_new_fault(watched: WatchResult) -> bool:
+    """This stops a plan. A count from before the job does not: it may have been waived."""
+    return any(fault["code"] != FaultCode.COUNTER_NOT_ZERO for fault in hardware_faults(watched))
 
 
 def _counted_memory(snapshot: Snapshot, address: str) -> bool:
@@ -161,31 +204,3 @@ def blind_spots(watched: WatchResult) -> list[str]:
 
 def not_counted(names: Iterable[str]) -> str:
     return f"not counted during the test: {', '.join(sorted(names))}"
-
-
-class Watch:
-    def __init__(self, machine: Machine, tool_timeout_s: float) -> None:
-        self.machine, self.tool_timeout_s = machine, tool_timeout_s
-        self.log = LogFollower(machine)
-        self.before = self._snapshot()
-        self._read_at = time.monotonic()
-
-    def _snapshot(self) -> Snapshot:
-        facts = gather(self.machine, ["counters"], self.tool_timeout_s)
-        gpus = facts.get("gpus", {})
-        return {
-            "counters": {address: counters_of(gpu) for address, gpu in gpus.items()},
-            "memory_counted": [address for address, gpu in gpus.items() if counts_memory_errors(gpu)],
-            "unreadable": facts["unreadable"],
-        }
-
-    def tick(self) -> None:
-        """Read on before the ring buffer can wrap."""
-        if time.monotonic() - self._read_at > LOG_INTERVAL_S:
-            self.log.catch_up()
-            self._read_at = time.monotonic()
-
-    def finish(self) -> WatchResult:
-        after = self._snapshot()
-        self.log.catch_up()
-        return {"before": self.before, "after": after, "kernel_log": self.log.facts()}

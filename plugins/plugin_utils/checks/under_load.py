@@ -1,4 +1,4 @@
-"""What the node did while a step ran: reboots, growing error counters and the kernel log. Part of the step's check."""
+"""What the node did during a step and its rest: reboots, counters, links and the log. Part of the step's check."""
 
 from __future__ import annotations
 
@@ -7,26 +7,33 @@ from dataclasses import replace
 from typing import Any
 
 from ...module_utils.base.facts import Gpu
+from ...module_utils.jobs.link_states import XGMI, Link, describe_fall, describe_link, is_below, links_of, name_of_link
 from ...module_utils.jobs.status import StepResult
 from ...module_utils.jobs.watch import (
     FATAL_COUNTERS,
     LEFT_THE_BUS,
-    REBOOTED_DURING_TEST,
     Snapshot,
     WatchResult,
+    counted_before,
     counters_of,
+    describe_counts,
     describe_growth,
+    describe_reboot,
     growth,
     log_gap,
     not_counted,
+    period_of,
     unread_counters,
 )
 from ...module_utils.tools.outcome import Outcome
 from ..model.checks import FAIL, UNKNOWN, UNTIL_ANY_PART_CHANGES, UNTIL_PARTS_CHANGE, WARN, Finding
 from .gpu import REPLACE
+from .links import BASEBOARD, RESEAT, RETRY_COUNTERS
 from .logs import log_findings
 
 EXPECTED = "no hardware error under load"
+Limits = Mapping[str, Any]
+"""Those of the kernel log. Also `max_retries`, `pcie_link` and `xgmi_link`, where their checks are enabled."""
 
 
 def _unwatched(before: Snapshot, address: str, gpu: Gpu | None) -> set[str]:
@@ -50,7 +57,62 @@ def _coverage(watch: WatchResult, addresses: list[str], gpus: Mapping[str, Gpu])
         yield Finding(WARN, not_counted(unwatched), EXPECTED, remedy=remedy, not_verified=True)
 
 
-def _counter_findings(watch: WatchResult, gpus: Mapping[str, Gpu]) -> Iterator[Finding]:
+def _beyond(counts: Mapping[str, float], at_rest: Gpu | None) -> dict[str, float]:
+    """A count that the reading at rest shows too is the finding of that check, where it may have been waived."""
+    shown = counters_of(at_rest) if at_rest else {}
+    return {name: count for name, count in counts.items() if count > shown.get(name, 0)}
+
+
+def _too_many_retries(watch: WatchResult, address: str, at_rest: Gpu | None, most: float | None) -> dict[str, float]:
+    if most is None or "links" not in watch["before"]:  # A format 1 record keeps its verdict.
+        return {}
+    before, after = watch["before"]["counters"].get(address, {}), watch["after"]["counters"].get(address, {})
+    news = {**_beyond(before, at_rest), **_beyond(after, at_rest)}
+    news.update({name: max(after[name], news.get(name, 0)) for name in growth(before, after)})
+    return {
+        name: count for name, count in news.items() if name.removeprefix("pcie_") in RETRY_COUNTERS and count > most
+    }
+
+
+def _gpu_counters(watch: WatchResult, address: str, at_rest: Gpu | None, limits: Limits) -> Iterator[Finding]:
+    grown = growth(watch["before"]["counters"].get(address, {}), watch["after"]["counters"].get(address, {}))
+    observed = f"{period_of(watch)}: {describe_growth(grown)}"
+    if retries := _too_many_retries(watch, address, at_rest, limits.get("max_retries")):
+        expected = f"at most {limits['max_retries']} recoveries, replays or NAKs"
+        yield Finding(
+            FAIL, f"{period_of(watch)}: {describe_counts(retries)}", expected, address, RESEAT, UNTIL_PARTS_CHANGE
+        )
+    if set(grown) & set(FATAL_COUNTERS):
+        yield Finding(FAIL, observed, EXPECTED, address, REPLACE, UNTIL_PARTS_CHANGE)
+    elif counted := _beyond(counted_before(watch, address), at_rest):
+        observed = f"as the test began: {describe_counts(counted)}"
+        yield Finding(FAIL, observed, EXPECTED, address, REPLACE, UNTIL_PARTS_CHANGE)
+    elif set(grown) - set(retries):
+        yield Finding(WARN, observed, EXPECTED, address, "These were corrected. Report them if they keep coming.")
+
+
+def _bad_links(watch: WatchResult, gpus: Mapping[str, Gpu], limits: Limits) -> Iterator[tuple[str, str, str]]:
+    """The GPU, the place and the words for each link that fell, in the job or after the reading at rest."""
+    for fall in watch.get("fallen_links", []):
+        yield fall["gpu"], fall["place"], f"{period_of(watch)}: {describe_fall(fall)}"
+    for address, links in watch["before"].get("links", {}).items():
+        at_rest = links_of(gpus[address]) if address in gpus else {}
+        for place, link in links.items() if at_rest or not gpus else ():
+            wanted = limits.get("xgmi_link" if place == XGMI else "pcie_link") or Link(speed_gts=None, width=None)
+            if is_below(link, wanted) and is_below(link, at_rest.get(place, wanted)):
+                yield address, place, f"as the test began: {name_of_link(address, place)} was at {describe_link(link)}"
+
+
+def _link_findings(watch: WatchResult, gpus: Mapping[str, Gpu], limits: Limits) -> Iterator[Finding]:
+    """Both ends of a PCIe link show its fall, so each GPU has one finding for PCIe and one for xGMI."""
+    first: dict[tuple[str, str], str] = {}
+    for address, place, observed in _bad_links(watch, gpus, limits):
+        first.setdefault((address, BASEBOARD if place == XGMI else RESEAT), observed)
+    for (address, remedy), observed in first.items():
+        yield Finding(FAIL, observed, "links at full speed and width", address, remedy, UNTIL_PARTS_CHANGE)
+
+
+def _counter_findings(watch: WatchResult, gpus: Mapping[str, Gpu], limits: Limits) -> Iterator[Finding]:
     before, after = watch["before"]["counters"], watch["after"]["counters"]
     remaining = []
     for address in gpus or before:
@@ -58,29 +120,26 @@ def _counter_findings(watch: WatchResult, gpus: Mapping[str, Gpu]) -> Iterator[F
             yield Finding(FAIL, LEFT_THE_BUS, EXPECTED, address, REPLACE, UNTIL_PARTS_CHANGE)
             continue
         remaining.append(address)
-        grown = growth(before.get(address, {}), after.get(address, {}))
-        observed = f"during the test: {describe_growth(grown)}"
-        if set(grown) & set(FATAL_COUNTERS):
-            yield Finding(FAIL, observed, EXPECTED, address, REPLACE, UNTIL_PARTS_CHANGE)
-        elif grown:
-            yield Finding(WARN, observed, EXPECTED, address, "These were corrected. Report them if they keep coming.")
+        yield from _gpu_counters(watch, address, gpus.get(address), limits)
     yield from _coverage(watch, remaining, gpus)
 
 
-def findings_under_load(
-    result: StepResult, log_limits: Mapping[str, Any], gpus: Mapping[str, Gpu]
-) -> Iterator[Finding]:
+def findings_under_load(result: StepResult, limits: Limits, gpus: Mapping[str, Gpu]) -> Iterator[Finding]:
     if result.get("rebooted"):
         remedy = "Read the BMC's event log. If someone rebooted it or cut the power, waive the subject `reboot`."
-        yield Finding(FAIL, REBOOTED_DURING_TEST, EXPECTED, "reboot", remedy, UNTIL_ANY_PART_CHANGES)
+        yield Finding(FAIL, describe_reboot(result.get("watch")), EXPECTED, "reboot", remedy, UNTIL_ANY_PART_CHANGES)
     watch = result.get("watch")
     if not watch:
         if result["outcome"] == Outcome.PASSED:
             yield Finding(UNKNOWN, "the node was not watched during the test", EXPECTED, remedy="Run again.")
         return
-    yield from _counter_findings(watch, gpus)
-    for finding in log_findings(watch["kernel_log"]["entries"], log_limits, gpus):
-        yield replace(finding, observed=f"logged during the test: {finding.observed}")
+    yield from _counter_findings(watch, gpus, limits)
+    yield from _link_findings(watch, gpus, limits)
+    for finding in log_findings(watch["kernel_log"]["entries"], limits, gpus):
+        yield replace(finding, observed=f"logged {period_of(watch)}: {finding.observed}")
+    for finding in log_findings(watch["log_after_job"]["entries"], limits, gpus) if "log_after_job" in watch else ():
+        if finding.status == FAIL and finding.lasts:  # Anything less ended with that boot.
+            yield replace(finding, observed=f"logged after the job: {finding.observed}")
     if gap := log_gap(watch):
-        remedy = "Enable the systemd journal or raise log_buf_len, then run again."
+        remedy = "Make the systemd journal persistent, or raise log_buf_len, then run again."
         yield Finding(UNKNOWN, gap, EXPECTED, remedy=remedy)

@@ -62,8 +62,13 @@ def _tool_findings(result: StepEvidence, rule: Rule) -> list[Finding]:
 
 
 def _log_limits(profile: Profile) -> Mapping[str, object]:
+    """The watch is held to the limits of the checks at rest."""
     rules = profile.rules
     limits = {**logs.DEFAULTS, **(rules["log.kernel"].limits if "log.kernel" in rules else {})}
+    enabled = {check_id: rule.limits for check_id, rule in rules.items() if rule.enabled}
+    limits["max_retries"] = enabled.get("gpu.pcie_errors", {}).get("max_retries")
+    limits["pcie_link"] = enabled.get("gpu.pcie_link")
+    limits["xgmi_link"] = {"speed_gts": None, "width": enabled.get("gpu.xgmi", {}).get("width")}
     return {**limits, "allow": limits["allow"] + (rules["log.driver"]["allow"] if "log.driver" in rules else [])}
 
 

@@ -10,6 +10,7 @@ from functools import partial
 
 from ...base.facts import LogEntry
 from ...base.machine import decode
+from ...base.secrets import without_secrets_in_log
 from .events import LINES_PER_CATEGORY, Events, Line
 from .patterns import CORRECTED, TRIGGERS
 
@@ -25,6 +26,7 @@ _PREFIX = re.compile(
     # The journal says "unknown" of a line that was written to /dev/kmsg.
     r"(?:(?:(?:\S+ )?kernel|[\w.-]+ unknown): (?:\[ *\d+\.\d+\] )?)?\s*"
 )
+_ORDERLY_RESET = re.compile(r"mode1 reset$|reset succeeded, trying to resume$|vram is lost due to gpu reset!$", re.I)
 _STAMPED_LINE = re.compile(rb"^(?:\xef\xbb\xbf)?(?:<\d{1,3}>)?\[ *(\d+\.\d+)\]", re.MULTILINE)
 
 
@@ -61,7 +63,7 @@ class LogScan:
         whole, newline, rest = (self._pending + data).rpartition(b"\n")
         self._pending = rest[: 1 << 20]
         if newline:
-            self._scan(b"\n" + whole + b"\n")
+            self._scan(b"\n" + without_secrets_in_log(whole) + b"\n")
 
     def finish(self) -> None:
         self.feed(b"\n")
@@ -113,6 +115,20 @@ class LogScan:
         for raw in reversed(recent.split(b"\n")):
             if not raw.startswith(b"-- ") and (line := self._parsed(raw[:MAX_LINE_BYTES])).message:
                 yield line
+
+
+def by_key(entries: Iterable[LogEntry]) -> dict[str, LogEntry]:
+    """Stored entries, ready for `merge_entries`."""
+    return {f"{it['message']}\n{it['category']} {it['address']} {it['driver']}": it for it in entries}
+
+
+def without_reset_at_load(entries: list[LogEntry]) -> list[LogEntry]:
+    """A reloaded driver announces a reset of its own. A recovery from a fault logs its beginning."""
+    resets = [entry["message"] for entry in entries if entry["category"] == "gpu_reset"]
+    announced = any(entry["category"] == "reset_at_load" for entry in entries)
+    if announced and all(_ORDERLY_RESET.search(message) for message in resets):
+        return [entry for entry in entries if entry["category"] != "gpu_reset"]
+    return entries
 
 
 def _corrected(entries: dict[str, LogEntry]) -> Counter[str]:

@@ -5,7 +5,8 @@ import json
 
 import pytest
 from ansible_collections.instinct.acceptance.plugins.module_utils.base.machine import Machine
-from ansible_collections.instinct.acceptance.plugins.module_utils.jobs.watch import Watch, hardware_faults
+from ansible_collections.instinct.acceptance.plugins.module_utils.jobs.watch import hardware_faults
+from ansible_collections.instinct.acceptance.plugins.module_utils.jobs.watcher import Watch
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.checks import logs
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.checks.under_load import findings_under_load
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.model.checks import worst
