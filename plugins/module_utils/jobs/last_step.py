@@ -16,7 +16,7 @@ from .link_states import fallen
 from .runner import LOAD_FILE, REBOOTED, WATCH_FILE
 from .status import JobEnd, StepResult, StepStart
 from .watch import WatchResult
-from .watcher import WatchFile, at_least, take_snapshot
+from .watcher import WatchFile, keeping_growth, take_snapshot
 
 
 def _earlier_boot(machine: Machine, started: StepStart) -> str:
@@ -61,9 +61,8 @@ def lost_result(store: JobStore, step: PlanStep, folder: str, started: StepStart
         return result
     watched, earlier_boot = file["watch"], _earlier_boot(machine, started)
     if not earlier_boot:
-        now, written = take_snapshot(machine, step["tool_timeout_s"]), watched["after"]["counters"]
-        counters = {address: at_least(counts, written.get(address, {})) for address, counts in now["counters"].items()}
-        watched["after"] = {**now, "counters": counters}
+        now = take_snapshot(machine, step["tool_timeout_s"])
+        watched["after"] = keeping_growth(now, watched)
         watched["fallen_links"] += fallen(file["first_links"], now["links"])
     log, raw = _log_since(machine, file["since"], earlier_boot)
     entries = merge_entries([by_key(watched["kernel_log"]["entries"]), by_key(log["entries"])], same_period=True)

@@ -19,7 +19,7 @@ from ..collect.kernel_log.read import LogFollower, LogMark
 from ..collect.ras import uncorrected_errors
 from ..collect.smi import driver_view
 from .link_states import FallenLink, Links, fallen, links_of
-from .watch import FATAL_COUNTERS, Snapshot, WatchResult, counters_of, counts_memory_errors
+from .watch import FATAL_COUNTERS, Snapshot, WatchResult, counters_of, counts_memory_errors, growth
 
 LOOK_INTERVAL_S = 15
 """A crash loses what the journal has not yet written, which may be half a minute's lines."""
@@ -51,7 +51,18 @@ def take_snapshot(machine: Machine, tool_timeout_s: float) -> Snapshot:
     }
 
 
-def at_least(counts: Mapping[str, float], seen: Mapping[str, float]) -> dict[str, float]:
+def keeping_growth(now: Snapshot, watched: WatchResult) -> Snapshot:
+    """What was seen to grow stays, though the counter has since been reset or cannot be read."""
+    counters = {address: dict(counts) for address, counts in now["counters"].items()}
+    for address, counts in counters.items():
+        seen = watched["after"]["counters"].get(address, {})
+        # That one also counts a device which gave no answer while its link was training.
+        for name in growth(watched["before"]["counters"].get(address, {}), seen).keys() - {"pcie_fatal_status"}:
+            counts[name] = max(counts.get(name, 0), seen[name])
+    return {**now, "counters": counters}
+
+
+def _at_least(counts: Mapping[str, float], seen: Mapping[str, float]) -> dict[str, float]:
     """`counts`, with each fatal counter raised to what another reading saw."""
     return {name: max(count, seen.get(name, 0)) if name in FATAL_COUNTERS else count for name, count in counts.items()}
 
@@ -138,7 +149,7 @@ class Watch:
         with contextlib.suppress(Unreadable):
             gpus = _gpus_in_sysfs(self.machine)
             counters = {
-                address: at_least(counts, {**counters_of(gpus[address]), **uncorrected_errors(self.machine, address)})
+                address: _at_least(counts, {**counters_of(gpus[address]), **uncorrected_errors(self.machine, address)})
                 for address, counts in self._after["counters"].items()
                 if address in gpus
             }
@@ -153,7 +164,7 @@ class Watch:
 
     def finish(self) -> WatchResult:
         """Close the period. After a rest it is closed again."""
-        self._after = take_snapshot(self.machine, self.tool_timeout_s)
+        self._after = keeping_growth(take_snapshot(self.machine, self.tool_timeout_s), self.so_far())
         self._note_links(self._after["links"])
         self.log.catch_up()
         self._until = self.log.mark()

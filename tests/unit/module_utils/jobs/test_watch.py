@@ -18,7 +18,7 @@ from hypothesis import strategies as st
 
 from extensions.simulator.catalogue import plant
 from extensions.simulator.standin import script_load
-from extensions.simulator.subjects.gpu import set_state, state
+from extensions.simulator.subjects.gpu import clear_counters, set_state, state
 from extensions.simulator.subjects.pci import DEVICES, GPUS, chain, set_link
 from extensions.simulator.subjects.power import reboot
 from tests import in_process
@@ -244,6 +244,29 @@ def test_a_link_that_falls_and_recovers_is_a_fault_unless_it_was_only_training(n
     watch.look()
     mend_links(node)
     assert [fault["subject"] for fault in hardware_faults(watch.finish())] == [GPUS[3]]
+
+
+@pytest.mark.parametrize(
+    "then", [lambda node: node.remove("opt/rocm/bin/amd-smi"), lambda node: clear_counters(node, GPUS[2])]
+)
+def test_errors_that_a_look_saw_are_kept_when_the_last_reading_lacks_them(node, then):
+    watch = watcher.Watch(Machine(node.root), 60)
+    plant(node, "ecc_uncorrectable")
+    watch.look()
+    then(node)
+    assert [fault["subject"] for fault in hardware_faults(watch.finish())] == [GPUS[2]]
+
+
+def test_a_killed_runner_s_step_is_closed_with_the_counters_of_the_same_boot(node):
+    jobs = Jobs(Machine(node.root))
+    with in_the_rest(crash):
+        job_id = jobs.start(plan(300, 0))
+    plant(node, "ecc_uncorrectable", "xgmi_narrow")
+    jobs.status(job_id, known=None)
+    mend_links(node)
+    reboot(node)
+    result = jobs.status(job_id)["steps"][0]["result"]
+    assert (result["outcome"], [it["subject"] for it in result["hardware_faults"]]) == ("passed", [GPUS[2], GPUS[7]])
 
 
 def test_a_link_that_is_slow_only_while_idle_has_not_fallen(node):
