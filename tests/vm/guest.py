@@ -1,17 +1,20 @@
 """A running guest. It has no route out, and is reached only through a port on this machine's loopback address."""
 
+import io
 import json
 import os
 import shlex
 import socket
 import subprocess
 import sys
+import tarfile
 import time
 
 from tests.support import ROOT, Outcome
 from tests.vm.image import LOGIN, SERIAL, image, qemu
 
 GPU = "0000:03:00.0"
+JOBS = "/var/lib/instinct-acceptance/jobs"
 PATIENCE_S = 600
 # A device with real AER behind a switch stands in for a GPU, and the NIC beside it carries Soft-RoCE.
 DEVICES = (
@@ -29,7 +32,7 @@ def until(condition, what):
     deadline = time.monotonic() + PATIENCE_S
     while not condition():
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(1)
+        time.sleep(2)
 
 
 class Guest:
@@ -64,6 +67,7 @@ class Guest:
         )
 
     def stop(self):
+        self.log_out()
         self.process.kill()
         self.process.communicate()
 
@@ -71,9 +75,31 @@ class Guest:
         self.process.stdin.write(f"{command}\n".encode())
         self.process.stdin.flush()
 
+    def _ssh(self, *arguments):
+        """Under emulation a login costs seconds, so one is shared."""
+        shared = ("-S", self.folder / "shell", "-o", "ControlMaster=auto", "-o", "ControlPersist=60")
+        return ["ssh", "-F", self.folder / "ssh_config", *shared, *arguments]
+
+    def log_out(self):
+        subprocess.run(self._ssh("-O", "exit", "guest"), capture_output=True, check=False)
+
+    def reset(self):
+        """As a crash: nothing is shut down or written out."""
+        boot_id = self.boot_id()
+        self.log_out()
+        self.monitor("system_reset")
+        self.await_boot(boot_id)
+
+    def copy_in(self, paths):
+        """`paths` has this machine's file or folder for each path in the guest."""
+        with tarfile.open(fileobj=(packed := io.BytesIO()), mode="w") as archive:
+            for target, source in paths.items():
+                archive.add(source, target)
+        self.run("tar -x --no-same-owner -C /", stdin=packed.getvalue())
+
     def run(self, script, check=True, stdin=b""):
         """Runs shell commands as root, and returns what they print."""
-        argv = ["ssh", "-F", self.folder / "ssh_config", "guest", "sudo", "sh", "-ec", shlex.quote(script)]
+        argv = self._ssh("guest", "sudo", "sh", "-ec", shlex.quote(script))
         done = subprocess.run(argv, input=stdin, capture_output=True, timeout=PATIENCE_S, check=False)
         assert not (check and done.returncode), done.stderr.decode()
         return done.stdout.decode().strip()
@@ -85,6 +111,15 @@ class Guest:
 
     def await_boot(self, earlier=""):
         until(lambda: self.boot_id() not in ("", earlier), "the guest to boot")
+
+    def pose_as_gpu(self):
+        """Until the next boot, the device has the ids of an MI355X."""
+        ids, folder = {"vendor": "0x1002", "device": "0x75a3", "class": "0x120000"}, f"/sys/bus/pci/devices/{GPU}"
+        mounts = (f"echo {id_} > /run/{name}; mount -B /run/{name} {folder}/{name}" for name, id_ in ids.items())
+        self.run("; ".join(mounts))
+
+    def stop_posing(self):
+        self.run(f"cd /sys/bus/pci/devices/{GPU}; umount vendor device class")
 
     def spawn(self, playbook, results, **variables):
         argv = [f"{os.path.dirname(sys.executable)}/ansible-playbook", playbook, "-i", self.folder / "inventory.yml"]
