@@ -13,7 +13,11 @@ from pathlib import Path
 LOGIN = "tester"
 SERIAL = "GUEST0001"
 # Without tsc=reliable the clock is the emulated HPET, which is so slow to read that perftest fails to time the CPU.
-CMDLINE = "console=ttyS0 tsc=reliable mitigations=off cryptomgr.notests=1 iommu=nopt pci=realloc=on,noari"
+# A busy machine can hold a CPU of the guest up for so long that its kernel would log a lockup.
+CMDLINE = (
+    "console=ttyS0 tsc=reliable nosoftlockup rcupdate.rcu_cpu_stall_suppress=1 mitigations=off cryptomgr.notests=1"
+    " iommu=nopt pci=realloc=on,noari"
+)
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "instinct-acceptance/vm"
 # Not grub-pc: installing that package runs grub-install.
 PACKAGES = (
