@@ -128,6 +128,7 @@ from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils.base.machine import Machine
 from ..module_utils.base.options import SYSROOT_OPTIONS
+from ..module_utils.base.secrets import without_secrets_within
 from ..module_utils.remediation.boot.arguments import read, restore, stage
 from ..module_utils.remediation.boot.driver import NO_DRIVER, about_host, lacks_driver
 from ..module_utils.remediation.boot.edit import Wish
@@ -168,7 +169,7 @@ def main() -> None:
             if params["warn_no_driver"] and lacks_driver(machine, result["next_boot"]["line"] or ""):
                 module.warn(about_host(machine, NO_DRIVER))
     except PROBLEMS as problem:
-        module.fail_json(msg=str(problem))
+        module.fail_json(msg=without_secrets_within(str(problem)))
     module.exit_json(**{"changed": False, **result})
 
 

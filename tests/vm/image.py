@@ -12,7 +12,12 @@ from pathlib import Path
 
 LOGIN = "tester"
 SERIAL = "GUEST0001"
-CMDLINE = "console=ttyS0 mitigations=off cryptomgr.notests=1 iommu=nopt pci=realloc=on,noari"
+# Without tsc=reliable the clock is the emulated HPET, which is so slow to read that perftest fails to time the CPU.
+# A busy machine can hold a CPU of the guest up for so long that its kernel would log a lockup.
+CMDLINE = (
+    "console=ttyS0 tsc=reliable nosoftlockup rcupdate.rcu_cpu_stall_suppress=1 mitigations=off cryptomgr.notests=1"
+    " iommu=nopt pci=realloc=on,noari"
+)
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "instinct-acceptance/vm"
 # Not grub-pc: installing that package runs grub-install.
 PACKAGES = (

@@ -20,6 +20,7 @@ from ...module_utils.collect.kernel_log.patterns import (
     has_guide_word,
     known_kind,
 )
+from ...module_utils.collect.kernel_log.scan import without_reset_at_load
 from ..model import values
 from ..model.checks import (
     FAIL,
@@ -47,7 +48,6 @@ LIMITS = {
 }
 DEFAULTS = {"allow": [], "unrecognised": WARN, "max_corrected": 100}
 
-_ORDERLY_RESET = re.compile(r"mode1 reset$|reset succeeded, trying to resume$|vram is lost due to gpu reset!$", re.I)
 _REPORT = "Report this line to the server's maker, with the evidence."
 _COOLING = "Have the server's maker check the cooling and the power."
 _BESIDE_A_FAULT = "This device has also logged a fault, of which this line is probably a part. Deal with that first."
@@ -154,18 +154,9 @@ def log_findings(entries: list[LogEntry], limits: Mapping[str, Any], gpus: Mappi
         yield Finding(status, _observed(group), EXPECTED, subject, remedy, lasts, code=Reason.LOGGED)
 
 
-def _without_reset_at_load(entries: list[LogEntry]) -> list[LogEntry]:
-    """A reloaded driver announces a reset of its own. A recovery from a fault logs its beginning."""
-    resets = [entry["message"] for entry in entries if entry["category"] == "gpu_reset"]
-    announced = any(entry["category"] == "reset_at_load" for entry in entries)
-    if announced and all(_ORDERLY_RESET.search(message) for message in resets):
-        return [entry for entry in entries if entry["category"] != "gpu_reset"]
-    return entries
-
-
 def _judge(facts: Inventory, rule: Rule, driver_only: bool) -> Iterator[Finding]:
     log = need(facts, facts.get("kernel_log"), "kernel_log")
-    entries = _without_reset_at_load(list(_sorted_again(log["entries"])))
+    entries = without_reset_at_load(list(_sorted_again(log["entries"])))
     entries = [entry for entry in entries if entry["driver"] or not driver_only]
     if not driver_only:  # log.driver has the only say on these, so one allow list is enough for a line.
         entries = [entry for entry in entries if entry["severity"] != DRIVER_ERROR]

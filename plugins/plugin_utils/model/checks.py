@@ -54,6 +54,7 @@ class Reason(Word):
     LINK_DEGRADED = "link_degraded"
     PART_MISSING = "part_missing"
     OVERHEATED = "overheated"
+    REBOOTED = "rebooted"
     LOGGED = "logged"
     TEST_FAILED = "test_failed"
     TOO_SLOW = "too_slow"

@@ -25,7 +25,7 @@ from ..model.checks import (
     Reason,
     Rule,
 )
-from ..records.kinds import CLOSED, INVENTORY, REPAIR
+from ..records.kinds import CLOSED, INVENTORY, REPAIR, STEP
 from ..records.run import Evidence
 from .node_record import Criterion, Force, NodeRecord
 from .parts import PartKind, Parts, Slots
@@ -226,7 +226,9 @@ class Opener:
         if then.level is not None and now.level is not None:
             return now.level <= then.level + NOISE * abs(then.level) and _load(last) == _load(piece)
         one_event = piece.kind in (INVENTORY, NICS) and self._boot(last) == self._boot(piece)
-        return then.observed == now.observed and (one_event or not now.lasts or now.code in STATES)
+        return then.observed == now.observed and (
+            one_event or not now.lasts or (now.code in STATES and piece.kind != STEP)
+        )
 
 
 def _load(piece: Evidence) -> Sequence[object]:

@@ -10,6 +10,7 @@ from typing import cast
 from ...module_utils.base.facts import Inventory, OutstandingJob
 from ...module_utils.base.job_store import JobState
 from ...module_utils.base.machine import Facts
+from ...module_utils.base.secrets import without_secrets_on_cmdline
 from ..records.kinds import CONTACT, COPY, INVENTORY, OWED, PLAN, STEP, StoredCopy, StoredPlan
 from ..records.run import Evidence
 from .identity import Identity, identity_of
@@ -24,6 +25,13 @@ def _unpacked(piece: Evidence) -> Evidence:
     copy = cast(StoredCopy, piece.data)
     about = {"kind": copy["kind"], "label": copy["label"], "clock": copy["recorded_at"], "copied_from": copy["run"]}
     return replace(piece, data=copy["data"], **cast(Facts, about))
+
+
+def _masked(identity: Identity) -> Identity:
+    """Format 1 stored the passwords on the command line, whose masking is no change of setup."""
+    if arguments := identity["setup"].get("kernel arguments"):
+        return {**identity, "setup": {**identity["setup"], "kernel arguments": without_secrets_on_cmdline(arguments)}}
+    return identity
 
 
 class History:
@@ -95,7 +103,7 @@ class History:
     def identity_at(self, piece: Evidence | None) -> Identity:
         """A step brings the identity that its plan was made for. Other evidence has that of the inventory before it."""
         if piece and piece.data.get("identity"):
-            return dict(piece.data["identity"])
+            return _masked(piece.data["identity"])
         inventory = self.inventory_at(piece) if piece else None
         if inventory is None:
             return identity_of({})
@@ -125,6 +133,12 @@ class History:
             check_id: [parsed_again(piece, self.facts_at(piece)) for piece in pieces.values()]
             for check_id, pieces in by_check.items()
         }
+
+    def facts_before(self, step: Evidence) -> Inventory:
+        """The reading that its plan was made from, if that is on record."""
+        began = 0 if step.is_copy else self.began_at(step)
+        earlier = (it.inventory for it in reversed(self.inventories) if it.stamp < began)
+        return next(earlier, self.facts_at(step))
 
     def facts_at(self, piece: Evidence) -> Inventory:
         inventory = self.inventory_at(piece)

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Final
 
 from ...module_utils.base.facts import Inventory
+from ...module_utils.base.secrets import without_secrets_on_cmdline
 from ..checks.evidence import host_of
 from ..checks.firmware import firmware_of
 
@@ -50,7 +51,7 @@ def _setup(facts: Inventory) -> dict[str, str | float | None]:
     modes = {address: (gpu.get("compute_partition"), gpu.get("memory_partition")) for address, gpu in gpus.items()}
     return {
         "kernel": host.get("kernel"),
-        "kernel arguments": host.get("cmdline"),
+        "kernel arguments": without_secrets_on_cmdline(host.get("cmdline") or ""),
         "environment": json.dumps(host.get("environment", {}).get("/etc/environment", {}), sort_keys=True),
         "login environment": json.dumps(host.get("environment", {}).get("login", {}), sort_keys=True),
         **{f"GPU {address} partition": "/".join(filter(None, mode)) for address, mode in modes.items()},

@@ -86,7 +86,7 @@ class NodeRecord:
             return [Finding(UNKNOWN, piece.damage, remedy=RESTORE)]
         if piece.kind != STEP:
             return read_by(rule, piece.data)
-        facts = self.history.facts_at(piece)
+        facts = self.history.facts_before(piece)
         before = "in the trial: " if "trial_for" in piece.data else ""
         after = " (parsed again from the stored output)" if "parsed_again" in piece.data else ""
         findings = step_findings(piece.step, facts, rule, self.settings.profile)

@@ -31,9 +31,14 @@ def _tool_findings(result: StepEvidence, rule: Rule) -> list[Finding]:
     return findings
 
 
-def _log_limits(profile: Profile) -> Mapping[str, object]:
+def _watch_limits(profile: Profile) -> Mapping[str, object]:
+    """The watch is held to the limits of the checks at rest."""
     rules = profile.rules
     limits = {**logs.DEFAULTS, **(rules["log.kernel"].limits if "log.kernel" in rules else {})}
+    enabled = {check_id: rule.limits for check_id, rule in rules.items() if rule.enabled}
+    limits["max_retries"] = enabled.get("gpu.pcie_errors", {}).get("max_retries")
+    limits["pcie_link"] = enabled.get("gpu.pcie_link")
+    limits["xgmi_link"] = {"speed_gts": None, "width": enabled.get("gpu.xgmi", {}).get("width")}
     return {**limits, "allow": limits["allow"] + (rules["log.driver"]["allow"] if "log.driver" in rules else [])}
 
 
@@ -44,6 +49,6 @@ def step_findings(stored: StoredStep, facts: Inventory, rule: Rule, profile: Pro
         result = excuse(result, rule)
     every_gpu = result["inventory"].get("gpus") or {}
     gpus = {at: gpu for at, gpu in every_gpu.items() if gpu["device_id"] == rule.gpu["device_id"]}
-    limits = _log_limits(profile)
+    limits = _watch_limits(profile)
     watched = safely(lambda: [*findings_under_load(result, limits, gpus), Finding(PASS, "")])
     return [*_tool_findings(result, rule), *(finding for finding in watched if finding.status != PASS)]
