@@ -3,6 +3,7 @@ minor_changes:
   - Each finding has an id, which a waiver or a repair can name. Both may also name a ``host``.
   - "``verdict.json`` has ``findings``, ``parts``, ``repairs`` and ``excluded``, and ``results.csv`` a column ``finding``."
   - Variables named ``acceptance_overrides_*``, ``_site_checks_*``, ``_waivers_*`` and ``_repairs_*`` merge into the plain one.
+  - A server that never had a fault keeps its passes under a new inventory name.
 bugfixes:
   - A fault follows its parts to any slot, server or name, and a node hands its faults to a new results folder.
   - >-

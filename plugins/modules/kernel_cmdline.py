@@ -170,7 +170,7 @@ def main() -> None:
                 module.warn(about_host(machine, NO_DRIVER))
     except PROBLEMS as problem:
         module.fail_json(msg=without_secrets_within(str(problem)))
-    module.exit_json(**{"changed": False, **result})
+    module.exit_json(**without_secrets_within({"changed": False, **result}))
 
 
 if __name__ == "__main__":

@@ -63,7 +63,7 @@ class Controller:
             return None
         self.jobs_started += 1
         if any(step["check"] == BURN_IN for step in request["steps"]):
-            suspected = any(server.parts & {it.part, *it.fellows} for it in self.truth.faults)
+            suspected = server.tools_broken or any(server.parts & {it.part, *it.fellows} for it in self.truth.faults)
             if self.truth.last_burn_in.pop((self.truth.folder, name), None) == server.setup and not (
                 self._forced or suspected
             ):
@@ -85,7 +85,9 @@ class Controller:
             for fault in job["faults"][data["step_id"]]:
                 fault.folders.add(truth.folder)
             if data["key"] == BURN_IN:
-                ran_here = job["context"]["run"] == run_id and not job["faults"][data["step_id"]]
+                ran_here = (
+                    job["context"]["run"] == run_id and not server.tools_broken and not job["faults"][data["step_id"]]
+                )
                 truth.last_burn_in[truth.folder, name] = server.setup if ran_here else (None,)
 
     def _judge_once(self, record, piece, rule):

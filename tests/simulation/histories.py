@@ -68,7 +68,7 @@ class History(RuleBasedStateMachine):
         for name in hosts if whole else ():
             refused = verdicts[name] != "accepted" and self.truth.is_sound(name)
             assert not refused, f"sound {name} is not accepted: {self.controller.not_passed(name)}"
-        assert not self.controller.burn_ins_without_cause
+        assert not self.controller.burn_ins_without_cause, "a burn-in was repeated for no cause"
 
     def failing_checks(self, name):
         return sorted({check for check, _status, _text in self.controller.not_passed(name) if check in CHECKS})
@@ -85,6 +85,8 @@ class History(RuleBasedStateMachine):
         node, slot, fault, first_run, answer, comes_back, passes, last_run = story
         server = self.server(node)
         FAULTS[fault](server, server.gpus[slot])
+        if answer == "drop the limit":
+            self.controller.overrides = STRICT
         self.run(first_run)
         answers = {
             "replace": lambda: self.replace_gpu(node, slot, None),

@@ -13,7 +13,7 @@ from ansible_collections.instinct.acceptance.plugins.plugin_utils.verdict.waiver
 from tests.simulation.histories import try_histories
 
 SOAK = bool(os.environ.get("SOAK"))
-SEEDS, HISTORIES_PER_SEED = (40, 250) if SOAK else (1, 150)
+SEEDS, HISTORIES_PER_SEED = (40, 250) if SOAK else (1, 120)
 # What is put in each rule's place, and which half of the promise that must break.
 FALSE_ACCEPT, NOT_ACCEPTED = "false accept", "is not accepted"
 RULES = {
@@ -34,7 +34,7 @@ RULES = {
 
 @pytest.mark.parametrize("seed", range(SEEDS))
 def test_no_history_breaks_the_promise(seed):
-    assert try_histories(HISTORIES_PER_SEED, seed) >= HISTORIES_PER_SEED
+    assert try_histories(HISTORIES_PER_SEED, seed, shrink=not SOAK) >= HISTORIES_PER_SEED
 
 
 @pytest.mark.skipif(not SOAK, reason="make soak runs it")

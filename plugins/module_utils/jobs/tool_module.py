@@ -48,11 +48,11 @@ def step_for(tool: Tool[Params, Result], options: Mapping[str, Any]) -> PlanStep
     }
 
 
-def _serials(machine: Machine) -> Inventory:
-    """So that a later acceptance can hold a fault of this job against the right parts."""
+def job_context(machine: Machine) -> dict[str, Inventory]:
+    """The serials, so that a later acceptance can hold a fault of this job against the right parts."""
     facts = gather(machine, ["host", "pci"])
     gpus = {at: Gpu(serial=gpu["serial"], unique_id=gpu["unique_id"]) for at, gpu in facts.get("gpus", {}).items()}
-    return {"host": {"dmi": facts["host"]["dmi"]}, "gpus": gpus, "simulated": facts["simulated"]}
+    return {"node": {"host": {"dmi": facts["host"]["dmi"]}, "gpus": gpus, "simulated": facts["simulated"]}}
 
 
 def _running_already(jobs: Jobs, step: PlanStep, env: Mapping[str, str]) -> str | None:
@@ -82,7 +82,7 @@ def run_as_job(module: Any, tool: Tool[Params, Result]) -> None:
             module.exit_json(changed=False, skipped=True, msg="No load is started in check mode.")
         jobs = Jobs(Machine(options["sysroot"], options["tool_folders"]))
         attached = _running_already(jobs, step, env)
-        job_id = attached or jobs.start([step], env, context={"node": _serials(jobs.machine)})
+        job_id = attached or jobs.start([step], env, context=job_context(jobs.machine))
         jobs.wait(job_id, math.inf if options["wait"] else 0)
         job = jobs.status(job_id)
     except (ValueError, Unreadable, OSError) as problem:

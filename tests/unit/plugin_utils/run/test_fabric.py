@@ -54,7 +54,7 @@ def test_a_healthy_pair_passes_and_is_tested_again_only_when_a_nic_changes(tmp_p
     assert site.accept(**options).passed and site.nodes["node01"].calls("mpirun") == calls
 
     site.nodes["node02"].write("sys/class/infiniband/bnxt_re0/fw_ver", "234.0")
-    outcome = site.accept(check_mode=True, **options)
+    outcome = site.accept(stages="health", overrides=options["overrides"])
     assert "the result is void" in outcome.entry("node02", "fabric.rccl_pairs")["observed"]
 
 

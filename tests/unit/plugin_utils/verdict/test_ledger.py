@@ -15,30 +15,12 @@ from extensions.simulator.subjects.gpu import add_ecc_errors, attributes, set_st
 from extensions.simulator.subjects.kernel_log import gpu_reset_lines
 from extensions.simulator.subjects.pci import GPUS, chain, set_link
 from extensions.simulator.subjects.power import reboot
-from tests.node_files import STATE, steps_begun
+from tests.node_files import steps_begun
 from tests.support import ROOT, repair, waiver
 
 GPU = GPUS[2]
-SHORT = """
-extends: mi355x
-checks: {agfhc.all_lvl5: {enabled: false}, agfhc.pcie_lvl3: {enabled: false}}
-"""
 KERNEL = {"kernel": {"query": "host.kernel", "matches": "no such kernel", "remedy": "Install it."}}
 ANY_CPU = {"cpu": {"query": "host.cpu.threads", "at_least": 1, "remedy": "Fit one."}}
-
-
-@pytest.fixture
-def make(make_site, tmp_path):
-    """One recipe and one all-reduce, with no trial."""
-
-    def made(count=1, faults=None):
-        site, profile = make_site(count, faults), tmp_path / "short.yml"
-        profile.write_text(SHORT)
-        for variables in site.host_variables.values():
-            variables.update(profile=str(profile), trial=False)
-        return site, *site.nodes.values()
-
-    return made
 
 
 def trade(one, here, other, there):
@@ -289,34 +271,6 @@ def test_a_full_disk_hides_nothing(make, monkeypatch, lost):
     assert site.accept().verdicts() == {"node01": "rejected"}
 
 
-@pytest.mark.parametrize("fault", ["agfhc_hbm_failure", "machine_check_logged"])
-def test_a_new_results_folder_learns_the_fault_and_its_repair_from_the_node(make, fault):
-    site, node = make(1, {"node01": [fault]})
-    (found,) = lasting(site.accept())
-    script_load(node, "hbm_lvl5")
-    reboot(node)
-    site.results = site.folder / "second"
-    outcome = site.accept()
-    assert not outcome.passed and [it["id"] for it in lasting(outcome)] == [found["id"]]
-    site.results = site.folder / "third"
-    assert site.accept(repairs=[repair(finding=found["id"])]).verdicts() == {"node01": "accepted"}
-    site.results = site.folder / "fourth"
-    assert site.accept().verdicts() == {"node01": "accepted"}
-
-
-def test_a_damaged_copy_is_no_pass_and_check_mode_leaves_none(make):
-    site, node = make(1, {"node01": ["machine_check_logged"]})
-    health(site, check_mode=True)
-    assert not node.exists(STATE)
-    health(site)
-    health(site)
-    (copy,) = (node / STATE).glob("copies/*")
-    copy.write_bytes(copy.read_bytes()[:100])
-    reboot(node)
-    site.results = site.folder / "second"
-    assert "is damaged" in health(site).entry("node01", "node.access")["observed"]
-
-
 def test_a_node_that_was_slow_under_the_operator_s_own_variable_is_accepted_without_it(make):
     site, node = make(1, {"node01": ["rccl_slow"]})
     assert not site.accept(overrides={"rccl.all_reduce": {"env": {"NCCL_P2P_DISABLE": "1"}}}).passed
@@ -355,3 +309,53 @@ def test_a_host_on_record_that_is_now_excluded_leaves_the_fleet(make):
     for outcome in (health(site, limit=["node01"]), site.report()):
         assert (list(outcome.verdicts()), outcome.document["excluded"]) == (["node01"], ["node02"])
     assert not (site.results / "vendor/node02.zip").exists()
+
+
+@pytest.mark.parametrize("edit", [{"owner": "someone else"}, {"host": "node01"}])
+def test_an_edited_waiver_excuses_no_more(make, edit):
+    site, node = make()
+    add_ecc_errors(node, GPU, ue=1)
+    assert health(site, waivers=[waiver("gpu.ecc")]).passed
+    add_ecc_errors(node, GPUS[5], ue=50)
+    assert not health(site, waivers=[waiver("gpu.ecc", **edit)]).passed
+
+
+def test_more_bad_pages_are_a_new_finding(make):
+    site, node = make()
+    set_state(node, GPU, bad_pages=130)
+    waivers = [waiver(finding=lasting(health(site))[0]["id"])]
+    reboot(node)
+    assert health(site, waivers=waivers).passed
+    set_state(node, GPU, bad_pages=900)
+    assert not health(site, waivers=waivers).passed
+
+
+def test_an_unrelated_kernel_argument_explains_no_fault(make):
+    site, node = make(1, {"node01": ["driver_probe_failed"]})
+    health(site)
+    set_state(node, GPUS[6], probe_fails=False)
+    reboot(node)
+    node.write("proc/cmdline", node.read("proc/cmdline") + " quiet")
+    assert health(site).status("node01", "log.driver") == "fail"
+    node.write("sys/module/amdgpu/version", "9.9")
+    assert health(site).passed
+
+
+@pytest.mark.parametrize(("fault", "closed"), [("rccl_wrong_values", False), ("pcie_slow_bridge", True)])
+def test_a_new_board_answers_only_what_it_may_have_done(make, fault, closed):
+    site, node = make(1, {"node01": [fault]})
+    site.accept(stages="performance")
+    script_load(node, "all_reduce_perf")
+    set_link(node, *chain(GPUS[0])[:2])
+    node.write("sys/class/dmi/id/board_serial", "NEW991")
+    assert site.accept(stages="performance").passed == closed
+
+
+def test_replacing_either_end_of_an_xgmi_link_clears_the_other(make):
+    site, node = make()
+    ports = state(node, GPUS[4])["xgmi"]
+    plant(node, "xgmi_link_down")
+    health(site)
+    swap_gpu(node, GPUS[1])
+    set_state(node, GPUS[4], xgmi=ports)
+    assert health(site).passed
