@@ -43,12 +43,11 @@ class ForTheNode:
         other_profile = origin["profile"] != VARIABLES["profile"].default and not entry.finding.lasts
         return bool(origin["variables"]) or other_profile or entry.rule.stage not in self.node.settings.profile.stages
 
-    def _has(self, piece: Evidence, host: str) -> bool:
+    def _has(self, piece: Evidence) -> bool:
         if piece.kind == STEP and piece.step["job_id"] in self.facts.get("job_ids", []):
             return True
-        copy_id = piece.data.get("copy_id")
-        just_left = copy_id and piece.run == self.run_id and host == self.node.host
-        return bool(just_left) or copy_id in self.facts.get("copy_ids", [])
+        just_left = (it.data.get("copy_id") for it in self.node.history.evidence if it.run == self.run_id)
+        return "copy_id" in piece.data and piece.data["copy_id"] in (*just_left, *self.facts.get("copy_ids", []))
 
     def _open_entries(self) -> list[Entry]:
         held = [it.entry for it in self.ledger.held_by(self.node.host) if not it.cause]
@@ -69,7 +68,7 @@ class ForTheNode:
                 and self._could_be_left_out(entry)
                 and entry.rule.id not in piece.data.get("rules", {})
             )
-            if needs_rule or ((entry.finding.lasts or "rules" in piece.data) and not self._has(piece, entry.host)):
+            if needs_rule or ((entry.finding.lasts or "rules" in piece.data) and not self._has(piece)):
                 pieces[piece.path] = entry.host, piece
             if needs_rule:
                 rules[piece.path][entry.rule.id] = as_stored(entry.rule, self._origin(entry))
