@@ -10,12 +10,11 @@ author: The instinct.acceptance maintainers (!UNKNOWN)
 description:
   - For this collection's roles. With these copies, a run in a new results folder still knows the node's faults.
 options:
-  id:
-    description: The id of a copy to keep, in hexadecimal digits.
-    type: str
-  content:
-    description: That copy, in base64.
-    type: str
+  keep:
+    description: Copies to keep, in order. Each is its id in hexadecimal digits, a colon, and its content in base64.
+    type: list
+    elements: str
+    default: []
   fetch:
     description: The ids of the copies to return.
     type: list
@@ -60,19 +59,18 @@ from ..module_utils.base.options import SYSROOT_OPTIONS
 
 def act(params: Mapping[str, Any], check_mode: bool) -> dict[str, object]:
     store = CopyStore(Machine(params["sysroot"]))
-    changed = bool(params.get("id")) and not check_mode and store.keep(params["id"], params["content"])
+    copies = [] if check_mode else [copy.partition(":") for copy in params.get("keep", [])]
+    changed = True in [store.keep(copy_id, content) for copy_id, _colon, content in copies]
     return {"changed": changed, "copies": store.read(params.get("fetch", []))}
 
 
 def main() -> None:
     module = AnsibleModule(
         argument_spec={
-            "id": {"type": "str"},
-            "content": {"type": "str", "no_log": True},  # Too large for the node's syslog.
+            "keep": {"type": "list", "elements": "str", "default": [], "no_log": True},  # Too large for syslog.
             "fetch": {"type": "list", "elements": "str", "default": []},
             **SYSROOT_OPTIONS,
         },
-        required_together=[("id", "content")],
         supports_check_mode=True,
     )
     try:

@@ -145,7 +145,8 @@ def job_status(truth, server, job, request):
 
 
 def keep_or_fetch(server, request):
-    if "id" in request and request["id"] not in [it["id"] for it in server.copies]:
-        after_job = max((int(job["id"][:5]) for job in server.jobs if job["collected"]), default=0)
-        server.copies.append({"id": request["id"], "content": request["content"], "after_job": after_job})
+    after_job = max((int(job["id"][:5]) for job in server.jobs if job["collected"]), default=0)
+    for copy_id, content in (packed.split(":") for packed in request.get("keep", [])):
+        if copy_id not in [it["id"] for it in server.copies]:
+            server.copies.append({"id": copy_id, "content": content, "after_job": after_job})
     return {"copies": [it for it in server.copies if it["id"] in request.get("fetch", [])]}

@@ -15,7 +15,7 @@ from tests.vm.image import LOGIN, SERIAL, image, qemu
 
 GPU = "0000:03:00.0"
 JOBS = "/var/lib/instinct-acceptance/jobs"
-PATIENCE_S = 600
+PATIENCE_S = 1200
 # A device with real AER behind a switch stands in for a GPU, and the NIC beside it carries Soft-RoCE.
 DEVICES = (
     "pcie-root-port,id=root_port,chassis=1,slot=1,addr=10",

@@ -21,7 +21,7 @@ from ..records.files import digest
 from ..records.kinds import INVENTORY, NOTE, REPAIR, WAIVER, StoredCopy
 from ..records.run import Evidence
 from ..verdict.entries import lasting_findings
-from ..verdict.identity import Identity, identity_of
+from ..verdict.identity import identity_of
 from ..verdict.node_record import evidence_kind, read_by
 from .errors import ModuleFailed, Unreachable
 
@@ -47,21 +47,21 @@ class NodeCopies:
     def __init__(self, node: NodeRun) -> None:
         self.node = node
 
-    def send(self, copy_id: str, copy: StoredCopy) -> None:
+    def _send(self, copies: Mapping[str, StoredCopy]) -> None:
         """The record must get the evidence even if the node cannot keep it. The next run tries again."""
-        content = base64.b64encode(gzip.compress(json.dumps(copy).encode())).decode()
+        packed = {key: base64.b64encode(gzip.compress(json.dumps(copy).encode())) for key, copy in copies.items()}
         with contextlib.suppress(Unreachable, ModuleFailed):
-            if not self.node.session.fleet["check_mode"]:
-                self.node.call("evidence_copy", id=copy_id, content=content)
+            if packed and not self.node.session.fleet["check_mode"]:
+                self.node.call("evidence_copy", keep=[f"{key}:{content.decode()}" for key, content in packed.items()])
 
     def send_those_due(self) -> None:
         """After the run has been judged."""
-        for copy_id, copy in self.node.state.get("copies_due", {}).items():
-            self.send(copy_id, copy)
+        self._send(self.node.state.get("copies_due", {}))
 
-    def _leave(self, copy_id: str, kind: str, data: Mapping[str, object], identity: Identity) -> None:
-        run, data = self.node.session.fleet["run_id"], {**data, "identity": identity}
-        self.send(copy_id, StoredCopy(kind=kind, label="", run=run, recorded_at=time.time(), data=data))
+    def _copy(self, kind: str, data: Facts) -> StoredCopy:
+        return StoredCopy(
+            kind=kind, label="", run=self.node.session.fleet["run_id"], recorded_at=time.time(), data=data
+        )
 
     def leave_if_faulty(self, kind: str, data: Facts) -> dict[str, str]:
         """Returns what is to be stored with the reading. A state that was seen last time too is not copied again."""
@@ -75,7 +75,7 @@ class NodeCopies:
         last = next((it.data.get("copy_id", "") for it in reversed(history.evidence) if it.kind in (kind, REPAIR)), "")
         copy_id = last if last.startswith(state) and kind != NIC_COUNTERS else state + os.urandom(4).hex()
         if copy_id not in facts.get("copy_ids", []):
-            self._leave(copy_id, kind, {**data, "copy_id": copy_id}, identity)
+            self._send({copy_id: self._copy(kind, {**data, "copy_id": copy_id, "identity": identity})})
         return {"copy_id": copy_id}
 
     def record_decisions(self, facts: Inventory) -> None:
@@ -91,12 +91,16 @@ class NodeCopies:
         history = self.node.history()
         known = {piece.data.get("decision") for piece in history.evidence}
         identity = history.remembered(identity_of(facts))
+        copies, new = {}, []
         for decision, entry in decisions.items():
             kind = WAIVER if "expires" in entry else REPAIR
             copy_id = digest(f"{decision} {identity['parts'].get('system serial')}".encode())[:24]
             data = {kind: entry, "decision": decision, "copy_id": copy_id, "identity": identity}
             if copy_id not in facts.get("copy_ids", []):
                 # Another server may have had this name when the repair was made. This one only learns that it is old.
-                self._leave(copy_id, NOTE if decision in known and kind == REPAIR else kind, data, identity)
+                copies[copy_id] = self._copy(NOTE if decision in known and kind == REPAIR else kind, data)
             if decision not in known:
-                self.node.record(kind, data)
+                new.append((kind, data))
+        self._send(copies)
+        for kind, data in new:
+            self.node.record(kind, data)
