@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import datetime
 import difflib
 import math
@@ -13,6 +14,7 @@ T = TypeVar("T")
 Given = TypeVar("Given")
 Converter = Callable[[object], object]
 MAX_ITEMS = 10_000
+_DATE_SPELLINGS = ("%Y %m %d", "%d %m %Y", "%m %d %Y", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y")
 _PLAIN_SPACES = str.maketrans("\u00a0\u2007\u202f", "   ")
 """Text that was pasted from an order or a web page has no-break spaces."""
 
@@ -89,11 +91,18 @@ def version(value: object) -> str:
 
 
 def date(value: object) -> str:
-    try:
-        typed = value.isoformat()[:10] if isinstance(value, datetime.date) else text(value)
-        return datetime.date.fromisoformat(typed).isoformat()
-    except ValueError:
-        raise BadInput(f"expected a date as YYYY-MM-DD, got {_shown(value)}") from None
+    """In any usual spelling that can be read in one way only."""
+    typed = value.isoformat()[:10] if isinstance(value, datetime.date) else text(value)
+    words, readings = " ".join(re.split(r"[-/., ]+", typed)), set()
+    for spelling in _DATE_SPELLINGS:
+        with contextlib.suppress(ValueError):
+            readings.add(datetime.datetime.strptime(words, spelling).date().isoformat())
+    with contextlib.suppress(ValueError):
+        readings.add(datetime.date.fromisoformat(typed).isoformat())
+    if len(readings) != 1:
+        doubt = f", which may be {' or '.join(sorted(readings))}" if readings else ""
+        raise BadInput(f"expected a date as YYYY-MM-DD, got {_shown(value)}{doubt}")
+    return readings.pop()
 
 
 def pattern(value: object) -> str:

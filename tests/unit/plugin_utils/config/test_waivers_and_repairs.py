@@ -24,7 +24,7 @@ def read(**variables):
         ({"repairs": [repair(finding=[])]}, "expected the ids of findings"),
         ({"repairs": [repair("gpu.ec")]}, "Did you mean 'gpu.ecc'"),
         ({"repairs": [repair("gpu.ecc", date="2999-01-01")]}, "is in the future"),
-        ({"repairs": [repair("gpu.ecc", date="03/04/2026")]}, "YYYY-MM-DD"),
+        ({"repairs": [repair("gpu.ecc", date="03/04/2026")]}, "may be 2026-03-04 or 2026-04-03"),
         ({"repairs": [repair(finding=ID, ticket=None)]}, "ticket: expected text"),
         ({"waivers_rack1": [{"check": "gpu.ecc"}]}, "acceptance_waivers_rack1: entry 1: missing key"),
         (
@@ -45,6 +45,11 @@ def test_a_repair_reads_the_same_however_it_is_typed():
         read(repairs=typed).repairs
         == read(repairs=[repair(finding=[ID, "f-abcdefabcd"], date="2026-01-02", ticket="4711")]).repairs
     )
+
+
+@pytest.mark.parametrize("typed", ["2027/06/30", "30.06.2027", "6/30/2027", "30 Jun 2027", "June 30, 2027"])
+def test_so_does_a_date_that_has_one_meaning(typed):
+    assert read(waivers=[waiver("gpu.ecc", expires=typed)]).waivers[0]["expires"] == "2027-06-30"
 
 
 def test_variables_that_merge_add_up():
