@@ -8,6 +8,7 @@ import socket
 import subprocess
 import sys
 import tarfile
+import threading
 import time
 
 from tests.support import ROOT, Outcome
@@ -53,23 +54,39 @@ class Guest:
             "ansible_timeout": 60,
         }
         (folder / "inventory.yml").write_text(json.dumps({"all": {"hosts": {"guest": variables}}}))
-        self.process = subprocess.Popen(
-            [
-                *("setpriv", "--pdeathsig", "KILL", *qemu(built / "disk.raw", folder / "console.log"), "-snapshot"),
-                *("-smp", "2"),
-                *("-monitor", "stdio", "-global", "ICH9-LPC.acpi-pci-hotplug-with-bridge-support=off"),
-                *("-netdev", f"user,id=login,restrict=on,hostfwd=tcp:127.0.0.1:{port}-10.0.2.15:22"),
-                *("-netdev", "hubport,id=rail,hubid=1"),
-                *(word for device in DEVICES for word in ("-device", device)),
-            ],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-        )
+        subprocess.run(["cp", "--sparse=always", built / "disk.raw", folder], check=True)
+        self._command = [
+            *("setpriv", "--pdeathsig", "KILL", *qemu(folder / "disk.raw", folder / "console.log"), "-no-reboot"),
+            *("-smp", "2"),
+            *("-monitor", "stdio", "-global", "ICH9-LPC.acpi-pci-hotplug-with-bridge-support=off"),
+            *("-netdev", f"user,id=login,restrict=on,hostfwd=tcp:127.0.0.1:{port}-10.0.2.15:22"),
+            *("-netdev", "hubport,id=rail,hubid=1"),
+            *(word for device in DEVICES for word in ("-device", device)),
+        ]
+        self._stopped, self._starting, started = False, threading.Lock(), threading.Event()
+        self._power = threading.Thread(target=self._keep_powered, args=[started], daemon=True)
+        self._power.start()
+        started.wait()
+
+    def _keep_powered(self, started):
+        """Each reset starts QEMU anew: in one that has run Linux, GRUB can take ten minutes to load a kernel."""
+        while True:
+            with self._starting:
+                if self._stopped:
+                    return
+                self.process = subprocess.Popen(self._command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL)
+            started.set()
+            with self.process:
+                if self.process.wait():
+                    return
 
     def stop(self):
         self.log_out()
-        self.process.kill()
-        self.process.communicate()
+        with self._starting:
+            self._stopped = True
+            self.process.kill()
+        self._power.join()
+        (self.folder / "disk.raw").unlink()
 
     def monitor(self, command):
         self.process.stdin.write(f"{command}\n".encode())
@@ -105,7 +122,7 @@ class Guest:
         return done.stdout.decode().strip()
 
     def boot_id(self):
-        assert self.process.poll() is None, "QEMU has ended"
+        assert self._power.is_alive(), "QEMU has ended"
         is_guest = f"grep -qx {SERIAL} /sys/class/dmi/id/product_serial"
         return self.run(f"{is_guest}; cat /proc/sys/kernel/random/boot_id", check=False)
 
