@@ -78,7 +78,7 @@ class History:
     @functools.cached_property
     def last_contact(self) -> Evidence | None:
         """The latest inventory, or the failure to get one."""
-        return next((piece for piece in reversed(self.evidence) if piece.kind in (INVENTORY, CONTACT)), None)
+        return max((*self.of_kind(INVENTORY), *self.of_kind(CONTACT)), key=lambda piece: piece.stamp, default=None)
 
     @property
     def current(self) -> Evidence | None:

@@ -1,9 +1,12 @@
 """What a node carries into a new results folder, or to a new inventory name."""
 
+from unittest import mock
+
 import pytest
 from ansible_collections.instinct.acceptance.plugins.module_utils.base.machine import Machine
 from ansible_collections.instinct.acceptance.plugins.module_utils.jobs import tool_module
 from ansible_collections.instinct.acceptance.plugins.module_utils.jobs.control import Jobs
+from ansible_collections.instinct.acceptance.plugins.plugin_utils.run.node import NodeRun
 
 from extensions.simulator.standin import script_load
 from extensions.simulator.subjects import nics
@@ -115,3 +118,13 @@ def test_a_damaged_copy_is_no_pass_and_check_mode_leaves_none(make):
     reboot(node)
     site.results = site.folder / "second"
     assert "is damaged" in health(site).entry("node01", "node.access")["observed"]
+
+
+def test_a_copy_never_stands_for_a_reading(make, monkeypatch):
+    site, _node = make(1, {"node01": ["machine_check_logged"]})
+    health(site)
+    in_new_folder(site)
+    with monkeypatch.context() as killed, pytest.raises(KeyboardInterrupt):
+        killed.setattr(NodeRun, "record_reading", mock.Mock(side_effect=KeyboardInterrupt))
+        health(site)
+    assert site.report().status("node01", "node.access") == "unknown"
