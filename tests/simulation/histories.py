@@ -84,9 +84,9 @@ class History(RuleBasedStateMachine):
         """A fault shows, the operator answers, and it may come back. Afterwards it may be gone."""
         node, slot, fault, first_run, answer, comes_back, passes, last_run = story
         server = self.server(node)
-        FAULTS[fault](server, server.gpus[slot])
         if answer == "drop the limit":
-            self.controller.overrides = STRICT
+            fault, self.controller.overrides = "slow for a strict site", STRICT
+        FAULTS[fault](server, server.gpus[slot])
         self.run(first_run)
         answers = {
             "replace": lambda: self.replace_gpu(node, slot, None),

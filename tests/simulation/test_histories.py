@@ -16,6 +16,7 @@ SOAK = bool(os.environ.get("SOAK"))
 SEEDS, HISTORIES_PER_SEED = (40, 250) if SOAK else (1, 120)
 # What is put in each rule's place, and which half of the promise that must break.
 FALSE_ACCEPT, NOT_ACCEPTED = "false accept", "is not accepted"
+EITHER = f"{FALSE_ACCEPT}|{NOT_ACCEPTED}"
 RULES = {
     "a repair closes": (Ledger, "_repairs", lambda *_: iter(()), NOT_ACCEPTED),
     "a replacement closes": (Ledger, "_another_suspect_was_replaced", lambda *_: False, NOT_ACCEPTED),
@@ -24,7 +25,7 @@ RULES = {
     "a repair closes nothing after it": (Ledger, "_came_after", staticmethod(lambda *_: True), FALSE_ACCEPT),
     "a finding follows its part": (Ledger, "_hosts_of", lambda _self, entry: [entry.host], FALSE_ACCEPT),
     "a waiver excuses nothing after it": (Waivers, "_covers", lambda *_: True, FALSE_ACCEPT),
-    "a new event is a new finding": (Opener, "_is_same_state", lambda _self, old, new: old.is_like(new), FALSE_ACCEPT),
+    "a new event is a new finding": (Opener, "_is_same_state", lambda _self, old, new: old.is_like(new), EITHER),
     "a pass has a setup": (load_tests, "what_changed", lambda *_: [], FALSE_ACCEPT),
     "a failed criterion stays": (node_record, "changed_on_purpose", lambda *_: True, FALSE_ACCEPT),
     "a run owes its reading": (NodeJudge, "_run_that_stored_nothing", lambda *_: "", FALSE_ACCEPT),

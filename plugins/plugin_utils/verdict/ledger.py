@@ -200,21 +200,21 @@ class Ledger:
         for repaired_on, repair in self._repairs(entry, part):
             if repair.stamp < began if repaired_on == host else is_later(piece, host, repair, repaired_on):
                 return Cause(By.REPAIR, repair)
-        if self._another_suspect_was_replaced(entry, host, slots, piece.run):
+        if self._another_suspect_was_replaced(entry, slots, piece.run):
             return Cause(By.REPLACEMENT)
         return Cause(By.SETUP) if self._setup_changed(entry, slots, setup) else None
 
     def _server_of(self, entry: Entry) -> Part | None:
         return self.parts.at(entry.host, entry.sightings[-1]).get(SYSTEM)
 
-    def _another_suspect_was_replaced(self, entry: Entry, host: str, slots: Slots, run: str) -> bool:
+    def _another_suspect_was_replaced(self, entry: Entry, slots: Slots, run: str) -> bool:
         """One that went into another node was only moved, and tells nothing about those that stayed."""
         gone = set(entry.suspects.values()) - set(slots.values())
         then = self.parts.at(entry.host, entry.sightings[-1])
         in_own_server = 2 * len(set(then.values()) & set(slots.values())) > len(then) or slots.get(SYSTEM) == then.get(
             SYSTEM
         )
-        return in_own_server and any(not self.parts.has_moved(part, host, run) for part in gone)
+        return in_own_server and any(not self.parts.has_moved(part, then.get(SYSTEM), run) for part in gone)
 
     def _setup_changed(self, entry: Entry, slots: Slots, setup: Setup) -> bool:
         """From each one that the finding was seen under. Two servers always differ, which explains no fault."""

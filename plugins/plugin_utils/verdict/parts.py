@@ -188,19 +188,12 @@ class Parts:
         later = (it for it in self.timelines[host] if it.reading.stamp > piece.stamp and slot not in it.unread)
         return next((contents.slots.get(slot) for contents in later), None)
 
-    def has_moved(self, part: Part, host: str, run: str) -> bool:
-        """Whether, by that run, a part that left this node was known to be in another."""
-
-        def last_seen(timeline: list[Contents]) -> str:
-            return max(
-                (it.reading.run for it in timeline if it.reading.run <= run and part in it.slots.values()), default=""
-            )
-
-        left = last_seen(self.timelines[host])
-        latest = (
-            [it for it in self.timelines[other] if it.reading.run <= run][-1:] for other in self.hosts_of[part] - {host}
-        )
-        return any(last_seen(timeline) > left for timeline in latest)
+    def has_moved(self, part: Part, server: Part | None, run: str) -> bool:
+        """Whether, by that run, a part that left this server was known to be in another."""
+        timelines = [[it for it in self.timelines[host] if it.reading.run <= run] for host in self.hosts_of[part]]
+        holding = [(it, it is timeline[-1]) for timeline in timelines for it in timeline if part in it.slots.values()]
+        left = max((it.reading.run for it, _latest in holding if it.slots[SYSTEM] == server), default="")
+        return any(latest and it.slots[SYSTEM] != server and it.reading.run > left for it, latest in holding)
 
     def related_hosts(self) -> dict[str, set[str]]:
         """For each host that has any, the others that ever held one of its parts."""

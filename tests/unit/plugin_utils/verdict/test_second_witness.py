@@ -10,7 +10,7 @@ from ansible_collections.instinct.acceptance.plugins.plugin_utils.run.node impor
 
 from extensions.simulator.standin import script_load
 from extensions.simulator.subjects import nics
-from extensions.simulator.subjects.gpu import add_ecc_errors
+from extensions.simulator.subjects.gpu import add_ecc_errors, swap_gpu
 from extensions.simulator.subjects.kernel_log import gpu_reset_lines
 from extensions.simulator.subjects.pci import set_link
 from extensions.simulator.subjects.power import reboot
@@ -128,3 +128,11 @@ def test_a_copy_never_stands_for_a_reading(make, monkeypatch):
         killed.setattr(NodeRun, "record_reading", mock.Mock(side_effect=KeyboardInterrupt))
         health(site)
     assert site.report().status("node01", "node.access") == "unknown"
+
+
+def test_a_gpu_that_was_replaced_just_before_a_rename_has_not_moved(make):
+    site, node = make(1, {"node01": ["agfhc_hbm_failure"]})
+    site.accept()
+    script_load(node, "hbm_lvl5")
+    swap_gpu(node, GPU)
+    assert site.accept([under_new_name(site)]).verdicts() == {"gpu01": "accepted"}
