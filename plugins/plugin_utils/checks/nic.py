@@ -113,7 +113,7 @@ def pcie_link(facts: NicFacts, rule: Rule) -> list[Finding]:
             elif speed is None or width is None:
                 yield Finding(UNKNOWN, f"the link at {hop['address']} could not be read", remedy=remedy)
             elif speed < rule["speed_gts"] or width < rule["width"]:
-                limited = (hop["max_speed_gts"] or speed, hop["max_width"] or width) == (speed, width)  # By the BIOS.
+                limited = (hop["max_speed_gts"], hop["max_width"]) == (speed, width)  # By the BIOS.
                 observed, lasts = (
                     f"{speed:g} GT/s x{width} at {hop['address']}",
                     UNTIL_NEXT_READING if limited else UNTIL_PARTS_CHANGE,

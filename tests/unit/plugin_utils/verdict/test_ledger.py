@@ -11,6 +11,7 @@ from ansible_collections.instinct.acceptance.plugins.plugin_utils.records.archiv
 
 from extensions.simulator.catalogue import plant
 from extensions.simulator.standin import script_load
+from extensions.simulator.subjects import nics
 from extensions.simulator.subjects.gpu import add_ecc_errors, attributes, set_state, state, swap_gpu
 from extensions.simulator.subjects.kernel_log import gpu_reset_lines
 from extensions.simulator.subjects.pci import GPUS, chain, set_link
@@ -359,3 +360,15 @@ def test_replacing_either_end_of_an_xgmi_link_clears_the_other(make):
     swap_gpu(node, GPUS[1])
     set_state(node, GPUS[4], xgmi=ports)
     assert health(site).passed
+
+
+def test_a_narrow_nic_link_lasts_although_its_port_s_maximum_cannot_be_read(make):
+    site, node = make()
+    ends = nics.bridge_of(3), nics.address_of(3)
+    set_link(node, *ends, width=8)
+    for address in ends:
+        for name in ("max_link_speed", "max_link_width"):
+            node.remove(f"sys/bus/pci/devices/{address}/{name}")
+    site.accept(stages="fabric", check_mode=True)
+    set_link(node, *ends)
+    assert site.accept(stages="fabric", check_mode=True).entry("node01", "nic.pcie_link")["earlier"]
