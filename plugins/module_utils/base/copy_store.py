@@ -10,7 +10,7 @@ import re
 from collections.abc import Collection
 from typing import TypedDict
 
-from .job_store import STATE_FOLDER, JobStore
+from .job_store import STATE_FOLDER, JobStore, job_number
 from .machine import Machine, Unreadable
 
 FOLDER = f"{STATE_FOLDER}/copies"
@@ -23,11 +23,6 @@ class Copy(TypedDict):
     """The number of the last job that had been collected when the copy was made."""
     content: str
     """In base64."""
-
-
-def job_number(job_id: str) -> int:
-    match = re.match(r"[0-9]+", job_id)
-    return int(match[0]) if match else 0
 
 
 class CopyStore:

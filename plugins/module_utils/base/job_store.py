@@ -14,6 +14,7 @@ import contextlib
 import fcntl
 import json
 import os
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any, TypedDict
 
@@ -65,6 +66,11 @@ class Plan(TypedDict):
     env: dict[str, str]
     tool_folders: list[str]
     steps: list[PlanStep]
+
+
+def job_number(job_id: str) -> int:
+    match = re.match(r"[0-9]+", job_id)
+    return int(match[0]) if match else 0
 
 
 class NoSuchJob(Unreadable):

@@ -4,12 +4,21 @@ from __future__ import annotations
 
 import contextlib
 import os
-import re
 import time
 from collections.abc import Collection, Mapping, Sequence
 from typing import cast
 
-from ..base.job_store import FORMAT, LOGIN_VARIABLES, STATE_FOLDER, JobContext, JobState, JobStore, Plan, PlanStep
+from ..base.job_store import (
+    FORMAT,
+    LOGIN_VARIABLES,
+    STATE_FOLDER,
+    JobContext,
+    JobState,
+    JobStore,
+    Plan,
+    PlanStep,
+    job_number,
+)
 from ..base.machine import Machine, Unreadable
 from ..base.processes import end_processes
 from ..base.secrets import without_secrets_within
@@ -90,8 +99,7 @@ class Jobs(JobStore):
         if (free := self.machine.free_bytes(STATE_FOLDER)) < MIN_FREE_BYTES:
             raise Unreadable(f"the disk that holds {STATE_FOLDER} is full: {free >> 20} MiB free")
         # Numbered, because a node's clock may be set back.
-        numbers = [int(match[0]) for name in earlier if (match := re.match(r"[0-9]+", name))]
-        job_id = f"{max(numbers, default=0) + 1:05d}-{os.urandom(6).hex()}"
+        job_id = f"{max(map(job_number, earlier), default=0) + 1:05d}-{os.urandom(6).hex()}"
         folder = self.folder(job_id)
         self.machine.make_folder(folder)
         self.machine.write_bytes(f"{folder}/reserve", bytes(RESERVE_BYTES))  # Room to report a full disk.

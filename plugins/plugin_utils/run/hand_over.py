@@ -8,8 +8,9 @@ import json
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, cast
 
-from ...module_utils.base.copy_store import Copy, job_number
+from ...module_utils.base.copy_store import Copy
 from ...module_utils.base.facts import Inventory
+from ...module_utils.base.job_store import job_number
 from ...module_utils.base.machine import Facts
 from ...module_utils.jobs.status import JobStatus, StepStatus
 from ..checks.catalog import check_for
