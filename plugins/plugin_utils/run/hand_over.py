@@ -93,7 +93,9 @@ def _share_out_failures(node: NodeRun, job: JobStatus) -> None:
         kind = EVIDENCE.format(id=step["check"])
         for host, share in shares_of(step, step["result"].get("trials", [])).items():
             data = {**share, "nics": {}, "head": node.host}
-            if host in session.fleet["hosts"] and faults_in(settings_of(session.host(host)), kind, data):
+            # The job is fetched only once, so a member outside this run gets its failure too.
+            settings = settings_of(session.host(host)) if host in session.fleet["hosts"] else node.settings
+            if faults_in(settings, kind, data):
                 copy = StoredCopy(kind=kind, label="", run="", recorded_at=job["created_at"], data=data)
                 session.archive.add(session.fleet["run_id"], host, COPY, copy, kind)
 

@@ -249,3 +249,13 @@ def test_a_new_folder_learns_who_was_slow_in_a_job_that_nobody_collected(tmp_pat
         site.results = tmp_path / folder
         outcome = site.accept(**options)
         assert notable(outcome) == {("node03", "fabric.rccl_pairs"): "fail"}, outcome.output
+
+
+def test_so_it_does_if_the_slow_node_is_outside_its_first_run(tmp_path):
+    site = site_of(tmp_path, 3, {"node03": ["fabric_slow"]})
+    options = {"stages": "fabric", "overrides": without(*RDMA, *SETS)}
+    site.accept(wait=False, **options)
+    site.nodes["node03"].set_knobs("rccl", fabric_speed=1)
+    site.results = tmp_path / "second"
+    site.accept(["node01", "node02"], **options)
+    assert site.accept(**options).status("node03", "fabric.rccl_pairs") == "fail"
