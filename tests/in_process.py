@@ -12,14 +12,18 @@ import json
 import os
 import re
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 from unittest import mock
 
+from ansible_collections.instinct.acceptance.plugins.module_utils.base.job_store import STATE_FOLDER, JobStore
 from ansible_collections.instinct.acceptance.plugins.module_utils.base.machine import Completed, Machine
 from ansible_collections.instinct.acceptance.plugins.module_utils.base.processes import JOB_MARK
+from ansible_collections.instinct.acceptance.plugins.module_utils.collect.host import BOOT_ID
 from ansible_collections.instinct.acceptance.plugins.module_utils.jobs import control
 from ansible_collections.instinct.acceptance.plugins.module_utils.jobs.runner import Runner
+from ansible_collections.instinct.acceptance.plugins.module_utils.tools.catalog import TOOLS
 from ansible_collections.instinct.acceptance.plugins.module_utils.tools.fabric import measurements
 
 from extensions.simulator.node import CALL_LOG, Node
@@ -35,8 +39,10 @@ exec() { ask exec "$@"; exit; }
 timeout() { shift 2; call "$@"; }
 sleep() { :; }
 """
+_NO_NAMES = ("-i", os.devnull, "-O", "hwdb.disable=1")  # Looking them up is three quarters of lspci's time.
 ONLY_READ = ("amd_smi", "kernel_log", "pci")
 _real_run, _real_spawn, _real_launch = Machine.run, Machine.spawn, control.launch
+_real_is_running, _real_cancel = JobStore.is_running, control.Jobs.cancel
 
 
 def _scripted(node, *keys):
@@ -54,7 +60,7 @@ def _must_be_real(node):
 
 def _lspci(node, argv):
     """The stand-in would replace this process with the real program."""
-    completed = subprocess.run(pci.lspci_command(node, argv[1:]), capture_output=True, text=True)
+    completed = subprocess.run(pci.lspci_command(node, [*_NO_NAMES, *argv[1:]]), capture_output=True, text=True)
     print(completed.stdout, end="")
     return completed.returncode
 
@@ -165,10 +171,27 @@ def rest(runner, seconds, watch):
     """Takes no time. A test puts in its place what is to happen in a rest, and may call `watch.look()`."""
 
 
+_watching = {}
+"""The boot in which each watch of a fabric job began. It passes for running until that is over, or it is cancelled."""
+
+
+def _idle(context, _params):
+    _watching[os.environ[JOB_MARK]] = context.machine.read_value(BOOT_ID)
+    raise RunnerDied
+
+
+def _is_running(store, job_id):
+    return _watching.get(job_id, "") == store.machine.read_value(BOOT_ID) or _real_is_running(store, job_id)
+
+
+def _cancel(jobs, job_id):
+    return bool(_watching.pop(job_id, None)) or _real_cancel(jobs, job_id)
+
+
 def _launch(store, job_id):
     root = Path(store.machine.sysroot)
     between_nodes = any(step["kind"] == "fabric" for step in store.plan(job_id)["steps"])
-    nodes = map(Node, root.parent.iterdir() if between_nodes else [root])
+    nodes = map(Node, root.parent.iterdir() if between_nodes else [root] * (store.root == STATE_FOLDER))
     if (root / "run/systemd/system").exists() or any(map(_may_wait, nodes)):
         _real_launch(store, job_id)
         return
@@ -177,6 +200,7 @@ def _launch(store, job_id):
     with (
         mock.patch.dict(os.environ, {JOB_MARK: job_id}),
         mock.patch.object(Runner, "_rest", rest),
+        mock.patch.dict(TOOLS, idle=replace(TOOLS["idle"], run=_idle)),
         contextlib.suppress(RunnerDied),
     ):
         runner.run()
@@ -187,6 +211,8 @@ def in_process():
     with (
         mock.patch.multiple(Machine, run=_run, spawn=_spawn),
         mock.patch.object(control, "launch", _launch),
+        mock.patch.object(JobStore, "is_running", _is_running),
+        mock.patch.object(control.Jobs, "cancel", _cancel),
         mock.patch.object(mpi, "run_rank", _run_rank),
         mock.patch.object(measurements, "concurrent", _NO_THREADS),
     ):

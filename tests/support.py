@@ -184,7 +184,7 @@ class Site:
             self._wait(session, [] if check_mode else hosts, waiting.advance_fabric, while_running)
         closing.close_run(session, variables, said.append)
         for host in hosts:
-            self._node(session, host).copies.send_those_due()
+            said += filter(None, [self._node(session, host).copies.send_those_due()])
         return Outcome(all(session.host(host)["result"]["passed"] for host in hosts), "\n".join(said), self.results)
 
     def report(self, **shared):

@@ -4,7 +4,7 @@ minor_changes:
 bugfixes:
   - "``acceptance_hosts`` in an inventory is honoured, or warned about if it has several values."
   - The ``status``, ``cancel`` and ``capture`` playbooks fail when no host matches.
-  - A node is not rebooted into an entry that lacks its kernel or initrd, and no remedy makes such an entry the default.
+  - A node is not rebooted into an entry that lacks its kernel, its initrd or amdgpu, and no remedy makes such an entry the default.
   - A node that waits for its turn in a fabric job is not rebooted.
   - The kernel remedy warns when nothing would load the blacklisted amdgpu, and the node is not rebooted into that.
   - A forced rollback restores a half-written ``grub.cfg`` or BLS entry.

@@ -6,5 +6,7 @@ security_fixes:
 bugfixes:
   - A fault in the rest between two steps fails the step before it, and no further load starts.
   - A fault that is followed by a crash is kept, and waiving ``reboot`` does not excuse it.
-  - A job that is collected after a reboot brings the faults that its own boot logged after it.
+  - A job that is collected after a reboot brings the faults that were logged since it ended.
+  - Each node of a fabric job is watched, and ``fabric.node_errors`` keeps its faults and crashes through a reboot.
+  - A NIC that was swapped voids the fabric tests, also in a run without that stage.
   - A link that slows or narrows under load fails the step, as do more PCIe retries than ``max_retries``.

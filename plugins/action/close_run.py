@@ -9,4 +9,5 @@ class ActionModule(ControllerAction):
     def work(self) -> Result:
         if not self.session.fleet["hosts"]:
             return SKIPPED
-        return {"summary": close_run(self.session, self.variables, self.say)}
+        summary = close_run(self.session, self.variables, self.say)
+        return {"summary": summary, "copies_due": any("copies_due" in state for state in self.session.hosts().values())}

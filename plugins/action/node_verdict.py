@@ -1,16 +1,15 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
 from __future__ import annotations
 
-from ..plugin_utils.run.action import SKIPPED, Result, RunAction
+from ..plugin_utils.run.action import SKIPPED, ControllerAction, Result
 
 
-class ActionModule(RunAction):
+class ActionModule(ControllerAction):
     def work(self) -> Result:
         if self.excluded:
             return {**SKIPPED, "verdict": "excluded", "passed": False, "checks_not_passed": []}
-        node = self.node()
-        node.copies.send_those_due()
-        state, result = node.state, node.state["result"]
+        state = self.session.host(self.host)
+        result = state["result"]
         if result["passed"] or not state["options"]["gate"]:
             return result
         return {**result, "failed": True, "msg": f"{result['verdict']}: see the summary above"}

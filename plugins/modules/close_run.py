@@ -21,4 +21,8 @@ summary:
   description: The fleet's verdict, and how many nodes have each verdict.
   returned: success
   type: dict
+copies_due:
+  description: Whether any node lacks a copy of its findings.
+  returned: success
+  type: bool
 """

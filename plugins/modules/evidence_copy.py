@@ -20,6 +20,9 @@ options:
     type: list
     elements: str
     default: []
+  due:
+    description: After M(instinct.acceptance.close_run), keep those that the node lacks.
+    type: bool
 extends_documentation_fragment:
   - instinct.acceptance.sysroot
 attributes:
@@ -69,6 +72,7 @@ def main() -> None:
         argument_spec={
             "keep": {"type": "list", "elements": "str", "default": [], "no_log": True},  # Too large for syslog.
             "fetch": {"type": "list", "elements": "str", "default": []},
+            "due": {"type": "bool"},
             **SYSROOT_OPTIONS,
         },
         supports_check_mode=True,

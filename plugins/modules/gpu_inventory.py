@@ -84,7 +84,8 @@ next_boot:
   type: dict
 host:
   description: C(hostname), C(os), C(kernel), C(boot_id), C(cmdline), C(cpu), C(memory_kib), C(rocm), C(dmi), the
-    GPU stack's variables in C(environment), and each RDMA device's C(model) and C(version) in C(nic_firmware).
+    GPU stack's variables in C(environment), and each RDMA device's C(model), C(version) and C(guid) in
+    C(nic_firmware).
   returned: with subset V(host)
   type: dict
 tools:
@@ -125,6 +126,12 @@ job_ids:
   returned: with subset V(jobs)
   type: list
   elements: str
+fabric_watches:
+  description: As RV(jobs), for those that only watch the node during a fabric job.
+  returned: with subset V(jobs)
+  type: list
+  elements: dict
+  version_added: "1.1.0"
 subsets:
   description: The subsets that were read.
   returned: success

@@ -16,12 +16,11 @@ options:
     description:
       - V(offered), on the head node, tries to log in to O(peers), and makes a key only if some refuse.
       - V(authorized) adds one line to the authorized keys of O(user), with C(restrict), C(from=) and C(expiry-time=).
-      - V(joined) notes in C(/run) that the node is part of the job, key or no key, so that no remedy reboots it.
-      - V(absent) undoes all three, for O(ids) and for any key that has expired.
+      - V(absent) undoes both, for O(ids) and for any key that has expired.
         The key of a job that is running here stays.
     type: str
     required: true
-    choices: [offered, authorized, joined, absent]
+    choices: [offered, authorized, absent]
   ids:
     description: Names for keys, of letters and digits. V(absent) takes any number, or else all. The others take one.
     type: list
@@ -47,12 +46,8 @@ options:
     type: list
     elements: str
     default: []
-  head:
-    description: The head node's name, for V(joined).
-    type: str
-    default: another node
   lifetime_s:
-    description: After this time, sshd refuses the key, and the note of V(joined) no longer counts.
+    description: After this time, sshd refuses the key.
     type: float
     default: 86400
 extends_documentation_fragment:
@@ -110,18 +105,17 @@ from ansible.module_utils.basic import AnsibleModule
 from ..module_utils.base.machine import Machine, Unreadable
 from ..module_utils.base.options import SYSROOT_OPTIONS
 from ..module_utils.collect.sshd import HOST_KEY
-from ..module_utils.jobs.ssh_key import key_grant, key_offer, membership
+from ..module_utils.jobs.ssh_key import key_grant, key_offer
 from ..module_utils.tools.rccl.request import HOST_NAME
 
 OPTIONS: dict[str, dict[str, Any]] = {
-    "state": {"type": "str", "required": True, "choices": ["offered", "authorized", "joined", "absent"]},
+    "state": {"type": "str", "required": True, "choices": ["offered", "authorized", "absent"]},
     "ids": {"type": "list", "elements": "str", "default": []},
     "user": {"type": "str", "default": "root"},
     "peers": {"type": "dict", "default": {}},
     "patience_s": {"type": "float", "default": 600},
     "public_key": {"type": "str", "no_log": False},
     "sources": {"type": "list", "elements": "str", "default": []},
-    "head": {"type": "str", "default": "another node"},
     "lifetime_s": {"type": "float", "default": 86400},
 }
 DEFAULTS = {name: option.get("default") for name, option in OPTIONS.items()}
@@ -135,7 +129,6 @@ class Params(TypedDict):
     patience_s: float
     public_key: str
     sources: list[str]
-    head: str
     lifetime_s: float
     sysroot: str
     tool_folders: list[str]
@@ -181,10 +174,7 @@ def _remove(machine: Machine, ids: list[str], check_mode: bool) -> Reply:
         except OSError as error:
             kept[key_id] = f"{error.filename}: {error.strerror}"
     removed = [key_id for key_id in due if key_id not in kept]
-    left = [key_id for key_id in membership.joined(machine) if key_id in ids or not ids]
-    for key_id in () if check_mode else left:
-        membership.leave(machine, key_id)
-    return {"changed": bool(removed or left), "removed": removed, "kept": kept}
+    return {"changed": bool(removed), "removed": removed, "kept": kept}
 
 
 def act(params: Params, check_mode: bool) -> Reply:
@@ -198,10 +188,7 @@ def act(params: Params, check_mode: bool) -> Reply:
     if params["state"] == "offered":
         reply = key_offer.offer(machine, key_id, user, params["peers"], params["patience_s"])
         return {**reply, **Reply(changed=bool(reply["ssh_config"]))}
-    if params["state"] == "joined":
-        membership.join(machine, key_id, params["head"], params["lifetime_s"])
-    else:
-        key_grant.authorize(machine, key_id, user, params["public_key"], params["sources"], params["lifetime_s"])
+    key_grant.authorize(machine, key_id, user, params["public_key"], params["sources"], params["lifetime_s"])
     return {"changed": True}
 
 

@@ -9,7 +9,6 @@ version_added: "1.1.0"
 author: The instinct.acceptance maintainers (!UNKNOWN)
 description:
   - It follows M(instinct.acceptance.close_run), and fails no host while C(acceptance_gate) is off.
-  - A node whose findings have changed is first given its copy of them.
 extends_documentation_fragment: [instinct.acceptance.role_task]
 """
 

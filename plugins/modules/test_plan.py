@@ -60,6 +60,12 @@ options:
     description: End the running job's own processes, and nothing else. Its logs are kept.
     type: bool
     default: false
+  fabric_watch:
+    description:
+      - For this collection's roles. Act on the jobs that only watch the node during a fabric job, which are kept apart.
+    type: bool
+    default: false
+    version_added: "1.1.0"
   plan:
     description: For this collection's roles. Add the tests of this stage to the nodes' plans in the open run.
     type: str
@@ -135,7 +141,7 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.base.job_store import NoSuchJob
+from ..module_utils.base.job_store import FABRIC_WATCHES, STATE_FOLDER, NoSuchJob
 from ..module_utils.base.machine import Machine, Unreadable
 from ..module_utils.base.options import SYSROOT_OPTIONS
 from ..module_utils.jobs.control import Busy, Jobs
@@ -155,7 +161,8 @@ def _change(jobs: Jobs, params: Mapping[str, Any], running: list[str]) -> str | 
 
 
 def act(params: Mapping[str, Any], check_mode: bool) -> JobsReply:
-    jobs = Jobs(Machine(params["sysroot"], params["tool_folders"]))
+    root = FABRIC_WATCHES if params.get("fabric_watch") else STATE_FOLDER
+    jobs = Jobs(Machine(params["sysroot"], params["tool_folders"]), root)
     running = [job["id"] for job in jobs.outstanding() if job["running"]]
     started = None if check_mode else _change(jobs, params, running)
     shown = {*params["job_ids"], *running, *(job["id"] for job in jobs.outstanding())}
@@ -182,6 +189,7 @@ def main() -> None:
             "results": {"type": "bool", "default": True},
             "collected": {"type": "list", "elements": "str", "default": []},
             "cancel": {"type": "bool", "default": False},
+            "fabric_watch": {"type": "bool", "default": False},
             "plan": {"type": "str"},
             "other_than": {"type": "list", "elements": "str"},
             "follow": {"type": "str", "choices": ["node", "fabric"]},

@@ -150,12 +150,14 @@ def journal_answers(shell, boot_id):
     boot = boot_id.replace("-", "")
     last = ask(boot, "--show-cursor -n 1")
     cursor = last[1].removeprefix("-- cursor: ").replace("BOOT", boot)
+    listed = shell("journalctl --list-boots --no-pager").splitlines()
     return {
         "last": shape(last),
         "from its cursor": ask(boot, f"--show-cursor '--cursor={cursor}'") == last,
         "errors after it": ask(boot, f"-p err '--after-cursor={cursor}'"),
         "with dashes": ask(boot_id),
         "unknown": ask("12" * 16),
+        "listed": [re.sub(r"\w{32} .*", "BOOT ...", line) for line in listed[:1] + listed[-2:]],
     }
 
 

@@ -18,6 +18,7 @@ from .pci import GPUS, chain
 
 ORDER = 30
 EARLIER_BOOTS = "sim/journal"
+BOOT_LIST = f"{EARLIER_BOOTS}/boots"
 BOOT_MESSAGES = (
     "ACPI: Interpreter enabled",
     "iommu: Default domain type: Passthrough (set via kernel command line)",
@@ -40,6 +41,7 @@ def on_shutdown(node: Node) -> None:
         node.remove(EARLIER_BOOTS)
     elif node.exists(KERNEL_LOG):
         os.renames(node.path(KERNEL_LOG), node.path(f"{EARLIER_BOOTS}/{boot_id(node)}.log"))
+        node.append(BOOT_LIST, boot_id(node))
 
 
 def on_boot(node: Node) -> None:
@@ -85,7 +87,16 @@ def journal_entries(node: Node, log: str, first: int) -> Iterator[tuple[int, flo
             yield number, seconds, message
 
 
+def list_boots(node: Node) -> int:
+    boots, time = [*node.read(BOOT_LIST, "").split(), boot_id(node)], "Mon 2026-01-05 09:00:00 UTC"
+    print(f"IDX {'BOOT ID':32} {'FIRST ENTRY':27} LAST ENTRY")
+    sys.stdout.writelines(f"{at:3} {boot} {time} {time}\n" for at, boot in enumerate(boots, 1 - len(boots)))
+    return 0
+
+
 def journalctl(node: Node, argv: list[str]) -> int:
+    if "--list-boots" in argv:
+        return list_boots(node)
     named = option(argv, "-b", "--boot")
     boot = boot_id(node) if named[:1] in ("", "-") else named
     log = KERNEL_LOG if boot == boot_id(node) else f"{EARLIER_BOOTS}/{boot}.log"

@@ -152,6 +152,7 @@ class Dmi(TypedDict):
 class NicFirmware(TypedDict):
     model: str
     version: str | None
+    guid: str | None
 
 
 class Host(TypedDict, total=False):
@@ -279,6 +280,7 @@ class Inventory(BaseFacts, total=False):
     jobs: list[OutstandingJob]
     job_ids: list[str]
     copy_ids: list[str]
+    fabric_watches: list[OutstandingJob]
     subsets: list[str]
     replay: bool
     privileged: bool

@@ -23,6 +23,8 @@ from .machine import Machine, Unreadable
 from .words import Word
 
 STATE_FOLDER = "/var/lib/instinct-acceptance"
+FABRIC_WATCHES = f"{STATE_FOLDER}/fabric-watch"
+"""Has jobs of its own, which only watch the node while it is part of a fabric job, and so keep no other job out."""
 FORMAT = 1
 LOGIN_VARIABLES = "login-variables.json"
 """Exists only until a runner that systemd starts has read it."""
@@ -79,19 +81,17 @@ class NoSuchJob(Unreadable):
 
 
 class JobStore:
-    def __init__(self, machine: Machine) -> None:
-        self.machine = machine
+    def __init__(self, machine: Machine, root: str = STATE_FOLDER) -> None:
+        self.machine, self.root = machine, root
 
     def folder(self, job_id: str, position: int | None = None) -> str:
-        return f"{STATE_FOLDER}/jobs/{job_id}" + ("" if position is None else f"/{position:02d}")
+        return f"{self.root}/jobs/{job_id}" + ("" if position is None else f"/{position:02d}")
 
     def ids(self) -> list[str]:
         """Oldest first."""
-        if not self.machine.exists(STATE_FOLDER):
+        if not self.machine.exists(self.root) or "jobs" not in self.machine.listdir(self.root):
             return []
-        if "jobs" not in self.machine.listdir(STATE_FOLDER):
-            return []
-        names = self.machine.listdir(f"{STATE_FOLDER}/jobs")
+        names = self.machine.listdir(f"{self.root}/jobs")
         return [name for name in names if self.machine.exists(f"{self.folder(name)}/plan.json")]
 
     def read(self, path: str) -> Any:
@@ -112,7 +112,7 @@ class JobStore:
     def plan(self, job_id: str) -> Plan:
         plan: Plan | None = None if "/" in job_id else self.read(f"{self.folder(job_id)}/plan.json")
         if plan is None:
-            raise NoSuchJob(f"there is no job {job_id} in {STATE_FOLDER}")
+            raise NoSuchJob(f"there is no job {job_id} in {self.root}")
         if plan.get("format") != FORMAT:
             raise Unreadable(f"job {job_id} is in format {plan.get('format')}; upgrade the collection to read it")
         return plan
@@ -137,10 +137,13 @@ class JobStore:
             pass
         return False
 
+    def is_collected(self, job_id: str) -> bool:
+        return self.machine.exists(f"{self.folder(job_id)}/collected")
+
     def outstanding(self) -> list[OutstandingJob]:
         """The jobs that are running, or whose results no controller has recorded yet."""
         jobs: list[OutstandingJob] = []
         for job_id in self.ids():
-            if not self.machine.exists(f"{self.folder(job_id)}/collected"):
+            if not self.is_collected(job_id):
                 jobs.append({"id": job_id, "running": self.is_running(job_id), "owner": self.plan(job_id)["owner"]})
         return [job for job in jobs if job["running"] or job["owner"]]

@@ -30,7 +30,7 @@ LINES_TAKEN = {
     **dict.fromkeys(("*.service", "*/rc.local", "*/cron*"), r".*\bmodprobe\b"),
     "/boot/*": r"(?!\s*password)",
 }
-SERIAL_FILES = ("*_serial", "*/serial_number", "*/unique_id")
+SERIAL_FILES = ("*_serial", "*/serial_number", "*/unique_id", "*/node_guid")
 VERSION_FILES = ("*version", "*/fw_ver", "*/osrelease")
 PCIE_SERIAL_CAPABILITY, FIRST_EXTENDED_CAPABILITY = 3, 0x100
 

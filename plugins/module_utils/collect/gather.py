@@ -7,7 +7,7 @@ from typing import TypedDict
 
 from ..base.copy_store import CopyStore
 from ..base.facts import Inventory
-from ..base.job_store import JobStore
+from ..base.job_store import FABRIC_WATCHES, JobStore
 from ..base.machine import Machine, Unreadable
 from ..base.options import SYSROOT_OPTIONS
 from . import host, pci, smi
@@ -30,6 +30,7 @@ def collect_jobs(reading: Reading) -> None:
         store = JobStore(reading.machine)
         reading.facts.update({"jobs": store.outstanding(), "job_ids": store.ids()})
         reading.facts["copy_ids"] = CopyStore(reading.machine).ids()
+        reading.facts["fabric_watches"] = JobStore(reading.machine, FABRIC_WATCHES).outstanding()
 
 
 # The log comes last, so that it holds whatever the other readings provoked.

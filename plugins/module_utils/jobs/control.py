@@ -19,7 +19,7 @@ from ..base.job_store import (
     PlanStep,
     job_number,
 )
-from ..base.machine import Machine, Unreadable
+from ..base.machine import Unreadable
 from ..base.processes import end_processes
 from ..base.secrets import without_secrets_within
 from ..collect.host import BOOT_ID
@@ -56,9 +56,9 @@ class Busy(Unreadable):
 
 
 class Jobs(JobStore):
-    def __init__(self, machine: Machine) -> None:
-        super().__init__(machine)
-        self.control_lock = f"{STATE_FOLDER}/control.lock"
+    @property
+    def control_lock(self) -> str:
+        return f"{self.root}/control.lock"
 
     def start(
         self,
@@ -83,7 +83,7 @@ class Jobs(JobStore):
             "steps": [_with_defaults(step) for step in steps],
         }
         try:
-            self.machine.make_folder(f"{STATE_FOLDER}/jobs", 0o700)
+            self.machine.make_folder(f"{self.root}/jobs", 0o700)
             with self.locked(self.control_lock):
                 return self._start(plan)
         except OSError as error:
@@ -187,7 +187,7 @@ class Jobs(JobStore):
         if wanted or is_lost or "trial_for" in step:
             result = self._result(planned, folder, started, end or {})
             if wanted and is_last and end:
-                result = after_the_job(self, folder, result, cut_off=bool(starts[1:]) and end.get("rebooted", False))
+                result = after_the_job(self, job_id, folder, result, bool(starts[1:]) and end.get("rebooted", False))
             result = completed_result(planned, result)
             if wanted:
                 step["result"] = result
@@ -200,11 +200,8 @@ class Jobs(JobStore):
             result: StepResult | None = self.read(f"{folder}/result.json")
             return result or lost_result(self, step, folder, started, end)
         except Unreadable as damage:
-            return {
-                **from_output(self.machine, step["kind"], folder, problem_from(damage)),
-                **started,
-                "rebooted": False,
-            }
+            salvaged = from_output(self.machine, step["kind"], folder, problem_from(damage))
+            return {**salvaged, **started, "rebooted": False, "damage": str(damage)}
 
     def wait(self, job_id: str, seconds: float) -> None:
         deadline = time.monotonic() + seconds

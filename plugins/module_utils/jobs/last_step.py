@@ -8,7 +8,7 @@ from ..base.facts import KernelLog, RawEntry
 from ..base.job_store import JobStore, PlanStep
 from ..base.machine import Machine, Unreadable
 from ..collect.host import BOOT_ID
-from ..collect.kernel_log.read import LogFollower, LogMark
+from ..collect.kernel_log.read import LogFollower, LogMark, read_boots_since
 from ..collect.kernel_log.scan import by_key, merge_entries, without_reset_at_load
 from ..tools.catalog import TOOLS
 from ..tools.outcome import Problem, ProblemCode, begin, outcome_of
@@ -17,6 +17,8 @@ from .runner import LOAD_FILE, REBOOTED, WATCH_FILE
 from .status import JobEnd, StepResult, StepStart
 from .watch import WatchResult
 from .watcher import WatchFile, keeping_growth, take_snapshot
+
+AFTERWARDS_FILE = "result-as-collected.json"
 
 
 def _earlier_boot(machine: Machine, started: StepStart) -> str:
@@ -73,18 +75,26 @@ def lost_result(store: JobStore, step: PlanStep, folder: str, started: StepStart
     return result
 
 
-def after_the_job(store: JobStore, folder: str, result: StepResult, cut_off: bool) -> StepResult:
-    """Adds the rest of the job's boot, if that is over. While it lasts, the reading at collection shows it.
+def after_the_job(store: JobStore, job_id: str, folder: str, result: StepResult, cut_off: bool) -> StepResult:
+    """Adds what was logged until the job was collected, except in this boot: the reading at collection shows that.
 
     `cut_off` is for a reboot that came before the next step could begin.
     """
-    earlier_boot = _earlier_boot(store.machine, result)
+    machine, kept = store.machine, f"{folder}/{AFTERWARDS_FILE}"
+    if store.is_collected(job_id):  # What came later is not this job's, and may have been repaired since.
+        as_collected: StepResult | None = store.read(kept)
+        return as_collected or result
+    earlier_boot = _earlier_boot(machine, result)
     if not earlier_boot or "watch" not in result or not (file := _watch_file(store, folder)):
         return result
-    log, raw = _log_since(store.machine, file["until"], earlier_boot)
+    log, raw = _log_since(machine, file["until"], earlier_boot)
     # A lost step has read on past the mark.
     known = {key: entry["count"] for key, entry in by_key(result["watch"]["kernel_log"]["entries"]).items()}
     log["entries"] = [entry for key, entry in by_key(log["entries"]).items() if entry["count"] != known.get(key)]
+    log["entries"] += read_boots_since(machine, earlier_boot)
     raw = [entry for entry in raw if entry["text"] and entry not in result["raw"]]
     watched: WatchResult = {**result["watch"], "log_after_job": log}
-    return {**result, "watch": watched, "raw": result["raw"] + raw, "rebooted": result["rebooted"] or cut_off}
+    result = {**result, "watch": watched, "raw": result["raw"] + raw, "rebooted": result["rebooted"] or cut_off}
+    with contextlib.suppress(OSError):
+        store.write(kept, result)
+    return result

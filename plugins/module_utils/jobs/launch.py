@@ -41,7 +41,7 @@ def runner_archive() -> bytes:
 def launch(store: JobStore, job_id: str) -> None:
     machine, folder = store.machine, store.folder(job_id)
     machine.write_bytes(f"{folder}/runner.zip", runner_archive(), 0o600)
-    arguments = [machine.locate(folder), job_id, machine.sysroot]
+    arguments = [machine.locate(folder), job_id, machine.sysroot, store.root]
     if _start_unit(store, job_id, [sys.executable, "-ISc", BOOTSTRAP, *arguments]):
         return
     subprocess.run(

@@ -190,8 +190,8 @@ def _carry_out(context: StepContext, step: PlanStep) -> ToolResult:
         return outcome_of([], [f"the output was not understood ({type(error).__name__}: {error})"], ProblemCode.OUTPUT)
 
 
-def main(job_id: str, sysroot: str) -> None:
-    store = JobStore(Machine(sysroot))
+def main(job_id: str, sysroot: str, root: str) -> None:
+    store = JobStore(Machine(sysroot), root)
     runner = Runner(store, job_id)
     signal.signal(CANCEL_SIGNAL, runner.cancel)
     adopt_orphans()
@@ -202,6 +202,6 @@ def main(job_id: str, sysroot: str) -> None:
         if store.read(f"{runner.folder}/runner.json"):
             return  # The unit was restarted. Beginning again would overwrite the results so far.
         os.environ.update({**(store.read(f"{runner.folder}/{LOGIN_VARIABLES}") or {}), JOB_MARK: job_id})
-        locks.enter_context(store.locked(f"{STATE_FOLDER}/run.lock"))
+        locks.enter_context(store.locked(f"{root}/run.lock"))
         store.write(f"{runner.folder}/runner.json", {"pid": os.getpid()})
         runner.run()

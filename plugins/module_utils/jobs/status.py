@@ -43,6 +43,8 @@ class StepResult(ToolResult, StepStart, total=False):
     """Text by file name, to be kept beside the evidence."""
     called_off: list[str]
     """Of a trial: the keys of the steps that were left out because its output was not understood."""
+    damage: str
+    """Why the result that the runner stored cannot be read."""
     no_test_failed: bool
     """The outcome is `failed` only because the tool ended with an error of its own."""
 

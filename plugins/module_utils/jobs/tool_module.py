@@ -85,6 +85,8 @@ def run_as_job(module: Any, tool: Tool[Params, Result]) -> None:
         job_id = attached or jobs.start([step], env, context=job_context(jobs.machine))
         jobs.wait(job_id, math.inf if options["wait"] else 0)
         job = jobs.status(job_id)
+        if job["state"] != JobState.RUNNING:
+            jobs.mark_collected(job_id)
     except (ValueError, Unreadable, OSError) as problem:
         module.fail_json(msg=str(problem))
     about = {

@@ -41,7 +41,7 @@ class _WatchedSinceFormat1(TypedDict, total=False):
     rested: bool
     """The period takes in a rest after the load."""
     log_after_job: KernelLog
-    """Of a job's last step, read in a later boot: what the job's own boot went on to log."""
+    """Of a job's last step, read in a later boot: what was logged from its end until that boot."""
 
 
 class WatchResult(_WatchedSinceFormat1):

@@ -6,10 +6,10 @@ import posixpath
 import re
 import time
 
-from ..base.job_store import JobStore
+from ..base.job_store import FABRIC_WATCHES, JobStore
 from ..base.machine import Machine
 from ..base.processes import JOB_MARK
-from ..jobs.ssh_key.membership import signs_of_membership
+from ..jobs.ssh_key import key_grant
 
 _KFD_PROCESSES = "/sys/class/kfd/kfd/proc"
 _SAMPLES, _SAMPLE_GAP_S = 3, 0.3
@@ -46,11 +46,22 @@ def _acceptance_jobs(machine: Machine) -> list[str]:
     return sorted(marked | {job["id"] for job in JobStore(machine).outstanding() if job["running"]})
 
 
+def _signs_of_fabric_job(machine: Machine) -> list[str]:
+    """Between its turns, a node does nothing for the job but watch itself and hold its key."""
+    watches = JobStore(machine, FABRIC_WATCHES)
+    heads = [watches.plan(job["id"])["context"]["head"] for job in watches.outstanding() if job["running"]]
+    return [f"it is part of a fabric job on {head}, which accept.yml has yet to collect" for head in heads] or [
+        f"it holds the ssh key of a fabric job (see {key_grant.GRANTS}/{key_id})"
+        for key_id in key_grant.granted(machine)
+        if key_grant.is_valid(machine, key_id)
+    ]
+
+
 def work_in_progress(machine: Machine) -> list[str]:
     """A sentence for each sign of work."""
     return [
+        *_signs_of_fabric_job(machine),
         *(f"acceptance job {job} is running" for job in _acceptance_jobs(machine)),
-        *signs_of_membership(machine),
         *(f"Slurm job {job} is running" for job in _slurm_jobs(machine)),
         *(f"process {pid} is using a GPU" for pid in _gpu_processes(machine)),
         *(f"GPU {address} is busy" for address in _busy_gpus(machine)),

@@ -7,7 +7,7 @@ from typing import Any
 
 from .agfhc.tool import AGFHC
 from .babelstream.tool import BABELSTREAM
-from .fabric.tool import FABRIC
+from .fabric.tool import FABRIC, IDLE
 from .finance.tool import FINANCE
 from .rccl.tool import RCCL
 from .rocblas_bench.tool import ROCBLAS_BENCH

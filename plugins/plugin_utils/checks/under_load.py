@@ -26,7 +26,7 @@ from ...module_utils.jobs.watch import (
     unread_counters,
 )
 from ...module_utils.tools.outcome import Outcome
-from ..model.checks import FAIL, UNKNOWN, UNTIL_ANY_PART_CHANGES, UNTIL_PARTS_CHANGE, WARN, Finding, Reason
+from ..model.checks import FAIL, UNKNOWN, UNTIL_ANY_PART_CHANGES, UNTIL_PARTS_CHANGE, WARN, Blames, Finding, Reason
 from .gpu import REPLACE
 from .links import BASEBOARD, RESEAT, RETRY_COUNTERS
 from .logs import log_findings
@@ -152,6 +152,9 @@ def findings_under_load(result: StepResult, limits: Limits, gpus: Mapping[str, G
             UNTIL_ANY_PART_CHANGES,
             code=Reason.REBOOTED,
         )
+    if damage := result.get("damage"):
+        remedy = "It may have held a fault. Read the step's output on the node, then add a repair record or a waiver."
+        yield Finding(UNKNOWN, damage, EXPECTED, "result", remedy, UNTIL_PARTS_CHANGE, blames=Blames.ANY_GPU)
     watch = result.get("watch")
     if not watch:
         if result["outcome"] == Outcome.PASSED:

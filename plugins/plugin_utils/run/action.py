@@ -11,6 +11,7 @@ from ansible.errors import AnsibleConnectionFailure, AnsibleError
 from ansible.plugins.action import ActionBase
 
 from ...module_utils.base.machine import Facts
+from ..checks.catalog import all_checks
 from ..config.profile import STAGE
 from ..config.settings import Tags
 from ..config.variables import PREFIX, VARIABLES, read_variables
@@ -29,6 +30,9 @@ _BECOME_WORDS = ("sudo", "become", "privilege escalation", "su: ", "doas")
 # What Ansible says when a connection that it kept open has stopped answering.
 _SILENT_LINK = "waiting for privilege escalation prompt"
 SKIPPED: Result = {"skipped": True, "msg": "Left out by acceptance_exclude."}
+
+# Ansible imports an action plugin before it forks a worker for each host, and it keeps no bytecode of a collection.
+all_checks()
 
 
 class Excluded(Exception):

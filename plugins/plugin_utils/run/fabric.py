@@ -18,6 +18,7 @@ from ..verdict.plan import fabric_obstacles, fabric_tests_done
 from .errors import ModuleFailed
 from .fabric_head import HeadNode, forced_checks, show_waiting
 from .fabric_state import FabricState, JobKey, Orders, Phase
+from .fabric_watch import end_watch, start_watch
 from .job_key import authorize_key, remove_keys
 from .node import NodeRun
 from .session import HostState, Session
@@ -133,6 +134,7 @@ class FabricStage:
         }
 
     def _authorize(self, key: JobKey) -> bool:
+        start_watch(self.node, key)
         try:
             authorize_key(self.node, key)
             self.own["refusal"] = ""
@@ -147,6 +149,8 @@ class FabricStage:
             remove_keys(self.node, but=plan.get("key"))
             return  # The job may still be running, and a later run can collect it.
         remove_keys(self.node)
+        if job or "key" in orders or "key" in self.own:
+            end_watch(self.node, plan.get("key"), ending.get("ended_at", 0))
         if job:
             self._record_counters(plan)
         # The record of a job that this run started already lists what was forced.

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import cast
 
 from ...module_utils.base.job_store import JobState, NoSuchJob
+from ...module_utils.jobs.status import StepResult
 from ...module_utils.tools.fabric.measurements import Measurement
 from ...module_utils.tools.fabric.params import FabricNode
 from ...module_utils.tools.fabric.step import FabricResult
@@ -16,6 +17,7 @@ from ..verdict.fabric import FABRIC_OWNER, FABRIC_PLAN, FabricJob, FabricPlan, r
 from ..verdict.fabric_plan import FabricStep, enabled_tests, shares_of, steps_for, stranded_trials
 from .errors import ModuleFailed
 from .fabric_state import Ending, FabricState, Orders, Phase
+from .fabric_watch import start_watch
 from .job_key import new_membership, offer_key
 from .node import NodeRun
 from .progress import position_of
@@ -77,6 +79,7 @@ class HeadNode:
         # A job that no record knows of, such as one from another acceptance_dir, must not hold the node for ever.
         stale = [job["id"] for job in node.history().last_known.get("jobs", []) if job["owner"] == FABRIC_OWNER]
         steps, env = self._steps(members), node.settings.profile.environment
+        start_watch(node, self.own["key"])
         try:
             reply = node.call(
                 "test_plan",
@@ -141,6 +144,7 @@ def _ending_of(results: list[FabricResult], job_reason: str) -> Ending:
     stopped_by = [result["problems"][0] for result in results if result["outcome"] == Outcome.FAILED]
     trouble = [problem for result in results for problem in result["problems"]]
     return {
+        "ended_at": max((cast(StepResult, result).get("ended_at", 0) for result in results), default=0),
         "reason": next(filter(None, (*stopped_by, job_reason, *trouble)), ""),
         "left_out": {host: check for result in results for host, check in result.get("left_out", {}).items()},
     }

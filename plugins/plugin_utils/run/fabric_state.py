@@ -32,7 +32,7 @@ class JobKey(TypedDict, total=False):
     id: str
     config: str | None
     needed: list[str]
-    """The nodes that must note their membership before the job starts, whether or not a key was made."""
+    """The nodes that must begin to watch themselves before the job starts, whether or not a key was made."""
     keyed: list[str]
     """Those among them that must also authorize the key."""
     head: str
@@ -47,6 +47,8 @@ class Ending(TypedDict, total=False):
     left_out: dict[str, str]
     lost: bool
     """The head node is out of reach, so its job may still be running."""
+    ended_at: float
+    """Of the last step that ended, by the head node's clock."""
     started: str | None
     """The id of the job, if this run started it."""
     cancelled: str | None

@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import gzip
 import json
+import zlib
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, cast
 
@@ -26,7 +27,7 @@ from ..verdict.identity import identity_of
 from ..verdict.node_record import stored_rule
 from ..verdict.step_findings import step_findings
 from .errors import ModuleFailed
-from .node_copies import copy_id_of, faults_in
+from .node_copies import copy_id_of, copy_if_faulty
 from .session import settings_of
 
 if TYPE_CHECKING:
@@ -46,7 +47,7 @@ def as_evidence(job: JobStatus, step: StepStatus) -> Facts:
 def _unpacked(copy: Copy) -> StoredCopy:
     try:
         stored: StoredCopy = json.loads(gzip.decompress(base64.b64decode(copy["content"])))
-    except (ValueError, OSError, EOFError) as error:
+    except (ValueError, OSError, EOFError, zlib.error) as error:
         raise ModuleFailed(f"the node's copy {copy['id']} of earlier evidence is damaged: {error}") from error
     return stored
 
@@ -95,8 +96,7 @@ def _share_out_failures(node: NodeRun, job: JobStatus) -> None:
             data = {**share, "nics": {}, "head": node.host}
             # The job is fetched only once, so a member outside this run gets its failure too.
             settings = settings_of(session.host(host)) if host in session.fleet["hosts"] else node.settings
-            if faults_in(settings, kind, data):
-                copy = StoredCopy(kind=kind, label="", run="", recorded_at=job["created_at"], data=data)
+            if copy := copy_if_faulty(settings, kind, data, job["created_at"]):
                 session.archive.add(session.fleet["run_id"], host, COPY, copy, kind)
 
 

@@ -1,4 +1,4 @@
-"""Tells the nodes that they are part of one fabric job, and lets the head node ssh to them for as long as it lasts.
+"""Lets the head node ssh to the other nodes of a fabric job, for as long as that lasts.
 
 Each node's record says that it may hold the key before it does, so any later run knows what to remove.
 """
@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING
 from ...module_utils.jobs.ssh_key.key_offer import Peer
 from ..verdict.fabric import JOB_KEY, keys_held, running_plan
 from ..verdict.fabric_plan import FabricStep
-from ..verdict.history import History
 from .fabric_state import JobKey, KeyGrant
 
 if TYPE_CHECKING:
@@ -69,22 +68,11 @@ def authorize_key(node: NodeRun, key: JobKey) -> None:
     if node.host in key.get("keyed", []):
         node.record(JOB_KEY, {"id": key["id"], "held": True})
         node.call("job_key", become=True, state="authorized", **key["grant"])
-    node.call("job_key", state="joined", ids=[key["id"]], head=key["head"], lifetime_s=key["lifetime_s"])
-
-
-def _joined(node: NodeRun, history: History) -> list[str]:
-    """The jobs that a node in the fabric stage has noted: this run's, and the one on record."""
-    if "fabric" not in node.state:
-        return []
-    key, plan = node.session.fleet.get("fabric", {}).get("key", {}), running_plan(history) or {}
-    return list(filter(None, [key["id"] if node.host in key.get("needed", []) else None, plan.get("key")]))
 
 
 def remove_keys(node: NodeRun, but: str | None = None) -> None:
-    history = node.history()
-    held = [key_id for key_id in keys_held(history) if key_id != but]
-    if ids := [key_id for key_id in dict.fromkeys([*held, *_joined(node, history)]) if key_id != but]:
-        kept = node.call("job_key", state="absent", ids=ids)["kept"]
+    if held := [key_id for key_id in keys_held(node.history()) if key_id != but]:
+        kept = node.call("job_key", state="absent", ids=held)["kept"]
         for key_id in held:
             node.record(JOB_KEY, {"id": key_id, "held": key_id in kept, "problem": kept.get(key_id, "")})
 

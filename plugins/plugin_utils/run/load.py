@@ -122,6 +122,7 @@ def read_status(node: NodeRun, cancel: bool) -> dict[str, bool | str]:
         reply = node.jobs(latest=True, results=False, cancel=cancel)
         if cancel:
             node.call("job_key", state="absent")
+            node.jobs(fabric_watch=True, cancel=True, results=False)
     except (Unreachable, ModuleFailed) as problem:
         node.state["silent_since"] = time.time()
         node.save()

@@ -26,6 +26,7 @@ from ..verdict.history import History, own_jobs
 from ..verdict.node_report import NodeReport
 from . import hand_over
 from .errors import BecomeFailed, ModuleFailed, Unreachable
+from .fabric_watch import take_in_watches
 from .job_key import remove_leftover_keys
 from .node_copies import NodeCopies
 from .related_hosts import related_settings
@@ -116,6 +117,7 @@ class NodeRun:
     def _record_what_came_before(self, facts: Inventory) -> None:
         try:
             hand_over.take_in(self, facts)
+            take_in_watches(self, facts)
         except (Unreachable, ModuleFailed) as problem:
             facts["unreadable"]["jobs"] = f"the node's earlier results could not be fetched: {problem}"
         else:

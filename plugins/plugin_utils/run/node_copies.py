@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import base64
-import contextlib
 import gzip
 import json
 import os
@@ -14,7 +13,8 @@ from typing import TYPE_CHECKING, cast
 from ...module_utils.base.facts import Inventory
 from ...module_utils.base.machine import Facts
 from ..checks.catalog import check_for
-from ..checks.nic import NIC_COUNTERS
+from ..checks.nic import NICS
+from ..config.criteria import origin_of
 from ..config.settings import NodeSettings
 from ..config.waivers_and_repairs import Repair, Waiver, decision_of, is_for_host
 from ..records.files import digest
@@ -22,7 +22,7 @@ from ..records.kinds import INVENTORY, NOTE, REPAIR, WAIVER, StoredCopy
 from ..records.run import Evidence
 from ..verdict.entries import lasting_findings
 from ..verdict.identity import identity_of
-from ..verdict.node_record import evidence_kind, read_by
+from ..verdict.node_record import as_stored, evidence_kind, read_by
 from .errors import ModuleFailed, Unreachable
 
 if TYPE_CHECKING:
@@ -43,27 +43,43 @@ def faults_in(settings: NodeSettings, kind: str, data: Facts) -> list[tuple[str,
     return [(rule.id, it.subject, it.observed) for rule, found in judged for it in lasting_findings(rule, piece, found)]
 
 
+def copy_if_faulty(settings: NodeSettings, kind: str, data: Facts, seen_at: float) -> StoredCopy | None:
+    """For evidence that no record has. It brings its rules, since this record may never run their stage."""
+    failed = {check_id: settings.profile.rules[check_id] for check_id, *_rest in faults_in(settings, kind, data)}
+    rules = {check_id: as_stored(rule, origin_of(settings, check_id)) for check_id, rule in failed.items()}
+    return (
+        StoredCopy(kind=kind, label="", run="", recorded_at=seen_at, data={**data, "rules": rules}) if rules else None
+    )
+
+
 class NodeCopies:
     def __init__(self, node: NodeRun) -> None:
         self.node = node
 
-    def _send(self, copies: Mapping[str, StoredCopy]) -> None:
-        """The record must get the evidence even if the node cannot keep it. The next run tries again."""
+    def _send(self, copies: Mapping[str, StoredCopy]) -> str:
+        """Returns why the node did not keep them. The record must get the evidence even so."""
         packed = {key: base64.b64encode(gzip.compress(json.dumps(copy).encode())) for key, copy in copies.items()}
-        with contextlib.suppress(Unreachable, ModuleFailed):
+        try:
             if packed and not self.node.session.fleet["check_mode"]:
                 self.node.call("evidence_copy", keep=[f"{key}:{content.decode()}" for key, content in packed.items()])
+        except (Unreachable, ModuleFailed) as problem:
+            return str(problem)
+        return ""
 
-    def send_those_due(self) -> None:
-        """After the run has been judged."""
-        self._send(self.node.state.get("copies_due", {}))
+    def send_those_due(self) -> str:
+        """After the run has been judged. Returns a warning, if there is cause for one."""
+        problem = self._send(self.node.state.get("copies_due", {}))
+        return problem and (
+            f"{self.node.host} could not keep its copy of the findings ({problem}). The next run tries again. "
+            "Until then only this acceptance_dir knows them, so do not use another."
+        )
 
     def _copy(self, kind: str, data: Facts) -> StoredCopy:
         return StoredCopy(
             kind=kind, label="", run=self.node.session.fleet["run_id"], recorded_at=time.time(), data=data
         )
 
-    def leave_if_faulty(self, kind: str, data: Facts) -> dict[str, str]:
+    def leave_if_faulty(self, kind: str, data: Facts) -> Facts:
         """Returns what is to be stored with the reading. A state that was seen last time too is not copied again."""
         if not (faults := faults_in(self.node.settings, kind, data)):
             return {}
@@ -73,10 +89,10 @@ class NodeCopies:
         seen = [faults, identity, facts.get("host", {}).get("boot_id")]
         state = digest(json.dumps(seen, sort_keys=True).encode())[:STATE_DIGITS]
         last = next((it.data.get("copy_id", "") for it in reversed(history.evidence) if it.kind in (kind, REPAIR)), "")
-        copy_id = last if last.startswith(state) and kind != NIC_COUNTERS else state + os.urandom(4).hex()
-        if copy_id not in facts.get("copy_ids", []):
-            self._send({copy_id: self._copy(kind, {**data, "copy_id": copy_id, "identity": identity})})
-        return {"copy_id": copy_id}
+        copy_id = last if last.startswith(state) and kind in (INVENTORY, NICS) else state + os.urandom(4).hex()
+        copy = self._copy(kind, {**data, "copy_id": copy_id, "identity": identity})
+        problem = copy_id not in facts.get("copy_ids", []) and self._send({copy_id: copy})
+        return {"copy_id": copy_id, **({"copy_problem": problem} if problem else {})}
 
     def record_decisions(self, facts: Inventory) -> None:
         """Each repair and waiver once, before the reading: a repair answers only what is on record before it."""

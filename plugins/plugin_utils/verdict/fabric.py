@@ -111,15 +111,25 @@ def _nics_at_rest(facts: Inventory) -> dict[str, str]:
     return {device: f"{nic['model']} with firmware {nic['version']}" for device, nic in nics.items()}
 
 
+def _swapped_since_their_reading(history: History) -> list[str]:
+    then, now = (
+        history.of_kind(NICS)[-1].data.get("nics", {}),
+        history.last_known.get("host", {}).get("nic_firmware", {}),
+    )
+    return [name for name, nic in now.items() if name in then and nic.get("guid") not in (None, then[name]["guid"])]
+
+
 def unless_void(result: Result, history: History) -> Result:
     """A pass belongs to the NICs that earned it, and counts only until someone asks for the test again."""
     if result.id not in TESTS or result.finding.status not in ACCEPTABLE or not result.evidence:
         return result
     then, now = result.evidence.data["nics"], nic_identity(cast(NicFacts, history.of_kind(NICS)[-1].data))
-    # Every run reads the NICs' firmware, also without this stage.
+    # Every run reads the NICs' firmware and GUIDs, also without this stage.
     then, now = then | _nics_at_rest(history.facts_at(result.evidence)), now | _nics_at_rest(history.last_known)
     if changed := [address for address in then if then[address] != now.get(address)]:
         observed = f"the result is void: the NIC at {changed[0]} was {then[changed[0]]}"
+    elif swapped := _swapped_since_their_reading(history):
+        observed = f"the result is void: {swapped[0]} is another NIC now"
     elif _was_to_be_repeated(result.id, result.evidence, history):
         observed = f"the result of {result.evidence.recorded_at} was to be repeated"
     else:

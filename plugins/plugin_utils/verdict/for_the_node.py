@@ -46,7 +46,8 @@ class ForTheNode:
     def _has(self, piece: Evidence) -> bool:
         if piece.kind == STEP and piece.step["job_id"] in self.facts.get("job_ids", []):
             return True
-        just_left = (it.data.get("copy_id") for it in self.node.history.evidence if it.run == self.run_id)
+        of_this_run = (it.data for it in self.node.history.evidence if it.run == self.run_id)
+        just_left = (data.get("copy_id") for data in of_this_run if "copy_problem" not in data)
         return "copy_id" in piece.data and piece.data["copy_id"] in (*just_left, *self.facts.get("copy_ids", []))
 
     def _open_entries(self) -> list[Entry]:

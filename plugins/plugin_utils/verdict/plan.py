@@ -6,6 +6,7 @@ from collections.abc import Collection
 
 from ...module_utils.base.job_store import PlanStep
 from ..checks.fabric.check import TESTS
+from ..checks.fabric_watch import NODE_ERRORS
 from ..checks.nic import NIC_COUNTERS
 from ..config.criteria import origin_of
 from ..config.settings import NodeSettings
@@ -13,6 +14,7 @@ from ..model.checks import ACCEPTABLE, FAIL, WAIVED
 from .fabric import unless_void
 from .node_record import as_stored
 from .node_report import NodeReport, PlannedStep
+from .results import Result
 
 
 def _plan_step(planned: PlannedStep, settings: NodeSettings) -> PlanStep:
@@ -49,11 +51,14 @@ def owed_steps(report: NodeReport, just_collected: Collection[str] = ()) -> list
 
 
 def fabric_obstacles(report: NodeReport) -> list[str]:
+    def forbids(result: Result) -> bool:
+        return result.status == FAIL and (result.stage == "performance" or result.id == NODE_ERRORS)
+
     unfit = [
         result.id
         for result in report.results
         if (result.id.startswith("nic.") and result.id != "nic.counters" and result.status not in ACCEPTABLE)
-        or (result.stage == "performance" and result.status == FAIL and not report.settings["force"])
+        or (forbids(result) and not report.settings["force"])
     ]
     return list(dict.fromkeys([*_obstacles(report), *unfit]))
 
@@ -65,5 +70,7 @@ def fabric_tests_done(report: NodeReport) -> dict[str, str]:
     if "nic.counters" in open_:  # Only traffic can settle it.
         unwatched = any(piece.data.get("rebooted") for piece in report.history.of_kind(NIC_COUNTERS)[-1:])
         open_ |= set(TESTS) if unwatched else {"fabric.rdma_host", "fabric.rccl_pairs"}
+    if NODE_ERRORS in open_:
+        open_ |= set(TESTS)
     good = [result for result in results if result.id in TESTS and result.id not in open_ and not result.earlier]
     return {it.id: it.evidence.data["step_id"] if it.evidence and not it.waiver else WAIVED.value for it in good}

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from ..checks.catalog import check_for
 from ..checks.fabric.check import TESTS
+from ..checks.fabric_watch import NODE_ERRORS
 from ..config.waivers_and_repairs import ACCESS
 from ..model.checks import ACCEPTABLE, UNKNOWN, Finding, Rule, wants_load
 from ..records.kinds import INVENTORY
@@ -64,7 +65,7 @@ class ReadingJudge:
             return [not_run(rule, f"the result of {piece.recorded_at} is void: {summary(changes)}", "Repeat it.", True)]
         if self.history.owes(piece.kind):
             return [not_run(rule, "a later reading was begun and never stored", "Repeat it.")]
-        if rule.id in TESTS and (void := self._why_void(rule, piece)):
+        if rule.id in (*TESTS, NODE_ERRORS) and (void := self._why_void(rule, piece)):
             return [not_run(rule, void, "Repeat it.")]
         if check.per_boot and _boot_id(self.history.inventory_at(piece)) != _boot_id(self.history.current):
             observed = f"the reading of {piece.recorded_at} is void: the node has rebooted since"

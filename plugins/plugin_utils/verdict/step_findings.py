@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import cast
 
-from ...module_utils.base.facts import Inventory
+from ...module_utils.base.facts import Gpu, Inventory
 from ...module_utils.tools.outcome import Outcome
 from ..checks import logs
 from ..checks.catalog import check_for
 from ..checks.step_evidence import StepEvidence
 from ..checks.under_load import findings_under_load
 from ..config.profile import Profile
-from ..model.checks import ACCEPTABLE, FAIL, PASS, UNKNOWN, Finding, Reason, Rule
+from ..model.checks import ACCEPTABLE, FAIL, PASS, UNKNOWN, Finding, GpuModel, Reason, Rule
 from ..records.kinds import StoredStep
 from .results import safely
 
@@ -31,7 +31,7 @@ def _tool_findings(result: StepEvidence, rule: Rule) -> list[Finding]:
     return findings
 
 
-def _watch_limits(profile: Profile) -> Mapping[str, object]:
+def watch_limits(profile: Profile) -> Mapping[str, object]:
     """The watch is held to the limits of the checks at rest."""
     rules = profile.rules
     limits = {**logs.DEFAULTS, **(rules["log.kernel"].limits if "log.kernel" in rules else {})}
@@ -42,13 +42,15 @@ def _watch_limits(profile: Profile) -> Mapping[str, object]:
     return {**limits, "allow": limits["allow"] + (rules["log.driver"]["allow"] if "log.driver" in rules else [])}
 
 
+def gpus_of_model(facts: Inventory, model: GpuModel) -> dict[str, Gpu]:
+    return {at: gpu for at, gpu in (facts.get("gpus") or {}).items() if gpu["device_id"] == model["device_id"]}
+
+
 def step_findings(stored: StoredStep, facts: Inventory, rule: Rule, profile: Profile) -> list[Finding]:
     """What the tool said, and what the node did meanwhile."""
     result = cast(StepEvidence, {**stored, "inventory": facts})
     if excuse := check_for(rule.id).excuse:
         result = excuse(result, rule)
-    every_gpu = result["inventory"].get("gpus") or {}
-    gpus = {at: gpu for at, gpu in every_gpu.items() if gpu["device_id"] == rule.gpu["device_id"]}
-    limits = _watch_limits(profile)
+    gpus, limits = gpus_of_model(result["inventory"], rule.gpu), watch_limits(profile)
     watched = safely(lambda: [*findings_under_load(result, limits, gpus), Finding(PASS, "")])
     return [*_tool_findings(result, rule), *(finding for finding in watched if finding.status != PASS)]

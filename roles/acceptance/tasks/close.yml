@@ -4,6 +4,13 @@
   delegate_to: localhost
   register: __acceptance_end
 
+- name: Leave each node a copy of its findings  # noqa: run-once[task]
+  instinct.acceptance.evidence_copy:
+    due: true
+  become: "{{ __acceptance_become }}"
+  when: __acceptance_end.copies_due | default(false)
+  run_once: "{{ not __acceptance_end.copies_due | default(false) }}"  # Even skipping costs a process for each host.
+
 - name: Hand the accepted nodes to Slurm  # noqa: run-once[task]
   instinct.acceptance.slurm_drain:
     handover: hand_back
@@ -23,5 +30,4 @@
 
 - name: Pass or fail the node
   instinct.acceptance.node_verdict:
-  become: "{{ __acceptance_become }}"
   register: acceptance_result

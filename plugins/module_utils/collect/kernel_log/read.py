@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import re
 import shlex
 from dataclasses import dataclass
 from typing import TypedDict
@@ -9,12 +11,13 @@ from typing import TypedDict
 from ...base.facts import KernelLog, LogEntry, RawEntry
 from ...base.machine import Machine, Unreadable, decode
 from .patterns import BY_LEVEL_ALONE, ERROR_PRIORITY
-from .scan import LogScan, merge_entries
+from .scan import LogScan, by_key, merge_entries, without_reset_at_load
 
 SOURCES = ("dmesg", "journal")
 READ_TIMEOUT_S = 600
 # A large server can overflow its ring buffer before the journal starts, so the very first line is not demanded.
 BOOT_WINDOW_S = 30
+MAX_BOOTS = 50
 
 
 def _journalctl(earlier_boot: str) -> list[str]:
@@ -88,6 +91,18 @@ def read_since_boot(machine: Machine) -> tuple[KernelLog, list[RawEntry]]:
     entries = merge_entries([errors, *(scan.entries for scan in scans.values())], same_period=True)
     facts: KernelLog = {"sources": list(scans), "gap": gap, "entries": list(entries.values())}
     return facts, [_tail(source, scan.tail) for source, scan in scans.items()]
+
+
+def read_boots_since(machine: Machine, earlier_boot: str) -> list[LogEntry]:
+    """What was logged in the boots between that one and this one, as far as the journal has kept them."""
+    scans = []
+    with contextlib.suppress(Unreadable):
+        listed = machine.run(["journalctl", "--list-boots", "--no-pager"], READ_TIMEOUT_S).stdout
+        boots = re.findall(r"^ *-[0-9]+ ([0-9a-f]{32}) ", listed.partition(earlier_boot.replace("-", ""))[2], re.M)
+        for boot in boots[:MAX_BOOTS]:
+            with contextlib.suppress(Unreadable):
+                scans.append(by_key(without_reset_at_load([*_read(machine, "journal", None, boot).entries.values()])))
+    return list(merge_entries(scans, same_period=False).values())
 
 
 class _Place(TypedDict):

@@ -1,4 +1,4 @@
-"""Tells whether the entry that boots next has its kernel and its initrd."""
+"""Tells whether the entry that boots next has its kernel, its initrd and the GPU driver."""
 
 from __future__ import annotations
 
@@ -37,6 +37,17 @@ def _runs_on_an_initrd(machine: Machine, setup: BootSetup) -> bool:
     return machine.exists(_LEFT_BY_AN_INITRD) or any(map(_has_initrd, own))
 
 
+def _lacks_amdgpu(machine: Machine, entry: Entry) -> bool:
+    """As after an update of the kernel for which DKMS could not build it."""
+
+    def modules_of(release: str | None) -> str | None:
+        return machine.read_value(f"/lib/modules/{release}/modules.dep")
+
+    now = modules_of(machine.read_value("/proc/sys/kernel/osrelease")) or ""
+    then = modules_of(posixpath.basename(entry.kernel).partition("-")[2])
+    return "/amdgpu.ko" in now and then is not None and "/amdgpu.ko" not in then
+
+
 def boot_problem(machine: Machine) -> str:
     """Why the next boot would fail. Empty if it would not, or if the boot loader cannot be read."""
     try:
@@ -49,6 +60,8 @@ def boot_problem(machine: Machine) -> str:
                     return f"{subject} needs the {kind} {path}, which is {flaw}"
         if not _has_initrd(entry) and _runs_on_an_initrd(machine, setup):
             return f"{subject} has no initrd for {entry.kernel}, though the running kernel had one"
+        if _lacks_amdgpu(machine, entry):
+            return f"{subject} has no amdgpu module for {entry.kernel}, though the running kernel has one"
     except EmptyMenu as problem:
         return str(problem)
     except Unreadable:

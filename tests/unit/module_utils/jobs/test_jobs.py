@@ -174,7 +174,9 @@ def test_a_restarted_runner_leaves_the_results_as_they_are(node, jobs):
     os.kill(runner_pid(jobs, job_id), signal.SIGKILL)
     until(lambda: not jobs.is_running(job_id))
     first_step = snapshot(node, [jobs.folder(job_id, 0)[1:]])
-    subprocess.run([sys.executable, "-ISc", BOOTSTRAP, node / jobs.folder(job_id), job_id, node.root], check=True)
+    subprocess.run(
+        [sys.executable, "-ISc", BOOTSTRAP, node / jobs.folder(job_id), job_id, node.root, jobs.root], check=True
+    )
     job = jobs.status(job_id)
     assert (job["state"], job["steps"][0]["result"]["outcome"], len(node.calls("agfhc"))) == ("lost", "passed", 2)
     assert snapshot(node, [jobs.folder(job_id, 0)[1:]]) == first_step != {}

@@ -355,6 +355,23 @@ def test_a_fault_after_the_job_counts_against_its_last_step_in_a_later_boot(site
     assert GPUS[7] in failures(after_a_reboot(site, force=True), last)
 
 
+def test_so_does_one_in_a_boot_that_no_run_saw_also_in_a_new_folder(site, node):
+    start(site)
+    reboot(node)
+    plant(node, "gpu_reset_logged")
+    last = steps_begun(node)[-1]
+    assert GPUS[7] in failures(after_a_reboot(site), last)
+    site.results = site.folder / "second"
+    assert GPUS[7] in failures(site.accept(stages="health"), last)
+
+
+def test_what_is_logged_after_its_collection_is_not_the_job_s(site, node):
+    site.accept(**RUN)
+    plant(node, "gpu_reset_logged")
+    site.results = site.folder / "second"
+    assert after_a_reboot(site, stages="health").passed
+
+
 @pytest.mark.parametrize("volatile_journal", [False, True])
 def test_a_healthy_node_that_is_rebooted_after_its_job_passes(site, node, volatile_journal):
     node.set_knobs("kernel_log", volatile_journal=volatile_journal)

@@ -53,8 +53,10 @@ def test_a_healthy_pair_passes_and_is_tested_again_only_when_a_nic_changes(tmp_p
     calls = site.nodes["node01"].calls("mpirun")
     assert site.accept(**options).passed and site.nodes["node01"].calls("mpirun") == calls
 
+    site.nodes["node01"].write("sys/class/infiniband/bnxt_re3/node_guid", "d604:e6ff:fe12:3456")
     site.nodes["node02"].write("sys/class/infiniband/bnxt_re0/fw_ver", "234.0")
     outcome = site.accept(stages="health", overrides=options["overrides"])
+    assert "bnxt_re3 is another NIC" in outcome.entry("node01", "fabric.rccl_pairs")["observed"]
     assert "the result is void" in outcome.entry("node02", "fabric.rccl_pairs")["observed"]
 
 
@@ -119,10 +121,8 @@ def test_the_job_goes_on_without_the_controller_and_a_fault_under_traffic_counts
     outcome = site.accept(wait=False, **options)
     assert outcome.passed and outcome.entry("node02", "fabric.rccl_pairs")["in_progress"]
     outcome = site.accept(while_running=lambda: site.nodes["node02"].write("sim/go", ""), **options)
-    assert notable(outcome) == {} and [call[4] for call in site.nodes["node02"].calls("all_reduce_perf")] == [
-        "1M",
-        "8G",
-    ]
+    assert notable(outcome) == {("node02", "fabric.node_errors"): "fail"}
+    assert [call[4] for call in site.nodes["node02"].calls("all_reduce_perf")] == ["1M", "8G"]
     assert outcome.verdicts() == {"node01": "incomplete", "node02": "rejected"}
     assert not outcome.passed
 
@@ -258,4 +258,4 @@ def test_so_it_does_if_the_slow_node_is_outside_its_first_run(tmp_path):
     site.nodes["node03"].set_knobs("rccl", fabric_speed=1)
     site.results = tmp_path / "second"
     site.accept(["node01", "node02"], **options)
-    assert site.accept(**options).status("node03", "fabric.rccl_pairs") == "fail"
+    assert site.accept(stages="health").status("node03", "fabric.rccl_pairs") == "fail"

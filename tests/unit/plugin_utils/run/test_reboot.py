@@ -1,7 +1,6 @@
 import pytest
 from ansible_collections.instinct.acceptance.plugins.module_utils.base.job_store import JobStore
 from ansible_collections.instinct.acceptance.plugins.module_utils.base.machine import Machine
-from ansible_collections.instinct.acceptance.plugins.module_utils.jobs.ssh_key import membership
 from ansible_collections.instinct.acceptance.plugins.module_utils.remediation.reboot import condition, start
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.run import reboot
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.run.errors import BecomeFailed, Unreachable
@@ -163,9 +162,3 @@ def test_a_node_that_waits_its_turn_in_a_fabric_job_is_busy_to_both_witnesses(ma
     finally:
         site.nodes["node02"].write("sim/go", "")
     assert site.accept(**options).passed and witnesses() == [[], []]
-
-
-def test_a_note_of_membership_that_nobody_removes_expires(tmp_path):
-    machine = Machine(write_node(tmp_path / "node").root)
-    membership.join(machine, "a1", "node07", lifetime_s=-1)
-    assert condition(machine)["busy"] == []

@@ -3,9 +3,11 @@
 from unittest import mock
 
 import pytest
+from ansible_collections.instinct.acceptance.plugins.module_utils.base.copy_store import CopyStore
 from ansible_collections.instinct.acceptance.plugins.module_utils.base.machine import Machine
 from ansible_collections.instinct.acceptance.plugins.module_utils.jobs import tool_module
 from ansible_collections.instinct.acceptance.plugins.module_utils.jobs.control import Jobs
+from ansible_collections.instinct.acceptance.plugins.plugin_utils.run.errors import ModuleFailed
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.run.node import NodeRun
 
 from extensions.simulator.standin import script_load
@@ -118,6 +120,28 @@ def test_a_damaged_copy_is_no_pass_and_check_mode_leaves_none(make):
     reboot(node)
     site.results = site.folder / "second"
     assert "is damaged" in health(site).entry("node01", "node.access")["observed"]
+
+
+@pytest.mark.parametrize("change", [in_new_folder, lambda _site: None])
+def test_a_damaged_result_may_have_held_a_fault(make, change):
+    site, node = make()
+    site.accept(wait=False)
+    for result in (node / STATE).glob("jobs/*/00/result.json"):
+        result.write_text('{"outcome": "fai')
+    site.accept()
+    change(site)
+    assert site.accept(force=True).verdicts() == {"node01": "incomplete"}
+    assert site.accept(repairs=[repair("agfhc.hbm_lvl5")]).verdicts() == {"node01": "accepted"}
+
+
+def test_the_operator_is_told_of_a_node_that_cannot_keep_its_copy(make):
+    site, node = make(1, {"node01": ["machine_check_logged"]})
+    with mock.patch.object(CopyStore, "keep", side_effect=ModuleFailed("No space left on device")):
+        assert "could not keep its copy of the findings (No space left" in health(site).output
+    reboot(node)
+    assert "could not keep" not in health(site).output
+    in_new_folder(site)
+    assert health(site).verdicts() == {"node01": "rejected"}
 
 
 def test_a_copy_never_stands_for_a_reading(make, monkeypatch):

@@ -68,6 +68,9 @@ checks:
     enabled: false
     collectives: [all_reduce, all_gather, scatter, gather, reduce_scatter, sendrecv, alltoall, alltoallv]
     duration_s: 36000
+  fabric.node_errors:
+    source: This collection's rule
+    order: 98
   nic.counters:
     source: This collection's rule
     order: 99

@@ -73,6 +73,18 @@ def test_the_running_kernel_s_own_entry_shows_that_it_has_an_initrd(node):
     assert problem(node) == ""
 
 
+def test_a_new_kernel_needs_the_gpu_driver(node):
+    node.write(f"boot/vmlinuz-{NEWER}", "a kernel")
+    node.write(grub.initrd_of(node, NEWER), "an initrd")
+    grub.mkconfig(node, ["update-grub"])
+    node.write(f"lib/modules/{release(node)}/modules.dep", "updates/dkms/amdgpu.ko.zst: updates/dkms/amdttm.ko.zst")
+    assert problem(node) == ""
+    node.write(f"lib/modules/{NEWER}/modules.dep", "kernel/fs/xfs/xfs.ko.zst:")
+    assert f"no amdgpu module for /boot/vmlinuz-{NEWER}" in problem(node)
+    node.append(f"lib/modules/{NEWER}/modules.dep", "updates/dkms/amdgpu.ko.zst:")
+    assert problem(node) == ""
+
+
 @pytest.mark.parametrize(
     "prefix", ["", "/@/boot", "/@/.snapshots/1/snapshot/boot", "/BOOT/a@", "(hd0,gpt2)", "($root)"]
 )
