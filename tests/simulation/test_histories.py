@@ -22,7 +22,7 @@ RULES = {
     "a replacement closes": (Ledger, "_another_suspect_was_replaced", lambda *_: False, NOT_ACCEPTED),
     "a changed setup closes": (Ledger, "_setup_changed", lambda *_: False, NOT_ACCEPTED),
     "luck closes nothing": (Ledger, "_cause", lambda *_: Cause(By.READING), FALSE_ACCEPT),
-    "a repair closes nothing after it": (Ledger, "_came_after", staticmethod(lambda *_: True), FALSE_ACCEPT),
+    "a repair closes nothing after it": (Ledger, "_came_after", lambda *_: True, FALSE_ACCEPT),
     "a finding follows its part": (Ledger, "_hosts_of", lambda _self, entry: [entry.host], FALSE_ACCEPT),
     "a waiver excuses nothing after it": (Waivers, "_covers", lambda *_: True, FALSE_ACCEPT),
     "a new event is a new finding": (Opener, "_is_same_state", lambda _self, old, new: old.is_like(new), EITHER),

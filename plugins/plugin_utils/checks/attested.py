@@ -8,6 +8,8 @@ from typing import TypedDict
 from ..model import values
 from ..model.checks import NOT_RUN, PASS, Check, Finding, Rule
 
+EVIDENCE = "attestation-{id}"
+
 
 class Attestation(TypedDict):
     check: str
@@ -37,7 +39,7 @@ CHECKS = [
         "A workload that the edition requires is attested, with its log attached",
         attested,
         {"requirement": values.text},
-        evidence="attestation-{id}",
+        evidence=EVIDENCE,
         missing=outstanding,
     ),
 ]

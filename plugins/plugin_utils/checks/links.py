@@ -136,11 +136,20 @@ def _xgmi_errors(facts: Inventory, address: str, gpu: Gpu, expected: str) -> Ite
     yield from reporting_off(facts, gpu, [XGMI_BLOCK])
 
 
+def _lost_links(gpu: Gpu, rule: Rule) -> int:
+    states = [state for port in gpu.get("xgmi_links") or () if port != "N/A" for state in port.split("/")]
+    up = states.count("U") if states else gpu.get("xgmi_links_trained")
+    return 0 if up is None else int(max(rule["links"] - up, states.count("D")))
+
+
 def _links_lost(facts: Inventory, rule: Rule, observed: str, expected: str, address: str) -> Finding:
     """With a peer off the bus or without its driver, that is the fault, and gpu.count or gpu.driver reports it."""
     if sum(gpu["driver"] == "amdgpu" for gpu in facts["gpus"].values()) < rule.gpu["count"]:
         return Finding(FAIL, observed, expected, address, BASEBOARD)
-    return replace(_degraded(observed, expected, address, BASEBOARD), lasts=UNTIL_ANY_PART_CHANGES)  # Either end.
+    # A link shows at both its ends. Only a GPU that has half of the ends that are down can be behind all of them.
+    lost = {at: _lost_links(gpu, rule) for at, gpu in facts["gpus"].items()}
+    causes = tuple(at for at, count in lost.items() if 2 * count >= sum(lost.values()))
+    return replace(_degraded(observed, expected, address, BASEBOARD), lasts=UNTIL_ANY_PART_CHANGES, victim_of=causes)
 
 
 def _xgmi_states(facts: Inventory, address: str, gpu: Gpu, rule: Rule, expected: str) -> Iterator[Finding]:

@@ -47,7 +47,10 @@ LIMITS = {
     "max_corrected": values.number,
 }
 DEFAULTS = {"allow": [], "unrecognised": WARN, "max_corrected": 100}
+ONE_INCIDENT_S = 300
+"""Our own limit: a ring times out after a minute, and the reset of eight GPUs follows."""
 
+_STAMP = re.compile(r"(?:<\d+>)?\[ *(\d+\.\d+)\]")
 _REPORT = "Report this line to the server's maker, with the evidence."
 _COOLING = "Have the server's maker check the cooling and the power."
 _BESIDE_A_FAULT = "This device has also logged a fault, of which this line is probably a part. Deal with that first."
@@ -140,10 +143,26 @@ def _grouped(
     return groups
 
 
+def _seconds(group: list[LogEntry]) -> list[float]:
+    return [float(stamp[1]) for entry in group if (stamp := _STAMP.match(entry["line"]))]
+
+
+def _logged_with(group: list[LogEntry], faults: Mapping[str, list[float]]) -> tuple[str, ...]:
+    """The devices that logged a fault at the time of each of these lines."""
+    return tuple(
+        subject
+        for subject, times in faults.items()
+        if all(any(abs(own - time) <= ONE_INCIDENT_S for time in times) for own in _seconds(group))
+    )
+
+
 def log_findings(entries: list[LogEntry], limits: Mapping[str, Any], gpus: Mapping[str, Gpu]) -> Iterator[Finding]:
     """One finding for each device and category."""
     groups = _grouped(entries, limits["allow"], gpus)
-    faulty = {subject for (subject, _category), group in groups.items() if group[0]["severity"] == FAULT}
+    faulty: dict[str, list[float]] = {}
+    for (subject, _category), group in groups.items():
+        if group[0]["severity"] == FAULT:
+            faulty.setdefault(subject, []).extend(_seconds(group))
     for (subject, category), group in groups.items():
         status = _status(group, limits["max_corrected"], Status(limits.get("unrecognised", WARN)))
         lasts, remedy = _LASTS_AND_REMEDY.get(category, (UNTIL_PARTS_CHANGE, _REPORT))
@@ -151,7 +170,8 @@ def log_findings(entries: list[LogEntry], limits: Mapping[str, Any], gpus: Mappi
             remedy = "The hardware corrected this. Report it if it keeps coming."
         if category in _MAY_BE_ALLOWED and (subject in faulty if subject else group[0]["driver"] and faulty):
             remedy = _BESIDE_A_FAULT
-        yield Finding(status, _observed(group), EXPECTED, subject, remedy, lasts, code=Reason.LOGGED)
+        causes = _logged_with(group, faulty) if lasts == UNTIL_ANY_PART_CHANGES else ()
+        yield Finding(status, _observed(group), EXPECTED, subject, remedy, lasts, code=Reason.LOGGED, victim_of=causes)
 
 
 def _judge(facts: Inventory, rule: Rule, driver_only: bool) -> Iterator[Finding]:

@@ -94,6 +94,8 @@ class Finding:
     """How bad it is, where the figure varies a little from one reading to the next. Higher is worse."""
     explained_by: str = ""
     """With UNTIL_SETUP_CHANGES: a pattern for the only kernel arguments whose change can explain a better result."""
+    victim_of: tuple[str, ...] = ()
+    """Other devices, each of which could have caused all of it."""
 
 
 class GpuModel(TypedDict, total=False):

@@ -17,7 +17,7 @@ OWED = "owed"
 COPY, SEEN = "copy", "seen"
 """What a node handed over, and the ids of the jobs and copies that need not be fetched again."""
 CLOSED, NOTE = "closed", "note"
-"""Kinds of copies: the findings that a record had closed, and a repair that was meant for another server."""
+"""Kinds of copies: the findings that a record had closed, and an attestation or another server's repair."""
 REFUSED = "refused"
 """The state of a plan that the node would not start."""
 

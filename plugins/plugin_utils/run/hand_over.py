@@ -13,11 +13,11 @@ from ...module_utils.base.copy_store import Copy
 from ...module_utils.base.facts import Inventory
 from ...module_utils.base.job_store import job_number
 from ...module_utils.base.machine import Facts
-from ...module_utils.jobs.status import JobStatus, StepStatus
+from ...module_utils.jobs.status import JobStatus, StepState, StepStatus
 from ..checks.catalog import check_for
 from ..checks.fabric.check import EVIDENCE
 from ..config.profile import Profile
-from ..model.checks import Rule
+from ..model.checks import ACCEPTABLE, Rule
 from ..records.kinds import COPY, SEEN, STEP, StoredCopy, StoredStep
 from ..verdict.entries import Kind, kind_of
 from ..verdict.fabric import FABRIC_OWNER, FABRIC_PLAN
@@ -72,7 +72,8 @@ def _rule_of_tool(step: StepStatus, profile: Profile) -> Rule | None:
     return min(rules, key=lambda rule: (rule.name not in step["params"].values(), not rule.enabled), default=None)
 
 
-def _failed_steps(job: JobStatus, facts: Inventory, profile: Profile) -> Iterator[StoredCopy]:
+def _failed_steps(job: JobStatus, facts: Inventory, profile: Profile, repeated: set[str]) -> Iterator[StoredCopy]:
+    """Also those of our own that gave no answer, unless their keys are among those `repeated` since."""
     ours = job["owner"] == OWNER
     for step in (step for step in job["steps"] if "result" in step):
         data = as_evidence(job, step)
@@ -80,11 +81,19 @@ def _failed_steps(job: JobStatus, facts: Inventory, profile: Profile) -> Iterato
             continue
         data.setdefault("rule", {"stage": rule.stage, "source": rule.source, "limits": rule.limits})
         rules, stored = (rule, profile.rules.get(rule.id, rule)), cast(StoredStep, data)
-        kinds = {kind_of(found) for it in rules for found in step_findings(stored, facts, it, profile)}
+        found = [finding for it in rules for finding in step_findings(stored, facts, it, profile)]
+        kinds = {kind_of(it) for it in found if it.status not in ACCEPTABLE}
+        if ours and kinds & {Kind.GAP, Kind.CONDITION} and not repeated >= set(step.get("trial_for", [step["key"]])):
+            data["unanswered"] = True
         # Someone's own run may have had any parameters, so its speed says nothing.
-        if Kind.FAULT in kinds or (Kind.SHORTFALL in kinds and ours):
+        if Kind.FAULT in kinds or (Kind.SHORTFALL in kinds and ours) or "unanswered" in data:
             ended_at, run = step["result"].get("ended_at", job["created_at"]), job["context"]["run"] if ours else ""
             yield StoredCopy(kind=STEP, label=rule.id, run=run, recorded_at=ended_at, data=data)
+
+
+def _keys_done_since(job: JobStatus, listed: list[JobStatus]) -> set[str]:
+    later = (it for it in listed if it["owner"] == OWNER and job_number(it["id"]) > job_number(job["id"]))
+    return {step["key"] for it in later for step in it["steps"] if step["state"] == StepState.DONE}
 
 
 def _share_out_failures(node: NodeRun, job: JobStatus) -> None:
@@ -103,14 +112,16 @@ def _share_out_failures(node: NodeRun, job: JobStatus) -> None:
 def _failures_of_jobs(node: NodeRun, job_ids: list[str], facts: Inventory) -> Iterator[tuple[int, StoredCopy]]:
     """With each job's number. They are fetched one at a time, since each may have megabytes of output."""
     uncollected = {job["id"] for job in facts.get("jobs") or []}
-    listed = node.jobs(job_ids=job_ids, results=False)["jobs"] if job_ids else []
+    since = [it for it in facts.get("job_ids", []) if job_ids and job_number(it) >= min(map(job_number, job_ids))]
+    listed = node.jobs(job_ids=since, results=False)["jobs"] if since else []
     for job_id in (it["id"] for it in listed if it["owner"] != FABRIC_OWNER or it["id"] in uncollected):
         jobs = node.jobs(job_ids=[job_id])["jobs"] if job_id in job_ids else []
         for job in (job for job in jobs if job["id"] == job_id):
             if job["owner"] == FABRIC_OWNER:
                 _share_out_failures(node, job)
             else:
-                yield from ((job_number(job_id), copy) for copy in _failed_steps(job, facts, node.settings.profile))
+                failed = _failed_steps(job, facts, node.settings.profile, _keys_done_since(job, listed))
+                yield from ((job_number(job_id), copy) for copy in failed)
 
 
 def take_in(node: NodeRun, facts: Inventory) -> None:

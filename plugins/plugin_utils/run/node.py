@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import cast
 
 from ...module_utils.base.facts import Inventory
@@ -14,17 +13,16 @@ from ...module_utils.jobs.status import JobsReply
 from ..checks.bmc import EVIDENCE as BMC
 from ..checks.nic import NICS
 from ..config import bmc
-from ..config.documents import read_limited
 from ..config.needed_programs import needed_programs
-from ..config.settings import MAX_ATTACHMENT_BYTES, NodeSettings
+from ..config.settings import NodeSettings
 from ..records.archive import history_of
-from ..records.files import digest
 from ..records.kinds import CONTACT, INVENTORY, OWED
 from ..verdict.fabric import running_job
 from ..verdict.fleet import judge_node, utc_today
 from ..verdict.history import History, own_jobs
 from ..verdict.node_report import NodeReport
 from . import hand_over
+from .attestations import record_attestations
 from .errors import BecomeFailed, ModuleFailed, Unreachable
 from .fabric_watch import take_in_watches
 from .job_key import remove_leftover_keys
@@ -123,15 +121,6 @@ class NodeRun:
         else:
             self.copies.record_decisions(facts)
 
-    def record_attestations(self) -> None:
-        """Each file once, so that it stays tied to the parts that the node had at the time."""
-        for attestation in self.settings["attestations"]:
-            kind, path = f"attestation-{attestation['check']}", Path(attestation["file"])
-            content = read_limited(path, MAX_ATTACHMENT_BYTES)
-            if digest(content) not in [piece.data.get("sha256") for piece in self.history().of_kind(kind)]:
-                data = {**attestation, "file": path.name, "sha256": digest(content)}
-                self.record(kind, data, files={path.name: content})
-
     def first_contact(self, bmc_variable: Callable[[], object] = dict) -> dict[str, bool]:
         """The BMC's login comes apart from the settings, because those are stored."""
         reading = bmc.read_bmc(bmc_variable, self.settings["bios_attributes"])
@@ -156,7 +145,7 @@ class NodeRun:
             return {"reached": False}
         if reading:
             self.record(BMC, {**reading, "host_serial": facts["host"]["dmi"]["product_serial"]})
-        self.record_attestations()
+        record_attestations(self)
         self._note_jobs(facts)
         self.state["missing_programs"] = [name for name, path in facts.get("programs", {}).items() if not path]
         self.state["reached"] = facts["privileged"]

@@ -17,10 +17,11 @@ from ..checks.nic import NICS
 from ..config.criteria import origin_of
 from ..config.settings import NodeSettings
 from ..config.waivers_and_repairs import Repair, Waiver, decision_of, is_for_host
+from ..model.checks import Finding, Rule
 from ..records.files import digest
 from ..records.kinds import INVENTORY, NOTE, REPAIR, WAIVER, StoredCopy
 from ..records.run import Evidence
-from ..verdict.entries import lasting_findings
+from ..verdict.entries import to_be_entered
 from ..verdict.identity import identity_of
 from ..verdict.node_record import as_stored, evidence_kind, read_by
 from .errors import ModuleFailed, Unreachable
@@ -35,18 +36,21 @@ def copy_id_of(piece: Evidence) -> str:
     return piece.data.get("copy_id") or digest(piece.uid.encode())[:24]
 
 
-def faults_in(settings: NodeSettings, kind: str, data: Facts) -> list[tuple[str, str, str]]:
-    """The check, subject and observation of each finding that a later reading would not close."""
+def _entered(settings: NodeSettings, kind: str, data: Facts) -> list[tuple[Rule, Finding]]:
     piece = Evidence(kind, 0, "", "", data)
     rules = [rule for rule in settings.profile.rules.values() if rule.enabled and evidence_kind(rule) == kind]
     judged = [(rule, read_by(rule, data)) for rule in rules if not check_for(rule.id).compares_results]
-    return [(rule.id, it.subject, it.observed) for rule, found in judged for it in lasting_findings(rule, piece, found)]
+    return [(rule, it) for rule, found in judged for it in to_be_entered(rule, piece, found)]
+
+
+def faults_in(settings: NodeSettings, kind: str, data: Facts) -> list[tuple[str, str, str]]:
+    """The check, subject and observation of each finding that a later reading would not close."""
+    return [(rule.id, it.subject, it.observed) for rule, it in _entered(settings, kind, data) if it.lasts]
 
 
 def copy_if_faulty(settings: NodeSettings, kind: str, data: Facts, seen_at: float) -> StoredCopy | None:
     """For evidence that no record has. It brings its rules, since this record may never run their stage."""
-    failed = {check_id: settings.profile.rules[check_id] for check_id, *_rest in faults_in(settings, kind, data)}
-    rules = {check_id: as_stored(rule, origin_of(settings, check_id)) for check_id, rule in failed.items()}
+    rules = {rule.id: as_stored(rule, origin_of(settings, rule.id)) for rule, _found in _entered(settings, kind, data)}
     return (
         StoredCopy(kind=kind, label="", run="", recorded_at=seen_at, data={**data, "rules": rules}) if rules else None
     )
@@ -78,6 +82,9 @@ class NodeCopies:
         return StoredCopy(
             kind=kind, label="", run=self.node.session.fleet["run_id"], recorded_at=time.time(), data=data
         )
+
+    def leave_note(self, copy_id: str, data: Facts) -> None:
+        self._send({copy_id: self._copy(NOTE, {**data, "copy_id": copy_id})})
 
     def leave_if_faulty(self, kind: str, data: Facts) -> Facts:
         """Returns what is to be stored with the reading. A state that was seen last time too is not copied again."""

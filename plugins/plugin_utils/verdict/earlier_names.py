@@ -33,7 +33,7 @@ def pass_under_earlier_name(ledger: Ledger, host: str, rule: Rule, step: Step) -
     record, piece = max(results, key=lambda pair: (pair[1].run, pair[1].stamp), default=(own, None))
     if not piece or record is own or any(it.damage for _record, it in results):
         return None
-    same_setup = not what_changed(record.history.identity_at(piece), own.history.identity)
+    same_setup = not what_changed(record.history.identity_at(piece), own.history.identity, rule.stage)
     read_after = record.history.inventories[-1].stamp > piece.stamp
     clean = all(finding.status in ACCEPTABLE for finding in record.findings(piece, rule))
     faultless = not any(entry.finding.lasts for entry in ledger.entries_about(host))

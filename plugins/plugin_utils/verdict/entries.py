@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from ...module_utils.base.machine import Facts
 from ...module_utils.base.words import Word
 from ...module_utils.collect.pci import ADDRESS
 from ..checks.catalog import check_for
+from ..checks.fabric.check import TESTS
 from ..checks.nic import NICS
 from ..config.waivers_and_repairs import names_finding
 from ..model.checks import (
@@ -48,10 +49,6 @@ def kind_of(finding: Finding) -> Kind:
         lasting = Kind.SHORTFALL if finding.code == Reason.TOO_SLOW else Kind.FAULT
         return lasting if finding.lasts else Kind.CONDITION
     return Kind.GAP
-
-
-def lasting_findings(rule: Rule, evidence: Evidence, findings: list[Finding]) -> list[Finding]:
-    return [it for it in _failures(rule, evidence, findings) if it.lasts]
 
 
 def finding_id(*parts: object) -> str:
@@ -98,7 +95,10 @@ def passes(findings: list[Finding], subject: str) -> bool:
     return all(it.status in ACCEPTABLE for it in findings if not subject or it.subject in ("", subject))
 
 
-def _failures(rule: Rule, piece: Evidence, findings: list[Finding]) -> list[Finding]:
+def to_be_entered(rule: Rule, piece: Evidence, findings: list[Finding]) -> list[Finding]:
+    """Failures, and tests that gave no answer. Any other gap is found anew in each record's latest evidence."""
+    if piece.data.get("unanswered"):
+        return [it for it in findings if it.status in (FAIL, UNKNOWN)]
     facts = piece.inventory
     if check_for(rule.id).at_rest:
         at_work = any(job["running"] for job in facts.get("jobs") or []) or facts.get("slurm", {}).get("allocated")
@@ -106,15 +106,16 @@ def _failures(rule: Rule, piece: Evidence, findings: list[Finding]) -> list[Find
             return []
     left_for_another_check = piece.is_copy and rule.id not in piece.data.get("rules", {})
     only_lasting = left_for_another_check or (check_for(rule.id).at_rest and facts.get("under_load"))
-    return [it for it in findings if kind_of(it) != Kind.GAP and (it.lasts or not only_lasting)]
+    entered = (it for it in findings if kind_of(it) != Kind.GAP or (it.status == UNKNOWN and rule.id in TESTS))
+    return [it for it in entered if it.lasts or not only_lasting]
 
 
-def _suspects(finding: Finding, beside: list[Finding], piece: Evidence, slots: Slots) -> Slots:
+def _suspects(finding: Finding, piece: Evidence, slots: Slots) -> Slots:
     def of_kind(*kinds: PartKind) -> Slots:
         return {slot: part for slot, part in slots.items() if part.kind in kinds}
 
-    def named_by(*findings: Finding) -> Slots:
-        return {word: slots[word] for it in findings for word in it.subject.split(" ") if word in devices}
+    def among(names: Iterable[str]) -> Slots:
+        return {name: slots[name] for name in names if name in devices}
 
     host, gpus, devices = (
         of_kind(PartKind.SERVER, PartKind.BOARD),
@@ -123,9 +124,9 @@ def _suspects(finding: Finding, beside: list[Finding], piece: Evidence, slots: S
     )
     if finding.blames == Blames.A_MISSING_GPU:
         return host | {slot: part for slot, part in gpus.items() if slot not in piece.inventory.get("gpus", {})}
-    if named := named_by(finding):
+    if named := among(finding.subject.split(" ")):
         if finding.lasts == UNTIL_ANY_PART_CHANGES:
-            return named_by(*(it for it in beside if it.lasts))
+            return named | among(finding.victim_of)
         # A NIC is read only in the fabric stage, so it is followed by its server too.
         alone = named.keys() <= gpus.keys() and finding.blames != Blames.ITS_SUBJECT_OR_THE_HOST
         return named if alone else named | host
@@ -176,13 +177,12 @@ class Opener:
     def _candidates(
         self, criterion: Criterion, piece: Evidence, findings: list[Finding]
     ) -> Iterator[tuple[Finding, Entry]]:
-        failures, counts = _failures(criterion.rule, piece, findings), Counter[tuple[str, str]]()
-        current = self.record.rules.get(criterion.rule.id)
-        for finding in failures:
+        counts, current = Counter[tuple[str, str]](), self.record.rules.get(criterion.rule.id)
+        for finding in to_be_entered(criterion.rule, piece, findings):
             counts[key := (finding.subject, finding.code.value)] += 1
             if current and current is not criterion.rule and finding in self.record.findings(piece, current):
                 continue  # What has changed, such as a variable for the tool, is not what this was judged by.
-            suspects = _suspects(finding, failures, piece, self._slots(piece))
+            suspects = _suspects(finding, piece, self._slots(piece))
             own_id = finding_id(piece.uid, criterion.rule.id, *key, counts[key])
             yield finding, Entry(own_id, self.record.host, criterion, finding, suspects, [piece])
 

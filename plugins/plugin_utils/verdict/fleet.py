@@ -165,10 +165,33 @@ def _find_twins(fleet: Fleet) -> None:
             if other := next((name for name, _address in places if name != host), None):
                 twins.setdefault(host, (address, value, other))
     for host, (address, value, other) in twins.items():
-        remedy = "Two inventory names may lead to one server. If the GPU was moved, run again on both nodes."
+        remedy = (
+            "Two inventory names may lead to one server. If it was renamed, put the old name in acceptance_retired. "
+            "If the GPU was moved, run again on both nodes."
+        )
         finding = Finding(UNKNOWN, f"serial {value} is also in {other}", "a GPU in one node only", address, remedy)
-        if rule := fleet.nodes[host].settings.profile.rules.get("node.identity"):
-            fleet.add(host, [result_of(rule, finding, fleet.nodes[host].history.current)])
+        _doubt_identity(fleet, host, finding)
+
+
+def _doubt_identity(fleet: Fleet, host: str, finding: Finding) -> None:
+    if rule := fleet.nodes[host].settings.profile.rules.get("node.identity"):
+        fleet.add(host, [result_of(rule, finding, fleet.nodes[host].history.current)])
+
+
+def _find_parts_of_uncollected_jobs(fleet: Fleet) -> None:
+    """A test that has yet to report may have found a fault in a part that has since left its node."""
+    parts, records = fleet.ledger.parts, fleet.ledger.records
+    for other, history in ((name, record.history) for name, record in records.items()):
+        for job, started in history.starts_of_unfinished_jobs().items():
+            tested = set(parts.at(other, started).values())
+            holders = {host for part in tested for host in parts.hosts_of[part]} - {other}
+            if any(records[host].history.has_heard_of(job) for host in holders):
+                continue  # The server has another name now.
+            for host in sorted(holders & fleet.nodes.keys()):
+                for slot in (slot for slot, part in parts.now(host).items() if part in tested):
+                    remedy = f"Run accept.yml on {other} to collect it. If that server is gone, waive this."
+                    observed = f"this part was in {other} for job {job}, which has yet to report"
+                    _doubt_identity(fleet, host, Finding(NOT_RUN, observed, "", slot, remedy))
 
 
 def _waived_by_any(fleet: Fleet, result: Result) -> Result:
@@ -217,6 +240,7 @@ def judge_fleet(
     fleet = Fleet(nodes, runs, today, ledger, sorted(retired), excluded)
     _compare_peers(fleet)
     _find_twins(fleet)
+    _find_parts_of_uncollected_jobs(fleet)
     review_fabric(fleet)
     for host, results in [*outliers(nodes.values()), *drift(runs, nodes)]:
         fleet.add(host, results)

@@ -9,11 +9,10 @@ from collections.abc import Iterator
 
 from ..config.criteria import Origin, origin_of
 from ..config.variables import VARIABLES
-from ..model.checks import FAIL
 from ..records.files import digest
 from ..records.kinds import CLOSED, STEP, StoredCopy, StoredRule
 from ..records.run import Evidence
-from .entries import Entry
+from .entries import Entry, Kind
 from .ledger import By, Ledger
 from .node_record import Force, as_stored
 from .node_report import NodeReport
@@ -23,6 +22,7 @@ from .parts import SYSTEM
 class ForTheNode:
     def __init__(self, ledger: Ledger, node: NodeReport, run_id: str) -> None:
         self.ledger, self.node, self.run_id, self.facts = ledger, node, run_id, node.history.last_known
+        self._held = ledger.held_by(node.host)
 
     def copies(self) -> dict[str, StoredCopy]:
         """By id, those that it lacks."""
@@ -41,7 +41,8 @@ class ForTheNode:
         """Whether a run with no variables would not judge it so. Every profile looks for the same hardware faults."""
         origin = self._origin(entry)
         other_profile = origin["profile"] != VARIABLES["profile"].default and not entry.finding.lasts
-        return bool(origin["variables"]) or other_profile or entry.rule.stage not in self.node.settings.profile.stages
+        optional = entry.kind == Kind.GAP or entry.rule.stage not in self.node.settings.profile.stages
+        return bool(origin["variables"]) or other_profile or optional
 
     def _has(self, piece: Evidence) -> bool:
         if piece.kind == STEP and piece.step["job_id"] in self.facts.get("job_ids", []):
@@ -51,8 +52,7 @@ class ForTheNode:
         return "copy_id" in piece.data and piece.data["copy_id"] in (*just_left, *self.facts.get("copy_ids", []))
 
     def _open_entries(self) -> list[Entry]:
-        held = [it.entry for it in self.ledger.held_by(self.node.host) if not it.cause]
-        failing = {result.finding_id for result in self.node.results if result.finding.status == FAIL}
+        held, failing = [it.entry for it in self._held if not it.cause], {it.finding_id for it in self.node.results}
         own = (it for it in self.ledger.entries_of(self.node.host) if it.criterion.force == Force.CURRENT)
         return [
             *held,
@@ -93,7 +93,7 @@ class ForTheNode:
 
     def _of_closed_findings(self) -> Iterator[tuple[object, StoredCopy]]:
         host, history = self.node.host, self.node.history
-        still_open = {*(it.finding_id for it in self.node.results), *(it.entry.id for it in self.ledger.held_by(host))}
+        still_open = {*(it.finding_id for it in self.node.results), *(it.entry.id for it in self._held)}
         entries = (entry for entry in self.ledger.entries_about(host) if entry.id not in still_open)
         if closed := {entry.id: by.value for entry in entries if (by := self._closed_by(entry))}:
             data = {"findings": closed, "identity": history.remembered(history.identity)}

@@ -73,7 +73,8 @@ class History:
 
     def began_at(self, piece: Evidence) -> int:
         """A test may be collected long after it ran. This is comparable with stamps."""
-        return self._job_starts.get(piece.data.get("step_id", "").rpartition(".")[0], piece.stamp)
+        job = piece.data.get("step_id", "").rpartition(".")[0]
+        return self._job_starts.get(job, int(piece.data.get("first_given", piece.stamp)))
 
     @functools.cached_property
     def last_contact(self) -> Evidence | None:
@@ -181,6 +182,13 @@ class History:
                 seen[piece.plan["id"]] = piece.plan["keys"]
         ended = {plan["id"] for plan in self.plans if plan["state"] != JobState.RUNNING}
         return {job_id: keys for job_id, keys in seen.items() if job_id not in ended}
+
+    def starts_of_unfinished_jobs(self) -> dict[str, Evidence]:
+        plans = (piece for piece in reversed(self.of_kind(PLAN)) if not piece.damage)
+        return {piece.plan["id"]: piece for piece in plans if piece.plan["id"] in self.unfinished_jobs}
+
+    def has_heard_of(self, job_id: str) -> bool:
+        return any(job_id in reading.inventory.get("job_ids", []) for reading in self.inventories)
 
 
 def own_jobs(facts: Inventory) -> list[OutstandingJob]:

@@ -17,6 +17,8 @@ Identity = dict[str, dict[str, str]]
 SETTING_FACTS: Final = ("bios", "bios_setup", "os_settings")
 # The settings that a pass belongs to, besides the parts and the software.
 BEARS_ON_LOAD = ("power cap", "partition")
+# The stages whose passes also belong to the GPU stack's variables in /etc/environment.
+MEASURE_SPEED = ("performance", "fabric", "supplemental")
 _EVERY_NODE_SHOWS = ("BIOS", "ROCm", "driver", "VBIOS", *BEARS_ON_LOAD)
 
 
@@ -73,18 +75,20 @@ def identity_of(facts: Inventory) -> Identity:
     }
 
 
-def _setup_of_pass(identity: Identity) -> dict[str, str]:
-    settings = {key: value for key, value in identity["setup"].items() if key.endswith(BEARS_ON_LOAD)}
+def _setup_of_pass(identity: Identity, bearing: tuple[str, ...]) -> dict[str, str]:
+    settings = {key: value for key, value in identity["setup"].items() if key.endswith(BEARS_ON_LOAD) or key in bearing}
     return {**identity["parts"], **identity["software"], **settings}
 
 
-def what_changed(then: Identity, now: Identity) -> list[str]:
+def what_changed(then: Identity, now: Identity, stage: str = "") -> list[str]:
     """Why a result from `then` no longer holds. What was not read both times cannot be shown to be the same."""
-    before, after = _setup_of_pass(then), _setup_of_pass(now)
+    read_in_full = "login environment" in then["setup"]  # Format 1 read less, and its passes still count.
+    bearing = ("environment",) if read_in_full and stage in MEASURE_SPEED else ()
+    before, after = _setup_of_pass(then, bearing), _setup_of_pass(now, bearing)
     changed = [f"{key} changed from {was} to {after[key]}" for key, was in before.items() if after.get(key, was) != was]
     changed += [f"GPU {address} is new" for address in sorted(gpu_addresses(now) - gpu_addresses(then))]
     unread = [f"{key} cannot be read now" for key in before if key not in after]
-    if "login environment" in then["setup"]:  # Format 1 read less, and its passes still count.
+    if read_in_full:
         unread += [f"{key} was not read then" for key in after if key not in before and key.endswith(_EVERY_NODE_SHOWS)]
     return changed + unread
 

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from ...module_utils.base.words import Word
-from ..config.waivers_and_repairs import Repair, names_finding
+from ..config.waivers_and_repairs import Repair, decision_of, is_for_host, names_finding
 from ..model.checks import UNTIL_SETUP_CHANGES, Finding, Rule
 from ..records.files import iso_time
 from ..records.kinds import CLOSED, REPAIR, STEP
@@ -109,7 +109,7 @@ class Ledger:
     def held_by(self, host: str) -> list[Held]:
         record, slots, held = self.records[host], self.parts.now(host), []
         for entry in filter(self.in_force, self._by_host[host]):
-            if entry.kind == Kind.CONDITION and entry.criterion.force == Force.CURRENT:
+            if not entry.finding.lasts and entry.criterion.force == Force.CURRENT and not entry.sightings[-1].is_copy:
                 continue  # The latest evidence speaks for itself.
             uncleared = [
                 part
@@ -161,7 +161,8 @@ class Ledger:
             began, setup = record.history.began_at(piece), setup_at(entry, record, piece)
             if not (cause := self._cause(entry, part, host, piece, began, slots, setup)):
                 continue
-            if self._passed(entry, record.findings(piece, rule), piece, slots):
+            speaks_for_itself = (entry.kind, entry.criterion.force, entry.host) == (Kind.GAP, Force.CURRENT, host)
+            if speaks_for_itself or self._passed(entry, record.findings(piece, rule), piece, slots):
                 yield Closing(cause, piece)
             elif any(self._takes_over(later, entry, part, piece) for later in self.entries_of(host)):
                 yield Closing(Cause(By.REPEAT, cause.repair), piece)
@@ -240,9 +241,14 @@ class Ledger:
                 if named and part in slots.values() and self._came_after(piece, host, entry):
                     yield host, piece
 
-    @staticmethod
-    def _came_after(repair: Evidence, host: str, entry: Entry) -> bool:
-        last = entry.sightings[-1]
+    def _came_after(self, repair: Evidence, host: str, entry: Entry) -> bool:
+        first, last = entry.sightings[0], entry.sightings[-1]
+        # Check mode records no repair, but the one that it was given is older than what it saw.
+        then = None if first.is_copy else self.records[entry.host].earlier_settings.get(first.run)
+        if then and any(
+            is_for_host(it, entry.host) and decision_of(it) == repair.data["decision"] for it in then.repairs
+        ):
+            return False
         # A test ends before it is collected. And whatever a wrong clock said, it was before the repair was recorded.
         seen = min(last.seconds, last.data.get("ended_at", last.seconds), repair.seconds)
         return is_later(repair, host, last, entry.host) and iso_time(seen)[:10] <= repair_in(repair)["date"]

@@ -44,9 +44,12 @@ class LoadTestJudge:
         jobs = self.history.unfinished_jobs.items()
         return next((job for job, keys in jobs if (keys is None or key in keys) and job not in reported), None)
 
+    def _changes(self, rule: Rule, piece: Evidence) -> list[str]:
+        return what_changed(self.history.identity_at(piece), self.history.identity, rule.stage)
+
     def _why_void(self, rule: Rule, piece: Evidence) -> str:
         """Empty for a result that still counts."""
-        if changes := what_changed(self.history.identity_at(piece), self.history.identity):
+        if changes := self._changes(rule, piece):
             return f"the result of {piece.recorded_at} is void: {summary(changes)}"
         if repaired := self.review.repair_since(piece, rule):
             return repaired
@@ -105,7 +108,7 @@ class LoadTestJudge:
         for piece in self.history.steps.get(rule.id, []):
             findings = self.review.record.findings(piece, rule)
             status = worst(finding.status for finding in findings)
-            changes = [] if piece.damage else what_changed(self.history.identity_at(piece), self.history.identity)
+            changes = [] if piece.damage else self._changes(rule, piece)
             note = "current" if piece.path in used else f"void: {summary(changes)}" if changes else "superseded"
             if "trial_for" in piece.data:
                 note = "trial"

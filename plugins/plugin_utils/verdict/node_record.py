@@ -72,6 +72,12 @@ class NodeRecord:
         self.ever_selected = {stage for it in (*self.earlier_settings.values(), settings) for stage in it["stages"]}
         self._findings: dict[tuple[str, int], tuple[Rule, list[Finding]]] = {}
 
+    def settings_behind(self, test: Evidence) -> NodeSettings | None:
+        """Those of the run that started it, where that is on record."""
+        began = self.history.began_at(test)
+        run = next((piece.run for piece in self.history.evidence if piece.stamp == began), test.run)
+        return None if test.is_copy else self.earlier_settings.get(run)
+
     def pieces(self, rule: Rule) -> list[Evidence]:
         kind = evidence_kind(rule)
         return self.history.with_copies(kind, rule.id if kind == STEP else "")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from ..checks.attested import EVIDENCE as ATTESTATION
 from ..checks.catalog import check_for
 from ..checks.fabric.check import TESTS
 from ..checks.fabric_watch import NODE_ERRORS
@@ -14,6 +15,7 @@ from ..records.run import Evidence
 from .identity import what_changed
 from .node_report import NodeReview, not_run_yet, run_stage, summary
 from .results import RESTORE, Result, not_run, result_of
+from .setups import fabric_variables_changed
 from .waivers import with_id
 
 
@@ -59,18 +61,21 @@ class ReadingJudge:
             return [replace(not_run(rule, "a test is running", "Run again when it has ended."), in_progress=True)]
         if check.at_rest and piece.inventory.get("slurm", {}).get("allocated"):
             return [not_run(rule, "a Slurm job is running", "Run again when it has ended.")]
-        if piece.kind != INVENTORY and (
-            changes := what_changed(self.history.identity_at(piece), self.history.identity)
-        ):
+        if piece.kind != INVENTORY and (changes := self._changes(rule, piece)):
             return [not_run(rule, f"the result of {piece.recorded_at} is void: {summary(changes)}", "Repeat it.", True)]
         if self.history.owes(piece.kind):
             return [not_run(rule, "a later reading was begun and never stored", "Repeat it.")]
-        if rule.id in (*TESTS, NODE_ERRORS) and (void := self._why_void(rule, piece)):
-            return [not_run(rule, void, "Repeat it.")]
+        is_attested = check.evidence == ATTESTATION
+        if (is_attested or rule.id in (*TESTS, NODE_ERRORS)) and (void := self._why_void(rule, piece)):
+            return [not_run(rule, void, "Repeat it.", waivable=is_attested)]
         if check.per_boot and _boot_id(self.history.inventory_at(piece)) != _boot_id(self.history.current):
             observed = f"the reading of {piece.recorded_at} is void: the node has rebooted since"
             return [not_run(rule, observed, "Run again with the variables of that run.", True)]
         return []
+
+    def _changes(self, rule: Rule, piece: Evidence) -> list[str]:
+        variables = fabric_variables_changed(self.review.record, piece) if rule.id in TESTS else []
+        return what_changed(self.history.identity_at(piece), self.history.identity, rule.stage) + variables
 
     def _why_void(self, rule: Rule, piece: Evidence) -> str:
         answered = self.review.is_answered(piece, self.review.record.findings(piece, rule))

@@ -23,29 +23,41 @@ from .same_load import is_result_of, load_of, step_key
 
 Setup = Mapping[str, str]
 DEVICE_ARGUMENTS = r"(?<!\S)(?:pci|\w*iommu|amdgpu|numa_balancing)\S*"
+SPEED_ARGUMENTS = (
+    rf"{DEVICE_ARGUMENTS}|(?<!\S)(?:processor|\w*idle|cpufreq|\w+_pstate|\w*hugepage|mitigations|spec|nosmt|isolcpus"
+    r"|nohz|numa|mem=|maxcpus|init_on_|mlx5|bnxt|ionic)\S*"
+)
 FOR_PROGRAMS = ("environment", "login environment", "os_settings")
 FABRIC_SETTINGS = ("env", "env_script", "path", "library_path", "traffic_class", "gid_index", "devices", "mpi_folder")
 
 
 def _of_node(entry: Entry, identity: Identity) -> dict[str, str]:
-    """Any change calls for measuring a shortfall again. A fault needs one that can bear on it."""
+    """As much of the setup as can bear on the finding."""
     setup = {**identity["software"], **identity["setup"]}
-    if entry.kind == Kind.SHORTFALL:
-        return setup
-    pattern = entry.finding.explained_by or DEVICE_ARGUMENTS
+    pattern = entry.finding.explained_by or (SPEED_ARGUMENTS if entry.kind == Kind.SHORTFALL else DEVICE_ARGUMENTS)
     arguments = {key: " ".join(re.findall(pattern, text)) for key, text in setup.items() if key == "kernel arguments"}
     if entry.finding.explained_by:
         return arguments
-    if entry.sightings[0].kind == INVENTORY:
+    if entry.sightings[0].kind == INVENTORY and entry.kind != Kind.SHORTFALL:
         setup = {key: value for key, value in setup.items() if key not in FOR_PROGRAMS}
     return setup | arguments
 
 
-def _of_fabric(request: object, nics: Mapping[str, str], settings: NodeSettings | None) -> dict[str, str]:
-    options = (
+def _fabric_options(settings: NodeSettings | None) -> dict[str, str]:
+    return (
         {name: json.dumps(settings[f"fabric_{name}"], sort_keys=True) for name in FABRIC_SETTINGS} if settings else {}
     )
-    return {"load": json.dumps(request, sort_keys=True), **nics, **options}
+
+
+def _of_fabric(request: object, nics: Mapping[str, str], settings: NodeSettings | None) -> dict[str, str]:
+    return {"load": json.dumps(request, sort_keys=True), **nics, **_fabric_options(settings)}
+
+
+def fabric_variables_changed(record: NodeRecord, test: Evidence) -> list[str]:
+    """Since the test began. A run without the fabric stage need not give them."""
+    latest = next((it for it in reversed(record.earlier_settings.values()) if "fabric" in it["stages"]), None)
+    then, now = _fabric_options(record.settings_behind(test)), _fabric_options(latest)
+    return [f"acceptance_fabric_{name} has changed" for name, value in then.items() if now.get(name, value) != value]
 
 
 def _of_load(kind: str, params: Mapping[str, object]) -> dict[str, str]:
@@ -57,8 +69,7 @@ def setup_at(entry: Entry, record: NodeRecord, piece: Evidence) -> Setup:
     if piece.kind == STEP and "trial_for" not in piece.data:
         return setup | _of_load(piece.step["kind"], piece.step["params"])
     if entry.rule.id in TESTS:
-        settings = None if piece.is_copy else record.earlier_settings.get(piece.run)
-        return setup | _of_fabric(piece.data["request"], piece.data["nics"], settings)
+        return setup | _of_fabric(piece.data["request"], piece.data["nics"], record.settings_behind(piece))
     return setup
 
 

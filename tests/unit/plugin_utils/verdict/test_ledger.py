@@ -23,6 +23,9 @@ GPU = GPUS[2]
 KERNEL = {"kernel": {"query": "host.kernel", "matches": "no such kernel", "remedy": "Install it."}}
 ANY_CPU = {"cpu": {"query": "host.cpu.threads", "at_least": 1, "remedy": "Fit one."}}
 
+NOT_RCCL_PAIRS = ("rdma_loopback", "rdma_host", "rdma_gpu", "rccl_groups", "rccl_cluster")
+RCCL_PAIRS_ONLY = {f"fabric.{name}": {"enabled": False} for name in NOT_RCCL_PAIRS}
+
 
 def trade(one, here, other, there):
     states = state(one, here), state(other, there)
@@ -372,3 +375,71 @@ def test_a_narrow_nic_link_lasts_although_its_port_s_maximum_cannot_be_read(make
     site.accept(stages="fabric", check_mode=True)
     set_link(node, *ends)
     assert site.accept(stages="fabric", check_mode=True).entry("node01", "nic.pcie_link")["earlier"]
+
+
+@pytest.mark.parametrize("seconds_apart, status", [(20, "pass"), (86400, "fail")])
+def test_replacing_one_gpu_clears_only_the_resets_of_the_same_incident(make, seconds_apart, status):
+    site, node = make()
+    for gpu, seconds in ((GPUS[5], 5000), (GPU, 5000 + seconds_apart)):
+        node.append("sim/kernel.log", "".join(f"[{seconds}.000000] {line}\n" for line in gpu_reset_lines(gpu)))
+    health(site)
+    swap_gpu(node, GPU)
+    reboot(node)
+    assert health(site).status("node01", "log.driver") == status
+
+
+@pytest.mark.parametrize("links, status", [([(2, 4), (2, 5)], "pass"), ([(2, 4), (1, 5)], "fail")])
+def test_replacing_one_gpu_clears_only_the_xgmi_links_that_it_can_explain(make, links, status):
+    site, node = make()
+    sound = {gpu: state(node, gpu)["xgmi"] for gpu in GPUS}
+    for gpu in (GPUS[end] for link in links for end in link):
+        set_state(node, gpu, xgmi=list("".join(state(node, gpu)["xgmi"]).replace("U", "D", 1)))
+    health(site)
+    for gpu, ports in sound.items():
+        set_state(node, gpu, xgmi=ports)
+    swap_gpu(node, GPU)
+    assert health(site).status("node01", "gpu.xgmi") == status
+
+
+def test_a_gpu_that_left_before_its_test_was_collected_is_not_accepted_elsewhere(make):
+    site, first, second = make(2)
+    site.accept(["node01"], wait=False)
+    trade(first, GPU, second, GPU)
+    site.accept(["node02"])
+    entry = health(site, limit=["node01"]).entry("node02", "node.identity")
+    assert (entry["status"], entry["subject"]) == ("not_run", GPU) and "node01" in entry["remedy"]
+    assert site.accept(["node01"]).verdicts()["node02"] == "accepted"
+
+
+def test_a_repair_does_not_answer_what_check_mode_first_saw_after_it(make):
+    site, node = make()
+    add_ecc_errors(node, GPU, ue=3)
+    health(site, repairs=[repair("gpu.ecc")], check_mode=True)
+    reboot(node)
+    assert health(site, repairs=[repair("gpu.ecc")]).status("node01", "gpu.ecc") == "fail"
+
+
+@pytest.mark.parametrize("argument, verdict", [("console=ttyS0", "rejected"), ("processor.max_cstate=1", "accepted")])
+def test_only_a_kernel_argument_that_bears_on_speed_explains_a_shortfall(make, argument, verdict):
+    site, node = make(1, {"node01": ["rccl_slow"]})
+    site.accept()
+    node.set_knobs("rccl", speed=1)
+    node.write("proc/cmdline", f"{node.read('proc/cmdline').strip()} {argument}")
+    assert site.accept(force=True).verdicts() == {"node01": verdict}
+
+
+def test_a_new_gpu_variable_voids_the_figures_and_not_the_burn_in(make):
+    site, node = make()
+    site.accept()
+    node.append("etc/environment", "NCCL_P2P_DISABLE=1")
+    outcome = health(site)
+    assert [outcome.status("node01", check) for check in ("agfhc.hbm_lvl5", "rccl.all_reduce")] == ["pass", "not_run"]
+
+
+def test_a_fabric_pass_belongs_to_the_variables_that_its_job_began_with(make):
+    site, _first, second = make(2)
+    fabric = {"stages": "fabric", "overrides": RCCL_PAIRS_ONLY}
+    assert site.accept(**fabric, fabric_traffic_class=32).passed
+    assert health(site, overrides=RCCL_PAIRS_ONLY).status("node01", "fabric.rccl_pairs") == "pass"
+    second.set_knobs("rccl", fabric_speed=0.5)
+    assert site.accept(**fabric).status("node01", "fabric.rccl_pairs") == "unknown"

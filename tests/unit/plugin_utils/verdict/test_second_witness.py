@@ -18,7 +18,12 @@ from extensions.simulator.subjects.pci import set_link
 from extensions.simulator.subjects.power import reboot
 from tests.node_files import STATE, steps_begun
 from tests.support import repair
-from tests.unit.plugin_utils.verdict.test_ledger import GPU, KERNEL, health, lasting, trade
+from tests.unit.plugin_utils.verdict.test_ledger import GPU, KERNEL, RCCL_PAIRS_ONLY, health, lasting, trade
+
+TRAINS = """
+extends: mi355x
+checks: {agfhc.pcie_lvl3: {enabled: false}, rccl.all_reduce: {enabled: false}, workload.jax_single_node: {requirement: x}}
+"""
 
 
 def in_new_folder(site):
@@ -160,3 +165,66 @@ def test_a_gpu_that_was_replaced_just_before_a_rename_has_not_moved(make):
     script_load(node, "hbm_lvl5")
     swap_gpu(node, GPU)
     assert site.accept([under_new_name(site)]).verdicts() == {"gpu01": "accepted"}
+
+
+@pytest.mark.parametrize("change", [in_new_folder, under_new_name])
+def test_an_optional_test_that_gave_no_answer_stays_owed(make, change):
+    site, node = make()
+    script_load(node, "minihpl", crash=True)
+    site.accept(overrides={"agfhc.minihpl": {"enabled": True}})
+    host = change(site)
+    assert health(site).status(host, "agfhc.minihpl") == "unknown"
+    script_load(node, "minihpl")
+    assert site.accept().verdicts() == {host: "accepted"}
+    in_new_folder(site)
+    assert site.accept().verdicts() == {host: "accepted"} and steps_begun(node).count("agfhc.minihpl") == 2
+
+
+@pytest.mark.parametrize("change", [in_new_folder, under_new_name])
+def test_an_older_pass_does_not_outrank_a_crash_in_another_record(make, change):
+    site, node = make()
+    site.accept()
+    first_folder, variables = site.results, dict(site.host_variables["node01"])
+    change(site)
+    script_load(node, "hbm_lvl5", crash=True)
+    site.accept(force=True)
+    site.results, site.nodes = first_folder, {"node01": node}
+    site.host_variables = {"node01": {**variables, "retired": ["gpu01"]}}
+    assert health(site).status("node01", "agfhc.hbm_lvl5") == "unknown"
+    script_load(node, "hbm_lvl5")
+    assert site.accept().verdicts() == {"node01": "accepted"}
+
+
+@pytest.mark.parametrize("change", [in_new_folder, under_new_name])
+def test_a_fabric_test_that_could_name_no_node_stays_owed(make, change):
+    site, _first, second = make(2, {"node02": ["fabric_slow"]})
+    site.host_variables["node01"]["fabric_address"] = "node01"
+    site.accept(stages="fabric", overrides=RCCL_PAIRS_ONLY)
+    host = change(site)
+    assert health(site, overrides=RCCL_PAIRS_ONLY).status(host, "fabric.rccl_pairs") == "unknown"
+    second.remove("sim/knobs/rccl.json")
+    assert site.accept(stages="fabric", overrides=RCCL_PAIRS_ONLY).passed
+    in_new_folder(site)
+    assert not health(site, overrides=RCCL_PAIRS_ONLY).entries(host, "fabric.rccl_pairs")
+
+
+@pytest.mark.parametrize("change", [in_new_folder, under_new_name])
+@pytest.mark.parametrize("work, status", [("none", "pass"), ("replacement", "not_run"), ("repair", "not_run")])
+def test_an_attestation_belongs_to_the_hardware_that_it_was_first_given_for(make, tmp_path, change, work, status):
+    site, node = make()
+    (log := tmp_path / "jax.log").write_text("trained")
+    given = {"check": "workload.jax_single_node", "file": str(log), "owner": "ml", "statement": "It trained"}
+    (profile := tmp_path / "trains.yml").write_text(TRAINS)
+    variables = {"profile": str(profile), "attestations": [given], "stages": "health,performance"}
+    site.accept(**variables)
+    if work == "replacement":
+        swap_gpu(node, GPU)
+    elif work == "repair":
+        add_ecc_errors(node, GPU, ue=1)
+        site.accept(**variables)
+        reboot(node)
+        site.accept(**variables, repairs=[repair("gpu.ecc")])
+    host = change(site)
+    assert site.accept(**variables).status(host, given["check"]) == status
+    log.write_text("trained again")
+    assert site.accept(**variables).status(host, given["check"]) == "pass"
