@@ -22,7 +22,10 @@ from tests.unit.plugin_utils.verdict.test_ledger import GPU, KERNEL, RCCL_PAIRS_
 
 TRAINS = """
 extends: mi355x
-checks: {agfhc.pcie_lvl3: {enabled: false}, rccl.all_reduce: {enabled: false}, workload.jax_single_node: {requirement: x}}
+checks:
+  agfhc.pcie_lvl3: {enabled: false}
+  rccl.all_reduce: {enabled: false}
+  workload.jax_single_node: {requirement: It trains}
 """
 
 
