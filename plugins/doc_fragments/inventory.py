@@ -19,4 +19,9 @@ options:
     description: Programs to look for, each with a list of places. A place is a path, a pattern, or a plain name.
     type: dict
     default: {}
+  scripts:
+    description: Paths of files whose digests are wanted, such as a script that sets a test's variables.
+    type: list
+    elements: str
+    default: []
 """

@@ -20,6 +20,8 @@ options:
     default: false
   programs:
     version_added: "1.1.0"
+  scripts:
+    version_added: "1.1.0"
   record:
     description: For this collection's roles. Take the options from the open run, and put the facts in its record.
     type: bool
@@ -84,8 +86,8 @@ next_boot:
   type: dict
 host:
   description: C(hostname), C(os), C(kernel), C(boot_id), C(cmdline), C(cpu), C(memory_kib), C(rocm), C(dmi), the
-    GPU stack's variables in C(environment), and each RDMA device's C(model), C(version) and C(guid) in
-    C(nic_firmware).
+    GPU stack's variables in C(environment), and each RDMA device's C(model), C(version), C(guid) and C(address)
+    in C(nic_firmware).
   returned: with subset V(host)
   type: dict
 tools:
@@ -95,6 +97,11 @@ tools:
 programs:
   description: Where each of O(programs) was found, or null.
   returned: when O(programs) is given
+  type: dict
+  version_added: "1.1.0"
+scripts:
+  description: The SHA-256 of each of O(scripts), or null.
+  returned: when O(scripts) is given
   type: dict
   version_added: "1.1.0"
 versions:

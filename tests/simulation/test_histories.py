@@ -35,7 +35,8 @@ RULES = {
 
 @pytest.mark.parametrize("seed", range(SEEDS))
 def test_no_history_breaks_the_promise(seed):
-    assert try_histories(HISTORIES_PER_SEED, seed, shrink=not SOAK) >= HISTORIES_PER_SEED
+    given_up = 5  # Hypothesis abandons a history that draws too much.
+    assert try_histories(HISTORIES_PER_SEED + given_up, seed, shrink=not SOAK) >= HISTORIES_PER_SEED
 
 
 @pytest.mark.skipif(not SOAK, reason="make soak runs it")

@@ -153,6 +153,7 @@ class NicFirmware(TypedDict):
     model: str
     version: str | None
     guid: str | None
+    address: str
 
 
 class Host(TypedDict, total=False):
@@ -272,6 +273,7 @@ class Inventory(BaseFacts, total=False):
     host: Host
     tools: dict[str, Tool]
     programs: dict[str, str | None]
+    scripts: dict[str, str | None]
     versions: Versions
     bios: BiosEffects
     os_settings: OsSettings

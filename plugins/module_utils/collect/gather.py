@@ -6,14 +6,14 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TypedDict
 
 from ..base.copy_store import CopyStore
-from ..base.facts import Inventory
+from ..base.facts import Gpu, Host, Inventory
 from ..base.job_store import FABRIC_WATCHES, JobStore
 from ..base.machine import Machine, Unreadable
 from ..base.options import SYSROOT_OPTIONS
 from . import host, pci, smi
 from .kernel_log.read import read_since_boot
 from .os_settings import collect_os_settings
-from .programs import find_programs
+from .programs import digest_of_script, find_programs
 from .reading import Reading
 
 DRIVER_LOAD_TIMEOUT_S = 600
@@ -52,6 +52,7 @@ INVENTORY_OPTIONS = {
     "subsets": {"type": "list", "elements": "str", "choices": ["all", *SUBSETS], "default": ["all"]},
     "timeout_s": {"type": "float", "default": 60},
     "programs": {"type": "dict", "default": {}},
+    "scripts": {"type": "list", "elements": "str", "default": []},
     **SYSROOT_OPTIONS,
 }
 """Those of the `inventory` and `sysroot` documentation fragments."""
@@ -62,6 +63,7 @@ class InventoryParams(TypedDict, total=False):
     load_driver: bool
     timeout_s: float
     programs: dict[str, list[str] | str]
+    scripts: list[str]
     sysroot: str | None
     tool_folders: list[str]
 
@@ -104,6 +106,13 @@ def gather(
     }
 
 
+def read_serials(machine: Machine) -> Inventory:
+    facts = gather(machine, ["host", "pci"])
+    gpus = {at: Gpu(serial=gpu["serial"], unique_id=gpu["unique_id"]) for at, gpu in facts.get("gpus", {}).items()}
+    host = Host(dmi=facts["host"]["dmi"], nic_firmware=facts["host"].get("nic_firmware", {}))
+    return {"host": host, "gpus": gpus, "simulated": facts["simulated"]}
+
+
 def take_inventory(params: InventoryParams, may_load_driver: bool) -> Inventory:
     """Raises Unreadable only for options that cannot be used."""
     machine = Machine(params.get("sysroot"), params.get("tool_folders", ()))
@@ -113,6 +122,8 @@ def take_inventory(params: InventoryParams, may_load_driver: bool) -> Inventory:
     was_loaded = machine.exists("/sys/module/amdgpu")
     refusal = load_driver(machine) if loading else ""
     facts = gather(machine, SUBSETS if "all" in subsets else subsets, params.get("timeout_s", 60), programs)
+    if scripts := params.get("scripts"):
+        facts["scripts"] = {path: digest_of_script(machine, path) for path in scripts}
     if refusal:
         facts["unreadable"]["modprobe"] = refusal
     facts["driver_loaded_now"] = loading and not refusal and not was_loaded

@@ -105,6 +105,7 @@ def _nic_firmware(reading: Reading) -> dict[str, NicFirmware]:
                 "model": " ".join(filter(None, [":".join(ids), machine.read_value(f"{folder}/board_id")])),
                 "version": version_or_none(machine.read_value(f"{folder}/fw_ver")),
                 "guid": machine.read_value(f"{folder}/node_guid"),
+                "address": posixpath.basename(machine.realpath(f"{folder}/device")),
             }
     return found
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import hashlib
 import re
 from collections.abc import Mapping, Sequence
 
@@ -29,3 +30,9 @@ def find_programs(machine: Machine, wanted: Mapping[str, Sequence[str]]) -> dict
     if "mpirun" in found and not found["mpirun"] and (tests := found.get("all_reduce_perf")):
         found["mpirun"] = _linked_mpi(machine, tests)
     return found
+
+
+def digest_of_script(machine: Machine, path: str) -> str | None:
+    with contextlib.suppress(Unreadable):
+        return hashlib.sha256(machine.read_bytes(path)).hexdigest()
+    return None

@@ -14,6 +14,7 @@ from . import amd_smi
 from .amd_smi import Record
 from .gpu_metrics import parse_gpu_metrics
 from .pci import DEVICES
+from .ras import uncorrected_errors
 from .reading import Reading
 
 IDLE_SAMPLES = 4
@@ -108,6 +109,10 @@ def collect_counters(reading: Reading) -> None:
     _merge(reading, "bad-pages", amd_smi.bad_pages)
     for address, gpu in reading.facts.get("gpus", {}).items():
         gpu.update(driver_view(reading.machine, address))
+        counters = gpu.get("counters", {})
+        if counters.get("ecc_uncorrectable") is None:  # A sick GPU may stop amd-smi. A count of 0 here proves less.
+            errors = {name: count for name, count in uncorrected_errors(reading.machine, address).items() if count}
+            gpu.update({"counters": counters | errors} if errors else {})
 
 
 def collect_idle(reading: Reading) -> None:

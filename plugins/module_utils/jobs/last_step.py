@@ -7,6 +7,7 @@ import contextlib
 from ..base.facts import KernelLog, RawEntry
 from ..base.job_store import JobStore, PlanStep
 from ..base.machine import Machine, Unreadable
+from ..collect.gather import read_serials
 from ..collect.host import BOOT_ID
 from ..collect.kernel_log.read import LogFollower, LogMark, read_boots_since
 from ..collect.kernel_log.scan import by_key, merge_entries, without_reset_at_load
@@ -91,9 +92,10 @@ def after_the_job(store: JobStore, job_id: str, folder: str, result: StepResult,
     # A lost step has read on past the mark.
     known = {key: entry["count"] for key, entry in by_key(result["watch"]["kernel_log"]["entries"]).items()}
     log["entries"] = [entry for key, entry in by_key(log["entries"]).items() if entry["count"] != known.get(key)]
-    log["entries"] += read_boots_since(machine, earlier_boot)
     raw = [entry for entry in raw if entry["text"] and entry not in result["raw"]]
     watched: WatchResult = {**result["watch"], "log_after_job": log}
+    if entries := list(read_boots_since(machine, earlier_boot)):
+        watched["later_boots"] = {"entries": entries, "node": read_serials(machine)}
     result = {**result, "watch": watched, "raw": result["raw"] + raw, "rebooted": result["rebooted"] or cut_off}
     with contextlib.suppress(OSError):
         store.write(kept, result)

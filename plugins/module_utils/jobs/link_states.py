@@ -31,7 +31,7 @@ class FallenLink(TypedDict):
 def links_of(gpu: Gpu) -> dict[str, Link]:
     links = {hop["address"]: Link(speed_gts=hop["speed_gts"], width=hop["width"]) for hop in gpu["hops"]}
     if metrics := gpu.get("gpu_metrics"):
-        links[XGMI] = Link(speed_gts=None, width=metrics["xgmi_width"])
+        links[XGMI] = Link(speed_gts=metrics["xgmi_rate_gbps"], width=metrics["xgmi_width"])
     return links
 
 

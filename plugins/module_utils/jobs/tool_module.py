@@ -6,11 +6,11 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from ..base.facts import Gpu, Inventory
+from ..base.facts import Inventory
 from ..base.job_store import JobState, PlanStep
 from ..base.machine import Machine, Unreadable
 from ..base.options import SYSROOT_OPTIONS
-from ..collect.gather import gather
+from ..collect.gather import read_serials
 from ..tools.outcome import Outcome, Result, begin, outcome_of
 from ..tools.spec import ModuleStep, Params, Tool
 from .control import Jobs, completed_result
@@ -50,9 +50,7 @@ def step_for(tool: Tool[Params, Result], options: Mapping[str, Any]) -> PlanStep
 
 def job_context(machine: Machine) -> dict[str, Inventory]:
     """The serials, so that a later acceptance can hold a fault of this job against the right parts."""
-    facts = gather(machine, ["host", "pci"])
-    gpus = {at: Gpu(serial=gpu["serial"], unique_id=gpu["unique_id"]) for at, gpu in facts.get("gpus", {}).items()}
-    return {"node": {"host": {"dmi": facts["host"]["dmi"]}, "gpus": gpus, "simulated": facts["simulated"]}}
+    return {"node": read_serials(machine)}
 
 
 def _running_already(jobs: Jobs, step: PlanStep, env: Mapping[str, str]) -> str | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TypedDict
 
-from ..base.facts import Counts, Gpu, Hop, KernelLog, Severity
+from ..base.facts import Counts, Gpu, Hop, Inventory, KernelLog, LogEntry, Severity
 from ..base.words import Word
 from .link_states import FallenLink, Links, describe_fall
 
@@ -35,13 +35,21 @@ class Snapshot(_SinceFormat1):
     unreadable: dict[str, str]
 
 
+class LaterBoots(TypedDict):
+    entries: list[LogEntry]
+    node: Inventory
+    """Its serials at collection. Parts may have been changed before any of these boots."""
+
+
 class _WatchedSinceFormat1(TypedDict, total=False):
     fallen_links: list[FallenLink]
     """Slower or narrower than when the job began, even if they have recovered."""
     rested: bool
     """The period takes in a rest after the load."""
     log_after_job: KernelLog
-    """Of a job's last step, read in a later boot: what was logged from its end until that boot."""
+    """Of a job's last step, read in a later boot: what was logged from its end to the end of its own boot."""
+    later_boots: LaterBoots
+    """Likewise, in the boots between those two."""
 
 
 class WatchResult(_WatchedSinceFormat1):
@@ -140,8 +148,8 @@ def _counter_faults(watched: WatchResult) -> Iterator[HardwareFault]:
             yield {"subject": address, "code": FaultCode.COUNTER_NOT_ZERO, "text": text}
 
 
-def _logged_faults(log: KernelLog, when: str) -> Iterator[HardwareFault]:
-    for entry in log["entries"]:
+def _logged_faults(entries: list[LogEntry], when: str) -> Iterator[HardwareFault]:
+    for entry in entries:
         if entry["severity"] == Severity.FAULT:
             text = f"logged {when}: {(entry['message'] or entry['line'])[:400]}"
             yield {"subject": entry["address"] or "host", "code": FaultCode.KERNEL_LOG, "text": text}
@@ -157,9 +165,11 @@ def hardware_faults(watched: WatchResult | None, rebooted: bool = False) -> list
         for fall in watched.get("fallen_links", []):
             text = f"{period_of(watched)}: {describe_fall(fall)}"
             faults.append({"subject": fall["gpu"], "code": FaultCode.LINK_FELL, "text": text})
-        faults += _logged_faults(watched["kernel_log"], period_of(watched))
+        faults += _logged_faults(watched["kernel_log"]["entries"], period_of(watched))
         if "log_after_job" in watched:
-            faults += _logged_faults(watched["log_after_job"], "after the job")
+            faults += _logged_faults(watched["log_after_job"]["entries"], "after the job")
+        if "later_boots" in watched:
+            faults += _logged_faults(watched["later_boots"]["entries"], "after the job")
     return faults
 
 

@@ -226,7 +226,8 @@ def xgmi(facts: Inventory, rule: Rule) -> list[Finding]:
             yield from _xgmi_speed(address, gpu, speeds, rule)
         yield from _xgmi_states(facts, address, gpu, rule, expected)
         counters = from_smi(facts, gpu.get("counters"), "metric", "error counts for this GPU")
-        yield from demand(facts, gpu, counters["xgmi_uncorrectable"], "metric", f"error count for {XGMI_BLOCK}", "6.1")
+        errors = counters.get("xgmi_uncorrectable")
+        yield from demand(facts, gpu, errors, "metric", f"error count for {XGMI_BLOCK}", "6.1")
 
     return each_gpu(facts, rule, examine, expected)
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-from ...module_utils.base.facts import Gpu
+from ...module_utils.base.facts import Gpu, LogEntry
 from ...module_utils.jobs.link_states import XGMI, Link, describe_fall, describe_link, is_below, links_of, name_of_link
 from ...module_utils.jobs.status import StepResult
 from ...module_utils.jobs.watch import (
@@ -26,7 +26,17 @@ from ...module_utils.jobs.watch import (
     unread_counters,
 )
 from ...module_utils.tools.outcome import Outcome
-from ..model.checks import FAIL, UNKNOWN, UNTIL_ANY_PART_CHANGES, UNTIL_PARTS_CHANGE, WARN, Blames, Finding, Reason
+from ..model.checks import (
+    FAIL,
+    UNKNOWN,
+    UNTIL_ANY_PART_CHANGES,
+    UNTIL_PARTS_CHANGE,
+    UNTIL_SETUP_CHANGES,
+    WARN,
+    Blames,
+    Finding,
+    Reason,
+)
 from .gpu import REPLACE
 from .links import BASEBOARD, RESEAT, RETRY_COUNTERS
 from .logs import log_findings
@@ -138,6 +148,12 @@ def _counter_findings(watch: WatchResult, gpus: Mapping[str, Gpu], limits: Limit
     yield from _coverage(watch, remaining, gpus)
 
 
+def _logged_after(entries: list[LogEntry], limits: Limits, gpus: Mapping[str, Gpu]) -> Iterator[Finding]:
+    for finding in log_findings(entries, limits, gpus):
+        if finding.status == FAIL and finding.lasts:  # Anything less ended with that boot.
+            yield replace(finding, observed=f"logged after the job: {finding.observed}")
+
+
 def findings_under_load(result: StepResult, limits: Limits, gpus: Mapping[str, Gpu]) -> Iterator[Finding]:
     if result.get("rebooted"):
         remedy = (
@@ -164,9 +180,12 @@ def findings_under_load(result: StepResult, limits: Limits, gpus: Mapping[str, G
     yield from _link_findings(watch, gpus, limits)
     for finding in log_findings(watch["kernel_log"]["entries"], limits, gpus):
         yield replace(finding, observed=f"logged {period_of(watch)}: {finding.observed}")
-    for finding in log_findings(watch["log_after_job"]["entries"], limits, gpus) if "log_after_job" in watch else ():
-        if finding.status == FAIL and finding.lasts:  # Anything less ended with that boot.
-            yield replace(finding, observed=f"logged after the job: {finding.observed}")
+    if "log_after_job" in watch:
+        yield from _logged_after(watch["log_after_job"]["entries"], limits, gpus)
+    for finding in _logged_after(watch["later_boots"]["entries"], limits, gpus) if "later_boots" in watch else ():
+        # Neither the parts nor the setup of that boot are on record.
+        lasts = UNTIL_PARTS_CHANGE if finding.lasts == UNTIL_SETUP_CHANGES else finding.lasts
+        yield replace(finding, lasts=lasts, blames=Blames.ITS_SUBJECT_THEN_AND_AT_COLLECTION)
     if gap := log_gap(watch):
         remedy = "Make the systemd journal persistent, or raise log_buf_len, then run again."
         yield Finding(UNKNOWN, gap, EXPECTED, remedy=remedy)

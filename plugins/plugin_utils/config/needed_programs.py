@@ -17,3 +17,9 @@ def needed_programs(settings: NodeSettings) -> dict[str, list[str]]:
         else:
             needed += fabric_programs(rule, settings)
     return {places[-1]: places for places in needed}
+
+
+def sourced_scripts(settings: NodeSettings) -> list[str]:
+    """Those that set the variables of a test's ranks."""
+    of_rules = (rule.limits.get("env_script") for rule in settings.profile.rules.values() if rule.enabled)
+    return sorted(set(filter(None, (*of_rules, settings["fabric_env_script"]))))

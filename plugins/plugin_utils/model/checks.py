@@ -66,6 +66,7 @@ class Blames(Word):
     ITS_SUBJECT = ""  # The GPU, NIC or host that it names. If it names none, every part of the node.
     THE_HOST = "host"
     ITS_SUBJECT_OR_THE_HOST = "subject_or_host"
+    ITS_SUBJECT_THEN_AND_AT_COLLECTION = "then_and_at_collection"  # If they differ, each must be cleared by itself.
     ANY_GPU = "any_gpu"
     A_MISSING_GPU = "missing_gpu"
 

@@ -13,7 +13,7 @@ from ...module_utils.jobs.status import JobsReply
 from ..checks.bmc import EVIDENCE as BMC
 from ..checks.nic import NICS
 from ..config import bmc
-from ..config.needed_programs import needed_programs
+from ..config.needed_programs import needed_programs, sourced_scripts
 from ..config.settings import NodeSettings
 from ..records.archive import history_of
 from ..records.kinds import CONTACT, INVENTORY, OWED
@@ -79,6 +79,7 @@ class NodeRun:
 
     def _inventory(self) -> Inventory:
         arguments = {"timeout_s": self.settings["tool_timeout_seconds"], "programs": needed_programs(self.settings)}
+        arguments["scripts"] = sourced_scripts(self.settings)
         try:
             return cast(Inventory, self.call("gpu_inventory", load_driver=True, **arguments))
         except BecomeFailed as refusal:

@@ -28,6 +28,7 @@ from ..model.checks import (
 )
 from ..records.kinds import CLOSED, INVENTORY, REPAIR, STEP
 from ..records.run import Evidence
+from .identity import Identity, identity_of, nics_of
 from .node_record import Criterion, Force, NodeRecord
 from .parts import PartKind, Parts, Slots
 
@@ -110,12 +111,13 @@ def to_be_entered(rule: Rule, piece: Evidence, findings: list[Finding]) -> list[
     return [it for it in entered if it.lasts or not only_lasting]
 
 
-def _suspects(finding: Finding, piece: Evidence, slots: Slots) -> Slots:
+def _suspects(finding: Finding, piece: Evidence, slots: Slots, identity: Identity) -> Slots:
     def of_kind(*kinds: PartKind) -> Slots:
         return {slot: part for slot, part in slots.items() if part.kind in kinds}
 
     def among(names: Iterable[str]) -> Slots:
-        return {name: slots[name] for name in names if name in devices}
+        nics = {address: name for address, (name, _guid) in nics_of(identity).items()}
+        return {name: slots[name] for name in (nics.get(it, it) for it in names) if name in devices}
 
     host, gpus, devices = (
         of_kind(PartKind.SERVER, PartKind.BOARD),
@@ -127,8 +129,9 @@ def _suspects(finding: Finding, piece: Evidence, slots: Slots) -> Slots:
     if named := among(finding.subject.split(" ")):
         if finding.lasts == UNTIL_ANY_PART_CHANGES:
             return named | among(finding.victim_of)
-        # A NIC is read only in the fabric stage, so it is followed by its server too.
-        alone = named.keys() <= gpus.keys() and finding.blames != Blames.ITS_SUBJECT_OR_THE_HOST
+        # What is measured through a NIC may be the fault of its slot.
+        its_own = named.keys() <= gpus.keys() or finding.code == Reason.LOGGED
+        alone = its_own and finding.blames != Blames.ITS_SUBJECT_OR_THE_HOST
         return named if alone else named | host
     of_host = finding.blames == Blames.THE_HOST or finding.subject == HOST or ADDRESS.match(finding.subject)
     if of_host or not finding.lasts:
@@ -182,9 +185,17 @@ class Opener:
             counts[key := (finding.subject, finding.code.value)] += 1
             if current and current is not criterion.rule and finding in self.record.findings(piece, current):
                 continue  # What has changed, such as a variable for the tool, is not what this was judged by.
-            suspects = _suspects(finding, piece, self._slots(piece))
+            slots, identity = self._slots(piece), self.record.history.identity_at(piece)
             own_id = finding_id(piece.uid, criterion.rule.id, *key, counts[key])
-            yield finding, Entry(own_id, self.record.host, criterion, finding, suspects, [piece])
+            entry = Entry(
+                own_id, self.record.host, criterion, finding, _suspects(finding, piece, slots, identity), [piece]
+            )
+            yield finding, entry
+            if finding.blames == Blames.ITS_SUBJECT_THEN_AND_AT_COLLECTION:
+                later = identity_of(piece.data["watch"]["later_boots"]["node"])
+                suspects = _suspects(finding, piece, self.parts.updated(slots, later), later)
+                if not set(suspects.values()) <= set(entry.suspects.values()):
+                    yield finding, replace(entry, id=finding_id(own_id), suspects=suspects, sightings=[piece])
 
     def _slots(self, piece: Evidence) -> Slots:
         """A GPU that gives no serial, where a faulty one was in an earlier boot, may well be its replacement."""

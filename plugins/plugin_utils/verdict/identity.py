@@ -17,8 +17,9 @@ Identity = dict[str, dict[str, str]]
 SETTING_FACTS: Final = ("bios", "bios_setup", "os_settings")
 # The settings that a pass belongs to, besides the parts and the software.
 BEARS_ON_LOAD = ("power cap", "partition")
-# The stages whose passes also belong to the GPU stack's variables in /etc/environment.
+# The stages whose passes also belong to the GPU stack's variables in /etc/environment, and to scripts that set more.
 MEASURE_SPEED = ("performance", "fabric", "supplemental")
+SCRIPT = "the script "
 _EVERY_NODE_SHOWS = ("BIOS", "ROCm", "driver", "VBIOS", *BEARS_ON_LOAD)
 
 
@@ -58,6 +59,7 @@ def _setup(facts: Inventory) -> dict[str, str | float | None]:
         "login environment": json.dumps(host.get("environment", {}).get("login", {}), sort_keys=True),
         **{f"GPU {address} partition": "/".join(filter(None, mode)) for address, mode in modes.items()},
         **{name: json.dumps(facts[name], sort_keys=True) for name in SETTING_FACTS if name in facts},
+        **{f"{SCRIPT}{path}": sha256[:12] if sha256 else "absent" for path, sha256 in facts.get("scripts", {}).items()},
         **{f"GPU {address} power cap": gpu.get("power_cap_w") for address, gpu in gpus.items()},
     }
 
@@ -68,11 +70,18 @@ def _readable(section: Mapping[str, str | float | None]) -> dict[str, str]:
 
 def identity_of(facts: Inventory) -> Identity:
     """Only what could be read has an entry."""
+    nics = host_of(facts).get("nic_firmware", {})
     return {
         "parts": _readable(_parts(facts)),
         "software": _readable(_software(facts)),
         "setup": _readable(_setup(facts)),
+        "nics": _readable({f"{it['address']} {name}": it["guid"] for name, it in nics.items() if "address" in it}),
     }
+
+
+def nics_of(identity: Identity) -> dict[str, tuple[str, str]]:
+    """The name and GUID of each RDMA device, by PCI address. Format 1 has none."""
+    return {key.split()[0]: (key.partition(" ")[2], guid) for key, guid in identity.get("nics", {}).items()}
 
 
 def _setup_of_pass(identity: Identity, bearing: tuple[str, ...]) -> dict[str, str]:
@@ -83,7 +92,8 @@ def _setup_of_pass(identity: Identity, bearing: tuple[str, ...]) -> dict[str, st
 def what_changed(then: Identity, now: Identity, stage: str = "") -> list[str]:
     """Why a result from `then` no longer holds. What was not read both times cannot be shown to be the same."""
     read_in_full = "login environment" in then["setup"]  # Format 1 read less, and its passes still count.
-    bearing = ("environment",) if read_in_full and stage in MEASURE_SPEED else ()
+    scripts = [key for key in then["setup"] if key.startswith(SCRIPT) and key in now["setup"]]
+    bearing = ("environment", *scripts) if read_in_full and stage in MEASURE_SPEED else ()
     before, after = _setup_of_pass(then, bearing), _setup_of_pass(now, bearing)
     changed = [f"{key} changed from {was} to {after[key]}" for key, was in before.items() if after.get(key, was) != was]
     changed += [f"GPU {address} is new" for address in sorted(gpu_addresses(now) - gpu_addresses(then))]

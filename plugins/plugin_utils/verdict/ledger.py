@@ -18,7 +18,7 @@ from ..records.kinds import CLOSED, REPAIR, STEP
 from ..records.run import Evidence
 from .entries import Entry, Kind, Opener, passes
 from .node_record import Force, NodeRecord
-from .parts import SYSTEM, Part, Parts, Slots
+from .parts import SYSTEM, Part, PartKind, Parts, Slots
 from .same_load import is_result_of
 from .setups import Setup, differs, setup_at, setup_now, steps_that_retest
 
@@ -209,8 +209,11 @@ class Ledger:
         return self.parts.at(entry.host, entry.sightings[-1]).get(SYSTEM)
 
     def _another_suspect_was_replaced(self, entry: Entry, slots: Slots, run: str) -> bool:
-        """One that went into another node was only moved, and tells nothing about those that stayed."""
-        gone = set(entry.suspects.values()) - set(slots.values())
+        """One that went into another node was only moved, and tells nothing about those that stayed.
+
+        Nor does a new system serial, which is only a label on the chassis.
+        """
+        gone = {part for slot, part in entry.suspects.items() if slot != SYSTEM} - set(slots.values())
         then = self.parts.at(entry.host, entry.sightings[-1])
         in_own_server = 2 * len(set(then.values()) & set(slots.values())) > len(then) or slots.get(SYSTEM) == then.get(
             SYSTEM
@@ -223,9 +226,11 @@ class Ledger:
             return False
         if entry.kind == Kind.FAULT and slots.get(SYSTEM) != self._server_of(entry):
             return False
+        bearing = (PartKind.BOARD, PartKind.GPU, *([PartKind.NIC] if entry.rule.stage == "fabric" else []))
 
         def differs_from(piece: Evidence) -> bool:
-            other_parts = not set(self.parts.at(entry.host, piece).values()) <= set(slots.values())
+            gone = set(self.parts.at(entry.host, piece).values()) - set(slots.values())
+            other_parts = any(part.kind in bearing for part in gone)
             then = setup_at(entry, self.records[entry.host], piece)
             return differs(then, setup) or (entry.kind == Kind.SHORTFALL and other_parts)
 

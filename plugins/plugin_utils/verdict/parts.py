@@ -14,7 +14,7 @@ from ..checks.nic import NICS
 from ..records.kinds import COPY
 from ..records.run import Evidence
 from .history import History
-from .identity import Identity
+from .identity import Identity, identity_of, nics_of
 
 SYSTEM, BOARD = "system", "board"
 """The slots of the server and of its board. A GPU's is its PCI address, and a NIC's the name of its RDMA device."""
@@ -69,6 +69,23 @@ def _aliases(identity: Identity) -> dict[str, list[Alias]]:
     return by_slot
 
 
+def _nic_parts(identity: Identity) -> dict[str, tuple[str, Part]]:
+    """Each with its device's name, by PCI address."""
+    return {
+        address: (name, Part(PartKind.NIC, f"{identity['software']['origin']} {guid}", guid))
+        for address, (name, guid) in nics_of(identity).items()
+        if _is_serial(guid.replace(":", ""))
+    }
+
+
+def _with_nics(history: History, piece: Evidence) -> Identity:
+    """In format 1 only the fabric stage read the NICs."""
+    if piece.kind != NICS:
+        return history.identity_at(piece)
+    read = identity_of({"host": {"nic_firmware": piece.data.get("nics", {})}})
+    return {**history.identity_at(piece), "nics": read["nics"]}
+
+
 def _identities(history: History) -> Iterator[Identity]:
     yield from map(history.identity_at, history.inventories)
     yield from (piece.data["identity"] for piece in history.evidence if piece.is_copy and "identity" in piece.data)
@@ -102,10 +119,12 @@ class Parts:
         for slot, aliases in sorted(seen, key=lambda pair: -len(pair[1])):
             self._part(slot, aliases)
         self.timelines = {host: self._timeline(host) for host in histories}
+        self._nic_timelines = {host: self._nic_timeline(host) for host in histories}
         self.hosts_of: dict[Part, set[str]] = defaultdict(set)
         for host, history in histories.items():
             copied = (self.at(host, piece) for piece in history.evidence if piece.is_copy)
-            for slots in (*(contents.slots for contents in self.timelines[host]), *copied, self.now(host)):
+            nics = (slots for _stamp, _server, slots in self._nic_timelines[host])
+            for slots in (*(contents.slots for contents in self.timelines[host]), *copied, *nics):
                 for part in slots.values():
                     self.hosts_of[part].add(host)
 
@@ -158,10 +177,14 @@ class Parts:
         """What the node held when the evidence was taken. A test may be collected after parts were changed."""
         if piece.path not in self._at:
             slots = contents.slots if (contents := self.contents_at(host, piece)) else {}
-            if read := self._read(piece.data["identity"]) if "identity" in piece.data else {}:
-                slots = slots | read if read.get(SYSTEM) in (None, slots.get(SYSTEM)) else read
-            self._at[piece.path] = slots | self._nics(host, piece.stamp, slots)
+            slots = slots | self._nics(host, piece.stamp, slots)
+            self._at[piece.path] = self.updated(slots, piece.data["identity"]) if "identity" in piece.data else slots
         return self._at[piece.path]
+
+    def updated(self, slots: Slots, identity: Identity) -> Slots:
+        """With the parts that this identity shows."""
+        read = self._read(identity) | dict(_nic_parts(identity).values())
+        return slots | read if read.get(SYSTEM) in (None, slots.get(SYSTEM)) else read
 
     def now(self, host: str) -> Slots:
         """A simulated run under a real node's name takes none of its parts out."""
@@ -170,18 +193,26 @@ class Parts:
         slots = (latest or timeline[-1]).slots if timeline else {}
         return slots | self._nics(host, None, slots)
 
+    def _nic_timeline(self, host: str) -> list[tuple[int, Part, Slots]]:
+        """The stamp, server and NICs of each reading. A NIC that has died is still in its slot."""
+        history, timeline = self.histories[host], []
+        known: dict[Part, dict[str, tuple[str, Part]]] = defaultdict(dict)
+        copies = (piece for piece in history.of_kind(COPY) if "identity" in piece.data)
+        for reading in sorted((*history.inventories, *history.of_kind(NICS), *copies), key=lambda piece: piece.stamp):
+            if reading.damage or not (contents := self.contents_at(host, reading)):
+                continue
+            identity = _with_nics(history, reading)
+            server = (reading.is_copy and self._read(identity).get(SYSTEM)) or contents.slots[SYSTEM]
+            read = _nic_parts(identity)
+            named = dict(read.values())
+            silent = {at: (at if name in named else name, part) for at, (name, part) in known[server].items()}
+            known[server] = {at: nic for at, nic in silent.items() if nic[1] not in named.values()} | read
+            timeline.append((reading.stamp, server, dict(known[server].values())))
+        return timeline
+
     def _nics(self, host: str, up_to: int | None, slots: Slots) -> Slots:
-        readings = self.histories[host].of_kind(NICS)
-        reading = next((it for it in reversed(readings) if not it.damage and it.stamp <= (up_to or it.stamp)), None)
-        contents = self.contents_at(host, reading) if reading else None
-        if not reading or not contents or contents.slots[SYSTEM] != slots.get(SYSTEM):
-            return {}
-        guids = {name: nic["guid"] for name, nic in reading.data.get("nics", {}).items() if nic["guid"]}
-        return {
-            name: Part(PartKind.NIC, f"{reading.data.get('simulated')} {guid}", guid)
-            for name, guid in guids.items()
-            if _is_serial(guid.replace(":", ""))
-        }
+        earlier = (it for it in reversed(self._nic_timelines[host]) if it[0] <= (up_to or it[0]))
+        return next((nics for _stamp, server, nics in earlier if server == slots.get(SYSTEM)), {})
 
     def next_in(self, host: str, piece: Evidence, slot: str) -> Part | None:
         """The first part that this slot was seen to hold afterwards."""

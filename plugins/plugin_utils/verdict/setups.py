@@ -17,7 +17,7 @@ from ..model.checks import Rule, Step
 from ..records.kinds import INVENTORY, STEP
 from ..records.run import Evidence
 from .entries import Entry, Kind
-from .identity import Identity
+from .identity import SCRIPT, Identity
 from .node_record import NodeRecord
 from .same_load import is_result_of, load_of, step_key
 
@@ -27,7 +27,7 @@ SPEED_ARGUMENTS = (
     rf"{DEVICE_ARGUMENTS}|(?<!\S)(?:processor|\w*idle|cpufreq|\w+_pstate|\w*hugepage|mitigations|spec|nosmt|isolcpus"
     r"|nohz|numa|mem=|maxcpus|init_on_|mlx5|bnxt|ionic)\S*"
 )
-FOR_PROGRAMS = ("environment", "login environment", "os_settings")
+FOR_PROGRAMS = ("environment", "login environment", "os_settings", SCRIPT)
 FABRIC_SETTINGS = ("env", "env_script", "path", "library_path", "traffic_class", "gid_index", "devices", "mpi_folder")
 
 
@@ -39,7 +39,7 @@ def _of_node(entry: Entry, identity: Identity) -> dict[str, str]:
     if entry.finding.explained_by:
         return arguments
     if entry.sightings[0].kind == INVENTORY and entry.kind != Kind.SHORTFALL:
-        setup = {key: value for key, value in setup.items() if key not in FOR_PROGRAMS}
+        setup = {key: value for key, value in setup.items() if not key.startswith(FOR_PROGRAMS)}
     return setup | arguments
 
 

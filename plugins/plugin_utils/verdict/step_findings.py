@@ -38,7 +38,8 @@ def watch_limits(profile: Profile) -> Mapping[str, object]:
     enabled = {check_id: rule.limits for check_id, rule in rules.items() if rule.enabled}
     limits["max_retries"] = enabled.get("gpu.pcie_errors", {}).get("max_retries")
     limits["pcie_link"] = enabled.get("gpu.pcie_link")
-    limits["xgmi_link"] = {"speed_gts": None, "width": enabled.get("gpu.xgmi", {}).get("width")}
+    xgmi = enabled.get("gpu.xgmi", {})
+    limits["xgmi_link"] = {"speed_gts": xgmi.get("min_rate_gbps"), "width": xgmi.get("width")}
     return {**limits, "allow": limits["allow"] + (rules["log.driver"]["allow"] if "log.driver" in rules else [])}
 
 

@@ -166,7 +166,7 @@ def test_a_result_is_held_back_until_its_rest_is_over(node):
         ("pcie_nak_storm", GPUS[6], "pcie_nak_sent is 4211"),
         ("pcie_narrow_link", GPUS[2], "fell from 32 GT/s x16 to 32 GT/s x8"),
         ("pcie_slow_bridge", GPUS[0], "to 16 GT/s x8"),
-        ("xgmi_narrow", GPUS[7], "xGMI fell from x16 to x8"),
+        ("xgmi_narrow", GPUS[7], "xGMI fell from 38 GT/s x16 to 38 GT/s x8"),
     ],
 )
 def test_a_link_that_suffers_under_load_fails_the_step(site, node, fault, gpu, words):

@@ -377,40 +377,6 @@ def test_a_narrow_nic_link_lasts_although_its_port_s_maximum_cannot_be_read(make
     assert site.accept(stages="fabric", check_mode=True).entry("node01", "nic.pcie_link")["earlier"]
 
 
-@pytest.mark.parametrize("seconds_apart, status", [(20, "pass"), (86400, "fail")])
-def test_replacing_one_gpu_clears_only_the_resets_of_the_same_incident(make, seconds_apart, status):
-    site, node = make()
-    for gpu, seconds in ((GPUS[5], 5000), (GPU, 5000 + seconds_apart)):
-        node.append("sim/kernel.log", "".join(f"[{seconds}.000000] {line}\n" for line in gpu_reset_lines(gpu)))
-    health(site)
-    swap_gpu(node, GPU)
-    reboot(node)
-    assert health(site).status("node01", "log.driver") == status
-
-
-@pytest.mark.parametrize("links, status", [([(2, 4), (2, 5)], "pass"), ([(2, 4), (1, 5)], "fail")])
-def test_replacing_one_gpu_clears_only_the_xgmi_links_that_it_can_explain(make, links, status):
-    site, node = make()
-    sound = {gpu: state(node, gpu)["xgmi"] for gpu in GPUS}
-    for gpu in (GPUS[end] for link in links for end in link):
-        set_state(node, gpu, xgmi=list("".join(state(node, gpu)["xgmi"]).replace("U", "D", 1)))
-    health(site)
-    for gpu, ports in sound.items():
-        set_state(node, gpu, xgmi=ports)
-    swap_gpu(node, GPU)
-    assert health(site).status("node01", "gpu.xgmi") == status
-
-
-def test_a_gpu_that_left_before_its_test_was_collected_is_not_accepted_elsewhere(make):
-    site, first, second = make(2)
-    site.accept(["node01"], wait=False)
-    trade(first, GPU, second, GPU)
-    site.accept(["node02"])
-    entry = health(site, limit=["node01"]).entry("node02", "node.identity")
-    assert (entry["status"], entry["subject"]) == ("not_run", GPU) and "node01" in entry["remedy"]
-    assert site.accept(["node01"]).verdicts()["node02"] == "accepted"
-
-
 def test_a_repair_does_not_answer_what_check_mode_first_saw_after_it(make):
     site, node = make()
     add_ecc_errors(node, GPU, ue=3)
@@ -443,3 +409,14 @@ def test_a_fabric_pass_belongs_to_the_variables_that_its_job_began_with(make):
     assert health(site, overrides=RCCL_PAIRS_ONLY).status("node01", "fabric.rccl_pairs") == "pass"
     second.set_knobs("rccl", fabric_speed=0.5)
     assert site.accept(**fabric).status("node01", "fabric.rccl_pairs") == "unknown"
+
+
+def test_a_figure_belongs_to_the_contents_of_the_script_that_its_ranks_sourced(make):
+    site, node = make()
+    overrides = {"rccl.all_reduce": {"env_script": "/etc/rccl.sh"}}
+    outcomes = []
+    for variable, speed in (("NCCL_MIN_NCHANNELS=112", 1), ("NCCL_P2P_DISABLE=1", 0.3), ("NCCL_MIN_NCHANNELS=64", 1)):
+        node.write("etc/rccl.sh", f"export {variable}")
+        node.set_knobs("rccl", speed=speed)
+        outcomes.append(site.accept(overrides=overrides).verdicts()["node01"])
+    assert outcomes == ["accepted", "rejected", "accepted"] and steps_begun(node).count("agfhc.hbm_lvl5") == 1
