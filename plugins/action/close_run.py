@@ -10,4 +10,11 @@ class ActionModule(ControllerAction):
         if not self.session.fleet["hosts"]:
             return SKIPPED
         summary = close_run(self.session, self.variables, self.say)
-        return {"summary": summary, "copies_due": any("copies_due" in state for state in self.session.hosts().values())}
+        states = self.session.hosts()
+        # Ansible registers a run_once result for all of the play's hosts, even for those that failed before this run.
+        results = [states.get(host, {}).get("result") for host in self.task_vars["ansible_play_hosts_all"]]
+        return {
+            "summary": summary,
+            "copies_due": any("copies_due" in state for state in states.values()),
+            "all_passed_alike": all(result and result["passed"] and result == results[0] for result in results),
+        }

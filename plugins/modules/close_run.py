@@ -25,4 +25,8 @@ copies_due:
   description: Whether any node lacks a copy of its findings.
   returned: success
   type: bool
+all_passed_alike:
+  description: Whether every host of the play passed with the same result, so that one task can set it for all.
+  returned: success
+  type: bool
 """

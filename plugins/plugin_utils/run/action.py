@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import sys
 from collections.abc import Mapping
 from pathlib import Path
@@ -33,6 +34,7 @@ SKIPPED: Result = {"skipped": True, "msg": "Left out by acceptance_exclude."}
 
 # Ansible imports an action plugin before it forks a worker for each host, and it keeps no bytecode of a collection.
 all_checks()
+gc.freeze()  # Or each worker's collector walks, and so copies, all of that.
 
 
 class Excluded(Exception):

@@ -28,6 +28,7 @@
   delegate_to: localhost
   when: __acceptance_end is not skipped
 
-- name: Pass or fail the node
+- name: Pass or fail the node  # noqa: run-once[task]
   instinct.acceptance.node_verdict:
+  run_once: "{{ __acceptance_end.all_passed_alike | default(false) }}"
   register: acceptance_result

@@ -5,7 +5,7 @@
     - name: Read the NICs
       instinct.acceptance.nic_inventory:
         record: true
-      become: "{{ acceptance_sysroot | default('', true) | length == 0 }}"
+      become: "{{ not acceptance_sysroot | default(false) }}"
 
     - name: Choose the head node  # noqa: run-once[task]
       instinct.acceptance.test_progress:

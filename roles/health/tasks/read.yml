@@ -2,4 +2,4 @@
 - name: Read the node, with its GPUs, links, counters and kernel log
   instinct.acceptance.gpu_inventory:
     record: true
-  become: "{{ acceptance_sysroot | default('', true) | length == 0 }}"
+  become: "{{ not acceptance_sysroot | default(false) }}"

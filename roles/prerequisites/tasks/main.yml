@@ -9,7 +9,7 @@
 - name: Read the operating system, ROCm, memory, tools, BIOS settings and firmware
   instinct.acceptance.gpu_inventory:
     record: true
-  become: "{{ acceptance_sysroot | default('', true) | length == 0 }}"
+  become: "{{ not acceptance_sysroot | default(false) }}"
 
 - name: Judge the nodes
   ansible.builtin.import_role:
