@@ -63,7 +63,8 @@ gpus:
       and C(bad_pages). C(firmware_unread) names the firmware that it lists with no version.
     - C(ecc_block_state) says which blocks report errors, and C(ecc_blocks) holds their counts.
       The totals in C(counters) leave out any block that has none.
-    - With V(counters), the driver adds C(gpu_metrics) (its C(version), C(xgmi_rate_gbps) and C(xgmi_width)) and
+    - With V(counters), the driver adds C(gpu_metrics) (its C(version), C(xgmi_rate_gbps), C(xgmi_width) and
+      C(xgmi_links_down)) and
       C(xgmi_links_trained).
   returned: when the PCI bus could be read
   type: dict

@@ -66,12 +66,15 @@ def set_state(node: Node, gpu: str, **values: object) -> None:
     show_state(node, gpu)
 
 
-def metrics_table(revision: int, width: int, rate: int) -> bytes:
-    """gpu_metrics with the xGMI figures alone: 1.8 has fixed places, and 1.9 a tag before each value."""
+def metrics_table(revision: int, width: int, rate: int, ports: list[str]) -> bytes:
+    """gpu_metrics with the xGMI figures alone: 1.8 has fixed places, and 1.9 a tag before each entry."""
+    status = struct.pack("<8H", *({"U": 1, "D": 0}.get(port, 0xFFFF) for port in ports))
     if revision == 9:
-        entries = b"".join(struct.pack("<QH", 2 << 20 | id_ << 10 | 1, n) for id_, n in ((18, width), (19, rate)))
-        return struct.pack("<HBBi", 8 + len(entries), 1, 9, 2) + entries
-    return (struct.pack("<HBB", 3872, 1, 8).ljust(72, b"\xff") + struct.pack("<HH", width, rate)).ljust(3872, b"\xff")
+        tagged = ((18, struct.pack("<H", width)), (19, struct.pack("<H", rate)), (31, status))
+        entries = b"".join(struct.pack("<Q", 2 << 20 | id_ << 10 | len(it) // 2) + it for id_, it in tagged)
+        return struct.pack("<HBBi", 8 + len(entries), 1, 9, len(tagged)) + entries
+    head = struct.pack("<HBB", 3872, 1, 8).ljust(72, b"\xff") + struct.pack("<HH", width, rate)
+    return (head.ljust(264, b"\xff") + status).ljust(3872, b"\xff")
 
 
 def show_state(node: Node, gpu: str) -> None:
@@ -80,7 +83,7 @@ def show_state(node: Node, gpu: str) -> None:
     files = {
         "hwmon/hwmon0/temp2_input": now["hotspot_c"] * 1000,
         "hwmon/hwmon0/temp3_input": now["memory_c"] * 1000,
-        "gpu_metrics": metrics_table(now["metrics_revision"], now["xgmi_width"], now["xgmi_rate_gbps"]),
+        "gpu_metrics": metrics_table(now["metrics_revision"], now["xgmi_width"], now["xgmi_rate_gbps"], now["xgmi"]),
         "xgmi_num_links": "".join("01 " if port == "U" else "00 " for port in now["xgmi"]),
     }
     if node.exists(attributes(node, gpu)):

@@ -53,6 +53,7 @@ class GpuMetrics(TypedDict):
     version: str
     xgmi_width: int | None
     xgmi_rate_gbps: int | None
+    xgmi_links_down: int
 
 
 class BadPages(TypedDict):
@@ -94,6 +95,8 @@ class Gpu(TypedDict, total=False):
     firmware_unread: list[str]
     # amd-smi monitor
     idle_samples: list[IdleSample]
+    driver_sample: IdleSample
+    """From sysfs, where amd-smi gave none. It can show a fault, and is not enough for a pass."""
     # amd-smi metric
     counters: Counts
     ecc_blocks: dict[str, Counts]

@@ -130,3 +130,6 @@ def collect_idle(reading: Reading) -> None:
                 reading.facts["gpus"][address].setdefault("idle_samples", []).append(sample)
             if not any(sample["gfx_percent"] or sample["memory_percent"] for sample in samples.values()):
                 break
+    if not any("idle_samples" in gpu for gpu in reading.facts["gpus"].values()):  # A sick GPU may stop amd-smi.
+        for address, gpu in reading.facts["gpus"].items():
+            gpu["driver_sample"] = _with_sensor_files(reading.machine, address, amd_smi.monitor({}))

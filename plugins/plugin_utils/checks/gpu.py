@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from ...module_utils.base.cmdline import split
-from ...module_utils.base.facts import Gpu, Inventory
+from ...module_utils.base.facts import Gpu, IdleSample, Inventory
 from ...module_utils.collect.smi import Sensor
 from ..model import values
 from ..model.checks import (
@@ -155,30 +155,35 @@ def power_cap(facts: Inventory, rule: Rule) -> list[Finding]:
     return each_gpu(facts, rule, examine, expected)
 
 
+def _heat(address: str, samples: list[IdleSample], rule: Rule) -> Iterator[Finding]:
+    remedy = "Check the coolant or air flow, and the seating of this GPU's cold plate or heat sink."
+    # Under someone's load, the heat says nothing of the cooling.
+    lasts = UNTIL_NEXT_READING if any(sample[use] for sample in samples for use in _USES) else UNTIL_PARTS_CHANGE
+    for key, place in _TEMPERATURES.items():
+        heat = min((float(value) for sample in samples if (value := sample[key]) is not None), default=None)
+        if heat is not None and heat >= min(rule["warn_from_c"], rule["fail_from_c"]):
+            status = FAIL if heat >= rule["fail_from_c"] else WARN
+            limit = f"below {rule['fail_from_c' if status == FAIL else 'warn_from_c']} C"
+            observed = f"{place} at {heat:g} C when idle"
+            yield Finding(status, observed, limit, address, remedy, lasts, code=Reason.OVERHEATED, level=heat)
+
+
 def idle(facts: Inventory, rule: Rule) -> list[Finding]:
     expected = f"unused and below {rule['fail_from_c']} C"
     free_it = "Stop whatever uses the GPU; `amd-smi process` lists it."
 
     def examine(address: str, gpu: Gpu) -> Iterator[Finding]:
+        yield from _heat(
+            address, [gpu["driver_sample"]] if "driver_sample" in gpu else gpu.get("idle_samples", []), rule
+        )
         samples = from_smi(facts, gpu.get("idle_samples"), "monitor", "reading for this GPU")
 
         def lowest(key: Sensor) -> float:
             readable = [value for sample in samples if (value := sample[key]) is not None]
             return float(from_metrics_table(facts, gpu, min(readable, default=None), "monitor", key))
 
-        for key, place in _TEMPERATURES.items():
-            if (heat := lowest(key)) >= min(rule["warn_from_c"], rule["fail_from_c"]):
-                status = FAIL if heat >= rule["fail_from_c"] else WARN
-                limit = f"below {rule['fail_from_c' if status == FAIL else 'warn_from_c']} C"
-                remedy = "Check the coolant or air flow, and the seating of this GPU's cold plate or heat sink."
-                # Under someone's load, the heat says nothing of the cooling.
-                lasts = (
-                    UNTIL_NEXT_READING
-                    if any(sample[use] for sample in samples for use in _USES)
-                    else UNTIL_PARTS_CHANGE
-                )
-                observed = f"{place} at {heat:g} C when idle"
-                yield Finding(status, observed, limit, address, remedy, lasts, code=Reason.OVERHEATED, level=heat)
+        for key in _TEMPERATURES:
+            lowest(key)  # Each must have been read.
         for key, unit in _USES.items():
             if (use := lowest(key)) > rule["max_use_percent"]:
                 observed = f"{unit} use of {use:g} % or more in each of {len(samples)} samples"

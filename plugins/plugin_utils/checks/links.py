@@ -93,11 +93,16 @@ def pcie_link(facts: Inventory, rule: Rule) -> list[Finding]:
     return each_gpu(facts, rule, examine, expected)
 
 
+def aer_errors(hop: Hop) -> str:
+    """The uncorrectable ones in words, or nothing."""
+    counts = [f"{hop['aer'][kind]} {kind}" for kind in ("fatal", "nonfatal") if hop["aer"][kind]]
+    return f"{' and '.join(counts)} AER errors" if counts else ""
+
+
 def _aer_findings(address: str, gpu: Gpu) -> Iterator[Finding]:
     for hop in gpu["hops"]:
-        if faults := [f"{hop['aer'][kind]} {kind}" for kind in ("fatal", "nonfatal") if hop["aer"][kind]]:
-            observed = f"{' and '.join(faults)} AER errors {_place(hop, address)}"
-            yield _errors(observed, "none", address)
+        if errors := aer_errors(hop):
+            yield _errors(f"{errors} {_place(hop, address)}", "none", address)
         elif hop["aer"]["correctable"]:
             observed = f"{hop['aer']['correctable']} corrected AER errors {_place(hop, address)}"
             yield Finding(WARN, observed, "none", address, "Watch whether the count grows during burn-in.")
@@ -138,8 +143,10 @@ def _xgmi_errors(facts: Inventory, address: str, gpu: Gpu, expected: str) -> Ite
 
 def _lost_links(gpu: Gpu, rule: Rule) -> int:
     states = [state for port in gpu.get("xgmi_links") or () if port != "N/A" for state in port.split("/")]
-    up = states.count("U") if states else gpu.get("xgmi_links_trained")
-    return 0 if up is None else int(max(rule["links"] - up, states.count("D")))
+    if states:
+        return int(max(rule["links"] - states.count("U"), states.count("D")))
+    trained, table = gpu.get("xgmi_links_trained"), gpu.get("gpu_metrics")
+    return int(max(0 if trained is None else rule["links"] - trained, (table and table.get("xgmi_links_down")) or 0))
 
 
 def _links_lost(facts: Inventory, rule: Rule, observed: str, expected: str, address: str) -> Finding:
@@ -154,12 +161,12 @@ def _links_lost(facts: Inventory, rule: Rule, observed: str, expected: str, addr
 
 def _xgmi_states(facts: Inventory, address: str, gpu: Gpu, rule: Rule, expected: str) -> Iterator[Finding]:
     ports, trained = gpu.get("xgmi_links"), gpu.get("xgmi_links_trained")
-    if not set(ports or ()) - {"N/A"} and trained is not None and rocm_before(facts, "7.0"):
-        if trained < rule["links"]:
-            yield _links_lost(facts, rule, f"the driver found {trained} links", expected, address)
-        else:
-            observed = "the xGMI links were up when the driver loaded; this amd-smi does not show their present state"
-            yield not_verified(observed, "Install ROCm 6.4 or later, with its driver.")
+    unshown = not set(ports or ()) - {"N/A"}
+    if unshown and (lost := _lost_links(gpu, rule)):
+        yield _links_lost(facts, rule, f"the driver found {rule['links'] - lost} links", expected, address)
+    elif unshown and trained is not None and rocm_before(facts, "7.0"):
+        observed = "the xGMI links were up when the driver loaded; this amd-smi does not show their present state"
+        yield not_verified(observed, "Install ROCm 6.4 or later, with its driver.")
     else:
         yield from _xgmi_ports(facts, address, gpu, rule, expected)
 

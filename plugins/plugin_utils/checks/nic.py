@@ -18,6 +18,7 @@ from ..model.checks import (
     UNTIL_NEXT_READING,
     UNTIL_PARTS_CHANGE,
     WARN,
+    Blames,
     Check,
     Finding,
     Reason,
@@ -26,6 +27,7 @@ from ..model.checks import (
 from .evidence import NoEvidence, need
 from .fabric.rails import backend_nics, gid_index, routable_gids, shared_bridges
 from .firmware import majority
+from .links import aer_errors
 
 NICS, NIC_COUNTERS = "nics", "nic-counters"
 ACS_REDIRECTS = 0x0D  # Source validation, and the redirection of requests and of completions.
@@ -64,10 +66,16 @@ def topology(facts: NicFacts, rule: Rule) -> list[Finding]:
         for name in facts["devices"] or []
         if name not in facts["nics"]
     ]
+    # Where most GPUs have theirs, the driver is not the cause.
+    fitted = [at for at in paired if any(shared_bridges(facts["gpus"][at], nic) for nic in facts["nics"].values())]
+    missing = paired.keys() - fitted if 2 * len(fitted) > len(paired) else set()
     for address, name in paired.items():
         if not name or not shared_bridges(facts["gpus"][address], facts["nics"][name]):
             observed = f"{name} is under another root port" if name else "no RDMA device beside this GPU"
-            findings.append(Finding(FAIL, observed, expected, address, remedy))
+            found = Finding(FAIL, observed, expected, address, remedy)
+            if not name and address in missing:
+                found = replace(found, lasts=UNTIL_PARTS_CHANGE, code=Reason.PART_MISSING, blames=Blames.A_MISSING_NIC)
+            findings.append(found)
     return findings or [Finding(PASS, ", ".join(f"{gpu[5:]} {name}" for gpu, name in paired.items()), expected)]
 
 
@@ -88,7 +96,8 @@ def ports(facts: NicFacts, rule: Rule) -> list[Finding]:
         elif not state or not nic["physical_state"] or not rate or doubtful:
             yield Finding(UNKNOWN, "the port's state or speed could not be read", remedy="Reload the NIC's driver.")
         elif rate < least:
-            yield Finding(FAIL, f"{rate:g} Gb/s", remedy=f"{CABLE} Check the speed that both ends are set to.")
+            remedy = f"{CABLE} Check the speed that both ends are set to."
+            yield Finding(FAIL, f"{rate:g} Gb/s", remedy=remedy, lasts=UNTIL_PARTS_CHANGE, code=Reason.LINK_DEGRADED)
         if rule["vendor_id"] not in (None, nic["vendor_id"]):
             observed = f"made by vendor {nic['vendor_id']}, not {rule['vendor_id']}"
             yield Finding(FAIL, observed, remedy="Check the delivery, or correct nic_model.")
@@ -99,17 +108,15 @@ def ports(facts: NicFacts, rule: Rule) -> list[Finding]:
 
 
 def pcie_link(facts: NicFacts, rule: Rule) -> list[Finding]:
+    of_gpus = {hop["address"] for gpu in facts.get("gpus", {}).values() for hop in gpu["hops"]}  # gpu.pcie_errors
+
     def examine(_name: str, nic: Nic) -> Iterator[Finding]:
         for hop in nic["hops"]:
             speed, width, remedy = hop["speed_gts"], hop["width"], "Reseat the NIC, or have its slot checked."
-            if not hop["responding"] or "FatalErr" in (hop["errors"] or []):
-                yield Finding(
-                    FAIL,
-                    f"a fatal PCIe error at {hop['address']}",
-                    remedy=remedy,
-                    lasts=UNTIL_PARTS_CHANGE,
-                    code=Reason.ERRORS_COUNTED,
-                )
+            fatal = not hop["responding"] or "FatalErr" in (hop["errors"] or [])
+            if errors := "a fatal PCIe error" if fatal else hop["address"] not in of_gpus and aer_errors(hop):
+                observed = f"{errors} at {hop['address']}"
+                yield Finding(FAIL, observed, remedy=remedy, lasts=UNTIL_PARTS_CHANGE, code=Reason.ERRORS_COUNTED)
             elif speed is None or width is None:
                 yield Finding(UNKNOWN, f"the link at {hop['address']} could not be read", remedy=remedy)
             elif speed < rule["speed_gts"] or width < rule["width"]:
@@ -243,7 +250,7 @@ def counters(data: NicCounters, _rule: Rule) -> list[Finding]:
 
 
 CHECKS = [
-    Check("nic.topology", "fabric", "Each GPU has its own NIC", topology, evidence=NICS),
+    Check("nic.topology", "fabric", "Each GPU has its own NIC", topology, evidence=NICS, per_boot=True),
     Check(
         "nic.ports",
         "fabric",
@@ -256,6 +263,7 @@ CHECKS = [
         },
         {"count": None, "vendor_id": None},
         evidence=NICS,
+        per_boot=True,
     ),
     Check(
         "nic.pcie_link",
@@ -264,10 +272,11 @@ CHECKS = [
         pcie_link,
         {"speed_gts": values.positive, "width": values.count},
         evidence=NICS,
+        per_boot=True,
     ),
     Check("nic.verbs", "fabric", "The verbs library opens each NIC", verbs, evidence=NICS),
     Check("nic.mtu", "fabric", "Equal MTU", mtu, {"active_mtu": values.count}, evidence=NICS, compare=same_mtu),
     Check("nic.gid", "fabric", "A RoCE v2 address on each port", gid, evidence=NICS),
-    Check("nic.acs", "fabric", "ACS is off", acs, evidence=NICS),
+    Check("nic.acs", "fabric", "ACS is off", acs, evidence=NICS, per_boot=True),
     Check("nic.counters", "fabric", "NIC error counters around the tests", counters, evidence=NIC_COUNTERS),
 ]

@@ -69,6 +69,7 @@ class Blames(Word):
     ITS_SUBJECT_THEN_AND_AT_COLLECTION = "then_and_at_collection"  # If they differ, each must be cleared by itself.
     ANY_GPU = "any_gpu"
     A_MISSING_GPU = "missing_gpu"
+    A_MISSING_NIC = "missing_nic"
 
 
 HOST = "host"

@@ -114,11 +114,12 @@ class NodeCopies:
         history = self.node.history()
         known = {piece.data.get("decision") for piece in history.evidence}
         identity = history.remembered(identity_of(facts))
+        on_the_bus = {"gpus": list(facts["gpus"])} if "gpus" in facts else {}
         copies, new = {}, []
         for decision, entry in decisions.items():
             kind = WAIVER if "expires" in entry else REPAIR
             copy_id = digest(f"{decision} {identity['parts'].get('system serial')}".encode())[:24]
-            data = {kind: entry, "decision": decision, "copy_id": copy_id, "identity": identity}
+            data = {kind: entry, "decision": decision, "copy_id": copy_id, "identity": identity, **on_the_bus}
             if copy_id not in facts.get("copy_ids", []):
                 # Another server may have had this name when the repair was made. This one only learns that it is old.
                 copies[copy_id] = self._copy(NOTE if decision in known and kind == REPAIR else kind, data)

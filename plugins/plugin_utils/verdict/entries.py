@@ -126,6 +126,8 @@ def _suspects(finding: Finding, piece: Evidence, slots: Slots, identity: Identit
     )
     if finding.blames == Blames.A_MISSING_GPU:
         return host | {slot: part for slot, part in gpus.items() if slot not in piece.inventory.get("gpus", {})}
+    if finding.blames == Blames.A_MISSING_NIC:
+        return host | {slot: part for slot, part in of_kind(PartKind.NIC).items() if slot not in piece.data["nics"]}
     if named := among(finding.subject.split(" ")):
         if finding.lasts == UNTIL_ANY_PART_CHANGES:
             return named | among(finding.victim_of)

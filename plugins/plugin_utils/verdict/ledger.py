@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 from ...module_utils.base.words import Word
 from ..config.waivers_and_repairs import Repair, decision_of, is_for_host, names_finding
-from ..model.checks import UNTIL_SETUP_CHANGES, Finding, Rule
+from ..model.checks import UNTIL_SETUP_CHANGES, Blames, Finding, Rule
 from ..records.files import iso_time
 from ..records.kinds import CLOSED, REPAIR, STEP
 from ..records.run import Evidence
@@ -63,6 +63,13 @@ def is_later(piece: Evidence, host: str, other: Evidence, other_host: str) -> bo
 def repair_in(piece: Evidence) -> Repair:
     repair: Repair = piece.data["repair"]
     return repair
+
+
+def _was_fitted(part: Part, slots: Slots, repair: Evidence, entry: Entry) -> bool:
+    """A GPU that is off the bus may be out of the server. Only its absence can have been worked on."""
+    if part.kind != PartKind.GPU or entry.finding.blames == Blames.A_MISSING_GPU:
+        return part in slots.values()
+    return part in (slots.get(address) for address in repair.data.get("gpus", slots))
 
 
 class Ledger:
@@ -232,7 +239,7 @@ class Ledger:
             gone = set(self.parts.at(entry.host, piece).values()) - set(slots.values())
             other_parts = any(part.kind in bearing for part in gone)
             then = setup_at(entry, self.records[entry.host], piece)
-            return differs(then, setup) or (entry.kind == Kind.SHORTFALL and other_parts)
+            return differs(entry, then, setup) or (entry.kind == Kind.SHORTFALL and other_parts)
 
         return all(map(differs_from, entry.sightings))
 
@@ -243,7 +250,7 @@ class Ledger:
                 slots = self.parts.at(host, piece)
                 subjects = [entry.subject_among(slots), *([entry.finding.subject] if host == entry.host else [])]
                 named = names_finding(repair_in(piece), entry.id, entry.rule.id, subjects)
-                if named and part in slots.values() and self._came_after(piece, host, entry):
+                if named and _was_fitted(part, slots, piece, entry) and self._came_after(piece, host, entry):
                     yield host, piece
 
     def _came_after(self, repair: Evidence, host: str, entry: Entry) -> bool:
@@ -254,9 +261,20 @@ class Ledger:
             is_for_host(it, entry.host) and decision_of(it) == repair.data["decision"] for it in then.repairs
         ):
             return False
+        if entry.repeat_of and self._was_recorded_before(repair_in(repair), entry):
+            return False
         # A test ends before it is collected. And whatever a wrong clock said, it was before the repair was recorded.
         seen = min(last.seconds, last.data.get("ended_at", last.seconds), repair.seconds)
         return is_later(repair, host, last, entry.host) and iso_time(seen)[:10] <= repair_in(repair)["date"]
+
+    def _was_recorded_before(self, repair: Repair, entry: Entry) -> bool:
+        """Under the same ticket and date. Editing the record of a repair that did not hold makes no second repair."""
+        return any(
+            piece.stamp < entry.sightings[0].stamp
+            and all(repair_in(piece)[key] == repair[key] for key in ("ticket", "date"))
+            and names_finding(repair_in(piece), entry.repeat_of or "", entry.rule.id, [entry.finding.subject])
+            for piece in self.records[entry.host].history.with_copies(REPAIR)
+        )
 
     def repairs_on(self, host: str) -> list[tuple[Evidence, Entry]]:
         """Each repair of this node, with each finding that it answered."""

@@ -105,7 +105,8 @@ def _what_closes(entry: Entry, rule_now: Rule | None) -> str:
     setting = (
         "a change of setup, " if entry.finding.lasts == UNTIL_SETUP_CHANGES and not entry.finding.explained_by else ""
     )
-    return f"It counts until {setting}a replacement or a repair record is followed by a pass."
+    again = " It has come back, so a second repair needs another ticket or date." if entry.repeat_of else ""
+    return f"It counts until {setting}a replacement or a repair record is followed by a pass.{again}"
 
 
 def _awaiting_retest(held: Held, rule: Rule) -> Finding:

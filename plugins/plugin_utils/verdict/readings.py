@@ -70,7 +70,7 @@ class ReadingJudge:
             return [not_run(rule, void, "Repeat it.", waivable=is_attested)]
         if check.per_boot and _boot_id(self.history.inventory_at(piece)) != _boot_id(self.history.current):
             observed = f"the reading of {piece.recorded_at} is void: the node has rebooted since"
-            return [not_run(rule, observed, "Run again with the variables of that run.", True)]
+            return [not_run(rule, observed, f"Run the stage {rule.stage} again, with the variables of that run.", True)]
         return []
 
     def _changes(self, rule: Rule, piece: Evidence) -> list[str]:

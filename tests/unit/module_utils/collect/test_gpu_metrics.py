@@ -27,7 +27,14 @@ def test_fixed_tables(revision, size, offset):
     struct.pack_into("<HH", table, offset, 16, 32)
     assert figures(table) == (32, 16)
     table[2] = 2
-    assert parse_gpu_metrics(table) == {"version": f"2.{revision}", "xgmi_rate_gbps": None, "xgmi_width": None}
+    assert (parse_gpu_metrics(table)["version"], figures(table)) == (f"2.{revision}", (None, None))
+
+
+def test_a_port_that_is_down_is_told_from_one_that_is_not_in_use():
+    ports = (0xFFFF, 1, 0, 1, 1, 0, 1, 1)
+    fixed = (struct.pack("<HBB", 3872, 1, 8).ljust(264, b"\xff") + struct.pack("<8H", *ports)).ljust(3872, b"\0")
+    with_tags = struct.pack("<HBBi", 0, 1, 9, 1) + tagged(31, "H", *ports)
+    assert [parse_gpu_metrics(table)["xgmi_links_down"] for table in (fixed, with_tags)] == [2, 2]
 
 
 @given(OTHER_ENTRIES, OTHER_ENTRIES, st.integers(1, 20))

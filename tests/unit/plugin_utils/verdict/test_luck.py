@@ -1,0 +1,143 @@
+"""A fault that goes away by itself, or behind a change that cannot explain it, still counts."""
+
+import os
+import shutil
+
+import pytest
+
+from extensions.simulator.catalogue import plant
+from extensions.simulator.standin import break_program
+from extensions.simulator.subjects import nics
+from extensions.simulator.subjects.gpu import add_ecc_errors, fit_gpu, set_state, show_topology, state
+from extensions.simulator.subjects.pci import DEVICES, GPUS, add_aer_errors
+from extensions.simulator.subjects.power import reboot
+from tests.support import repair
+from tests.unit.plugin_utils.verdict.test_ledger import GPU, RCCL_PAIRS_ONLY, health, lasting, narrow
+
+
+def pull(node, address):
+    """Returns the function that puts the device back."""
+    link, shelf = node / f"{DEVICES}/{address}", node / "sim/pulled"
+    target, folder = os.readlink(link), link.resolve()
+    shutil.move(folder, shelf)
+    link.unlink()
+    show_topology(node)
+
+    def put_back():
+        shutil.move(shelf, folder)
+        link.symlink_to(target)
+        show_topology(node)
+
+    return put_back
+
+
+def fabric(site, **variables):
+    return site.accept(stages="fabric", overrides=RCCL_PAIRS_ONLY, **variables)
+
+
+@pytest.mark.parametrize(
+    "cap, environment, limits, status",
+    [
+        (1300, "", {}, "fail"),
+        (1400, "NCCL_DEBUG=INFO", {"iterations": 1, "env": {"NCCL_DEBUG_SUBSYS": "INIT"}}, "fail"),
+        (1400, "HSA_NO_SCRATCH_RECLAIM=1", {}, "pass"),
+        (1400, "", {"env": {"HSA_NO_SCRATCH_RECLAIM": "1"}}, "pass"),
+    ],
+)
+def test_a_hang_is_explained_by_a_setting_and_not_by_a_lighter_test(make, cap, environment, limits, status):
+    site, node = make(1, {"node01": ["rccl_gpu_hang"]})
+    site.accept()
+    node.remove("sim/knobs/loads.json")
+    set_state(node, GPU, power_cap_w=cap)
+    node.append("etc/environment", environment)
+    assert site.accept(overrides={"rccl.all_reduce": limits}).status("node01", "rccl.all_reduce") == status
+
+
+@pytest.mark.parametrize("check", ["gpu.idle", "gpu.xgmi"])
+def test_the_driver_shows_a_fault_where_amd_smi_has_died(make, check):
+    site, node = make()
+    break_program(node, "amd-smi", "crash")
+    assert health(site).status("node01", check) == "unknown"
+    set_state(node, GPU, hotspot_c=99, xgmi=[port.replace("U", "D") for port in state(node, GPU)["xgmi"]])
+    node.write(f"{DEVICES}/{GPU}/xgmi_num_links", "01 " * 7)  # As it was when the driver loaded.
+    health(site)
+    break_program(node, "amd-smi", None)
+    fit_gpu(node, GPU, 0)
+    reboot(node)
+    assert health(site).status("node01", check) == "fail"
+
+
+def test_editing_the_record_of_a_repair_that_did_not_hold_makes_no_second_repair(make):
+    site, node = make()
+
+    def fails_once(repairs):
+        narrow(node, 8)
+        found = [it["id"] for it in lasting(health(site, repairs=repairs)) if it["open_on"]]
+        narrow(node, 16)
+        reboot(node)
+        return found
+
+    first = repair(finding=fails_once([]))
+    assert health(site, repairs=[first]).passed
+    again = fails_once([first])
+    entry = health(site, repairs=[repair(finding=again), repair("gpu.pcie_link")]).entry("node01", "gpu.pcie_link")
+    assert entry["status"] == "fail" and "another ticket or date" in entry["remedy"]
+    assert health(site, repairs=[repair(finding=again, ticket="T-2")]).passed
+
+
+def test_a_repair_does_not_clear_a_gpu_that_was_out_of_the_server(make):
+    site, node = make()
+    add_ecc_errors(node, GPU, ue=1)
+    health(site)
+    reboot(node)
+    put_back = pull(node, GPU)
+    health(site, repairs=[repair("gpu.ecc")])
+    put_back()
+    reboot(node)
+    assert health(site, repairs=[repair("gpu.ecc"), repair("gpu.count")]).status("node01", "gpu.ecc") == "fail"
+    assert health(site, repairs=[repair("gpu.ecc", ticket="T-2")]).passed
+
+
+def test_a_port_that_ran_at_half_speed_needs_a_repair(make):
+    site, node, _partner = make(2, {"node01": ["nic_at_200g"]})
+    fabric(site)
+    node.write(f"{nics.netdev_of(2)}/speed", 400000)
+    assert fabric(site).status("node01", "nic.ports") == "fail"
+    assert fabric(site, repairs=[repair("nic.ports")]).passed
+
+
+@pytest.mark.parametrize("missing, replaced, status", [(1, False, "fail"), (1, True, "pass"), (8, False, "pass")])
+def test_one_nic_that_vanished_is_a_fault_and_a_driver_that_was_not_loaded_is_none(make, missing, replaced, status):
+    site, node, _partner = make(2)
+    health(site)
+    folders = [(node / f"{DEVICES}/{nics.address_of(rail)}/infiniband").resolve() for rail in range(missing)]
+    for folder in folders:
+        folder.rename(folder.with_name("gone"))
+    assert fabric(site).status("node01", "nic.topology") == "fail"
+    for folder in folders:
+        folder.with_name("gone").rename(folder)
+    if replaced:
+        node.write(f"sys/class/infiniband/{nics.device_of(node, 0)}/node_guid", "0200:00ff:feaa:bbcc")
+    assert fabric(site).status("node01", "nic.topology") == status
+
+
+def test_uncorrectable_pcie_errors_of_a_nic_count_and_those_of_a_gpu_are_not_its(make):
+    site, first, second = make(2)
+    add_aer_errors(first, nics.address_of(3), "fatal", 2)
+    add_aer_errors(second, GPUS[3], "fatal", 2)
+    fabric(site)
+    reboot(first)
+    outcome = fabric(site)
+    assert [outcome.status(host, "nic.pcie_link") for host in site.nodes] == ["fail", "pass"]
+
+
+def test_links_train_anew_at_each_boot_so_the_nics_are_read_again_and_no_traffic_is_repeated(make):
+    site, first, second = make(2)
+    fabric(site)
+    traffic = first.calls("all_reduce_perf")
+    reboot(first)
+    outcome = health(site, overrides=RCCL_PAIRS_ONLY)
+    assert [outcome.status(host, "nic.pcie_link") for host in site.nodes] == ["not_run", "pass"]
+    assert fabric(site).passed and first.calls("all_reduce_perf") == traffic
+    plant(second, "nic_narrow_pcie")
+    assert fabric(site).status("node02", "nic.pcie_link") == "fail"
