@@ -14,7 +14,7 @@ bugfixes:
     count until they are explained. A node that had one of these and merely passed later now needs a repair record.
   - A NIC that vanished, a port at too low a speed and a NIC's uncorrectable PCIe errors are faults that need a repair.
   - After a reboot, the fabric stage must read the NICs' links again before the node is accepted. No traffic is repeated.
-  - A lower power cap, a lighter test or a variable for logging no longer clears a failed test.
+  - A lower power cap, a lighter test, more logging or work on another GPU or NIC no longer clears a failed test.
   - A criterion that a node failed is no longer dropped by leaving its variable out.
   - A changed power cap or partition mode voids the load tests, and a changed test parameter lets a slow node be tested again.
   - Changed GPU variables in ``/etc/environment`` or an ``env_script`` void the tests of speed, and changed ``acceptance_fabric_*`` variables those of the fabric.

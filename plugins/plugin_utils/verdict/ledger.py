@@ -17,10 +17,11 @@ from ..records.files import iso_time
 from ..records.kinds import CLOSED, REPAIR, STEP
 from ..records.run import Evidence
 from .entries import Entry, Kind, Opener, passes
+from .explanations import can_explain
 from .node_record import Force, NodeRecord
 from .parts import SYSTEM, Part, PartKind, Parts, Slots
 from .same_load import is_result_of
-from .setups import Setup, differs, setup_at, setup_now, steps_that_retest
+from .setups import Setup, setup_at, setup_now, steps_that_retest
 
 
 class By(Word):
@@ -233,13 +234,14 @@ class Ledger:
             return False
         if entry.kind == Kind.FAULT and slots.get(SYSTEM) != self._server_of(entry):
             return False
-        bearing = (PartKind.BOARD, PartKind.GPU, *([PartKind.NIC] if entry.rule.stage == "fabric" else []))
+        suspects = [part for part in entry.suspects.values() if part.kind != PartKind.SERVER]
 
         def differs_from(piece: Evidence) -> bool:
-            gone = set(self.parts.at(entry.host, piece).values()) - set(slots.values())
-            other_parts = any(part.kind in bearing for part in gone)
+            its_slots = self.parts.at(entry.host, piece)
+            gone = set(its_slots.values()) - set(slots.values())
+            other_parts = any(part.kind == PartKind.BOARD or part in suspects for part in gone)
             then = setup_at(entry, self.records[entry.host], piece)
-            return differs(entry, then, setup) or (entry.kind == Kind.SHORTFALL and other_parts)
+            return can_explain(entry, its_slots, then, setup) or (entry.kind == Kind.SHORTFALL and other_parts)
 
         return all(map(differs_from, entry.sightings))
 
@@ -271,7 +273,7 @@ class Ledger:
         """Under the same ticket and date. Editing the record of a repair that did not hold makes no second repair."""
         return any(
             piece.stamp < entry.sightings[0].stamp
-            and all(repair_in(piece)[key] == repair[key] for key in ("ticket", "date"))
+            and all(repair_in(piece)[key].lower() == repair[key].lower() for key in ("ticket", "date"))
             and names_finding(repair_in(piece), entry.repeat_of or "", entry.rule.id, [entry.finding.subject])
             for piece in self.records[entry.host].history.with_copies(REPAIR)
         )

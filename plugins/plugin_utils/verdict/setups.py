@@ -1,4 +1,4 @@
-"""Whether the setup has changed in a way that can explain the end of a finding."""
+"""The setup that a finding was seen under, and the one that a re-test would have."""
 
 from __future__ import annotations
 
@@ -28,8 +28,6 @@ SPEED_ARGUMENTS = (
     r"|nohz|numa|mem=|maxcpus|init_on_|mlx5|bnxt|ionic)\S*"
 )
 FOR_PROGRAMS = ("environment", "login environment", "os_settings", SCRIPT)
-ONLY_ABOUT_LOGGING = re.compile(r"[NR]CCL_DEBUG|AMD_LOG_|HSAKMT_DEBUG_")
-HELD_AS_JSON = ("load", "env", "environment", "login environment")
 FABRIC_SETTINGS = ("env", "env_script", "path", "library_path", "traffic_class", "gid_index", "devices", "mpi_folder")
 
 
@@ -66,26 +64,6 @@ def _of_load(kind: str, params: Mapping[str, object]) -> dict[str, str]:
     return {"load": json.dumps(load_of(kind, params), sort_keys=True)}
 
 
-def _without_amounts_and_logging(value: object) -> object:
-    if isinstance(value, list):
-        return [_without_amounts_and_logging(it) for it in value if type(it) not in (int, float)]
-    if not isinstance(value, dict):
-        return value
-    kept = (key for key, it in value.items() if type(it) not in (int, float) and not ONLY_ABOUT_LOGGING.match(key))
-    return {key: it for key in kept if (it := _without_amounts_and_logging(value[key])) not in (None, {}, [])}
-
-
-def _explaining(entry: Entry, setup: Setup) -> Setup:
-    """A lighter test or a lower power cap may hide a fault, and does not explain it. Nor does a fuller log."""
-    if entry.kind != Kind.FAULT:
-        return setup
-    return {
-        key: json.dumps(_without_amounts_and_logging(json.loads(value))) if key in HELD_AS_JSON else value
-        for key, value in setup.items()
-        if not key.endswith("power cap")
-    }
-
-
 def setup_at(entry: Entry, record: NodeRecord, piece: Evidence) -> Setup:
     setup = _of_node(entry, record.history.identity_at(piece))
     if piece.kind == STEP and "trial_for" not in piece.data:
@@ -104,12 +82,6 @@ def setup_now(entry: Entry, record: NodeRecord, rule: Rule) -> Setup:
         nics = nic_identity(cast(NicFacts, readings[-1].data))
         return setup | _of_fabric(TESTS[rule.id].request(rule), nics, record.settings)
     return setup
-
-
-def differs(entry: Entry, then: Setup, now: Setup) -> bool:
-    """Only what was read both times can be shown to have changed."""
-    then, now = _explaining(entry, then), _explaining(entry, now)
-    return any(now.get(key, value) != value for key, value in then.items())
 
 
 def steps_that_retest(entry: Entry, rule: Rule) -> list[Step]:

@@ -8,11 +8,18 @@ import pytest
 from extensions.simulator.catalogue import plant
 from extensions.simulator.standin import break_program
 from extensions.simulator.subjects import nics
-from extensions.simulator.subjects.gpu import add_ecc_errors, fit_gpu, set_state, show_topology, state
+from extensions.simulator.subjects.gpu import add_ecc_errors, fit_gpu, set_state, show_topology, state, swap_gpu
 from extensions.simulator.subjects.pci import DEVICES, GPUS, add_aer_errors
 from extensions.simulator.subjects.power import reboot
 from tests.support import repair
+from tests.unit.plugin_utils.run.test_fabric import SETS, without
 from tests.unit.plugin_utils.verdict.test_ledger import GPU, RCCL_PAIRS_ONLY, health, lasting, narrow
+
+NEW_GUID = "0200:00ff:feaa:bbcc"
+
+
+def guid_file(node, rail):
+    return f"sys/class/infiniband/{nics.device_of(node, rail)}/node_guid"
 
 
 def pull(node, address):
@@ -53,6 +60,28 @@ def test_a_hang_is_explained_by_a_setting_and_not_by_a_lighter_test(make, cap, e
     assert site.accept(overrides={"rccl.all_reduce": limits}).status("node01", "rccl.all_reduce") == status
 
 
+@pytest.mark.parametrize("before, after, status", [("", "NCCL_DEBUG=INFO", "fail"), ("NCCL_DEBUG=TRACE", "", "pass")])
+def test_less_logging_can_explain_a_better_figure_and_more_cannot(make, before, after, status):
+    site, node = make(1, {"node01": ["rccl_slow"]})
+    node.write("etc/environment", before)
+    site.accept()
+    node.remove("sim/knobs/loads.json")
+    node.write("etc/environment", after)
+    assert site.accept(force=True).status("node01", "rccl.all_reduce") == status
+
+
+def test_work_on_other_rails_does_not_explain_a_slow_one(make):
+    site, node, *_partners = make(3, {"node01": ["rail_slow"]})
+    run = {"stages": "fabric", "overrides": without("rdma_loopback", "rdma_gpu", "rccl_pairs", *SETS)}
+    site.accept(**run)
+    node.remove("sim/knobs/fabric.json")
+    swap_gpu(node, GPUS[0])
+    node.write(guid_file(node, 1), NEW_GUID)
+    assert site.accept(fabric_env={"NCCL_ALGO": "Ring"}, **run).status("node01", "fabric.rdma_host") == "fail"
+    node.write(f"sys/class/infiniband/{nics.device_of(node, 7)}/fw_ver", "233.1.135.7")
+    assert site.accept(**run).status("node01", "fabric.rdma_host") == "pass"
+
+
 @pytest.mark.parametrize("check", ["gpu.idle", "gpu.xgmi"])
 def test_the_driver_shows_a_fault_where_amd_smi_has_died(make, check):
     site, node = make()
@@ -80,7 +109,9 @@ def test_editing_the_record_of_a_repair_that_did_not_hold_makes_no_second_repair
     first = repair(finding=fails_once([]))
     assert health(site, repairs=[first]).passed
     again = fails_once([first])
-    entry = health(site, repairs=[repair(finding=again), repair("gpu.pcie_link")]).entry("node01", "gpu.pcie_link")
+    entry = health(site, repairs=[repair(finding=again), repair("gpu.pcie_link", ticket="t-1")]).entry(
+        "node01", "gpu.pcie_link"
+    )
     assert entry["status"] == "fail" and "another ticket or date" in entry["remedy"]
     assert health(site, repairs=[repair(finding=again, ticket="T-2")]).passed
 
@@ -117,7 +148,7 @@ def test_one_nic_that_vanished_is_a_fault_and_a_driver_that_was_not_loaded_is_no
     for folder in folders:
         folder.with_name("gone").rename(folder)
     if replaced:
-        node.write(f"sys/class/infiniband/{nics.device_of(node, 0)}/node_guid", "0200:00ff:feaa:bbcc")
+        node.write(guid_file(node, 0), NEW_GUID)
     assert fabric(site).status("node01", "nic.topology") == status
 
 

@@ -1,0 +1,59 @@
+"""Whether a change of setup can explain the end of a finding. One that cannot would let luck close it."""
+
+from __future__ import annotations
+
+import json
+import re
+
+from ...module_utils.collect.pci import ADDRESS
+from .entries import Entry, Kind
+from .parts import PartKind, Slots
+from .setups import Setup
+
+LOGGING = "[NR]CCL_DEBUG|AMD_LOG_|HSAKMT_DEBUG_"
+MAY_USE_RCCL = ("rccl.", "fabric.rccl_", "agfhc.")
+HELD_AS_JSON = ("load", "env", "environment", "login environment")
+
+
+def _without(value: object, names: str, types: tuple[type, ...]) -> object:
+    if isinstance(value, list):
+        return [_without(it, names, types) for it in value if type(it) not in types]
+    if not isinstance(value, dict):
+        return value
+    kept = (key for key, it in value.items() if type(it) not in types and not re.match(names, key))
+    return {key: it for key in kept if (it := _without(value[key], names, types)) not in (None, {}, [])}
+
+
+def _as_compared(entry: Entry, key: str, value: str) -> object:
+    if key not in HELD_AS_JSON:
+        return value
+    idle_variables = LOGGING if entry.rule.id.startswith(MAY_USE_RCCL) else f"{LOGGING}|[NR]CCL_"
+    amounts = (int, float) if entry.kind == Kind.FAULT else ()  # A smaller or shorter test may only hide it.
+    return _without(json.loads(value), idle_variables, amounts) or None
+
+
+def _can_bear(entry: Entry, key: str, value: str, slots: Slots) -> bool:
+    """Where the finding names GPUs or NICs, what is done to the others cannot."""
+    suspects = {slot: part for slot, part in slots.items() if part in entry.suspects.values()}
+    if key.startswith("GPU "):
+        gpus = [slot for slot, part in suspects.items() if part.kind == PartKind.GPU]
+        if key.endswith("power cap"):
+            return entry.kind == Kind.SHORTFALL and key.split()[1] in gpus
+        return not gpus or key.split()[1] in gpus
+    guids = [part.serial for part in suspects.values() if part.kind == PartKind.NIC]
+    return not ADDRESS.match(key) or not guids or value.split()[0] in guids
+
+
+def _logs(setup: Setup) -> bool:
+    return any(re.search(LOGGING, setup.get(key, "")) for key in HELD_AS_JSON)
+
+
+def can_explain(entry: Entry, slots: Slots, then: Setup, now: Setup) -> bool:
+    """`slots` are those of `then`. Only what was read both times can be shown to have changed."""
+    if entry.kind == Kind.SHORTFALL and _logs(then) and not _logs(now):
+        return True
+    return any(
+        _as_compared(entry, key, value) != _as_compared(entry, key, now[key])
+        for key, value in then.items()
+        if now.get(key, value) != value and _can_bear(entry, key, value, slots)
+    )
