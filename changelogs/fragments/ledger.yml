@@ -17,7 +17,9 @@ bugfixes:
   - A lower power cap, a lighter test, more logging or work on another GPU or NIC no longer clears a failed test.
   - A criterion that a node failed is no longer dropped by leaving its variable out.
   - A changed power cap or partition mode voids the load tests, and a changed test parameter lets a slow node be tested again.
-  - Changed GPU variables in ``/etc/environment`` or an ``env_script`` void the tests of speed, and changed ``acceptance_fabric_*`` variables those of the fabric.
+  - >-
+    Changed GPU variables in ``/etc/environment`` or an ``env_script`` void the tests of speed, and changed
+    ``acceptance_fabric_*`` variables those of the fabric.
   - Replacing one GPU no longer clears another's reset at another time, or an xGMI link between two others.
   - A run that could not store its reading leaves the node incomplete, and a wrong clock no longer dates later evidence.
   - A no-break space in a variable compares as a space.

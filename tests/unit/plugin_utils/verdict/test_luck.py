@@ -65,14 +65,15 @@ def test_less_logging_can_explain_a_better_figure_and_more_cannot(make, before, 
     site, node = make(1, {"node01": ["rccl_slow"]})
     node.write("etc/environment", before)
     site.accept()
-    node.remove("sim/knobs/loads.json")
+    node.remove("sim/knobs/rccl.json")
     node.write("etc/environment", after)
     assert site.accept(force=True).status("node01", "rccl.all_reduce") == status
 
 
 def test_work_on_other_rails_does_not_explain_a_slow_one(make):
     site, node, *_partners = make(3, {"node01": ["rail_slow"]})
-    run = {"stages": "fabric", "overrides": without("rdma_loopback", "rdma_gpu", "rccl_pairs", *SETS)}
+    others = without(*SETS, "fabric.rdma_loopback", "fabric.rdma_gpu", "fabric.rccl_pairs")
+    run = {"stages": "fabric", "overrides": others}
     site.accept(**run)
     node.remove("sim/knobs/fabric.json")
     swap_gpu(node, GPUS[0])
