@@ -33,7 +33,8 @@ def rocm_release(node: Node) -> tuple[int, ...]:
 class Device:
     """One entry of amd-smi's lists: a GPU, or one partition of it."""
 
-    def __init__(self, node: Node, address: str, index: int, partition: int, loaded: bool) -> None:
+    def __init__(self, node: Node, gpus: list[str], address: str, index: int, partition: int, loaded: bool) -> None:
+        self.gpus = gpus
         self.node, self.address, self.index, self.partition, self.loaded = node, address, index, partition, loaded
         self.state = state(node, address)
         self.bdf = f"{address[:-1]}{partition}"
@@ -57,7 +58,7 @@ class Device:
     @property
     def mapped_peers(self) -> list[str]:
         """The GPUs that the driver's port map leads to. Older drivers have no such map."""
-        return [gpu for gpu in bound_gpus(self.node) if gpu != self.address and self.state.get("port_map", True)]
+        return [gpu for gpu in self.gpus if gpu != self.address and self.state.get("port_map", True)]
 
     def ecc_counts(self, block: str) -> dict[str, int] | None:
         if block not in self.ras_blocks or not self.sysfs(f"ras/{block}_err_count", ""):
@@ -225,7 +226,7 @@ class Device:
         return {"bdf": self.bdf, "link_metrics": {**shown, "link_type": link_type}}
 
     def xgmi_ports(self) -> Section:
-        unread = ["N/A"] * len(bound_gpus(self.node))
+        unread = ["N/A"] * len(self.gpus)
         return {"bdf": self.bdf, "link_status": self.state["xgmi"] if self.decodes_metrics else unread}
 
     def xgmi_peers(self) -> Section:
@@ -234,7 +235,7 @@ class Device:
                 return str(self.state["xgmi"][OAM_IDS[GPUS.index(peer)]])
             return "SELF" if peer == self.address else "N/A"
 
-        return {"bdf": self.bdf, "link_status": [status(peer) for peer in bound_gpus(self.node)]}
+        return {"bdf": self.bdf, "link_status": [status(peer) for peer in self.gpus]}
 
     def process(self) -> Section:
         return {"process_list": [{"process_info": "No running processes detected"}]}
@@ -262,10 +263,10 @@ class Refused(Exception):
 
 def devices(node: Node) -> list[Device]:
     found: list[Device] = []
-    loaded = under_load(node)
-    for gpu in bound_gpus(node):
+    gpus, loaded = bound_gpus(node), under_load(node)
+    for gpu in gpus:
         for partition in range(partitions(node, gpu)):
-            found.append(Device(node, gpu, len(found), partition, loaded))
+            found.append(Device(node, gpus, gpu, len(found), partition, loaded))
     return found
 
 
