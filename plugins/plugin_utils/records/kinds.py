@@ -56,6 +56,8 @@ class StoredCopy(_LeftAtTheEnd):
 
 class _SinceFormat1(TypedDict, total=False):
     origin: Origin
+    watch: dict[str, StoredRule]
+    """Of a step: the rules for its watch that the site had changed, by check id."""
 
 
 class StoredRule(_SinceFormat1):

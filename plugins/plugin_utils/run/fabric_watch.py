@@ -15,7 +15,8 @@ from ..checks.fabric_watch import FABRIC_WATCH
 from ..model.checks import wants_load
 from ..records.kinds import COPY
 from ..verdict.fabric import FABRIC_OWNER, running_plan
-from ..verdict.step_findings import gpus_of_model, watch_limits
+from ..verdict.step_findings import gpus_of_model
+from ..verdict.watch_rules import watch_limits
 from .errors import ModuleFailed
 from .fabric_state import JobKey
 from .node_copies import copy_if_faulty
@@ -33,7 +34,7 @@ def start_watch(node: NodeRun, key: JobKey) -> None:
         address: {name: value for name, value in gpu.items() if name in WATCHED_OF_A_GPU}
         for address, gpu in gpus_of_model(history.last_known, profile.data["gpu"]).items()
     }
-    evidence = {"identity": history.identity, "limits": watch_limits(profile), "gpus": at_rest}
+    evidence = {"identity": history.identity, "limits": watch_limits(profile.rules), "gpus": at_rest}
     step = {"key": FABRIC_WATCH, "kind": "idle", "timeout_s": key["lifetime_s"], "tool_timeout_s": tool_timeout_s}
     with contextlib.suppress(ModuleFailed):
         node.jobs(

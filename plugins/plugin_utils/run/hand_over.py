@@ -24,7 +24,7 @@ from ..verdict.fabric import FABRIC_OWNER, FABRIC_PLAN
 from ..verdict.fabric_plan import FabricStep, shares_of
 from ..verdict.history import OWNER, History
 from ..verdict.identity import identity_of
-from ..verdict.node_record import stored_rule
+from ..verdict.node_record import stored_rule, watch_criteria
 from ..verdict.step_findings import step_findings
 from .errors import ModuleFailed
 from .node_copies import copy_id_of, copy_if_faulty
@@ -81,7 +81,10 @@ def _failed_steps(job: JobStatus, facts: Inventory, profile: Profile, repeated: 
             continue
         data.setdefault("rule", {"stage": rule.stage, "source": rule.source, "limits": rule.limits})
         rules, stored = (rule, profile.rules.get(rule.id, rule)), cast(StoredStep, data)
-        found = [finding for it in rules for finding in step_findings(stored, facts, it, profile)]
+        then = {**profile.rules, **{it.rule.id: it.rule for it in watch_criteria(stored, profile)}}
+        found = [
+            one for it, others in zip(rules, (then, profile.rules)) for one in step_findings(stored, facts, it, others)
+        ]
         kinds = {kind_of(it) for it in found if it.status not in ACCEPTABLE}
         if ours and kinds & {Kind.GAP, Kind.CONDITION} and not repeated >= set(step.get("trial_for", [step["key"]])):
             data["unanswered"] = True

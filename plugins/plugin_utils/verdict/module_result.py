@@ -41,7 +41,7 @@ def _of_load(result: _LoadResult, profile: Profile) -> list[Result]:
         if steps and any(_is_load_of(result, step) for step in steps(rule)):
             if not result["finished"]:
                 return [result_of(rule, Finding(UNKNOWN, "the test is still running", remedy="Wait for its result."))]
-            return [result_of(rule, it) for it in step_findings(result, {}, rule, profile)]
+            return [result_of(rule, it) for it in step_findings(result, {}, rule, profile.rules)]
     options = ", ".join(f"{name}={value}" for name, value in load_of(result["kind"], result["params"]).items())
     remedy = "Run the tool as the profile does, or describe this run in the overrides."
     finding = Finding(UNKNOWN, f"the profile {profile.name} has no test with {options}", remedy=remedy)

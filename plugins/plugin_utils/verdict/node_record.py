@@ -15,11 +15,14 @@ from ..config.profile import Profile
 from ..config.settings import NodeSettings
 from ..model.checks import FAIL, UNKNOWN, Finding, Rule
 from ..records.archive import history_of
-from ..records.kinds import COPY, INVENTORY, STEP, StoredRule
+from ..records.kinds import COPY, INVENTORY, STEP, StoredRule, StoredStep
 from ..records.run import Damaged, Evidence, Run
 from .history import History
 from .results import RESTORE, safely
 from .step_findings import step_findings
+from .watch_rules import further_faults
+
+KEPT_LIMIT = "This limit is from an earlier run. To withdraw it, give it anew or set its variable empty."
 
 
 class Force(Word):
@@ -60,6 +63,14 @@ def stored_rule(check_id: str, stored: StoredRule, profile: Profile) -> Rule | N
     )
 
 
+def watch_criteria(step: StoredStep, profile: Profile) -> Iterator[Criterion]:
+    """The site's own rules for the watch when this step was planned, where the profile now has others."""
+    for check_id, stored in step["rule"].get("watch", {}).items():
+        rule = stored_rule(check_id, stored, profile)
+        if rule and changed_limits(rule, profile.rules.get(check_id)):
+            yield Criterion(rule, stored["origin"])
+
+
 def is_required(rule: Rule, settings: NodeSettings) -> bool:
     return rule.enabled and rule.stage in (*settings.profile.stages, *settings["stages"])
 
@@ -92,11 +103,30 @@ class NodeRecord:
             return [Finding(UNKNOWN, piece.damage, remedy=RESTORE)]
         if piece.kind != STEP:
             return read_by(rule, piece.data)
-        facts = self.history.facts_before(piece)
         before = "in the trial: " if "trial_for" in piece.data else ""
         after = " (parsed again from the stored output)" if "parsed_again" in piece.data else ""
-        findings = step_findings(piece.step, facts, rule, self.settings.profile)
+        findings = self._step_findings(piece, rule, {})
+        if kept := self._kept_watch_rules(piece, rule):
+            faults = further_faults(self._step_findings(piece, rule, kept), findings)
+            findings += [replace(it, remedy=f"{it.remedy} {KEPT_LIMIT}") for it in faults]
         return [replace(finding, observed=before + finding.observed + after) for finding in findings]
+
+    def _step_findings(self, piece: Evidence, rule: Rule, kept: dict[str, Rule]) -> list[Finding]:
+        facts, rules = self.history.facts_before(piece), self.settings.profile.rules
+        return step_findings(piece.step, facts, rule, {**rules, **kept} if kept else rules)
+
+    def _kept_watch_rules(self, piece: Evidence, rule: Rule) -> dict[str, Rule]:
+        """Those that it was planned under, and those that the attempt before it failed."""
+        kept: dict[str, Rule] = {}
+        for attempt in (it for it in self.pieces(rule) if it.step["key"] == piece.step["key"]):
+            for criterion in watch_criteria(attempt.step, self.settings.profile):
+                if not self._was_withdrawn(replace(criterion, taken_under=[attempt])):
+                    kept[criterion.rule.id] = criterion.rule
+            if attempt is piece:
+                break
+            if kept and not further_faults(self._step_findings(attempt, rule, kept), []):
+                kept = {}
+        return kept
 
     @functools.cached_property
     def rules(self) -> dict[str, Rule]:

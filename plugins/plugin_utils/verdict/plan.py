@@ -15,11 +15,15 @@ from .fabric import unless_void
 from .node_record import as_stored
 from .node_report import NodeReport, PlannedStep
 from .results import Result
+from .watch_rules import WATCH_CHECKS
 
 
 def _plan_step(planned: PlannedStep, settings: NodeSettings) -> PlanStep:
     rule, step = planned.rule, planned.step
-    origin = planned.origin or origin_of(settings, rule.id)
+    stored = as_stored(rule, planned.origin or origin_of(settings, rule.id))
+    for check_id in {it["check"] for it in settings.profile.data["overrides"]}.intersection(WATCH_CHECKS):
+        own = as_stored(settings.profile.rules[check_id], origin_of(settings, check_id))
+        stored.setdefault("watch", {})[check_id] = own
     return {
         "key": planned.key,
         "kind": step.kind,
@@ -31,7 +35,7 @@ def _plan_step(planned: PlannedStep, settings: NodeSettings) -> PlanStep:
         "rest_s": step.rest_s,
         "stop_on_failure": rule.stage == "burn_in",
         "check": rule.id,
-        "rule": as_stored(rule, origin),
+        "rule": stored,
     }
 
 

@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from typing import cast
 
 from ...module_utils.base.facts import Gpu, Inventory
 from ...module_utils.tools.outcome import Outcome
-from ..checks import logs
 from ..checks.catalog import check_for
 from ..checks.step_evidence import StepEvidence
 from ..checks.under_load import findings_under_load
-from ..config.profile import Profile
 from ..model.checks import ACCEPTABLE, FAIL, PASS, UNKNOWN, Finding, GpuModel, Reason, Rule
 from ..records.kinds import StoredStep
 from .results import safely
+from .watch_rules import Rules, watch_limits
 
 
 def _tool_findings(result: StepEvidence, rule: Rule) -> list[Finding]:
@@ -31,27 +29,15 @@ def _tool_findings(result: StepEvidence, rule: Rule) -> list[Finding]:
     return findings
 
 
-def watch_limits(profile: Profile) -> Mapping[str, object]:
-    """The watch is held to the limits of the checks at rest."""
-    rules = profile.rules
-    limits = {**logs.DEFAULTS, **(rules["log.kernel"].limits if "log.kernel" in rules else {})}
-    enabled = {check_id: rule.limits for check_id, rule in rules.items() if rule.enabled}
-    limits["max_retries"] = enabled.get("gpu.pcie_errors", {}).get("max_retries")
-    limits["pcie_link"] = enabled.get("gpu.pcie_link")
-    xgmi = enabled.get("gpu.xgmi", {})
-    limits["xgmi_link"] = {"speed_gts": xgmi.get("min_rate_gbps"), "width": xgmi.get("width")}
-    return {**limits, "allow": limits["allow"] + (rules["log.driver"]["allow"] if "log.driver" in rules else [])}
-
-
 def gpus_of_model(facts: Inventory, model: GpuModel) -> dict[str, Gpu]:
     return {at: gpu for at, gpu in (facts.get("gpus") or {}).items() if gpu["device_id"] == model["device_id"]}
 
 
-def step_findings(stored: StoredStep, facts: Inventory, rule: Rule, profile: Profile) -> list[Finding]:
+def step_findings(stored: StoredStep, facts: Inventory, rule: Rule, rules: Rules) -> list[Finding]:
     """What the tool said, and what the node did meanwhile."""
     result = cast(StepEvidence, {**stored, "inventory": facts})
     if excuse := check_for(rule.id).excuse:
         result = excuse(result, rule)
-    gpus, limits = gpus_of_model(result["inventory"], rule.gpu), watch_limits(profile)
+    gpus, limits = gpus_of_model(result["inventory"], rule.gpu), watch_limits(rules)
     watched = safely(lambda: [*findings_under_load(result, limits, gpus), Finding(PASS, "")])
     return [*_tool_findings(result, rule), *(finding for finding in watched if finding.status != PASS)]

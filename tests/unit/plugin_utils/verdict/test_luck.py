@@ -7,7 +7,7 @@ import pytest
 
 from extensions.simulator.catalogue import plant
 from extensions.simulator.standin import break_program
-from extensions.simulator.subjects import nics
+from extensions.simulator.subjects import agfhc, nics
 from extensions.simulator.subjects.gpu import add_ecc_errors, fit_gpu, set_state, show_topology, state, swap_gpu
 from extensions.simulator.subjects.pci import DEVICES, GPUS, add_aer_errors
 from extensions.simulator.subjects.power import reboot
@@ -173,3 +173,25 @@ def test_links_train_anew_at_each_boot_so_the_nics_are_read_again_and_no_traffic
     assert fabric(site).passed and first.calls("all_reduce_perf") == traffic
     plant(second, "nic_narrow_pcie")
     assert fabric(site).status("node02", "nic.pcie_link") == "fail"
+
+
+@pytest.mark.parametrize("folder", ["results", "another"])
+def test_a_sites_limit_that_the_watch_saw_broken_stays_until_it_passes(make, monkeypatch, folder):
+    def fifty_naks(*_load):
+        set_state(node, GPU, pcie={**state(node, GPU)["pcie"], "nak_sent_count": 50})
+
+    def burn_in(**variables):
+        site.accept(wait=False, **variables)
+        reboot(node)
+
+    site, node = make()
+    with monkeypatch.context() as patch:
+        patch.setattr(agfhc, "run_load", fifty_naks)
+        burn_in(overrides={"gpu.pcie_errors": {"max_retries": 10}})
+        site.accept(overrides={"gpu.pcie_errors": {"max_retries": 10}})
+        site.results = site.folder / folder
+        entry = site.accept().entry("node01", "agfhc.hbm_lvl5")
+        assert (entry["status"], entry["expected"]) == ("fail", "at most 10 recoveries, replays or NAKs")
+        burn_in(repairs=[repair("agfhc.hbm_lvl5"), repair("rccl.all_reduce")])
+    assert "a repeat of" in site.accept().entry("node01", "agfhc.hbm_lvl5")["observed"]
+    assert site.accept(overrides={}).verdicts() == {"node01": "accepted"}
