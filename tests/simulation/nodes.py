@@ -95,9 +95,12 @@ def _burn_in(truth, server):
 
 def _all_reduce(truth, server, limit):
     faults = []
+    if server.last_figure[0] != server.busbw:
+        server.last_figure = server.busbw, truth.run
     if server.busbw < STRICT_LIMIT:  # A stricter limit may be held against this result later.
         about = {"setup": server.setup, "only_if_strict": USUAL_LIMIT <= server.busbw < STRICT_LIMIT}
-        faults.append(truth.saw(ALL_REDUCE, server, (server.setup, server.busbw, limit), server, **about))
+        event = server.setup, server.busbw, about["only_if_strict"] and limit
+        faults.append(truth.saw(ALL_REDUCE, server, event, server, unbroken_since=server.last_figure[1], **about))
         faults[0].excused |= server.busbw >= limit
     row = {
         "size_bytes": 8 << 30,

@@ -31,6 +31,8 @@ class Server:
     dimm_missing: bool = False
     tools_broken: bool = False
     busbw: int = 390
+    last_figure: tuple = (0, 0)
+    """The latest all-reduce's bandwidth, and the run since which it has been that."""
     bios: int = 1
     power_cap: int = 1400
     jobs: list = field(default_factory=list)
@@ -75,6 +77,8 @@ class Fault:
     setup: tuple = ()
     """Of a slow result, which says nothing about any other."""
     only_if_strict: bool = False
+    unbroken_since: int | None = None
+    """The run since which the server has been this slow, on whichever setup."""
     shown_at: int | None = None
     folders: set = field(default_factory=set)
     excused: bool = False
@@ -147,7 +151,11 @@ class Truth:
 
     def repair_was_recorded(self, name, repair):
         server = self.names[name]
-        for fault in self.faults:
+        # What a job reports after the repair is recorded counts as a return.
+        waiting = [
+            it for job in server.jobs if not job["collected"] for found in job["faults"].values() for it in found
+        ]
+        for fault in (fault for fault in self.faults if fault not in waiting):
             on_record = self.folder in fault.folders and fault.server is server and fault.run < self.run
             if on_record and fault.check == repair["check"] and {fault.part, *fault.fellows} <= server.parts:
                 fault.surely_repaired = fault.excused
@@ -167,7 +175,9 @@ class Truth:
     def _is_waived(self, fault, name, server):
         for waiver in self.waivers:
             first_run = self.met.get((id(waiver), server), self.run)
-            if (waiver["host"], waiver["check"]) == (name, fault.check) and fault.run <= first_run:
+            if (waiver["host"], waiver["check"]) == (name, fault.check) and (
+                fault.unbroken_since or fault.run
+            ) <= first_run:
                 return True
         return False
 

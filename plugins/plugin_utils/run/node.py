@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import cast
 
 from ...module_utils.base.facts import Inventory
@@ -122,6 +123,17 @@ class NodeRun:
         else:
             self.copies.record_decisions(facts)
 
+    @contextlib.contextmanager
+    def _copied_if_the_disk_is_full(self, facts: Inventory) -> Iterator[None]:
+        """For what must be recorded before the reading. The node gets the repairs first, since they are older."""
+        try:
+            yield
+        except OSError:
+            with contextlib.suppress(OSError):
+                self.copies.record_decisions(facts)
+            self.copies.leave_if_faulty(INVENTORY, dict(facts))
+            raise
+
     def first_contact(self, bmc_variable: Callable[[], object] = dict) -> dict[str, bool]:
         """The BMC's login comes apart from the settings, because those are stored."""
         reading = bmc.read_bmc(bmc_variable, self.settings["bios_attributes"])
@@ -131,10 +143,11 @@ class NodeRun:
             self.state["fabric_job"] = job
         try:
             facts, in_fabric_job = self._inventory(), "fabric_job" in self.state
-            if facts["privileged"]:
-                self._record_what_came_before(facts)
-            if reading:
-                self.record(OWED, {}, BMC)
+            with self._copied_if_the_disk_is_full(facts):
+                if facts["privileged"]:
+                    self._record_what_came_before(facts)
+                if reading:
+                    self.record(OWED, {}, BMC)
             self._record_inventory(
                 facts, in_fabric_job, {"in_fabric_job": in_fabric_job, **bmc.settings_in_effect(reading)}
             )

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from ..model.checks import ACCEPTABLE, Rule, Step
 from ..records.kinds import PLAN
 from ..records.run import Evidence
@@ -12,11 +14,10 @@ from .parts import SYSTEM
 from .same_load import is_result_of, step_key
 
 
-def _is_last_word(piece: Evidence, key: str, record: NodeRecord) -> bool:
-    """Whether no later plan under this name was to repeat the test."""
-    history = record.history
-    plans = (it for it in history.of_kind(PLAN) if it.run >= piece.run and it.plan.get("id") != piece.step["job_id"])
-    return not any(key in it.plan.get("keys", [key]) for it in plans)
+def _is_last_word(piece: Evidence, key: str, plans: Iterable[Evidence]) -> bool:
+    """Whether no later plan was to repeat the test."""
+    later = (it for it in plans if it.run >= piece.run and it.plan.get("id") != piece.step["job_id"])
+    return not any(key in it.plan.get("keys", [key]) for it in later)
 
 
 def pass_under_earlier_name(ledger: Ledger, host: str, rule: Rule, step: Step) -> tuple[NodeRecord, Evidence] | None:
@@ -37,5 +38,7 @@ def pass_under_earlier_name(ledger: Ledger, host: str, rule: Rule, step: Step) -
     read_after = record.history.inventories[-1].stamp > piece.stamp
     clean = all(finding.status in ACCEPTABLE for finding in record.findings(piece, rule))
     faultless = not any(entry.finding.lasts for entry in ledger.entries_about(host))
-    last_word = all(_is_last_word(piece, step_key(rule, step), it) for it in names)
+    plans = ((it.host, plan) for it in names for plan in it.history.of_kind(PLAN))
+    own_plans = (plan for name, plan in plans if ledger.parts.at(name, plan).get(SYSTEM) == server)
+    last_word = _is_last_word(piece, step_key(rule, step), own_plans)
     return (record, piece) if same_setup and read_after and clean and faultless and last_word else None

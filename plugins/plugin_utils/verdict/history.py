@@ -76,6 +76,17 @@ class History:
         job = piece.data.get("step_id", "").rpartition(".")[0]
         return self._job_starts.get(job, int(piece.data.get("first_given", piece.stamp)))
 
+    def run_that_began(self, test: Evidence) -> str:
+        """Or, where the start is not on record, the last run before it."""
+        began = self.began_at(test)
+        return next((piece.run for piece in self.evidence if piece.stamp == began), "")
+
+    def run_that_first_knew(self, step: Evidence) -> str:
+        job = step.step["job_id"]
+        plans = (it for it in self.of_kind(PLAN) if it.data.get("id") == job)
+        listings = (it for it in self.inventories if job in it.inventory.get("job_ids", []))
+        return min(piece.run for piece in (step, *plans, *listings))
+
     @functools.cached_property
     def last_contact(self) -> Evidence | None:
         """The latest inventory, or the failure to get one."""

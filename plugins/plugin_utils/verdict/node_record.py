@@ -85,9 +85,7 @@ class NodeRecord:
 
     def settings_behind(self, test: Evidence) -> NodeSettings | None:
         """Those of the run that started it, where that is on record."""
-        began = self.history.began_at(test)
-        run = next((piece.run for piece in self.history.evidence if piece.stamp == began), test.run)
-        return None if test.is_copy else self.earlier_settings.get(run)
+        return None if test.is_copy else self.earlier_settings.get(self.history.run_that_began(test) or test.run)
 
     def pieces(self, rule: Rule) -> list[Evidence]:
         kind = evidence_kind(rule)
