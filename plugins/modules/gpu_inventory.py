@@ -101,7 +101,9 @@ programs:
   type: dict
   version_added: "1.1.0"
 scripts:
-  description: The SHA-256 of each of O(scripts), or null.
+  description: >-
+    The SHA-256 of each of O(scripts), without its comments and its variables for logging, or null.
+    V(with logging) follows if it sets any.
   returned: when O(scripts) is given
   type: dict
   version_added: "1.1.0"

@@ -9,6 +9,10 @@ from collections.abc import Mapping, Sequence
 
 from ..base.machine import Machine, Unreadable
 
+LOGGING_VARIABLES, WITH_LOGGING = "[NR]CCL_DEBUG|AMD_LOG_|HSAKMT_DEBUG_", " with logging"
+_SETS_LOGGING = re.compile(rf"(?:export )?(?:(?:{LOGGING_VARIABLES})\w*(?:=[^\s;]*)? ?)+")
+_COMMENT = re.compile(r"(?:^|\s)#.*")
+
 
 def _first(machine: Machine, places: Sequence[str]) -> str | None:
     paths = (path for place in places for path in (machine.glob(place) if set(place) & set("*[") else [place]))
@@ -33,6 +37,9 @@ def find_programs(machine: Machine, wanted: Mapping[str, Sequence[str]]) -> dict
 
 
 def digest_of_script(machine: Machine, path: str) -> str | None:
+    """Of what it does, so without its comments. Its variables for logging only add WITH_LOGGING."""
     with contextlib.suppress(Unreadable):
-        return hashlib.sha256(machine.read_bytes(path)).hexdigest()
+        lines = [" ".join(_COMMENT.sub("", line).split()) for line in machine.read_text(path).splitlines()]
+        others = [line for line in lines if not _SETS_LOGGING.fullmatch(line)]
+        return hashlib.sha256("\n".join(filter(None, others)).encode()).hexdigest() + WITH_LOGGING * (others != lines)
     return None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import secrets
+import time
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
@@ -12,9 +13,10 @@ from ...module_utils.base.job_store import JobState
 from ...module_utils.base.machine import Facts
 from ...module_utils.jobs.status import JobStatus
 from ..checks.fabric_watch import FABRIC_WATCH
+from ..checks.nic import NIC_COUNTERS
 from ..model.checks import wants_load
 from ..records.kinds import COPY
-from ..verdict.fabric import FABRIC_OWNER, running_plan
+from ..verdict.fabric import FABRIC_OWNER, FOREIGN_JOB, running_plan
 from ..verdict.step_findings import gpus_of_model
 from ..verdict.watch_rules import watch_limits
 from .errors import ModuleFailed
@@ -42,7 +44,12 @@ def start_watch(node: NodeRun, key: JobKey) -> None:
             cancel=True,
             steps=[step],
             owner=f"{FABRIC_OWNER} {secrets.token_hex(4)}",  # Or an uncollected one would keep it out.
-            context={"key": key["id"], "head": key["head"], "evidence": evidence},
+            context={
+                "key": key["id"],
+                "head": key["head"],
+                "evidence": evidence,
+                "start": node.state["fabric"].get("start"),
+            },
             results=False,
         )
 
@@ -83,9 +90,25 @@ def end_watch(node: NodeRun, key_id: str | None, job_ended_at: float) -> None:
         node.record(FABRIC_WATCH, {"key": key_id})
 
 
+def _record_nic_faults(node: NodeRun, watch: JobStatus, facts: Inventory) -> None:
+    start = watch["context"].get("start")
+    if start and start["boot_id"] == facts["host"]["boot_id"]:
+        nics = node.call("nic_inventory", timeout_s=node.settings["tool_timeout_seconds"]).get("nics")
+        after = {name: nic["counters"] for name, nic in (nics or {}).items()}
+        data = {"before": start["counters"], "after": after, "identity": start["identity"], "uid": watch["id"]}
+        if nics and (copy := copy_if_faulty(node.settings, NIC_COUNTERS, data, time.time())):
+            node.record(COPY, copy, NIC_COUNTERS)
+
+
 def take_in_watches(node: NodeRun, facts: Inventory) -> None:
     """Those of jobs that this record will not collect. A run that starts no load leaves a running one alone."""
-    awaited = facts.get("fabric_watches") and running_plan(node.history()) and not node.settings["force"]
-    if facts.get("fabric_watches") and not awaited:
-        for watch in _ended(node, cancel=wants_load(node.settings["stages"])):
-            _record_if_faulty(node, watch)
+    if not facts.get("fabric_watches"):
+        return
+    if not running_plan(node.history()):
+        for watch in node.jobs(fabric_watch=True, results=False)["jobs"]:
+            node.record(FOREIGN_JOB, {"head": watch["context"]["head"]})
+    elif not node.settings["force"]:
+        return
+    for watch in _ended(node, cancel=wants_load(node.settings["stages"])):
+        _record_if_faulty(node, watch)
+        _record_nic_faults(node, watch, facts)

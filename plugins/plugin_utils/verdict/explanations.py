@@ -5,12 +5,13 @@ from __future__ import annotations
 import json
 import re
 
-from ...module_utils.collect.pci import ADDRESS
+from ...module_utils.collect.programs import LOGGING_VARIABLES, WITH_LOGGING
 from .entries import Entry, Kind
+from .identity import SCRIPT
 from .parts import PartKind, Slots
-from .setups import Setup
+from .setups import NIC, Setup
 
-LOGGING = "[NR]CCL_DEBUG|AMD_LOG_|HSAKMT_DEBUG_"
+ANOTHER_TEST = "extra_args|data_type|operation|programs|duration|label"
 MAY_USE_RCCL = ("rccl.", "fabric.rccl_", "agfhc.")
 HELD_AS_JSON = ("load", "env", "environment", "login environment")
 
@@ -26,13 +27,14 @@ def _without(value: object, names: str, types: tuple[type, ...]) -> object:
 
 def _as_compared(entry: Entry, key: str, value: str) -> object:
     if key not in HELD_AS_JSON:
-        return value
-    idle_variables = LOGGING if entry.rule.id.startswith(MAY_USE_RCCL) else f"{LOGGING}|[NR]CCL_"
-    amounts = (int, float) if entry.kind == Kind.FAULT else ()  # A smaller or shorter test may only hide it.
-    return _without(json.loads(value), idle_variables, amounts) or None
+        return value.removesuffix(WITH_LOGGING)
+    idle = f"{LOGGING_VARIABLES}|tcp_port" + ("" if entry.rule.id.startswith(MAY_USE_RCCL) else "|[NR]CCL_")
+    if entry.kind == Kind.FAULT:  # A smaller, shorter or different test may only hide it.
+        return _without(json.loads(value), f"{idle}|{ANOTHER_TEST}", (int, float)) or None
+    return _without(json.loads(value), idle, ()) or None
 
 
-def _can_bear(entry: Entry, key: str, value: str, slots: Slots) -> bool:
+def _can_bear(entry: Entry, key: str, slots: Slots) -> bool:
     """Where the finding names GPUs or NICs, what is done to the others cannot."""
     suspects = {slot: part for slot, part in slots.items() if part in entry.suspects.values()}
     if key.startswith("GPU "):
@@ -40,12 +42,15 @@ def _can_bear(entry: Entry, key: str, value: str, slots: Slots) -> bool:
         if key.endswith("power cap"):
             return entry.kind == Kind.SHORTFALL and key.split()[1] in gpus
         return not gpus or key.split()[1] in gpus
+    if key.startswith(SCRIPT):
+        return entry.rule.id.startswith(("rccl.", "fabric."))
     guids = [part.serial for part in suspects.values() if part.kind == PartKind.NIC]
-    return not ADDRESS.match(key) or not guids or value.split()[0] in guids
+    return not key.startswith(NIC) or not guids or key.removeprefix(NIC) in guids
 
 
 def _logs(setup: Setup) -> bool:
-    return any(re.search(LOGGING, setup.get(key, "")) for key in HELD_AS_JSON)
+    in_script = any(value.endswith(WITH_LOGGING) for value in setup.values())
+    return in_script or any(re.search(LOGGING_VARIABLES, setup.get(key, "")) for key in HELD_AS_JSON)
 
 
 def can_explain(entry: Entry, slots: Slots, then: Setup, now: Setup) -> bool:
@@ -55,5 +60,5 @@ def can_explain(entry: Entry, slots: Slots, then: Setup, now: Setup) -> bool:
     return any(
         _as_compared(entry, key, value) != _as_compared(entry, key, now[key])
         for key, value in then.items()
-        if now.get(key, value) != value and _can_bear(entry, key, value, slots)
+        if now.get(key, value) != value and _can_bear(entry, key, slots)
     )

@@ -36,6 +36,8 @@ if TYPE_CHECKING:
 
 FABRIC_OWNER = "instinct.acceptance.fabric"
 FABRIC_PLAN, JOB_KEY = "fabric-plan", "job-key"
+FOREIGN_JOB = "foreign-fabric-job"
+"""The node was found in a job that this record did not start, and that nobody has collected."""
 
 
 class FabricJob(TypedDict):
@@ -149,6 +151,21 @@ def _uncollected(node: NodeReport) -> Iterator[Result]:
         yield replace(result_of(rule, _awaited(job)), in_progress=True)
 
 
+def _foreign_jobs(node: NodeReport, fleet: Fleet) -> Iterator[Result]:
+    """Such a job's results are on its head node, which hands over the failures once the job has ended."""
+    rule = node.settings.profile.rules.get(LAUNCH)
+    for head, piece in {it.data["head"]: it for it in node.history.of_kind(FOREIGN_JOB) if not it.damage}.items():
+        readings = fleet.ledger.records[head].history.inventories if head in fleet.ledger.records else []
+        jobs = (it.inventory.get("jobs") for it in readings if it.run >= piece.run and it.inventory["privileged"])
+        busy = (it is None or any(job["running"] and job["owner"] == FABRIC_OWNER for job in it) for it in jobs)
+        if rule and all(busy):
+            observed = (
+                f"it was in a fabric job on {head} that was started from another acceptance_dir, and has yet to report"
+            )
+            remedy = f"Run accept.yml with {head} too, once that job has ended. If that node is gone, waive this."
+            yield result_of(rule, Finding(NOT_RUN, observed, subject=head, remedy=remedy), piece)
+
+
 def _explained(result: Result, history: History) -> Result:
     """Say why a test has not run."""
     plans = history.of_kind(FABRIC_PLAN)
@@ -190,5 +207,7 @@ def review_fabric(fleet: Fleet) -> None:
         rules = [rule for check_id in (*TESTS, "nic.counters") if (rule := node.settings.profile.rules.get(check_id))]
         fleet.add(node.host, [*_uncollected(node), *_keys_left(node)])
         fleet.add(node.host, [result for rule in rules for result in _earlier(node, rule)])
+    for node in fleet.nodes.values():
+        fleet.add(node.host, _foreign_jobs(node, fleet))
     if nodes:
         review_cluster(fleet)

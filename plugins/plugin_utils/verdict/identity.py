@@ -59,7 +59,7 @@ def _setup(facts: Inventory) -> dict[str, str | float | None]:
         "login environment": json.dumps(host.get("environment", {}).get("login", {}), sort_keys=True),
         **{f"GPU {address} partition": "/".join(filter(None, mode)) for address, mode in modes.items()},
         **{name: json.dumps(facts[name], sort_keys=True) for name in SETTING_FACTS if name in facts},
-        **{f"{SCRIPT}{path}": sha256[:12] if sha256 else "absent" for path, sha256 in facts.get("scripts", {}).items()},
+        **{f"{SCRIPT}{path}": it[:12] + it[64:] if it else "absent" for path, it in facts.get("scripts", {}).items()},
         **{f"GPU {address} power cap": gpu.get("power_cap_w") for address, gpu in gpus.items()},
     }
 

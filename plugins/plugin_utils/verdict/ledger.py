@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import functools
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 
 from ...module_utils.base.words import Word
@@ -85,6 +85,7 @@ class Ledger:
                 if host == entry.host or all(it.id != entry.id for it in self._opened[host].entries):
                     self._by_host[host].append(entry)
         self.closing_of = functools.cache(self._closing_of)
+        self._passes_after_a_replacement = functools.cache(self._find_passes_after_a_replacement)
 
     def _hosts_of(self, entry: Entry) -> list[str]:
         return sorted({entry.host}.union(*(self.parts.hosts_of[part] for part in entry.suspects.values())))
@@ -180,8 +181,16 @@ class Ledger:
         steps = steps_that_retest(entry, rule)
         for piece in self.records[host].pieces(rule):
             same_test = piece.kind != STEP or any(is_result_of(piece.step, rule, step) for step in steps)
-            if same_test and not piece.is_copy and is_later(piece, host, entry.sightings[-1], entry.host):
+            if same_test and not piece.is_copy and self._is_after(piece, host, entry):
                 yield piece
+
+    def _is_after(self, piece: Evidence, host: str, entry: Entry) -> bool:
+        """Tests on two nodes may be collected in either order, but a part was in only one of them at a time."""
+        last = entry.sightings[-1]
+        if host == entry.host or piece.kind != STEP or last.is_copy:
+            return is_later(piece, host, last, entry.host)
+        began = self.records[host].history.run_that_began(piece)
+        return began >= last.run or began > self.records[entry.host].history.run_that_first_knew(last)
 
     @staticmethod
     def _passed(entry: Entry, findings: list[Finding], piece: Evidence, slots: Slots) -> bool:
@@ -217,11 +226,32 @@ class Ledger:
         return self.parts.at(entry.host, entry.sightings[-1]).get(SYSTEM)
 
     def _another_suspect_was_replaced(self, entry: Entry, slots: Slots, run: str) -> bool:
+        """Taking out one that was cleared already tells nothing, least of all about the one that it was cleared by."""
+        cleared = {part for then, held in self._passes_after_a_replacement(entry) if then <= run for part in held}
+        return self._one_was_replaced(entry, slots, run, but=cleared)
+
+    def _find_passes_after_a_replacement(self, entry: Entry) -> list[tuple[str, set[Part]]]:
+        """The run of each, with the parts that were in the node."""
+        found = []
+        for host in self._hosts_of(entry):
+            record, rule = self.records[host], self.rule_on(entry, host)
+            for piece in self._retests(entry, host):
+                slots = self.parts.at(host, piece)
+                if self._one_was_replaced(entry, slots, piece.run) and self._passed(
+                    entry, record.findings(piece, rule), piece, slots
+                ):
+                    found.append((piece.run, set(slots.values())))
+            for note in record.history.with_copies(CLOSED):
+                if note.data["findings"].get(entry.id) in (By.REPLACEMENT, By.REPAIR):
+                    found.append((note.run, set(self.parts.at(host, note).values())))
+        return found
+
+    def _one_was_replaced(self, entry: Entry, slots: Slots, run: str, but: Collection[Part] = ()) -> bool:
         """One that went into another node was only moved, and tells nothing about those that stayed.
 
         Nor does a new system serial, which is only a label on the chassis.
         """
-        gone = {part for slot, part in entry.suspects.items() if slot != SYSTEM} - set(slots.values())
+        gone = {part for slot, part in entry.suspects.items() if slot != SYSTEM} - {*slots.values(), *but}
         then = self.parts.at(entry.host, entry.sightings[-1])
         in_own_server = 2 * len(set(then.values()) & set(slots.values())) > len(then) or slots.get(SYSTEM) == then.get(
             SYSTEM
@@ -229,10 +259,11 @@ class Ledger:
         return in_own_server and any(not self.parts.has_moved(part, then.get(SYSTEM), run) for part in gone)
 
     def _setup_changed(self, entry: Entry, slots: Slots, setup: Setup) -> bool:
-        """From each one that the finding was seen under. Two servers always differ, which explains no fault."""
+        """From each one that the finding was seen under. Two servers always differ, which clears no part."""
         if entry.finding.lasts != UNTIL_SETUP_CHANGES:
             return False
-        if entry.kind == Kind.FAULT and slots.get(SYSTEM) != self._server_of(entry):
+        of_whole_node = entry.kind == Kind.SHORTFALL and entry.suspects.keys().isdisjoint(entry.finding.subject.split())
+        if not of_whole_node and slots.get(SYSTEM) != self._server_of(entry):
             return False
         suspects = [part for part in entry.suspects.values() if part.kind != PartKind.SERVER]
 
@@ -241,7 +272,7 @@ class Ledger:
             gone = set(its_slots.values()) - set(slots.values())
             other_parts = any(part.kind == PartKind.BOARD or part in suspects for part in gone)
             then = setup_at(entry, self.records[entry.host], piece)
-            return can_explain(entry, its_slots, then, setup) or (entry.kind == Kind.SHORTFALL and other_parts)
+            return can_explain(entry, its_slots, then, setup) or (of_whole_node and other_parts)
 
         return all(map(differs_from, entry.sightings))
 

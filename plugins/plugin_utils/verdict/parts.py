@@ -131,9 +131,10 @@ class Parts:
     def _part(self, slot: str, aliases: list[Alias]) -> Part | None:
         if not (usable := [alias for alias in aliases if alias not in self._not_unique]):
             return None
-        known = next((self._known[alias] for alias in usable if alias in self._known), None)
+        spelt_alike = [(origin, kind, serial.lower()) for origin, kind, serial in usable]
+        known = next((self._known[alias] for alias in spelt_alike if alias in self._known), None)
         part = known or Part(_kind_in(slot), " ".join(usable[0]), usable[0][2])
-        for alias in usable:
+        for alias in spelt_alike:
             self._known.setdefault(alias, part)
         return part
 
@@ -221,8 +222,13 @@ class Parts:
 
     def has_moved(self, part: Part, server: Part | None, run: str) -> bool:
         """Whether, by that run, a part that left this server was known to be in another."""
-        timelines = [[it for it in self.timelines[host] if it.reading.run <= run] for host in self.hosts_of[part]]
-        holding = [(it, it is timeline[-1]) for timeline in timelines for it in timeline if part in it.slots.values()]
+        timelines = {host: [it for it in self.timelines[host] if it.reading.run <= run] for host in self.hosts_of[part]}
+        holding = [
+            (it, it is timeline[-1])
+            for host, timeline in timelines.items()
+            for it in timeline
+            if part in self.at(host, it.reading).values()
+        ]
         left = max((it.reading.run for it, _latest in holding if it.slots[SYSTEM] == server), default="")
         return any(latest and it.slots[SYSTEM] != server and it.reading.run > left for it, latest in holding)
 

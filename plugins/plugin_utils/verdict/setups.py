@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
+import math
 import re
 from collections.abc import Mapping
 from typing import cast
 
 from ...module_utils.collect.nics import NicFacts
 from ..checks.catalog import check_for
+from ..checks.evidence import NoEvidence
 from ..checks.fabric.check import TESTS
-from ..checks.fabric.rails import nic_identity
+from ..checks.fabric.rails import nic_identity, rails_of
 from ..checks.nic import NICS
+from ..config.rccl_env import fallback_variables
 from ..config.settings import NodeSettings
 from ..model.checks import Rule, Step
 from ..records.kinds import INVENTORY, STEP
@@ -28,14 +32,26 @@ SPEED_ARGUMENTS = (
     r"|nohz|numa|mem=|maxcpus|init_on_|mlx5|bnxt|ionic)\S*"
 )
 FOR_PROGRAMS = ("environment", "login environment", "os_settings", SCRIPT)
-FABRIC_SETTINGS = ("env", "env_script", "path", "library_path", "traffic_class", "gid_index", "devices", "mpi_folder")
+DISCOVERED = ("traffic_class", "gid_index", "devices")
+FABRIC_SETTINGS = ("env", "env_script", "path", "library_path", "mpi_folder", *DISCOVERED)
+NIC = "NIC "
+
+
+def _in_effect(arguments: list[str]) -> str:
+    """In one spelling: the last value of each, in any order, and none that only makes the kernel log more."""
+    last = {
+        it.partition("=")[0].replace("-", "_"): it.partition("=")[2] for it in arguments if not it.startswith("pci=")
+    }
+    pci = {word for it in arguments if it.startswith("pci=") for word in it[4:].split(",")}
+    named = {f"{name}={value}" for name, value in last.items() if not re.search("debug|dyndbg|log", name)}
+    return " ".join(sorted(named | pci))
 
 
 def _of_node(entry: Entry, identity: Identity) -> dict[str, str]:
     """As much of the setup as can bear on the finding."""
     setup = {**identity["software"], **identity["setup"]}
     pattern = entry.finding.explained_by or (SPEED_ARGUMENTS if entry.kind == Kind.SHORTFALL else DEVICE_ARGUMENTS)
-    arguments = {key: " ".join(re.findall(pattern, text)) for key, text in setup.items() if key == "kernel arguments"}
+    arguments = {key: _in_effect(re.findall(pattern, text)) for key, text in setup.items() if key == "kernel arguments"}
     if entry.finding.explained_by:
         return arguments
     if entry.sightings[0].kind == INVENTORY and entry.kind != Kind.SHORTFALL:
@@ -49,8 +65,22 @@ def _fabric_options(settings: NodeSettings | None) -> dict[str, str]:
     )
 
 
+def _rails_in_effect(record: NodeRecord, settings: NodeSettings | None, before: float) -> dict[str, str]:
+    """In place of the variables that may only spell out what had been discovered."""
+    reading = next((it for it in reversed(record.history.of_kind(NICS)) if it.stamp <= before), None)
+    with contextlib.suppress(NoEvidence, LookupError):
+        if reading and settings:
+            facts = cast(NicFacts, reading.data)
+            rails, given = rails_of(facts, settings.profile.rules["nic.ports"]), settings["fabric_traffic_class"]
+            traffic_class = fallback_variables(facts, rails).get("NCCL_IB_TC") if given is None else given
+            return {"rails": str([(it["device"], it["gid_index"]) for it in rails]), "class": str(traffic_class)}
+    return {}
+
+
 def _of_fabric(request: object, nics: Mapping[str, str], settings: NodeSettings | None) -> dict[str, str]:
-    return {"load": json.dumps(request, sort_keys=True), **nics, **_fabric_options(settings)}
+    firmware = {f"{NIC}{nic.split()[0]}": nic for nic in nics.values()}  # By GUID, as a move changes nothing.
+    options = {name: value for name, value in _fabric_options(settings).items() if name not in DISCOVERED}
+    return {"load": json.dumps(request, sort_keys=True), **firmware, **options}
 
 
 def fabric_variables_changed(record: NodeRecord, test: Evidence) -> list[str]:
@@ -69,7 +99,9 @@ def setup_at(entry: Entry, record: NodeRecord, piece: Evidence) -> Setup:
     if piece.kind == STEP and "trial_for" not in piece.data:
         return setup | _of_load(piece.step["kind"], piece.step["params"])
     if entry.rule.id in TESTS:
-        return setup | _of_fabric(piece.data["request"], piece.data["nics"], record.settings_behind(piece))
+        settings = record.settings_behind(piece)
+        rails = _rails_in_effect(record, settings, record.history.began_at(piece))
+        return setup | rails | _of_fabric(piece.data["request"], piece.data["nics"], settings)
     return setup
 
 
@@ -80,7 +112,8 @@ def setup_now(entry: Entry, record: NodeRecord, rule: Rule) -> Setup:
         return setup | _of_load(step.kind, step.params)
     if rule.id in TESTS and (readings := record.history.of_kind(NICS)):
         nics = nic_identity(cast(NicFacts, readings[-1].data))
-        return setup | _of_fabric(TESTS[rule.id].request(rule), nics, record.settings)
+        rails = _rails_in_effect(record, record.settings, math.inf)
+        return setup | rails | _of_fabric(TESTS[rule.id].request(rule), nics, record.settings)
     return setup
 
 

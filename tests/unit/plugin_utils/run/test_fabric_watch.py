@@ -13,6 +13,7 @@ from ansible_collections.instinct.acceptance.plugins.plugin_utils.run import fab
 
 from extensions.simulator.subjects.gpu import add_ecc_errors
 from extensions.simulator.subjects.kernel_log import gpu_reset_lines
+from extensions.simulator.subjects.nics import netdev_of
 from extensions.simulator.subjects.pci import GPUS
 from extensions.simulator.subjects.power import reboot
 from tests.in_process import real_processes
@@ -83,3 +84,14 @@ def test_a_node_that_kept_no_watch_is_listed_as_not_verified(make_site):
     with mock.patch.object(fabric, "start_watch"):
         outcome = make_site(2).accept(**RUN)
     assert outcome.status("node02", CHECK) == "warn" and "not watched" in str(outcome.document["not_verified"])
+
+
+def test_another_folder_sees_a_lost_link_and_waits_for_the_head_of_a_job_that_nobody_collected(make_site):
+    site = make_site(2)
+    site.accept(**RUN, wait=False)
+    site.nodes["node02"].write(f"{netdev_of(2)}/carrier_down_count", 5)
+    site.results = site.folder / "another"
+    outcome = site.accept(limit=["node02"], stages="performance")
+    assert "carrier_down_count +4" in outcome.entry("node02", "nic.counters")["observed"]
+    assert outcome.entry("node02", "fabric.launch")["subject"] == "node01"
+    assert site.accept(stages="health").entries("node02", "fabric.launch") == []

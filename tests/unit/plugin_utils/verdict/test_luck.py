@@ -4,6 +4,7 @@ import os
 import shutil
 
 import pytest
+from ansible_collections.instinct.acceptance.plugins.plugin_utils.records.archive import Archive
 
 from extensions.simulator.catalogue import plant
 from extensions.simulator.standin import break_program
@@ -195,3 +196,53 @@ def test_a_sites_limit_that_the_watch_saw_broken_stays_until_it_passes(make, mon
         burn_in(repairs=[repair("agfhc.hbm_lvl5"), repair("rccl.all_reduce")])
     assert "a repeat of" in site.accept().entry("node01", "agfhc.hbm_lvl5")["observed"]
     assert site.accept(overrides={}).verdicts() == {"node01": "accepted"}
+
+
+def test_no_idle_change_explains_a_hang_however_it_is_made(make):
+    def all_reduce(**limits):
+        script = {"env_script": node.path("etc/rccl.sh")}
+        return site.accept(overrides={"rccl.all_reduce": {**script, **limits}}).status("node01", "rccl.all_reduce")
+
+    site, node = make(1, {"node01": ["rccl_gpu_hang"]})
+    script = node / node.path("etc/rccl.sh")
+    for path in (node / "etc/rccl.sh", script):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text("export NCCL_MIN_NCHANNELS=32\n")
+    all_reduce()
+    node.remove("sim/knobs/loads.json")
+    node.append(node.path("etc/rccl.sh"), "# see the ticket\n\nexport NCCL_DEBUG=INFO  # for the vendor")
+    node.write("proc/cmdline", f"amdgpu.dyndbg=+p iommu=pt {node.read('proc/cmdline')}")
+    assert all_reduce(extra_args=["-n", "2"], data_types=["half"]) == "fail"
+    node.append(node.path("etc/rccl.sh"), "export HSA_NO_SCRATCH_RECLAIM=1")
+    assert all_reduce() == "pass"
+
+
+def test_a_slow_rail_is_explained_by_no_move_no_port_and_no_default_that_is_spelt_out(make_site):
+    def rails(port=18515, **variables):
+        tests = without("fabric.rdma_loopback", "fabric.rdma_gpu", "fabric.rccl_pairs", *SETS)
+        outcome = site.accept(stages="fabric", overrides={**tests, "fabric.rdma_host": {"tcp_port": port}}, **variables)
+        return [host for host in site.nodes if outcome.status(host, "fabric.rdma_host") == "fail"]
+
+    site = make_site(3, {"node02": ["rail_slow"]})
+    _first, slow, other = site.nodes.values()
+    assert rails() == ["node02"]
+    slow.remove("sim/knobs/fabric.json")
+    assert rails(18600, fabric_traffic_class=104, fabric_gid_index=3) == ["node02"]
+    guids = [node.read(guid_file(node, 7)) for node in (slow, other)]
+    for node, guid in zip((other, slow), guids):
+        node.write(guid_file(node, 7), guid)
+    assert rails() == ["node02", "node03"]
+
+
+def test_a_fault_is_copied_to_the_node_when_the_disk_fills_before_its_reading(make, monkeypatch):
+    def full(*_arguments):
+        raise OSError("No space left on device")
+
+    site, node = make()
+    add_ecc_errors(node, GPU, ue=1)
+    repairs = [repair("gpu.ecc")]
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
+        patch.setattr(Archive, "add", full)
+        health(site, repairs=repairs)
+    reboot(node)
+    assert health(site, repairs=repairs).status("node01", "gpu.ecc") == "fail"

@@ -6,7 +6,7 @@ from extensions.simulator.standin import break_program, script_load
 from extensions.simulator.subjects import nics
 from extensions.simulator.subjects.gpu import set_state, state, swap_gpu
 from extensions.simulator.subjects.kernel_log import gpu_reset_lines
-from extensions.simulator.subjects.pci import GPUS
+from extensions.simulator.subjects.pci import DEVICES, GPUS
 from extensions.simulator.subjects.power import reboot
 from tests.support import repair
 from tests.unit.plugin_utils.verdict.test_ledger import GPU, health, lasting, trade
@@ -123,3 +123,28 @@ def test_a_gpu_that_left_before_its_test_was_collected_is_not_accepted_elsewhere
     entry = health(site, limit=["node01"]).entry("node02", "node.identity")
     assert (entry["status"], entry["subject"]) == ("not_run", GPU) and "node01" in entry["remedy"]
     assert site.accept(["node01"]).verdicts()["node02"] == "accepted"
+
+
+@pytest.mark.parametrize("change", [in_new_folder, lambda _site: None])
+def test_a_suspect_that_was_taken_out_is_not_cleared_by_taking_out_one_that_passed(make, change):
+    site, node = make(1, {"node01": ["agfhc_hbm_failure"]})
+    site.accept()
+    files = [f"{DEVICES}/{GPU}/{name}" for name in ("serial_number", "unique_id")]
+    suspect = list(map(node.read, files))
+    swap_gpu(node, GPU)
+    node.remove("sim/knobs/loads.json")
+    assert site.accept().verdicts() == {"node01": "accepted"}
+    for path, serial in zip(files, suspect):
+        node.write(path, serial)
+    swap_gpu(node, GPUS[0])
+    change(site)
+    assert site.accept(force=True).status("node01", "agfhc.hbm_lvl5") == "fail"
+
+
+def test_a_serial_in_another_letter_case_is_no_replacement(make):
+    site, node = make()
+    node.log("EDAC MC1: 1 UE on mc#1csrow#0channel#7")
+    health(site)
+    reboot(node)
+    node.write(f"{DMI}/board_serial", node.read(f"{DMI}/board_serial").swapcase())
+    assert health(site).status("node01", "log.kernel") == "fail"
