@@ -12,8 +12,8 @@ from .measure import Cost, cost_of, row
 
 READ = """
 import json, resource, sys
-from plugins.module_utils.inventory.gather import gather
-from plugins.module_utils.machine import Machine
+from plugins.module_utils.collect.gather import gather
+from plugins.module_utils.base.machine import Machine
 facts = gather(Machine(sys.argv[1]), ["kernel_log"])
 print(json.dumps({**facts, "peak_kb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss}))
 """
