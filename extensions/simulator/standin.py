@@ -106,11 +106,14 @@ def load_script(node: Node, name: str) -> dict[str, Any]:
 
 def run_load(node: Node, name: str) -> None:
     """Act out a load's script. The GPUs look busy from now until this process ends, however it ends."""
+    from .subjects.thermal import pass_time
+
     with contextlib.suppress(OSError):
         lock = open(node.path(LOAD_LOCK), "r+b", buffering=0)  # noqa: SIM115
         node.held_open.append(lock)
         lock.seek(os.getpid())
         os.lockf(lock.fileno(), os.F_TLOCK, 1)
+        pass_time(node)
     script = load_script(node, name)
     if script.get("log"):
         node.log(*script["log"])

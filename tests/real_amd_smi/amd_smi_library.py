@@ -6,9 +6,11 @@ simulator's Device, and a pointer as what it points to. A function that is not h
 
 import ctypes
 import re
+import struct
 import sys
 
 from simulator.subjects.amd_smi import devices, rocm_release
+from simulator.subjects.cper import HEADER_BYTES, records_of
 from simulator.subjects.gpu import OAM_IDS, RAS_BLOCKS
 from simulator.subjects.pci import GPUS
 
@@ -167,6 +169,26 @@ class Library:
         fill(table, average_gfx_activity=now["gfx_percent"], average_umc_activity=now["memory_percent"])
         fill(table, current_socket_power=now["power_w"], current_gfxclk=now["gfx_mhz"], current_uclk=now["memory_mhz"])
         return None
+
+    def get_violation_status(self, device, status):
+        if not device.decodes_metrics:
+            return UNEXPECTED_DATA
+        counted = {name: count % 2**32 for name, count in device.state["counted"].items()}
+        mark_unsupported(status)
+        fill(status, acc_counter=counted["ticks"], acc_prochot_thrm=counted["prochot"], acc_ppt_pwr=counted["ppt"])
+        return fill(status, **{f"acc_{it}_thrm": counted[f"{it}_thermal"] for it in ("socket", "vr", "hbm")})
+
+    def get_gpu_cper_entries(self, device, _severities, buffer, _size, _headers, count, cursor):
+        if self.node.knobs("cper").get("off"):
+            return NOT_SUPPORTED
+        records = [content for _severity, _afids, content in records_of(self.node, device.address)][cursor.value :]
+        ctypes.memmove(buffer, b"".join(records), sum(map(len, records)))
+        count.value, cursor.value = len(records), cursor.value + len(records)
+        return None
+
+    def get_afids_from_cper(self, first_byte, size, afids, count):
+        body = ctypes.string_at(ctypes.addressof(first_byte), size.value)[HEADER_BYTES:]
+        hand_out([afid for (afid,) in struct.iter_unpack("<Q", body)], count, afids)
 
     def get_pcie_info(self, device, info):
         if not device.decodes_metrics:

@@ -10,14 +10,26 @@ from typing import Any
 from ..catalogue import fault
 from ..node import Node
 from ..standin import break_program, complain, under_load
-from .gpu import OAM_IDS, RAS_BLOCKS, bound_gpus, driver_loaded, ecc_counts, hip_order, partitions, set_state, state
+from .cper import list_records
+from .gpu import (
+    OAM_IDS,
+    RAS_BLOCKS,
+    THROTTLES,
+    bound_gpus,
+    driver_loaded,
+    ecc_counts,
+    hip_order,
+    partitions,
+    set_state,
+    state,
+)
 from .host import ROCM_VERSION, boot_arguments
 from .kfd import CPU_NODES
 from .pci import DEVICES, GPUS
+from .thermal import cool_down
 
 Section = dict[str, Any]
 ECC_NAMES = {"ce": "correctable_count", "ue": "uncorrectable_count", "de": "deferred_count"}
-THROTTLES = ("prochot", "ppt", "socket_thermal", "vr_thermal", "hbm_thermal")
 PAGE_LISTS = {"retired": "RESERVED", "pending": "PENDING", "un_res": "UNRESERVABLE"}
 
 
@@ -187,7 +199,7 @@ class Device:
             **self.state["pcie"],
             "max_packet_size": "N/A",
         }
-        throttled = {"ppt": 5114, **self.state.get("throttle", {})}
+        counted_now = {name: n % 2**32 if self.decodes_metrics else "N/A" for name, n in self.state["counted"].items()}
         return {
             "usage": {"gfx_activity": now["gfx"], "umc_activity": now["mem"], "mm_activity": "N/A"},
             "power": {"socket_power": now["power_usage"], "throttle_status": "N/A"},
@@ -198,8 +210,8 @@ class Device:
             "xgmi_err": "N/A",
             "mem_usage": {f"{name}_vram": measured(size, "MB") for name, size in vram.items()},
             "throttle": {
-                "accumulation_counter": 2207431,
-                **{f"{cause}_accumulated": throttled.get(cause, 0) for cause in THROTTLES},
+                "accumulation_counter": counted_now["ticks"],
+                **{f"{cause}_accumulated": counted_now[cause] for cause in THROTTLES},
                 **{f"{cause}_violation_status": "NOT ACTIVE" for cause in THROTTLES},
             },
         }
@@ -264,6 +276,8 @@ class Refused(Exception):
 def devices(node: Node) -> list[Device]:
     found: list[Device] = []
     gpus, loaded = bound_gpus(node), under_load(node)
+    if not loaded:
+        cool_down(node)
     for gpu in gpus:
         for partition in range(partitions(node, gpu)):
             found.append(Device(node, gpus, gpu, len(found), partition, loaded))
@@ -347,6 +361,8 @@ def amd_smi(node: Node, argv: list[str]) -> int:
     command, *options = [word for word in argv[1:] if word != "--json"] or ["list"]
     if not driver_loaded(node):
         return complain("ERROR:root:Drivers not loaded (amdgpu, amd_hsmp drivers not found in modules)", 255)
+    if command == "ras":
+        return list_records(node, {it.index: it.address for it in devices(node) if not it.partition}, options)
     try:
         printed = documents(node, command, options)
     except Refused as refusal:

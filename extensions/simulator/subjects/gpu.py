@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import struct
+from collections.abc import Sequence
 from typing import Any
 
 from ..catalogue import fault
@@ -40,6 +41,10 @@ PCIE_COUNTERS = (
     "nak_sent_count",
     "nak_received_count",
 )
+HWMON = "hwmon/hwmon0"
+HOTSPOT_LIMIT_C, MEMORY_LIMIT_C, IDLE_MHZ = 100, 105, 144
+THROTTLES = ("prochot", "ppt", "socket_thermal", "vr_thermal", "hbm_thermal")
+ACCUMULATORS = ("energy", "ticks", *THROTTLES)
 DRIVER_FILES = (
     "unique_id",
     "serial_number",
@@ -66,24 +71,39 @@ def set_state(node: Node, gpu: str, **values: object) -> None:
     show_state(node, gpu)
 
 
-def metrics_table(revision: int, width: int, rate: int, ports: list[str]) -> bytes:
-    """gpu_metrics with the xGMI figures alone: 1.8 has fixed places, and 1.9 a tag before each entry."""
-    status = struct.pack("<8H", *({"U": 1, "D": 0}.get(port, 0xFFFF) for port in ports))
-    if revision == 9:
-        tagged = ((18, struct.pack("<H", width)), (19, struct.pack("<H", rate)), (31, status))
-        entries = b"".join(struct.pack("<Q", 2 << 20 | id_ << 10 | len(it) // 2) + it for id_, it in tagged)
-        return struct.pack("<HBBi", 8 + len(entries), 1, 9, len(tagged)) + entries
-    head = struct.pack("<HBB", 3872, 1, 8).ljust(72, b"\xff") + struct.pack("<HH", width, rate)
-    return (head.ljust(264, b"\xff") + status).ljust(3872, b"\xff")
+def metrics_table(
+    revision: int, width: int, rate: int, ports: list[str], counted: Sequence[int] = (), vr_c: int = 0xFFFF
+) -> bytes:
+    """gpu_metrics with the figures that have no file of their own. 1.9 tags them, and the others have fixed places.
+
+    `counted` holds the ACCUMULATORS.
+    """
+    status = [{"U": 1, "D": 0}.get(port, 0xFFFF) for port in ports]
+    # The offset, the id, the type and the values.
+    entries = [(8, 2, "H", [vr_c]), (72, 18, "H", [width]), (74, 19, "H", [rate]), (264, 31, "H", status)]
+    entries += [(24, 7, "Q", [energy]) for energy in counted[:1]]
+    entries += [(40 + 4 * place, 9 + place, "I", [count % 2**32]) for place, count in enumerate(counted[1:])]
+    table, tagged = bytearray(struct.pack("<HBB", 3872, 1, revision).ljust(3872, b"\xff")), b""
+    for offset, id_, kind, values in entries:
+        struct.pack_into(f"<{len(values)}{kind}", table, offset, *values)
+        tag = "BbHhIiQq".index(kind) << 20 | id_ << 10 | len(values)
+        tagged += struct.pack(f"<Q{len(values)}{kind}", tag, *values)
+    return struct.pack("<HBBi", 8 + len(tagged), 1, 9, len(entries)) + tagged if revision == 9 else bytes(table)
+
+
+def table_of(now: dict[str, Any], vr_rise_c: float = 0) -> bytes:
+    counted, vr_c = [now["counted"][name] for name in ACCUMULATORS], round(now["memory_c"] + vr_rise_c)
+    return metrics_table(now["metrics_revision"], now["xgmi_width"], now["xgmi_rate_gbps"], now["xgmi"], counted, vr_c)
 
 
 def show_state(node: Node, gpu: str) -> None:
     """What the driver also shows in sysfs."""
     now = state(node, gpu)
     files = {
-        "hwmon/hwmon0/temp2_input": now["hotspot_c"] * 1000,
-        "hwmon/hwmon0/temp3_input": now["memory_c"] * 1000,
-        "gpu_metrics": metrics_table(now["metrics_revision"], now["xgmi_width"], now["xgmi_rate_gbps"], now["xgmi"]),
+        f"{HWMON}/temp2_input": now["hotspot_c"] * 1000,
+        f"{HWMON}/temp3_input": now["memory_c"] * 1000,
+        f"{HWMON}/power1_cap": now["power_cap_w"] * 10**6,
+        "gpu_metrics": table_of(now),
         "xgmi_num_links": "".join("01 " if port == "U" else "00 " for port in now["xgmi"]),
     }
     if node.exists(attributes(node, gpu)):
@@ -136,6 +156,11 @@ def fit_gpu(node: Node, gpu: str, generation: int) -> str:
         "mem_info_vram_used": 283 << 20,
         "gpu_busy_percent": 0,
         "mem_busy_percent": 0,
+        f"{HWMON}/temp2_crit": HOTSPOT_LIMIT_C * 1000,
+        f"{HWMON}/temp3_crit": MEMORY_LIMIT_C * 1000,
+        f"{HWMON}/power1_input": model["idle_power_w"] * 10**6,
+        f"{HWMON}/freq1_input": IDLE_MHZ * 10**6,
+        f"{HWMON}/freq2_input": model["idle_memory_clock_mhz"] * 10**6,
     }
     node.write_all(attributes(node, gpu), files)
     hidden = {
@@ -154,6 +179,8 @@ def fit_gpu(node: Node, gpu: str, generation: int) -> str:
         "ras_blocks": RAS_BLOCKS,
         "bad_pages": 0,
         "bad_page_threshold": 128,
+        # The first GPU's ticks wrap in its first load.
+        "counted": {**dict.fromkeys(ACCUMULATORS, 0), "ticks": 2207431 if index else 2**32 - 1000, "ppt": 5114},
     }
     node.write_json(f"sim/gpus/{gpu}.json", hidden)
     clear_counters(node, gpu)

@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from ..base.facts import Counts, Gpu, IdleSample, Versions
 from ..base.machine import Unreadable
 from ..base.version_text import version_or_none
+from .gpu_metrics import THROTTLE_CAUSES
 
 UNSUPPORTED_COUNTS = (2**64 - 1, 2**32 - 1)
 ECC_KINDS = ("correctable", "uncorrectable", "deferred")
@@ -233,3 +234,9 @@ def bad_pages(record: Record) -> Gpu:
 
     retired, pending, unreservable = (pages(record.get(key)) for key in ("retired", "pending", "un_res"))
     return {"bad_pages": {"retired": retired, "pending": pending, "unreservable": unreservable}}
+
+
+def accumulators(record: Record) -> dict[str, int]:
+    keys = {"ticks": "accumulation_counter", **{cause: f"{cause}_accumulated" for cause in THROTTLE_CAUSES}}
+    counts = {name: _number(record, f"throttle.{key}") for name, key in keys.items()}
+    return {name: int(count) for name, count in counts.items() if count is not None}

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import posixpath
 import re
+from functools import partial
 
 from ..base.machine import Machine
+from ..base.patience import answers
 from .pci import DEVICES
 
 COUNTERS = {"ue": "ecc_uncorrectable", "de": "ecc_deferred"}
@@ -17,7 +19,11 @@ def parse_error_counts(text: str) -> dict[str, int]:
 
 
 def uncorrected_errors(machine: Machine, address: str) -> dict[str, int]:
-    """Over all blocks. A block may have a file under each of two names."""
+    return answers(machine, [address], partial(_over_all_blocks, machine)).get(address, {})
+
+
+def _over_all_blocks(machine: Machine, address: str) -> dict[str, int]:
+    """A block may have a file under each of two names."""
     folder, blocks = f"{DEVICES}/{address}/ras", {}
     for path in (*machine.glob(f"{folder}/aca_*"), *machine.glob(f"{folder}/*_err_count")):
         if counts := parse_error_counts(machine.read_value(path) or ""):

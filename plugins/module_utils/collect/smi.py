@@ -6,16 +6,19 @@ import contextlib
 import re
 import time
 from collections.abc import Callable
-from typing import Literal
+from functools import partial
+from typing import Literal, get_args
 
 from ..base.facts import Gpu, IdleSample
 from ..base.machine import Machine, Unreadable
+from ..base.patience import answers
 from . import amd_smi
 from .amd_smi import Record
 from .gpu_metrics import parse_gpu_metrics
-from .pci import DEVICES
+from .pci import DEVICES, collect_pci
 from .ras import uncorrected_errors
 from .reading import Reading
+from .sensors import read_all
 
 IDLE_SAMPLES = 4
 IDLE_PAUSE_S = 1
@@ -24,13 +27,7 @@ GPUS_ONLY = {"AMDSMI_DISABLE_CPU_INIT": "1"}
 # Short options where the long ones were renamed between releases.
 SECTIONS = {"static": "--asic --bus --vbios --board --ras --limit --vram", "metric": "-e -k -P -m"}
 Sensor = Literal["hotspot_c", "memory_c", "gfx_percent", "memory_percent"]
-# The driver's own files for what `monitor` shows, and how many of their units make one of ours.
-SENSOR_FILES: dict[Sensor, tuple[str, int]] = {
-    "hotspot_c": ("hwmon/hwmon*/temp2_input", 1000),
-    "memory_c": ("hwmon/hwmon*/temp3_input", 1000),
-    "gfx_percent": ("gpu_busy_percent", 1),
-    "memory_percent": ("mem_busy_percent", 1),
-}
+SENSORS: tuple[Sensor, ...] = get_args(Sensor)
 
 
 def _run(reading: Reading, arguments: str) -> str:
@@ -72,6 +69,11 @@ def _merge(reading: Reading, subcommand: str, parse: Callable[[Record], Gpu]) ->
 
 def driver_view(machine: Machine, address: str) -> Gpu:
     """What the driver itself says of xGMI. It counts the links to each peer once, as it loads."""
+    unread: Gpu = {"gpu_metrics": None, "xgmi_links_trained": None}
+    return answers(machine, [address], partial(_driver_view, machine)).get(address, unread)
+
+
+def _driver_view(machine: Machine, address: str) -> Gpu:
     counts = machine.read_value(f"{DEVICES}/{address}/xgmi_num_links") or ""
     counted = re.fullmatch(r"[0-9a-f]{2}(?: [0-9a-f]{2})*", counts)
     view: Gpu = {"gpu_metrics": None, "xgmi_links_trained": sum(bytes.fromhex(counts)) if counted else None}
@@ -82,10 +84,10 @@ def driver_view(machine: Machine, address: str) -> Gpu:
 
 def _with_sensor_files(machine: Machine, address: str, sample: IdleSample) -> IdleSample:
     """amd-smi shows no sensor when it cannot decode the driver's gpu_metrics."""
-    for key, (pattern, scale) in SENSOR_FILES.items():
-        for path in machine.glob(f"{DEVICES}/{address}/{pattern}") if sample[key] is None else ():
-            if re.fullmatch("[0-9]{1,9}", value := machine.read_value(path) or ""):
-                sample[key] = int(value) // scale
+    if missing := [key for key in SENSORS if sample[key] is None]:
+        figures = read_all(machine, [address], {}).get(address, {})
+        for key in missing:
+            sample[key] = figures.get(key)
     return sample
 
 
@@ -133,3 +135,19 @@ def collect_idle(reading: Reading) -> None:
     if not any("idle_samples" in gpu for gpu in reading.facts["gpus"].values()):  # A sick GPU may stop amd-smi.
         for address, gpu in reading.facts["gpus"].items():
             gpu["driver_sample"] = _with_sensor_files(reading.machine, address, amd_smi.monitor({}))
+
+
+def numbered(machine: Machine, timeout_s: float) -> Reading:
+    """A reading that has the GPUs and amd-smi's index of each, and nothing more."""
+    reading = Reading(machine, timeout_s)
+    collect_pci(reading)
+    collect_numbering(reading)
+    return reading
+
+
+def throttle_accumulators(machine: Machine, timeout_s: float) -> dict[str, dict[str, int]]:
+    """By address, for a gpu_metrics that amd-smi knows and we do not. Empty if it does not either."""
+    with contextlib.suppress(Unreadable):
+        records = _by_address(numbered(machine, timeout_s), "metric --throttle")
+        return {address: amd_smi.accumulators(record) for address, record in records.items()}
+    return {}

@@ -28,6 +28,7 @@ from ..tools.outcome import problem_from
 from .last_step import after_the_job, from_output, lost_result
 from .launch import launch
 from .runner import CANCEL_SIGNAL
+from .samples import hottest_now
 from .status import JobEnd, JobStatus, StepResult, StepStart, StepState, StepStatus
 from .watch import hardware_faults
 
@@ -148,6 +149,7 @@ class Jobs(JobStore):
         with self.locked(self.control_lock):
             end = self._settle(job_id)
         starts = self._starts(job_id)
+        begun = [] if end else [position for position, started in enumerate(starts) if started]
         return {
             "id": job_id,
             "state": end["state"] if end else JobState.RUNNING,
@@ -158,6 +160,7 @@ class Jobs(JobStore):
             "owner": plan["owner"],
             "context": plan["context"],
             "created_at": plan["created_at"],
+            "hottest": hottest_now(self.machine, self.folder(job_id, begun[-1])) if begun else None,
         }
 
     def _step(

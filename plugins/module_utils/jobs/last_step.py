@@ -14,7 +14,8 @@ from ..collect.kernel_log.scan import by_key, merge_entries, without_reset_at_lo
 from ..tools.catalog import TOOLS
 from ..tools.outcome import Problem, ProblemCode, begin, outcome_of
 from .link_states import fallen
-from .runner import LOAD_FILE, REBOOTED, WATCH_FILE
+from .runner import LOAD_FILE, REBOOTED, WATCH_FILE, with_sensors
+from .samples import SAMPLES_FILE, read_samples
 from .status import JobEnd, StepResult, StepStart
 from .watch import WatchResult
 from .watcher import WatchFile, keeping_growth, take_snapshot
@@ -60,6 +61,8 @@ def lost_result(store: JobStore, step: PlanStep, folder: str, started: StepStart
     load: StepResult | None = store.read(f"{folder}/{LOAD_FILE}")
     load = load or from_output(machine, step["kind"], folder, REBOOTED if rebooted else cut_short)
     result: StepResult = {**load, **started, "rebooted": rebooted}
+    if machine.exists(f"{folder}/{SAMPLES_FILE}"):
+        result = with_sensors(result, read_samples(machine, folder), step)
     if not (file := _watch_file(store, folder)):
         return result
     watched, earlier_boot = file["watch"], _earlier_boot(machine, started)

@@ -27,6 +27,10 @@ from ..tools.outcome import (
     problem_from,
     result_with,
 )
+from .curves import CURVES_FILE, curves_csv
+from .sampler import Sampler
+from .samples import Sample, read_samples
+from .sensor_summary import summary_of
 from .status import JobEnd, StepResult, StepStart
 from .watch import shows_new_fault
 from .watcher import Watch
@@ -95,29 +99,33 @@ class Runner:
             self.watch.hand_over(step["tool_timeout_s"], save)
         started: StepStart = {"started_at": time.time(), "boot_id": self.machine.read_value(BOOT_ID)}
         self.store.write(f"{folder}/started.json", started)
-        self.watch = self.watch or Watch(self.machine, step["tool_timeout_s"], save)
+        self.watch = self.watch or Watch(self.machine, step["tool_timeout_s"], save, f"{self.folder}/cper")
         return started, self.watch
 
     def _run_step(self, position: int, step: PlanStep) -> str:
         """The load and the rest after it. Returns the reason to stop the plan, if there is one."""
         folder = self.store.folder(self.job_id, position)
         started, watch = self._begin_step(step, folder)
-        result, trouble = self._run_load(step, folder, started, watch)
-        if not trouble:  # Which may be a full disk.
-            self.store.write(f"{folder}/{LOAD_FILE}", result)
-        result["watch"] = watch.finish()
-        is_last = self.cancelled or position + 1 == len(self.plan["steps"])
-        if step["rest_s"] and not is_last and not _reason_to_stop(step, result, trouble):
-            watch.begin_rest()
-            self._rest(step["rest_s"], watch)
-            result.update({"watch": watch.finish(), "rebooted": self.machine.read_value(BOOT_ID) != started["boot_id"]})
-            trouble = [REBOOTED] if result["rebooted"] else []
+        with Sampler(self.machine, folder, watch.gpus, step["tool_timeout_s"]) as sampler:
+            result, trouble = self._run_load(step, folder, started, watch, sampler)
+            if not trouble:  # Which may be a full disk.
+                self.store.write(f"{folder}/{LOAD_FILE}", result)
+            result["watch"] = watch.finish()
+            is_last = self.cancelled or position + 1 == len(self.plan["steps"])
+            if step["rest_s"] and not is_last and not _reason_to_stop(step, result, trouble):
+                watch.begin_rest()
+                self._rest(step["rest_s"], watch)
+                result.update(
+                    {"watch": watch.finish(), "rebooted": self.machine.read_value(BOOT_ID) != started["boot_id"]}
+                )
+                trouble = [REBOOTED] if result["rebooted"] else []
+        result = with_sensors(result, read_samples(self.machine, folder), step, sampler.problem)
         self.store.write(f"{folder}/result.json", {**result, "raw": result["raw"] + watch.log.raw()})
         self.machine.remove(f"{folder}/{LOAD_FILE}")
         return _reason_to_stop(step, result, trouble)
 
     def _run_load(
-        self, step: PlanStep, folder: str, started: StepStart, watch: Watch
+        self, step: PlanStep, folder: str, started: StepStart, watch: Watch, sampler: Sampler
     ) -> tuple[StepResult, list[Problem]]:
         """Also returns the trouble that stops the plan."""
 
@@ -128,6 +136,7 @@ class Runner:
         files = step.get("files", {})
         context = StepContext(self.machine, folder, self._time_limit(step), self.plan["env"], tick, files)
         result: StepResult = {**begin(StepResult, _carry_out(context, step)), **started}
+        sampler.end_load()
         stopped = [Problem(ProblemCode.CUT_SHORT, f"the step {context.stopped}")] if context.stopped else []
         trouble = self._trouble_on_node(folder, started)
         result = _with_trouble(result, stopped + trouble)
@@ -151,6 +160,12 @@ class Runner:
         if self.machine.read_value(BOOT_ID) != started["boot_id"]:
             trouble.append(REBOOTED)
         return trouble
+
+
+def with_sensors(result: StepResult, samples: list[Sample], step: PlanStep, problem: str = "") -> StepResult:
+    curves = {CURVES_FILE: curves_csv(samples, crashed="ended_at" not in result or result["rebooted"])}
+    sensors = summary_of(samples, step["expected_s"], problem)
+    return {**result, "sensors": sensors, "files": {**result.get("files", {}), **curves}}
 
 
 def _with_trouble(result: StepResult, trouble: list[Problem]) -> StepResult:

@@ -10,6 +10,8 @@ from ..base.facts import RawEntry
 from ..base.job_store import JobContext, JobState, PlanStep
 from ..base.words import Word
 from ..tools.outcome import ToolResult
+from .samples import Hottest
+from .sensor_summary import Sensors
 from .watch import HardwareFault, WatchResult
 
 
@@ -37,6 +39,7 @@ class StepResult(ToolResult, StepStart, total=False):
     ended_at: float
     rebooted: bool
     watch: WatchResult
+    sensors: Sensors
     hardware_faults: list[HardwareFault]
     raw: list[RawEntry]
     files: dict[str, str]
@@ -72,6 +75,8 @@ class JobStatus(TypedDict):
     owner: str
     context: JobContext
     created_at: float
+    hottest: Hottest | None
+    """While the job runs."""
 
 
 class JobsReply(TypedDict):

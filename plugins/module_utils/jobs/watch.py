@@ -7,6 +7,7 @@ from typing import TypedDict
 
 from ..base.facts import Counts, Gpu, Hop, Inventory, KernelLog, LogEntry, Severity
 from ..base.words import Word
+from ..collect.cper import CORRECTED, CperRecord, describe_records
 from .link_states import FallenLink, Links, describe_fall
 
 LEFT_THE_BUS = "the GPU left the PCI bus during the test"
@@ -46,6 +47,9 @@ class _WatchedSinceFormat1(TypedDict, total=False):
     """Slower or narrower than when the job began, even if they have recovered."""
     rested: bool
     """The period takes in a rest after the load."""
+    cper: list[CperRecord]
+    """The records that are new in this period."""
+    cper_gap: str
     log_after_job: KernelLog
     """Of a job's last step, read in a later boot: what was logged from its end to the end of its own boot."""
     later_boots: LaterBoots
@@ -65,6 +69,7 @@ class FaultCode(Word):
     GPU_MISSING = "gpu_missing"
     KERNEL_LOG = "kernel_log"
     REBOOTED = "rebooted"
+    CPER_RECORD = "cper_record"
 
 
 class HardwareFault(TypedDict):
@@ -155,6 +160,14 @@ def _logged_faults(entries: list[LogEntry], when: str) -> Iterator[HardwareFault
             yield {"subject": entry["address"] or "host", "code": FaultCode.KERNEL_LOG, "text": text}
 
 
+def cper_by_gpu(watched: WatchResult, corrected: bool) -> dict[str, str]:
+    """The new records of either sort, in words."""
+    records: dict[str, list[CperRecord]] = {}
+    for record in (it for it in watched.get("cper", []) if (it["severity"] == CORRECTED) == corrected):
+        records.setdefault(record["gpu"], []).append(record)
+    return {gpu: f"{period_of(watched)}: {describe_records(own)}" for gpu, own in records.items()}
+
+
 def hardware_faults(watched: WatchResult | None, rebooted: bool = False) -> list[HardwareFault]:
     """Any of these fails a tool's module. They need no limit from a profile."""
     faults: list[HardwareFault] = []
@@ -165,6 +178,8 @@ def hardware_faults(watched: WatchResult | None, rebooted: bool = False) -> list
         for fall in watched.get("fallen_links", []):
             text = f"{period_of(watched)}: {describe_fall(fall)}"
             faults.append({"subject": fall["gpu"], "code": FaultCode.LINK_FELL, "text": text})
+        for gpu, text in cper_by_gpu(watched, corrected=False).items():
+            faults.append({"subject": gpu or "host", "code": FaultCode.CPER_RECORD, "text": text})
         faults += _logged_faults(watched["kernel_log"]["entries"], period_of(watched))
         if "log_after_job" in watched:
             faults += _logged_faults(watched["log_after_job"]["entries"], "after the job")
@@ -209,7 +224,7 @@ def blind_spots(watched: WatchResult) -> list[str]:
     before, after = watched["before"]["counters"], watched["after"]["counters"]
     late = {name for gpu in after for name in after[gpu] if name in FATAL_COUNTERS and name not in before.get(gpu, {})}
     counters = unread_counters(watched, after) or (not_counted(late) if late else "")
-    return [reason for reason in (counters, log_gap(watched)) if reason]
+    return [reason for reason in (counters, log_gap(watched), watched.get("cper_gap")) if reason]
 
 
 def not_counted(names: Iterable[str]) -> str:

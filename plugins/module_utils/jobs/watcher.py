@@ -14,6 +14,7 @@ from typing import TypedDict
 from ..base.facts import Gpu, RawEntry
 from ..base.machine import Machine, Unreadable
 from ..collect import pci
+from ..collect.cper import CperFollower, CperRecord
 from ..collect.gather import gather
 from ..collect.kernel_log.read import LogFollower, LogMark
 from ..collect.ras import uncorrected_errors
@@ -79,7 +80,9 @@ def _links(gpus: Mapping[str, Gpu]) -> Links:
 
 
 class Watch:
-    def __init__(self, machine: Machine, tool_timeout_s: float, save: Save = lambda _file: None) -> None:
+    def __init__(
+        self, machine: Machine, tool_timeout_s: float, save: Save = lambda _file: None, cper_folder: str = ""
+    ) -> None:
         self.machine = machine
         self.log = LogFollower(machine)
         self._after: Snapshot = {"counters": {}, "links": {}, "unreadable": {"watch": "they had yet to be read"}}
@@ -88,7 +91,9 @@ class Watch:
         self._before = self._after = take_snapshot(machine, tool_timeout_s)
         # Links are held to the job's start, when they were idle: one that saves power is at its slowest then.
         self._first_links = self._before["links"]
+        self.gpus = list(self._before["counters"])
         self._write()
+        self._cper = CperFollower(machine, cper_folder, tool_timeout_s) if cper_folder and self.gpus else None
 
     def hand_over(self, tool_timeout_s: float, save: Save) -> None:
         """Begin the next period, once `finish` has closed this one."""
@@ -101,6 +106,8 @@ class Watch:
         self._until = self._since
         self._fallen: dict[tuple[str, str], FallenLink] = {}
         self._rested = False
+        self._records: list[CperRecord] = []
+        self._cper_gap = ""
         self._written: WatchFile | None = None
         self._looked_at = time.monotonic()
         self._write()
@@ -112,6 +119,8 @@ class Watch:
             "kernel_log": self.log.facts(),
             "fallen_links": list(self._fallen.values()),
             "rested": self._rested,
+            "cper": self._records,
+            "cper_gap": self._cper_gap,
         }
 
     def _write(self) -> None:
@@ -137,6 +146,12 @@ class Watch:
             links = _links(_gpus_in_sysfs(self.machine))
         for fall in fallen(self._first_links, links):
             self._fallen.setdefault((fall["gpu"], fall["place"]), fall)
+
+    def _note_cper_records(self) -> None:
+        try:
+            self._records, self._cper_gap = self._records + (self._cper.new_records() if self._cper else []), ""
+        except (Unreadable, OSError) as problem:
+            self._cper_gap = f"the CPER records could be read before the job, but not after the test: {problem}"
 
     def tick(self) -> None:
         if time.monotonic() - self._looked_at > LOOK_INTERVAL_S:
@@ -166,6 +181,7 @@ class Watch:
         """Close the period. After a rest it is closed again."""
         self._after = keeping_growth(take_snapshot(self.machine, self.tool_timeout_s), self.so_far())
         self._note_links(self._after["links"])
+        self._note_cper_records()
         self.log.catch_up()
         self._until = self.log.mark()
         self._write()

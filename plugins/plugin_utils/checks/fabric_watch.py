@@ -5,18 +5,18 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 
 from ...module_utils.base.facts import Gpu
-from ...module_utils.jobs.status import StepResult
 from ..model.checks import FAIL, PASS, UNKNOWN, Check, Finding, Rule
 from .evidence import not_verified
+from .sensors import JUDGES
+from .step_evidence import StepEvidence
 from .under_load import EXPECTED, Limits, findings_under_load
 
 FABRIC_WATCH, NODE_ERRORS = "fabric-watch", "fabric.node_errors"
 
 
-class FabricWatch(StepResult, total=False):
+class FabricWatch(StepEvidence, total=False):
     """With what it is held to. Only `key` is there if the node kept no watch."""
 
-    key: str
     limits: Limits
     gpus: Mapping[str, Gpu]
 
@@ -25,9 +25,15 @@ def _unwatched(_rule: Rule) -> Finding:
     return not_verified("the node was not watched in a fabric job", "Run the fabric stage with acceptance_force=true.")
 
 
+def _findings(data: FabricWatch) -> Iterator[Finding]:
+    yield from findings_under_load(data, data["limits"], data["gpus"])
+    for check_id in (check_id for check_id in JUDGES if check_id in data["limits"]):
+        yield from JUDGES[check_id](data, data["limits"][check_id])
+
+
 def judge(data: FabricWatch, rule: Rule) -> Iterator[Finding]:
     """Only what a reboot could hide. The rest shows in the reading after the job, which `nic.counters` demands."""
-    for finding in findings_under_load(data, data["limits"], data["gpus"]) if "outcome" in data else ():
+    for finding in _findings(data) if "outcome" in data else ():
         if finding.lasts and finding.status in (FAIL, UNKNOWN):
             yield finding
         elif finding.status == UNKNOWN:

@@ -39,6 +39,7 @@ from ..model.checks import (
     Status,
 )
 from .evidence import need
+from .sensors import COOLANT, MOST, WHOLE_NODE
 
 EXPECTED = "no fault in the kernel log"
 LIMITS = {
@@ -47,6 +48,7 @@ LIMITS = {
     "max_corrected": values.number,
 }
 DEFAULTS = {"allow": [], "unrecognised": WARN, "max_corrected": 100}
+THROTTLED = "gpu_throttled"
 ONE_INCIDENT_S = 300
 """Our own limit: a ring times out after a minute, and the reset of eight GPUs follows."""
 
@@ -72,7 +74,7 @@ _LASTS_AND_REMEDY = {
     ),
     "out_of_memory": (UNTIL_NEXT_READING, "Find what used up the host's memory."),
     "nic_link_down": (UNTIL_NEXT_READING, "If this is a backend port, check its cable and switch port."),
-    "gpu_throttled": (UNTIL_PARTS_CHANGE, _COOLING),
+    THROTTLED: (UNTIL_PARTS_CHANGE, _COOLING),
     "gpu_overheated": (UNTIL_PARTS_CHANGE, _COOLING),
     "host_overheated": (UNTIL_PARTS_CHANGE, _COOLING),
     "nic_overheated": (UNTIL_PARTS_CHANGE, _COOLING),
@@ -159,6 +161,7 @@ def _logged_with(group: list[LogEntry], faults: Mapping[str, list[float]]) -> tu
 def log_findings(entries: list[LogEntry], limits: Mapping[str, Any], gpus: Mapping[str, Gpu]) -> Iterator[Finding]:
     """One finding for each device and category."""
     groups = _grouped(entries, limits["allow"], gpus)
+    throttled = sum(category == THROTTLED for _subject, category in groups)
     faulty: dict[str, list[float]] = {}
     for (subject, _category), group in groups.items():
         if group[0]["severity"] == FAULT:
@@ -171,7 +174,10 @@ def log_findings(entries: list[LogEntry], limits: Mapping[str, Any], gpus: Mappi
         if category in _MAY_BE_ALLOWED and (subject in faulty if subject else group[0]["driver"] and faulty):
             remedy = _BESIDE_A_FAULT
         causes = _logged_with(group, faulty) if lasts == UNTIL_ANY_PART_CHANGES else ()
-        yield Finding(status, _observed(group), EXPECTED, subject, remedy, lasts, code=Reason.LOGGED, victim_of=causes)
+        code = Reason.THROTTLED if category == THROTTLED else Reason.LOGGED
+        if category == THROTTLED and throttled >= max(MOST * len(gpus), 2):
+            remedy = f"{throttled} GPUs logged this. {WHOLE_NODE[COOLANT]}"
+        yield Finding(status, _observed(group), EXPECTED, subject, remedy, lasts, code=code, victim_of=causes)
 
 
 def _judge(facts: Inventory, rule: Rule, driver_only: bool) -> Iterator[Finding]:

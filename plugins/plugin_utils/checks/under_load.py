@@ -16,6 +16,7 @@ from ...module_utils.jobs.watch import (
     WatchResult,
     counted_before,
     counters_of,
+    cper_by_gpu,
     describe_counts,
     describe_growth,
     describe_reboot,
@@ -37,6 +38,7 @@ from ..model.checks import (
     Finding,
     Reason,
 )
+from .evidence import not_verified
 from .gpu import REPLACE
 from .links import BASEBOARD, RESEAT, RETRY_COUNTERS
 from .logs import log_findings
@@ -148,6 +150,21 @@ def _counter_findings(watch: WatchResult, gpus: Mapping[str, Gpu], limits: Limit
     yield from _coverage(watch, remaining, gpus)
 
 
+def _cper_findings(watch: WatchResult) -> Iterator[Finding]:
+    """One GPU's fatal error makes each GPU of the node write a record."""
+    remedy, failed = (
+        "Give the AFIDs to the server's maker. The vendor bundle has the records.",
+        cper_by_gpu(watch, False),
+    )
+    for address, observed in failed.items():
+        lasts, code = UNTIL_ANY_PART_CHANGES, Reason.CPER_RECORD
+        yield Finding(FAIL, observed, EXPECTED, address, remedy, lasts, code=code, victim_of=tuple(failed))
+    for address, observed in cper_by_gpu(watch, corrected=True).items():
+        yield Finding(WARN, observed, EXPECTED, address, "These were corrected. Report them if they keep coming.")
+    if gap := watch.get("cper_gap"):
+        yield not_verified(gap, "Make `amd-smi ras --cper` work, then test again with acceptance_force=true.")
+
+
 def _logged_after(entries: list[LogEntry], limits: Limits, gpus: Mapping[str, Gpu]) -> Iterator[Finding]:
     for finding in log_findings(entries, limits, gpus):
         if finding.status == FAIL and finding.lasts:  # Anything less ended with that boot.
@@ -178,6 +195,7 @@ def findings_under_load(result: StepResult, limits: Limits, gpus: Mapping[str, G
         return
     yield from _counter_findings(watch, gpus, limits)
     yield from _link_findings(watch, gpus, limits)
+    yield from _cper_findings(watch)
     for finding in log_findings(watch["kernel_log"]["entries"], limits, gpus):
         yield replace(finding, observed=f"logged {period_of(watch)}: {finding.observed}")
     if "log_after_job" in watch:

@@ -54,6 +54,8 @@ class Reason(Word):
     LINK_DEGRADED = "link_degraded"
     PART_MISSING = "part_missing"
     OVERHEATED = "overheated"
+    THROTTLED = "throttled"
+    CPER_RECORD = "cper_record"
     REBOOTED = "rebooted"
     LOGGED = "logged"
     TEST_FAILED = "test_failed"
@@ -98,6 +100,8 @@ class Finding:
     """With UNTIL_SETUP_CHANGES: a pattern for the only kernel arguments whose change can explain a better result."""
     victim_of: tuple[str, ...] = ()
     """Other devices, each of which could have caused all of it."""
+    reported_under: Rule | None = None
+    """The check that it is listed, waived and repaired under, where that is not the load test which showed it."""
 
 
 class GpuModel(TypedDict, total=False):

@@ -32,7 +32,7 @@ def _of_entry(fleet: Fleet, entry: Entry, open_on: list[str]) -> FindingEntry:
     return {
         "id": entry.id,
         "kind": entry.kind,
-        "check": entry.rule.id,
+        "check": entry.check_id,
         "code": entry.finding.code.value or entry.kind.value,
         "host": entry.host,
         "subject": entry.finding.subject,

@@ -20,7 +20,7 @@ from ..records.kinds import STEP
 from ..records.raw_output import raw_entries
 from ..records.run import Run
 from ..verdict.fleet import Fleet
-from ..verdict.node_report import NodeReport
+from ..verdict.node_report import Metric, NodeReport
 from ..verdict.results import CheckEntry, Result, Verdict
 from .document import (
     FORMAT,
@@ -90,11 +90,12 @@ def _node(node: NodeReport) -> NodeEntry:
         "gpus": {at: _gpu(gpu) for at, gpu in (facts.get("gpus") or {}).items()},
         "checks": [_entry(result) for result in node.shown],
         "metrics": [
-            {"id": result.id, "subject": result.finding.subject, "name": name, "value": value}
+            Metric(id=result.id, subject=result.finding.subject, name=name, value=value)
             for result in node.results
             if not result.earlier
             for name, value in result.finding.metrics.items()
-        ],
+        ]
+        + node.sensor_figures,
         "attempts": node.attempts,
         "finance": current_rows(node),
     }

@@ -57,7 +57,7 @@ def start_watch(node: NodeRun, key: JobKey) -> None:
 def _as_evidence(watch: JobStatus, job_ended_at: float = 0) -> Facts:
     """A reboot is no fault if the node was shut down in good order, once the job was over."""
     step = watch["steps"][0]
-    result: Facts = dict(step.get("result", {}))
+    result: Facts = {key: value for key, value in step.get("result", {}).items() if key != "files"}
     rebooted = result["ended_at"] < job_ended_at if result.get("shut_down") else result.get("rebooted", False)
     return {**result, **watch["context"]["evidence"], "uid": step["id"], "rebooted": rebooted}
 

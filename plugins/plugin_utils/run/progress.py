@@ -35,6 +35,7 @@ def position_of(job: JobStatus) -> Position:
         "running": job["state"] == JobState.RUNNING,
         "elapsed_s": job["now"] - job["created_at"],
         "ends_at": time.time() + left_s,
+        "hottest": job["hottest"],
     }
 
 
@@ -58,6 +59,12 @@ def activities(states: Mapping[str, HostState]) -> dict[str, list[str]]:
     return dict(sorted(hosts.items()))
 
 
+def _hottest(states: Mapping[str, HostState]) -> str:
+    answering = ((host, state.get("position", {})) for host, state in states.items() if "silent_since" not in state)
+    gpus = [(gpu["hotspot_c"], host, gpu["gpu"]) for host, it in answering if (gpu := it.get("hottest"))]
+    return " The hottest GPU is at {} C: {} {}.".format(*max(gpus)) if gpus else ""
+
+
 def _outlook(states: Mapping[str, HostState]) -> str:
     running = [state["position"] for state in states.values() if state.get("position", {}).get("running")]
     if not running:
@@ -65,7 +72,7 @@ def _outlook(states: Mapping[str, HostState]) -> str:
     elapsed_s, ends_at = max(it["elapsed_s"] for it in running), max(it["ends_at"] for it in running)
     end, left_s = time.strftime("%a %H:%M %Z", time.localtime(ends_at)), ends_at - time.time()
     outlook = f"expected to end {end}, in {_span(left_s)}" if left_s > 0 else "due to end now"
-    return f"Testing for {_span(elapsed_s)}; {outlook}."
+    return f"Testing for {_span(elapsed_s)}; {outlook}.{_hottest(states)}"
 
 
 def describe(states: Mapping[str, HostState], shown: Mapping[str, list[str]] | None = None) -> str:

@@ -11,6 +11,7 @@ from typing import TypedDict
 
 from ...module_utils.base.facts import SlurmState
 from ...module_utils.base.machine import Facts
+from ...module_utils.jobs.samples import Hottest
 from ..config.profile import Profile, ProfileData
 from ..config.settings import NodeSettings
 from ..records.archive import Archive
@@ -28,6 +29,7 @@ class Position(TypedDict, total=False):
     warnings: list[str]
     elapsed_s: float
     ends_at: float
+    hottest: Hottest | None
 
 
 class HostResult(TypedDict):

@@ -73,6 +73,11 @@ class Entry:
         return self.criterion.rule
 
     @property
+    def check_id(self) -> str:
+        """The one that the operator knows it by."""
+        return (self.finding.reported_under or self.rule).id
+
+    @property
     def kind(self) -> Kind:
         return kind_of(self.finding)
 
@@ -227,7 +232,7 @@ class Opener:
             return [it.data for it in pieces if entry.sightings[-1].stamp < it.stamp < piece.stamp]
 
         subjects = [entry.finding.subject]
-        repaired = any(names_finding(it["repair"], entry.id, entry.rule.id, subjects) for it in since(REPAIR))
+        repaired = any(names_finding(it["repair"], entry.id, entry.check_id, subjects) for it in since(REPAIR))
         return repaired or any(entry.id in note["findings"] for note in since(CLOSED))
 
     def _is_same_state(self, entry: Entry, new: Entry) -> bool:

@@ -36,6 +36,7 @@ from .node_record import NodeRecord
 from .node_report import NodeReport, NodeReview
 from .outliers import outliers
 from .results import OWN_RULE, RESTORE, Result, Verdict, result_of, verdict_of
+from .thermal import review_sensors
 from .waivers import Waivers, with_id
 
 COVERAGE = "fleet.coverage"
@@ -242,7 +243,8 @@ def judge_fleet(
     _find_twins(fleet)
     _find_parts_of_uncollected_jobs(fleet)
     review_fabric(fleet)
-    for host, results in [*outliers(nodes.values()), *drift(runs, nodes)]:
+    sensors = [found for model in fleet.peer_groups(by_inventory_group=False) for found in review_sensors(model)]
+    for host, results in [*sensors, *outliers(nodes.values()), *drift(runs, nodes)]:
         fleet.add(host, results)
     expected_hosts: list[str] = next(
         (run.about["inventory_hosts"] for run in reversed(runs) if "inventory_hosts" in run.about), []

@@ -282,7 +282,7 @@ class Ledger:
             for piece in self.records[host].history.with_copies(REPAIR):
                 slots = self.parts.at(host, piece)
                 subjects = [entry.subject_among(slots), *([entry.finding.subject] if host == entry.host else [])]
-                named = names_finding(repair_in(piece), entry.id, entry.rule.id, subjects)
+                named = names_finding(repair_in(piece), entry.id, entry.check_id, subjects)
                 if named and _was_fitted(part, slots, piece, entry) and self._came_after(piece, host, entry):
                     yield host, piece
 
@@ -305,7 +305,7 @@ class Ledger:
         return any(
             piece.stamp < entry.sightings[0].stamp
             and all(repair_in(piece)[key].lower() == repair[key].lower() for key in ("ticket", "date"))
-            and names_finding(repair_in(piece), entry.repeat_of or "", entry.rule.id, [entry.finding.subject])
+            and names_finding(repair_in(piece), entry.repeat_of or "", entry.check_id, [entry.finding.subject])
             for piece in self.records[entry.host].history.with_copies(REPAIR)
         )
 

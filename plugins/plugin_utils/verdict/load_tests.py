@@ -135,8 +135,8 @@ class LoadTestJudge:
         for held, result in self.review.still_open(check_id):
             due = (held.cause or not held.entry.finding.lasts) and not result.waiver
             results.append(self._plan_retest(held, result) if due else result)
-        if any(result.status == FAIL and result.finding.lasts not in ("", UNTIL_SETUP_CHANGES) for result in results):
-            self.review.report.failed_tests.append(check_id)
+        faults = (it.id for it in results if it.status == FAIL and it.finding.lasts not in ("", UNTIL_SETUP_CHANGES))
+        self.review.report.failed_tests = list(dict.fromkeys([*self.review.report.failed_tests, *faults]))
         return results
 
     def explain(self, result: Result) -> Result:

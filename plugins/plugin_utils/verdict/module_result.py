@@ -8,6 +8,8 @@ from typing import cast
 
 from ..checks.catalog import check_for
 from ..checks.nic import NICS
+from ..checks.sensors import coverage
+from ..checks.step_evidence import StepEvidence
 from ..config.profile import Profile
 from ..model.checks import UNKNOWN, Finding, Rule, Step
 from ..model.values import BadInput
@@ -15,6 +17,7 @@ from ..records.kinds import INVENTORY, StoredStep
 from .results import Result, result_of, safely, shown
 from .same_load import load_of
 from .step_findings import step_findings
+from .thermal import sensor_rules
 
 
 class _LoadResult(StoredStep):
@@ -41,7 +44,9 @@ def _of_load(result: _LoadResult, profile: Profile) -> list[Result]:
         if steps and any(_is_load_of(result, step) for step in steps(rule)):
             if not result["finished"]:
                 return [result_of(rule, Finding(UNKNOWN, "the test is still running", remedy="Wait for its result."))]
-            return [result_of(rule, it) for it in step_findings(result, {}, rule, profile.rules)]
+            results = [result_of(rule, it) for it in step_findings(result, {}, rule, profile.rules)]
+            step = cast(StepEvidence, result)
+            return results + [result_of(it, coverage(it.id, [step])) for it in sensor_rules(profile)]
     options = ", ".join(f"{name}={value}" for name, value in load_of(result["kind"], result["params"]).items())
     remedy = "Run the tool as the profile does, or describe this run in the overrides."
     finding = Finding(UNKNOWN, f"the profile {profile.name} has no test with {options}", remedy=remedy)

@@ -63,6 +63,8 @@ class NodeReport:
     results: list[Result] = field(default_factory=list)
     """Every finding, passes included. `shown` is what reports list."""
     attempts: list[Attempt] = field(default_factory=list)
+    sensor_figures: list[Metric] = field(default_factory=list)
+    """Apart from the results' metrics, which node.outlier and node.drift take for measures of speed."""
     steps: list[PlannedStep] = field(default_factory=list)
     blockers: list[str] = field(default_factory=list)
     """Checks that forbid any load now."""
@@ -114,7 +116,8 @@ def _awaiting_retest(held: Held, rule: Rule) -> Finding:
     replaced = "a suspect was replaced" if held.cause and held.cause.by == By.REPLACEMENT else "the set-up has changed"
     cause = f"repaired under ticket {repair_in(repair)['ticket']}" if repair else replaced
     observed = f"{cause}, and not yet tested again; it had shown: {held.entry.finding.observed}"
-    return Finding(NOT_RUN, observed, "a passing re-test", held.subject, run_stage(rule))
+    listed = held.entry.finding.reported_under
+    return Finding(NOT_RUN, observed, "a passing re-test", held.subject, run_stage(rule), reported_under=listed)
 
 
 class NodeReview:

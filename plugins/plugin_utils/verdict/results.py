@@ -95,7 +95,8 @@ class Result:
 
 
 def result_of(rule: Rule, finding: Finding, evidence: Evidence | None = None) -> Result:
-    return Result(rule.id, rule.stage, rule.source, finding, evidence)
+    listed = finding.reported_under or rule
+    return Result(listed.id, rule.stage, listed.source, finding, evidence)
 
 
 def not_run(rule: Rule, reason: str, remedy: str, waivable: bool = False, code: Reason = Reason.OTHER) -> Result:

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import cast
 
 from ...module_utils.base.facts import Gpu, Inventory
 from ...module_utils.tools.outcome import Outcome
 from ..checks.catalog import check_for
+from ..checks.sensors import JUDGES, THROTTLING, idle_gpus
 from ..checks.step_evidence import StepEvidence
 from ..checks.under_load import findings_under_load
 from ..model.checks import ACCEPTABLE, FAIL, PASS, UNKNOWN, Finding, GpuModel, Reason, Rule
@@ -39,5 +42,16 @@ def step_findings(stored: StoredStep, facts: Inventory, rule: Rule, rules: Rules
     if excuse := check_for(rule.id).excuse:
         result = excuse(result, rule)
     gpus, limits = gpus_of_model(result["inventory"], rule.gpu), watch_limits(rules)
-    watched = safely(lambda: [*findings_under_load(result, limits, gpus), Finding(PASS, "")])
+
+    def seen_by_the_watch() -> Iterator[Finding]:
+        for finding in findings_under_load(result, limits, gpus):
+            yield (
+                replace(finding, reported_under=rules.get(THROTTLING)) if finding.code == Reason.THROTTLED else finding
+            )
+        yield from idle_gpus(result, rule)
+        for other in (rules[check_id] for check_id in JUDGES if check_id in limits):
+            yield from (replace(it, reported_under=other) for it in check_for(other.id).judge(result, other))
+        yield Finding(PASS, "")
+
+    watched = safely(seen_by_the_watch)
     return [*_tool_findings(result, rule), *(finding for finding in watched if finding.status != PASS)]

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 
 from ..checks import logs
+from ..checks.sensors import JUDGES
 from ..model.checks import FAIL, Finding, Rule
 
-WATCH_CHECKS = ("log.kernel", "log.driver", "gpu.pcie_errors", "gpu.pcie_link", "gpu.xgmi")
+WATCH_CHECKS = ("log.kernel", "log.driver", "gpu.pcie_errors", "gpu.pcie_link", "gpu.xgmi", *JUDGES)
 Rules = Mapping[str, Rule]
 
 
@@ -20,6 +21,7 @@ def watch_limits(rules: Rules) -> Mapping[str, object]:
     limits["pcie_link"] = enabled.get("gpu.pcie_link")
     xgmi = enabled.get("gpu.xgmi", {})
     limits["xgmi_link"] = {"speed_gts": xgmi.get("min_rate_gbps"), "width": xgmi.get("width")}
+    limits.update({check_id: enabled[check_id] for check_id in JUDGES if check_id in enabled})
     return {**limits, "allow": limits["allow"] + (rules["log.driver"]["allow"] if "log.driver" in rules else [])}
 
 

@@ -76,6 +76,13 @@ checks:
     source: docs/common/health-checks.md
   log.kernel:
     source: docs/common/health-checks.md
+  gpu.throttling:
+    source: >-
+      This collection's rule, as AMD gives no limit; a GPU that is cooled and powered as designed is held back by its
+      power limit alone, and 1 % leaves room for a transient
+  gpu.thermal:
+    source: >-
+      Each GPU's own limits; the margins and the comparisons are this collection's, as AMD gives none
   node.outlier:
     source: This collection's rule; AMD's limits leave room for a node far slower than its peers
   node.drift:
