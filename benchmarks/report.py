@@ -9,12 +9,14 @@ import time
 from pathlib import Path
 
 from tests.browser import CHROMIUM, NO_CHROMIUM, chromium, opened
+from tests.in_process import in_process
+from tests.long_loads import long_loads
 from tests.stored_fleet import StoredFleet, numbered
 
 from .measure import cost_of, row
 from .scale import PLAYBOOK
 
-FAULTS = ("pcie_slow_bridge", "rccl_slow", "agfhc_hbm_failure")
+FAULTS = ("pcie_slow_bridge", "rccl_slow", "agfhc_hbm_failure", "bad_cold_plate")
 NODES_PER_FAULTY_NODE = 20
 
 
@@ -42,7 +44,8 @@ def main(count: int = 1024) -> None:
     with tempfile.TemporaryDirectory() as name:
         folder, hosts = Path(name), numbered(count)
         faults = {host: FAULTS[n % len(FAULTS)] for n, host in enumerate(hosts[::NODES_PER_FAULTY_NODE])}
-        fleet = StoredFleet(folder, folder, hosts, faults)
+        with in_process():
+            fleet = StoredFleet(folder, folder, hosts, faults, pace=long_loads)
         racks: dict[str, dict[str, dict[str, None]]] = {}
         for host, rack in fleet.groups.items():
             racks.setdefault(rack, {"hosts": {}})["hosts"][host] = None

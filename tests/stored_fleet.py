@@ -1,5 +1,6 @@
 """Large records, made quickly: a few simulated nodes are really tested, and their evidence is copied to many."""
 
+import contextlib
 import functools
 import json
 import os
@@ -16,10 +17,11 @@ from tests.support import Outcome, Site
 
 
 @functools.cache
-def tested_node(folder, fault):
+def tested_node(folder, fault, pace=contextlib.nullcontext):
     """The files of one node's whole acceptance, by name, and its serial numbers."""
     place = Path(folder) / f"original-{fault}"
-    outcome = Site(place, write_fleet(place, 1, {"node01": [fault]} if fault else None)).accept()
+    with pace():
+        outcome = Site(place, write_fleet(place, 1, {"node01": [fault]} if fault else None)).accept()
     files = {path.name: path.read_text() for path in outcome.folder.glob("runs/*/nodes/node01/*")}
     facts = json.loads(files[min(name for name in files if name.endswith("inventory.json"))])["data"]
     serials = [gpu[key] for gpu in facts["gpus"].values() for key in ("serial", "unique_id", "asic_serial")]
@@ -37,16 +39,30 @@ def _copy(text, host, number, serials, speed):
 
 
 class StoredFleet:
-    """`originals` is a folder to keep the tested nodes in. `speeds` scales RCCL by host, on top of seeded noise."""
+    """`originals` is a folder to keep the tested nodes in. `speeds` scales RCCL by host, on top of seeded noise.
 
-    def __init__(self, folder, originals, hosts, faults=None, speeds=None, noise=0.01, seed=1, rack_size=16):
+    `pace` may be `long_loads`, for curves of their real length.
+    """
+
+    def __init__(
+        self,
+        folder,
+        originals,
+        hosts,
+        faults=None,
+        speeds=None,
+        noise=0.01,
+        seed=1,
+        rack_size=16,
+        pace=contextlib.nullcontext,
+    ):
         self.results = Path(folder) / "results"
         self.groups = {host: f"rack{position // rack_size + 1:02d}" for position, host in enumerate(hosts)}
         archive, chance = Archive(self.results), random.Random(seed)
         settings = opening.read_settings(hosts, self._variables({}), Tags())
         run_id = archive.open_run(settings, {"check_mode": False}, os.getpid())
         for number, host in enumerate(hosts, 1):
-            files, serials = tested_node(originals, (faults or {}).get(host))
+            files, serials = tested_node(originals, (faults or {}).get(host), pace)
             speed = chance.gauss(1, noise) * (speeds or {}).get(host, 1)
             place = self.results / "open" / run_id / "nodes" / safe_name(host)
             place.mkdir(parents=True)

@@ -63,10 +63,11 @@ def _one_gpu(node: Node, gpu: str, seconds: float, effort: float, warmth: float,
     now["counted"] = {name: count + round(seconds * grown.get(name, 0)) for name, count in now["counted"].items()}
     node.write_json(f"sim/gpus/{gpu}.json", now)
     heat = warmth * (share / effort if effort else 1)
+    hotspot_c = min(coolant["hotspot_c"] + rise_c * heat, HOTSPOT_LIMIT_C)
     if node.exists(f"{DEVICES}/{gpu}/gpu_metrics"):
         node.write(f"{DEVICES}/{gpu}/gpu_metrics", table_of(now, min(vr_rise_c * heat, VR_LIMIT_C - now["memory_c"])))
     return {
-        f"{HWMON}/temp2_input": round(coolant["hotspot_c"] + rise_c * heat + noise.uniform(0, 1.4)) * 1000,
+        f"{HWMON}/temp2_input": round(hotspot_c + noise.uniform(0, 1.4)) * 1000,
         f"{HWMON}/temp3_input": round(now["memory_c"] + warmer_c + 0.8 * rise_c * heat + noise.uniform(0, 1)) * 1000,
         f"{HWMON}/power1_input": round(power_w) * 10**6,
         f"{HWMON}/freq1_input": round(now.get("stuck_mhz") or clock_mhz * noise.uniform(0.99, 1.01)) * 10**6,
@@ -112,8 +113,8 @@ def bad_cold_plate(node: Node) -> None:
 
 @fault("gpu.thermal", "warn", subject=GPUS[5])
 def poor_cold_plate(node: Node) -> None:
-    """Under load one GPU runs about 15 C hotter than its peers, and stays within its limits."""
-    set_state(node, GPUS[5], resistance=1.7)
+    """Under load one GPU runs about 20 C hotter than its peers, and stays within its limits."""
+    set_state(node, GPUS[5], resistance=2)
 
 
 @fault("gpu.throttling", subject=GPUS[6])
@@ -131,8 +132,8 @@ def prochot_asserted(node: Node) -> None:
 
 @fault("gpu.thermal", "warn", subject="coolant")
 def warm_rack(node: Node) -> None:
-    """The coolant is 14 C warmer than elsewhere. Give it to one node, or to every node of a rack."""
-    node.set_knobs("cooling", warmer_c=14)
+    """The coolant is 11 C warmer than elsewhere. Give it to one node, or to every node of a rack."""
+    node.set_knobs("cooling", warmer_c=11)
 
 
 @fault("gpu.throttling", subject="coolant")

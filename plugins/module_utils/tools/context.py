@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import subprocess
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -79,7 +78,7 @@ class StepContext:
 
     def _wait(self, processes: list[subprocess.Popen[bytes]], timeout_s: float | None) -> str:
         started = time.monotonic()
-        while waiting := [process for process in processes if process.poll() is None]:
+        while any(process.poll() is None for process in processes):
             self.stopped = self.stopped or self.tick()
             if not self.stopped and time.monotonic() - self._started > self.timeout_s:
                 self.stopped = f"did not finish within {self.timeout_s:g} s"
@@ -87,8 +86,8 @@ class StepContext:
                 return self.stopped
             if timeout_s is not None and time.monotonic() - started > timeout_s:
                 return f"did not finish within {timeout_s:g} s"
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                waiting[0].wait(TICK_S)
+            # Popen.wait with a limit wakes 45 times a second, which costs more than all the sampling.
+            time.sleep(min((time.monotonic() - started) / 10 + 0.001, TICK_S))
         return ""
 
 

@@ -53,7 +53,7 @@ Limits = Mapping[str, float]
 
 
 def _during(step: StepEvidence) -> str:
-    return f"during {step['key']}" if "step_id" in step else "during the test"
+    return f"during {step['key']}" if "step_id" in step and "trial_for" not in step else "under load"
 
 
 def _or_whole_node(findings: list[tuple[Finding, float, str]], gpu_count: int) -> Iterator[Finding]:
@@ -152,6 +152,18 @@ def idle_gpus(step: StepEvidence, rule: Rule) -> Iterator[Finding]:
             observed = "this GPU was idle in every sample of the test" + ", while its peers worked" * bool(peers_worked)
             remedy = "Find what hides it from the tool, such as HIP_VISIBLE_DEVICES, then run again."
             yield Finding(UNKNOWN, observed, "every GPU at work", address, remedy)
+
+
+def lowered_caps(step: StepEvidence) -> Iterator[Finding]:
+    """A pass belongs to the cap that the node shows at rest, so it must have been earned under that."""
+    for address, gpu in _gpus(step).items() if step["outcome"] == Outcome.PASSED else ():
+        at_rest, lowest = (
+            step["inventory"].get("gpus", {}).get(address, {}).get("power_cap_w"),
+            gpu["limit"].get("power_w"),
+        )
+        if at_rest and lowest and lowest < at_rest - 1:
+            observed, expected = f"its power was capped at {lowest} W during the test", f"{at_rest:g} W, as before it"
+            yield Finding(UNKNOWN, observed, expected, address, "Leave the cap alone while tests run, then run again.")
 
 
 def _is_judged(check_id: str, gpu: GpuSummary) -> bool:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import base64
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Union
+from dataclasses import asdict, dataclass
+from typing import NamedTuple, Union
 
 from ..model.checks import PASS
 from ..model.text import figure
@@ -98,7 +99,60 @@ class Heatmap:
     unit: str
 
 
-Block = Union[Text, Table, Pairs, Plot, Heatmap]
+@dataclass(frozen=True)
+class Line:
+    name: str
+    values: Sequence[int | None]
+    status: str = PASS
+    """A line that did not pass is drawn bold."""
+
+
+class Span(NamedTuple):
+    name: str
+    from_s: float
+    to_s: float
+
+
+class Mark(NamedTuple):
+    span: int
+    line: int | None
+    """None for a finding about no one line."""
+    status: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """Lines over the steps of a plan. Values are drawn to one part in 254 of the highest, rounded up."""
+
+    caption: str
+    times_s: Sequence[float]
+    lines: Sequence[Line]
+    spans: Sequence[Span]
+    marks: Sequence[Mark] = ()
+    limit: tuple[str, int] | None = None
+
+
+@dataclass(frozen=True)
+class Rack:
+    name: str
+    hosts: Sequence[str]
+    values: Sequence[Sequence[int | None]]
+    """By node and slot."""
+    findings: Sequence[tuple[int, int, str]]
+    """The node, the slot and the status."""
+
+
+@dataclass(frozen=True)
+class RackMap:
+    """One figure for each slot of each node, on one scale of colours."""
+
+    slots: Sequence[str]
+    racks: Sequence[Rack]
+    unit: str
+
+
+Block = Union[Text, Table, Pairs, Plot, Heatmap, Timeline, RackMap]
 
 
 @dataclass(frozen=True)
@@ -109,6 +163,10 @@ class Section:
 
 def _finite(points: Sequence[Sequence[float]]) -> list[Sequence[float]]:
     return [point for point in points if all(map(math.isfinite, point))]
+
+
+def _in_bytes(values: Sequence[int | None], step: int) -> str:
+    return base64.b64encode(bytes(255 if it is None else -(-it // step) for it in values)).decode()
 
 
 class Packer:
@@ -131,6 +189,19 @@ class Packer:
         """By coordinate, since curves share their sizes."""
         return [self._share(column) for column in zip(*_finite(points))]
 
+    def _timeline(self, block: Timeline) -> dict[str, object]:
+        step = max(math.ceil(max((max(filter(None, it.values), default=0) for it in block.lines), default=0) / 254), 1)
+        return {
+            "kind": "timeline",
+            "about": self._share((block.caption, block.limit)),
+            "times": self._share(tuple(block.times_s)),
+            "spans": self._share(tuple(block.spans)),
+            "marks": self._share(tuple(block.marks)),
+            "names": self._share(tuple((line.name, line.status) for line in block.lines)),
+            "step": step,
+            "values": _in_bytes([value for line in block.lines for value in line.values], step),
+        }
+
     def _block(self, block: Block) -> dict[str, object]:
         if isinstance(block, Text):
             return {"kind": "text", "text": self._share(block.text)}
@@ -139,6 +210,10 @@ class Packer:
         if isinstance(block, Table):
             rows = [self._row(row) for row in block.rows]
             return {"kind": "table", "caption": block.caption, "columns": self._row(block.columns), "rows": rows}
+        if isinstance(block, Timeline):
+            return self._timeline(block)
+        if isinstance(block, RackMap):
+            return {"kind": "racks", **asdict(block)}
         if isinstance(block, Plot):
             return {
                 "kind": "plot",

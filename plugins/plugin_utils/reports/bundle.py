@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 import io
 import time
 import zipfile
@@ -9,6 +10,7 @@ from collections.abc import Callable, Iterator
 
 from ...module_utils.base.facts import Gpu, Hop
 from ...module_utils.base.secrets import without_secrets
+from ...module_utils.jobs.curves import GPU_COLUMNS
 from ..model.checks import FAIL, PASS
 from ..model.text import not_real, plain
 from ..records.files import digest, format_sums, safe_name, write_whole
@@ -17,8 +19,10 @@ from ..records.run import Damaged, Evidence, names_in
 from ..verdict.node_report import NodeReport
 from ..verdict.results import REJECTED, CheckEntry
 from .causes import worst_first
+from .curves import curves_of
 from .document import NodeEntry
 from .redaction import NodeNames
+from .tables import csv_bytes
 from .view import View
 
 FOLDER = "vendor"
@@ -155,6 +159,28 @@ def _evidence(view: View, node: NodeReport) -> tuple[dict[str, bytes], list[str]
     return files, left_out
 
 
+def _curves(view: View, node: NodeReport) -> dict[str, bytes]:
+    """Of each GPU that a fault names, over the whole plan. Its peers are beside it in each step's own file."""
+    steps, files = curves_of(view, node), {}
+    for address in dict.fromkeys(result.finding.subject for result in node.results if result.status == FAIL):
+        rows = [
+            (step.piece.step["key"], *row)
+            for step in steps
+            for row in zip(step.columns["seconds"], *(step.columns.get(f"{address} {it}", ()) for it in GPU_COLUMNS))
+        ]
+        if rows:
+            files[f"curves/{address.replace(':', '_')}.csv"] = csv_bytes(("step", "seconds", *GPU_COLUMNS), rows)
+    return files
+
+
+def _cper_records(node: NodeReport) -> dict[str, bytes]:
+    return {
+        f"cper/{_stem(piece)}-{number}.cper": base64.b64decode(record["base64"])
+        for piece in _relevant(node)
+        for number, record in enumerate(piece.data.get("watch", {}).get("cper", []), 1)
+    }
+
+
 def _anonymous(entry: NodeEntry, hide: Callable[[str], str]) -> NodeEntry:
     """A comparison with peers names them."""
     checks = [check.copy() for check in entry["checks"] if check["status"] != PASS]
@@ -174,7 +200,7 @@ def bundle(view: View, node: NodeReport, names: NodeNames) -> bytes:
     files, left_out = _evidence(view, node)
     entry = _anonymous(view.document["nodes"][node.host], lambda text: names.without_others(text, node.host))
     page = _page(entry, view.document["generated_at"], node, files, left_out)
-    files = {PAGE: without_secrets(page).encode(), **files}
+    files = {PAGE: without_secrets(page).encode(), **files, **_curves(view, node), **_cper_records(node)}
     files["SHA256SUMS"] = format_sums({name: digest(content) for name, content in files.items()})
     moment = time.strptime(view.document["generated_at"], "%Y-%m-%dT%H:%M:%SZ")[:6]
     buffer = io.BytesIO()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -29,7 +30,8 @@ class Cause:
     @property
     def remedies(self) -> list[str]:
         entries = (entry for _host, entry in self.entries if entry["remedy"] and "waiver" not in entry)
-        return list(dict.fromkeys(entry["remedy"] for entry in entries))
+        remedies = dict.fromkeys(entry["remedy"] for entry in entries)
+        return [it for it in remedies if not any(other.startswith(f"{it} ") for other in remedies)]
 
     @property
     def waivers(self) -> list[str]:
@@ -48,7 +50,9 @@ class Cause:
         return []
 
     def observations(self, nodes: Mapping[str, NodeEntry]) -> dict[str, list[str]]:
-        """Hosts by what was seen on them, the most common first."""
+        """Hosts by what was seen on them: the most common first, and a line for each part before any gets a second."""
+        turns: dict[str, int] = {}
+        lines_of_part = Counter[tuple[str, str]]()
         seen: dict[str, dict[str, str | None]] = {}
         for host, entry in self.entries:
             subject = entry["subject"] if entry["subject"] not in entry["observed"] or ":" in entry["subject"] else ""
@@ -57,8 +61,10 @@ class Cause:
             if entry["expected"] and len(self.check_ids) == 1:
                 text += f"; expected {entry['expected']}"
             seen.setdefault(text, {})[host] = entry.get("finding") if entry["status"] == FAIL else None
-        named = {text + _finding_id(list(ids.values())): list(ids) for text, ids in seen.items()}
-        return dict(sorted(named.items(), key=lambda pair: -len(pair[1])))
+            turns.setdefault(text, lines_of_part[host, entry["subject"]])
+            lines_of_part[host, entry["subject"]] += 1
+        in_order = sorted(seen, key=lambda text: (turns[text], -len(seen[text])))
+        return {text + _finding_id(list(seen[text].values())): list(seen[text]) for text in in_order}
 
 
 def _finding_id(ids: list[str | None]) -> str:

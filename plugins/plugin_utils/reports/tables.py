@@ -24,7 +24,7 @@ def _cell(value: object) -> object:
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
 
-def _csv(columns: tuple[str, ...], rows: Iterable[Iterable[object]]) -> bytes:
+def csv_bytes(columns: tuple[str, ...], rows: Iterable[Iterable[object]]) -> bytes:
     buffer = io.StringIO()
     writer = csv.writer(buffer)
     writer.writerow(columns)
@@ -51,7 +51,7 @@ def _result_rows(document: VerdictDocument) -> Iterator[list[object]]:
 
 
 def results_csv(document: VerdictDocument) -> bytes:
-    return _csv(COLUMNS, _result_rows(document))
+    return csv_bytes(COLUMNS, _result_rows(document))
 
 
 def metrics_csv(document: VerdictDocument) -> bytes:
@@ -60,4 +60,4 @@ def metrics_csv(document: VerdictDocument) -> bytes:
         for host, node in document["nodes"].items()
         for metric in node["metrics"]
     )
-    return _csv(METRIC_COLUMNS, rows)
+    return csv_bytes(METRIC_COLUMNS, rows)

@@ -9,7 +9,7 @@ from typing import cast
 from ...module_utils.base.facts import Gpu, Inventory
 from ...module_utils.tools.outcome import Outcome
 from ..checks.catalog import check_for
-from ..checks.sensors import JUDGES, THROTTLING, idle_gpus
+from ..checks.sensors import JUDGES, THROTTLING, idle_gpus, lowered_caps
 from ..checks.step_evidence import StepEvidence
 from ..checks.under_load import findings_under_load
 from ..model.checks import ACCEPTABLE, FAIL, PASS, UNKNOWN, Finding, GpuModel, Reason, Rule
@@ -48,7 +48,7 @@ def step_findings(stored: StoredStep, facts: Inventory, rule: Rule, rules: Rules
             yield (
                 replace(finding, reported_under=rules.get(THROTTLING)) if finding.code == Reason.THROTTLED else finding
             )
-        yield from idle_gpus(result, rule)
+        yield from (*idle_gpus(result, rule), *lowered_caps(result))
         for other in (rules[check_id] for check_id in JUDGES if check_id in limits):
             yield from (replace(it, reported_under=other) for it in check_for(other.id).judge(result, other))
         yield Finding(PASS, "")

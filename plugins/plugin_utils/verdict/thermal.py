@@ -36,7 +36,9 @@ def _figures_of(summaries: Sequence[GpuSummary]) -> Iterator[tuple[str, str, flo
     for name in dict.fromkeys(name for gpu in summaries for name in gpu["peak"]):
         yield THERMAL, f"peak_{name}", max(gpu["peak"].get(name, 0) for gpu in summaries)
     hardest = max((gpu["mean_at_work"] for gpu in summaries), key=lambda mean: mean.get("power_w", 0))
-    yield from ((THERMAL, f"loaded_{name}", hardest[name]) for name in ("gfx_mhz", "memory_mhz") if name in hardest)
+    yield from (
+        (THERMAL, f"loaded_{name}", round(hardest[name])) for name in ("gfx_mhz", "memory_mhz") if name in hardest
+    )
     for cause in dict.fromkeys(cause for gpu in summaries for cause in gpu["throttled_percent"]):
         yield THROTTLING, f"{cause}_percent", max(gpu["throttled_percent"].get(cause, 0) for gpu in summaries)
 

@@ -125,7 +125,7 @@ def _template() -> jinja2.Template:
 
 def report_html(view: View, verdict_sha256: str, bundles: dict[str, str]) -> bytes:
     """`bundles` holds the path of each vendor bundle, by host."""
-    document, script = view.document, _asset("charts.js", "report.js")
+    document, script = view.document, _asset("charts.js", "sensors.js", "report.js")
     stages = matrix.columns_by_stage(document)
     columns = [check_id for ids in stages.values() for check_id in ids]
     page = _template().render(

@@ -32,7 +32,18 @@ function pointsOf(coordinates) {
   return (columns[0] || []).map((_x, index) => columns.map((column) => column[index]));
 }
 
+function linesOf({ names, step, values }, count) {
+  const bytes = atob(values);
+  return shared[names].map(([name, status], number) => ({
+    name, status,
+    values: Array.from(bytes.slice(number * count, (number + 1) * count), (byte) => byte === "\xff" ? null : byte.charCodeAt(0) * step),
+  }));
+}
+
 const BLOCKS = {
+  timeline: (block) => drawTimeline(shared[block.about], shared[block.times], linesOf(block, shared[block.times].length),
+    shared[block.spans], shared[block.marks], signs),
+  racks: (block) => drawRacks(block, signs, (host) => content(["node", host])),
   text: (block) => html("p", {}, shared[block.text]),
   table: drawTable,
   pairs: (block) => html("dl", {}, block.rows.map((row) => shared[row]).map(([name, value]) =>
