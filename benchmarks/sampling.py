@@ -9,11 +9,10 @@ import tempfile
 import time
 from pathlib import Path
 
-from ansible_collections.instinct.acceptance.plugins.module_utils.base.machine import Machine
-from ansible_collections.instinct.acceptance.plugins.module_utils.jobs.control import Jobs
-
 from extensions.simulator.fleet import write_fleet, write_node
 from extensions.simulator.standin import script_load
+from plugins.module_utils.base.machine import Machine
+from plugins.module_utils.jobs.control import Jobs
 from tests.in_process import in_process
 from tests.long_loads import long_loads
 from tests.support import Site

@@ -67,6 +67,11 @@ problem_codes:
   type: list
   elements: str
   version_added: "1.1.0"
+sensors:
+  description: For each of C(gpus), its C(peak), C(limit), C(mean_at_work) and C(throttled_percent) during the run.
+  returned: when finished
+  type: dict
+  version_added: "1.1.0"
 hardware_faults:
   description: The C(subject), C(code) and C(text) of each fault during the run. See O(fail_on_hardware_faults).
   returned: when finished

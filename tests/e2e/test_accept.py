@@ -86,7 +86,7 @@ def test_start_status_and_cancel(tmp_path):
     script_load(node, "all_lvl5", hang=True)
     arguments = (tmp_path / "inventory.yml", tmp_path / "results")
     assert run_playbook("accept.yml", *arguments, acceptance_wait=False).passed
-    assert "Testing for" in run_playbook("playbooks/status.yml", *arguments).output
+    assert "The hottest GPU is at" in run_playbook("playbooks/status.yml", *arguments).output
     assert "cancelled" in run_playbook("playbooks/cancel.yml", *arguments).output
     assert [job["running"] for job in facts_of(node, ["jobs"])["jobs"]] == [False]
 

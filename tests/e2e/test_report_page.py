@@ -11,6 +11,7 @@ from ansible_collections.instinct.acceptance.plugins.plugin_utils.reports.sectio
 
 from extensions.simulator.fleet import write_fleet
 from tests.browser import CHROMIUM, NO_CHROMIUM, chromium, opened
+from tests.long_loads import long_loads
 from tests.stored_fleet import StoredFleet, numbered
 from tests.support import Site
 
@@ -164,3 +165,24 @@ def test_the_heatmap_marks_the_slow_pair_with_a_sign(browser, tmp_path):
         assert page.locator(".heatmap g text").all_text_contents() == ["371", "371", "✕180", "✕180", "?", "?"]
         assert "a and b: 371.2 GB/s, pass" in page.locator(".heatmap g title").all_text_contents()
         assert page.locator("#measurements tbody tr").count() == 2
+
+
+def test_the_plots_and_the_map_of_peaks_single_out_the_bad_gpu(browser, make_site):
+    site = make_site(2, {"node02": ["bad_cold_plate"]})
+    site.host_variables["node01"]["group"] = MARKUP
+    with long_loads(longest_s=300):
+        report = site.accept(stages="burn_in", trial=False).folder / "report.html"
+    with opened(browser, report) as page:
+        assert page.locator(".racks summary b").all_inner_texts() == [SHOWN, "rack"]
+        (flagged,) = page.locator(".racks .flagged").all_inner_texts()
+        assert flagged in ("✕100", "✕101")
+        page.click(".racks a:text('node02')")
+        hotspot = page.locator("figure.timeline").first
+        assert hotspot.locator("path.fail").text_content() == "OAM 4"
+        tops = [line.bounding_box()["y"] for line in hotspot.locator("path.pass").all()]
+        assert len(tops) == 7
+        assert hotspot.locator("path.fail").bounding_box()["y"] < min(tops) - 20
+        assert all(
+            text in hotspot.text_content() for text in ("agfhc.hbm_lvl5", "the GPU's limit, 100", "throttled by")
+        )
+        assert page.locator("figure.timeline").count() == 4

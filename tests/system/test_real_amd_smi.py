@@ -4,12 +4,16 @@ import json
 
 import pytest
 from ansible_collections.instinct.acceptance.plugins.module_utils.base.machine import Machine
+from ansible_collections.instinct.acceptance.plugins.module_utils.collect.cper import CperFollower
 from ansible_collections.instinct.acceptance.plugins.module_utils.collect.gather import gather
+from ansible_collections.instinct.acceptance.plugins.module_utils.collect.smi import throttle_accumulators
 
 from extensions.simulator.catalogue import all_faults, plant
 from extensions.simulator.fleet import write_node
+from extensions.simulator.subjects.cper import CORRECTED, FATAL, add_record
 from extensions.simulator.subjects.gpu import set_state, unload_driver
 from extensions.simulator.subjects.pci import DEVICES, GPUS
+from extensions.simulator.subjects.thermal import pass_time
 from tests.real_amd_smi import use_real_amd_smi
 from tests.support import facts_of, findings
 
@@ -101,3 +105,23 @@ def test_it_works_inside_a_node_of_the_rig_and_sees_later_faults(start_rig):
     assert uncorrectable() == [0] * 8
     plant(node, "ecc_uncorrectable")
     assert uncorrectable() == [0, 0, 2, 0, 0, 0, 0, 0]
+
+
+def test_throttle_counters_and_new_cper_records_come_through_the_real_cli(tmp_path):
+    def seen_on(node):
+        add_record(node, GPUS[0], FATAL, 9)
+        machine = Machine(node.root)
+        follower = CperFollower(machine, "/cper", 60)
+        add_record(node, GPUS[3], FATAL, 30, 17)
+        add_record(node, GPUS[1], CORRECTED, 24)
+        plant(node, "hot_vr")
+        pass_time(node)
+        return follower.new_records(), throttle_accumulators(machine, 60)
+
+    records, counters = seen_on(use_real_amd_smi(write_node(tmp_path / "real")))
+    assert [(it["gpu"], it["severity"], it["afids"]) for it in records] == [
+        (GPUS[3], "FATAL", [30, 17]),
+        (GPUS[1], "NONFATAL-CORRECTED", [24]),
+    ]
+    assert counters[GPUS[6]]["vr_thermal"] == 360_000
+    assert (records, counters) == seen_on(write_node(tmp_path / "ours"))
