@@ -20,7 +20,8 @@ options:
       - Fail if the hardware showed a fault during the run, even though the tool passed.
       - The faults are returned as C(hardware_faults) either way. The C(code) of each is V(counter_grew) (a fatal error
         counter, such as that of uncorrectable ECC errors), V(counter_not_zero) (one that had counted before the run),
-        V(link_fell) (a PCIe or xGMI link that slowed or narrowed), V(gpu_missing), V(kernel_log) or V(rebooted).
+        V(link_fell) (a PCIe or xGMI link that slowed or narrowed), V(gpu_missing), V(cper_record), V(kernel_log)
+        or V(rebooted).
       - Its C(subject) is a PCI address, V(reboot), or V(host) where the kernel log names no device.
       - Only the node that runs the task is watched. The task warns if its counters or its log could not be read.
     type: bool

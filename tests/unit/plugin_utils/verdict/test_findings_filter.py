@@ -38,7 +38,8 @@ def test_the_nics_are_judged(node):
 
 def test_a_load_counts_only_for_the_test_that_it_is(node):
     result = ran(node, "agfhc", recipe="hbm_lvl5", iterations=2)
-    assert [(found["id"], found["status"]) for found in findings(result)] == [("agfhc.hbm_lvl5", "pass")]
+    passed = [found["id"] for found in findings(result) if found["status"] == "pass"]
+    assert (passed, not_passed(result)) == (["agfhc.hbm_lvl5", "gpu.throttling", "gpu.thermal"], set())
     assert not_passed({**result, "finished": False}) == {("agfhc.hbm_lvl5", "unknown")}
     assert not_passed(ran(node, "agfhc", recipe="hbm_lvl5", iterations=1)) == {("agfhc", "unknown")}
     assert {found["id"] for found in findings(ran(node, "transferbench", test="a2a", gpus=8))} == {"transferbench.a2a"}

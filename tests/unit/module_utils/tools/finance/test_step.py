@@ -65,7 +65,7 @@ def test_only_the_slow_gpu_is_run_again(node):
 
 def test_each_launch_is_a_process_on_its_gpus_numa_node(node):
     node.write_all(
-        f"{DEVICES}/{GPUS[7]}/hwmon/hwmon3",
+        f"{DEVICES}/{GPUS[7]}/hwmon/hwmon0",
         {"power1_input": "", "power1_average": 200 * 10**6, "power1_cap": 1400 * 10**6},
     )
     node.write("opt/rocm/lib/libamd_smi.so.26", "")
@@ -74,7 +74,7 @@ def test_each_launch_is_a_process_on_its_gpus_numa_node(node):
     assert [call[1] for call in calls] == ["validate", *["time"] * 10]
     options = dict(zip(calls[-1][2::2], calls[-1][3::2]))
     assert options["--cpus"] == node.read("sys/devices/system/node/node1/cpulist")
-    assert options["--power-file"].endswith("hwmon3/power1_average")
+    assert options["--power-file"].endswith("hwmon0/power1_average")
     assert options["--smi-library"] == node.path("opt/rocm/lib/libamd_smi.so.26")
     assert (result["outcome"], result["judged_size"], result["gpus"][GPUS[7]]["power_cap_w"]) == ("passed", 4000, 1400)
 
