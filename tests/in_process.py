@@ -26,8 +26,9 @@ from ansible_collections.instinct.acceptance.plugins.module_utils.jobs.runner im
 from ansible_collections.instinct.acceptance.plugins.module_utils.tools.catalog import TOOLS
 from ansible_collections.instinct.acceptance.plugins.module_utils.tools.fabric import measurements
 
+from extensions.simulator import node as simulated_node
 from extensions.simulator.node import CALL_LOG, Node
-from extensions.simulator.subjects import mpi, pci
+from extensions.simulator.subjects import amd_smi, mpi, pci
 
 _LAUNCHER = re.compile(rb"^sys\.exit\(start\(root, '(\w+)', '([^']+)'\)\)$", re.M)
 _REQUIRED_PROGRAM = re.compile(r"\[ -x (\S+) \]")
@@ -161,6 +162,8 @@ class _OneAtATime(concurrent.futures.Executor):
 
 
 _NO_THREADS = SimpleNamespace(futures=SimpleNamespace(ThreadPoolExecutor=_OneAtATime, wait=concurrent.futures.wait))
+# Python's C encoder cannot indent, and the other takes a tenth of a whole run.
+_NO_INDENT = SimpleNamespace(dumps=lambda value, indent=None: json.dumps(value), loads=json.loads)
 
 
 class RunnerDied(BaseException):
@@ -215,6 +218,8 @@ def in_process():
         mock.patch.object(control.Jobs, "cancel", _cancel),
         mock.patch.object(mpi, "run_rank", _run_rank),
         mock.patch.object(measurements, "concurrent", _NO_THREADS),
+        mock.patch.object(amd_smi, "json", _NO_INDENT),
+        mock.patch.object(simulated_node, "json", _NO_INDENT),
     ):
         yield
 

@@ -85,10 +85,10 @@ class Node:
 
     def _put(self, path: str, content: object, how: str) -> None:
         data = content if isinstance(content, bytes) else (str(content).removesuffix("\n") + "\n").encode()
-        folder = os.path.dirname(self.path(path))
-        if not os.path.isdir(folder):
+        located = self.path(path)
+        if not os.access(folder := located.rpartition("/")[0], os.F_OK):
             os.makedirs(folder, exist_ok=True)
-        with open(self.path(path), how, buffering=0) as file:
+        with open(located, how, buffering=0) as file:
             file.write(data)
 
     def write_all(self, folder: str, files: dict[str, Any]) -> None:

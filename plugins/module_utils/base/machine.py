@@ -141,12 +141,14 @@ class Machine:
         """Follow links as a chroot would, so that none leads out of the sysroot."""
         if not self.sysroot:
             return os.path.realpath(path)
-        folder, name = posixpath.split("/" + path.strip("/"))
+        folder, _slash, name = path.strip("/").rpartition("/")
         if not name:
             return "/"
         if folder not in self._resolved_folders:
             self._resolved_folders[folder] = self.realpath(folder, links_left)
-        resolved = posixpath.normpath(posixpath.join(self._resolved_folders[folder], name))
+        resolved = f"{self._resolved_folders[folder].rstrip('/')}/{name}"
+        if name in (".", ".."):
+            return posixpath.normpath(resolved)
         try:
             target = os.readlink(self.sysroot + resolved)
         except OSError:

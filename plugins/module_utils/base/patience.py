@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import threading
 import time
 from collections.abc import Callable, Iterable
@@ -9,7 +10,7 @@ from typing import TypeVar
 
 from .machine import Machine
 
-PATIENCE_S = 4
+USUAL_S, PATIENCE_S = 0.25, 4
 T = TypeVar("T")
 
 _stuck: dict[tuple[str, str], threading.Thread] = {}
@@ -17,20 +18,25 @@ _stuck: dict[tuple[str, str], threading.Thread] = {}
 
 def answers(machine: Machine, devices: Iterable[str], read: Callable[[str], T]) -> dict[str, T]:
     """From the devices that answer in time. One that still owes an earlier answer is not asked again."""
-    found: dict[str, T] = {}
-    threads = {}
+    wanted = [it for it in devices if not (earlier := _stuck.get((machine.sysroot, it))) or not earlier.is_alive()]
+    waiting, asked, found = list(wanted), dict[str, threading.Thread](), dict[str, T]()
 
-    def ask(device: str) -> None:
-        found[device] = read(device)
+    def ask() -> None:
+        with contextlib.suppress(IndexError):  # None is waiting.
+            while device := waiting.pop(0):
+                asked[device] = threading.current_thread()
+                found[device] = read(device)
 
-    for device in devices:
-        earlier = _stuck.get((machine.sysroot, device))
-        if not (earlier and earlier.is_alive()):
-            threads[device] = threading.Thread(target=ask, args=(device,), daemon=True)
-            threads[device].start()
-    deadline = time.monotonic() + PATIENCE_S
-    for device, thread in threads.items():
-        thread.join(max(deadline - time.monotonic(), 0))
-        if thread.is_alive():
-            _stuck[machine.sysroot, device] = thread
-    return {device: found[device] for device in threads if device in found}
+    def start(count: int, seconds: float) -> None:
+        for _thread in range(count):
+            threads.append(threading.Thread(target=ask, daemon=True))
+            threads[-1].start()
+        deadline = time.monotonic() + seconds
+        for thread in threads:
+            thread.join(max(deadline - time.monotonic(), 0))
+
+    threads: list[threading.Thread] = []
+    start(1, USUAL_S)
+    start(len(waiting), PATIENCE_S)  # One is holding up the rest.
+    _stuck.update({(machine.sysroot, it): asked[it] for it in wanted if it in asked and it not in found})
+    return {device: found[device] for device in wanted if device in found}
