@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from statistics import median
 
-from ..checks.sensors import COLD_PLATE, COOLANT, LONG_STEP_S, PLACES, THERMAL, WHOLE_NODE
+from ..checks.sensors import CAUSES, COLD_PLATE, COOLANT, LONG_STEP_S, PLACES, THERMAL, WHOLE_NODE
 from ..model.checks import WARN, Finding, Rule
 from ..records.run import Evidence
 from .node_report import NodeReport
@@ -113,13 +113,13 @@ def _slower_gpus(group: Sequence[Run], clock: str) -> Warned:
                     f"its {CLOCKS[clock]} clock was {gpu[clock]:.0f} MHz at {gpu['power_w']:.0f} W, "
                     f"{percent:.0f} % below its peers' {usual:.0f} MHz"
                 )
-                remedy = COLD_PLATE if _was_hot(run, address) else SLOW
+                remedy = _why_slow(run, address)
                 yield run, "slower", percent, run.warning(observed, f"less than {limit:g} % below", address, remedy)
 
 
-def _was_hot(run: Run, address: str) -> bool:
+def _why_slow(run: Run, address: str) -> str:
     shares = run.piece.step["sensors"]["gpus"][address]["throttled_percent"]
-    return any(shares.get(cause) for cause in ("socket_thermal", "hbm_thermal"))
+    return next((remedy for cause, (_name, remedy, _subject) in CAUSES.items() if shares.get(cause)), SLOW)
 
 
 def _warm_nodes(groups: Mapping[str, Sequence[Run]]) -> Warned:
