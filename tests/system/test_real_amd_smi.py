@@ -111,7 +111,8 @@ def test_throttle_counters_and_new_cper_records_come_through_the_real_cli(tmp_pa
     def seen_on(node):
         add_record(node, GPUS[0], FATAL, 9)
         machine = Machine(node.root)
-        follower = CperFollower(machine, "/cper", 60)
+        follower = CperFollower(machine, 60)
+        follower.begin()
         add_record(node, GPUS[3], FATAL, 30, 17)
         add_record(node, GPUS[1], CORRECTED, 24)
         plant(node, "hot_vr")

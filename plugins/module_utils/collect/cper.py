@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import base64
+import contextlib
 import hashlib
 import posixpath
 import re
 from typing import NamedTuple, TypedDict
 
+from ..base.job_store import STATE_FOLDER, JobStore
 from ..base.machine import Machine, Unreadable
+from .host import BOOT_ID
 from .reading import Reading
 from .smi import GPUS_ONLY, numbered
 
+FOLDER, KNOWN_FILE = f"{STATE_FOLDER}/cper", f"{STATE_FOLDER}/cper/known-records"
 CORRECTED = "NONFATAL-CORRECTED"
 MOST_RECORDS, LARGEST_RECORD_BYTES = 16, 16 << 10
 """Of one step. The driver keeps the rest until it is unloaded."""
@@ -50,30 +54,50 @@ def parse_listing(output: str) -> list[Row]:
 
 
 class CperFollower:
-    """The driver offers all its records each time. Only those that came after the first look are new."""
+    """The driver offers all its records each time. Those that the first job of this boot found are old.
 
-    def __init__(self, machine: Machine, folder: str, timeout_s: float) -> None:
-        self.machine, self.folder, self.timeout_s = machine, folder, timeout_s
-        self._known: set[bytes] | None
-        try:
-            self._known = set(self._records())
-        except (Unreadable, OSError):  # CPER is off, or amd-smi is too old for it.
-            self._known = None
+    Any other is new until it has been stored with a step, so one that a job missed goes to the next.
+    """
 
-    def _records(self) -> dict[bytes, tuple[Row, bytes]]:
-        self.machine.make_folder(self.folder)
-        command = ["amd-smi", "ras", "--cper", "--severity", "all", "--folder", self.machine.locate(self.folder)]
+    def __init__(self, machine: Machine, timeout_s: float) -> None:
+        self.machine, self.timeout_s, self._store = machine, timeout_s, JobStore(machine)
+        self._boot_id = machine.read_value(BOOT_ID)
+        self._listed: list[str] | None = None
+
+    def _known(self) -> list[str] | None:
+        stored = self._store.read(KNOWN_FILE)
+        return list(stored["digests"]) if stored and stored["boot_id"] == self._boot_id else None
+
+    def _records(self) -> dict[str, tuple[Row, bytes]]:
+        self.machine.make_folder(FOLDER, 0o700)
+        command = ["amd-smi", "ras", "--cper", "--severity", "all", "--folder", self.machine.locate(FOLDER)]
         rows = parse_listing(Reading(self.machine, self.timeout_s).command(command, GPUS_ONLY))
-        contents = ((row, self.machine.read_bytes(f"{self.folder}/{row.file}")) for row in rows)
-        return {hashlib.sha256(content).digest(): (row, content) for row, content in contents}
+        contents = ((row, self.machine.read_bytes(f"{FOLDER}/{row.file}")) for row in rows)
+        records = {hashlib.sha256(content).hexdigest(): (row, content) for row, content in contents}
+        self._listed = list(records)
+        return records
+
+    def begin(self) -> None:
+        with contextlib.suppress(Unreadable, OSError):
+            if self._known() is None:
+                self._records()
+                self.mark_as_stored()
+
+    def mark_as_stored(self) -> None:
+        with contextlib.suppress(Unreadable, OSError):
+            if self._listed is not None:
+                digests = sorted({*(self._known() or ()), *self._listed})
+                self._store.write(KNOWN_FILE, {"boot_id": self._boot_id, "digests": digests})
 
     def new_records(self) -> list[CperRecord]:
-        """Since the last call, the worst first. Raises Unreadable or OSError."""
-        if self._known is None:
-            return []
-        records = self._records()
-        new = [record for digest, record in records.items() if digest not in self._known]
-        self._known.update(records)
+        """The worst first. Raises Unreadable or OSError, unless they have never been readable in this boot."""
+        known = self._known()
+        try:
+            new = [record for digest, record in self._records().items() if digest not in (known or ())]
+        except Unreadable:
+            if known is None:  # CPER is off, or amd-smi is too old for it.
+                return []
+            raise
         gpus = numbered(self.machine, self.timeout_s).facts.get("gpus", {}) if new else {}
         addresses = {gpu.get("smi_index"): address for address, gpu in gpus.items()}
         return [

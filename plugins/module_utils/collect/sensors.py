@@ -27,14 +27,14 @@ USE_FILES = {"gfx_percent": ("gpu_busy_percent", 1), "memory_percent": ("mem_bus
 OTHER_FILES = {"temperature_c": ("temp1_input", 10**3), "limit_c": ("temp1_crit", 10**3)}
 NETWORK_CLASS, STORAGE_CLASS = "0x02", "0x01"
 NO_READING = 0xFFFF
-"""What the firmware gives for a figure that it lacks."""
+"""What the firmware gives for a figure that it lacks. Nor is any part at 0 C."""
 ENERGY_UNITS_PER_J = 1 << 16
 
 
 def _figures(machine: Machine, folder: str, files: dict[str, tuple[str, int]]) -> Figures:
     texts = {name: machine.read_value(f"{folder}/{file}") or "" for name, (file, _scale) in files.items()}
     found = {name: int(text) // files[name][1] for name, text in texts.items() if re.fullmatch("[0-9]{1,20}", text)}
-    return {name: value for name, value in found.items() if value < NO_READING}
+    return {name: value for name, value in found.items() if value < NO_READING and (value or not name.endswith("_c"))}
 
 
 def read_gpu(machine: Machine, address: str) -> Figures:

@@ -7,18 +7,20 @@ import contextlib
 from ..base.facts import KernelLog, RawEntry
 from ..base.job_store import JobStore, PlanStep
 from ..base.machine import Machine, Unreadable
+from ..collect.cper import CperFollower
 from ..collect.gather import read_serials
 from ..collect.host import BOOT_ID
 from ..collect.kernel_log.read import LogFollower, LogMark, read_boots_since
 from ..collect.kernel_log.scan import by_key, merge_entries, without_reset_at_load
+from ..collect.smi import throttle_accumulators
 from ..tools.catalog import TOOLS
 from ..tools.outcome import Problem, ProblemCode, begin, outcome_of
 from .link_states import fallen
 from .runner import LOAD_FILE, REBOOTED, WATCH_FILE, with_sensors
-from .samples import SAMPLES_FILE, read_samples
+from .samples import SAMPLES_FILE, Sample, read_samples
 from .status import JobEnd, StepResult, StepStart
 from .watch import WatchResult
-from .watcher import WatchFile, keeping_growth, take_snapshot
+from .watcher import WatchFile, keeping_growth, take_snapshot, with_new_records
 
 AFTERWARDS_FILE = "result-as-collected.json"
 
@@ -54,6 +56,15 @@ def from_output(machine: Machine, kind: str, folder: str, problem: Problem) -> S
     return {**begin(StepResult, found), "raw": raw}
 
 
+def _closing_counts(machine: Machine, samples: list[Sample], step: PlanStep) -> list[Sample]:
+    """Throttle counters that come from amd-smi have been read only once. The time since the load dilutes them."""
+    counted = [sample for sample in samples if any("ticks" in (gpu or ()) for gpu in sample.gpus.values())]
+    if len(counted) != 1 or len(samples) == 1:
+        return []
+    counts = throttle_accumulators(machine, step["tool_timeout_s"])
+    return [Sample(samples[-1].at_s, False, {address: counts.get(address, {}) for address in samples[-1].gpus}, {})]
+
+
 def lost_result(store: JobStore, step: PlanStep, folder: str, started: StepStart, end: JobEnd) -> StepResult:
     """The runner died in this step's load or in its rest. The result is kept, since the journal may not be."""
     machine, rebooted = store.machine, end.get("rebooted", False)
@@ -62,10 +73,15 @@ def lost_result(store: JobStore, step: PlanStep, folder: str, started: StepStart
     load = load or from_output(machine, step["kind"], folder, REBOOTED if rebooted else cut_short)
     result: StepResult = {**load, **started, "rebooted": rebooted}
     if machine.exists(f"{folder}/{SAMPLES_FILE}"):
-        result = with_sensors(result, read_samples(machine, folder), step)
+        samples = read_samples(machine, folder)
+        closing = [] if _earlier_boot(machine, started) else _closing_counts(machine, samples, step)
+        result = with_sensors(result, samples + closing, step)
     if not (file := _watch_file(store, folder)):
         return result
     watched, earlier_boot = file["watch"], _earlier_boot(machine, started)
+    cper = CperFollower(machine, step["tool_timeout_s"])
+    if not earlier_boot and step["kind"] != "fabric":
+        watched["cper"], watched["cper_gap"] = with_new_records(watched.get("cper", []), cper)
     if not earlier_boot:
         now = take_snapshot(machine, step["tool_timeout_s"])
         watched["after"] = keeping_growth(now, watched)
@@ -76,6 +92,7 @@ def lost_result(store: JobStore, step: PlanStep, folder: str, started: StepStart
     result.update({"watch": watched, "raw": result["raw"] + file["raw"] + [it for it in raw if it not in file["raw"]]})
     with contextlib.suppress(OSError):
         store.write(f"{folder}/result.json", result)
+        cper.mark_as_stored()
     return result
 
 

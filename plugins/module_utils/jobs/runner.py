@@ -13,6 +13,7 @@ from functools import partial
 from ..base.job_store import LOGIN_VARIABLES, STATE_FOLDER, JobState, JobStore, PlanStep
 from ..base.machine import Machine, Unreadable
 from ..base.processes import JOB_MARK, adopt_orphans, end_processes
+from ..collect.cper import CperFollower
 from ..collect.host import BOOT_ID
 from ..tools.catalog import TOOLS
 from ..tools.context import TICK_S, StepContext
@@ -99,7 +100,9 @@ class Runner:
             self.watch.hand_over(step["tool_timeout_s"], save)
         started: StepStart = {"started_at": time.time(), "boot_id": self.machine.read_value(BOOT_ID)}
         self.store.write(f"{folder}/started.json", started)
-        self.watch = self.watch or Watch(self.machine, step["tool_timeout_s"], save, f"{self.folder}/cper")
+        # The head of a fabric job has a second watch, which is the one that is judged.
+        cper = None if step["kind"] == "fabric" else CperFollower(self.machine, step["tool_timeout_s"])
+        self.watch = self.watch or Watch(self.machine, step["tool_timeout_s"], save, cper)
         return started, self.watch
 
     def _run_step(self, position: int, step: PlanStep) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TypedDict
 
 from ..collect.gpu_metrics import ACCUMULATORS, THROTTLE_CAUSES
@@ -70,16 +70,23 @@ def _column(readings: Sequence[Figures], name: str) -> list[int]:
     return [reading[name] for reading in readings if name in reading]
 
 
+def _gaps_s(address: str, samples: Sequence[Sample], load_s: float) -> Iterator[float]:
+    """Of each figure that was read at all. An accumulator needs a reading only at each end."""
+    for name in ("hotspot_c", "memory_c", "ticks"):
+        if times := [it.at_s for it in samples if not it.resting and name in (it.gpus.get(address) or ())]:
+            gaps = [later - earlier for earlier, later in zip([0, *times], [*times, load_s])]
+            yield max(gaps[0], gaps[-1]) if name == "ticks" else max(gaps)
+
+
 def _gpu(address: str, samples: Sequence[Sample], load_s: float) -> GpuSummary:
     every = [sample.gpus.get(address) or {} for sample in samples]
     loaded = [reading for sample, reading in zip(samples, every) if not sample.resting]
-    times = [sample.at_s for sample, it in zip(samples, every) if not sample.resting and "hotspot_c" in it]
     working, grown, energy = list(filter(is_working, loaded)), accumulated(loaded), _column(loaded, "energy_j")
     ticks = grown.get("ticks")
     return {
-        "samples": len(times),
+        "samples": len(_column(loaded, "hotspot_c")),
         "unanswered": sum(sample.gpus.get(address) is None for sample in samples),
-        "longest_gap_s": round(max(later - earlier for earlier, later in zip([0, *times], [*times, load_s])), 1),
+        "longest_gap_s": round(max(_gaps_s(address, samples, load_s), default=0), 1),
         "working_samples": len(working) if working or _column(loaded, "gfx_percent") else None,
         "energy_j": energy[-1] - energy[0] if energy and energy[-1] > energy[0] else None,
         "peak": {name: max(values) for name in PEAKS if (values := _column(every, name))},

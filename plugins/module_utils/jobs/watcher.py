@@ -63,6 +63,14 @@ def keeping_growth(now: Snapshot, watched: WatchResult) -> Snapshot:
     return {**now, "counters": counters}
 
 
+def with_new_records(records: list[CperRecord], cper: CperFollower) -> tuple[list[CperRecord], str]:
+    """Also why there may be more."""
+    try:
+        return records + cper.new_records(), ""
+    except (Unreadable, OSError) as problem:
+        return records, f"the CPER records could be read earlier in this boot, but not after the test: {problem}"
+
+
 def _at_least(counts: Mapping[str, float], seen: Mapping[str, float]) -> dict[str, float]:
     """`counts`, with each fatal counter raised to what another reading saw."""
     return {name: max(count, seen.get(name, 0)) if name in FATAL_COUNTERS else count for name, count in counts.items()}
@@ -81,7 +89,7 @@ def _links(gpus: Mapping[str, Gpu]) -> Links:
 
 class Watch:
     def __init__(
-        self, machine: Machine, tool_timeout_s: float, save: Save = lambda _file: None, cper_folder: str = ""
+        self, machine: Machine, tool_timeout_s: float, save: Save = lambda _file: None, cper: CperFollower | None = None
     ) -> None:
         self.machine = machine
         self.log = LogFollower(machine)
@@ -93,7 +101,9 @@ class Watch:
         self._first_links = self._before["links"]
         self.gpus = list(self._before["counters"])
         self._write()
-        self._cper = CperFollower(machine, cper_folder, tool_timeout_s) if cper_folder and self.gpus else None
+        self._cper = cper if self.gpus else None
+        if self._cper:
+            self._cper.begin()
 
     def hand_over(self, tool_timeout_s: float, save: Save) -> None:
         """Begin the next period, once `finish` has closed this one."""
@@ -147,12 +157,6 @@ class Watch:
         for fall in fallen(self._first_links, links):
             self._fallen.setdefault((fall["gpu"], fall["place"]), fall)
 
-    def _note_cper_records(self) -> None:
-        try:
-            self._records, self._cper_gap = self._records + (self._cper.new_records() if self._cper else []), ""
-        except (Unreadable, OSError) as problem:
-            self._cper_gap = f"the CPER records could be read before the job, but not after the test: {problem}"
-
     def tick(self) -> None:
         if time.monotonic() - self._looked_at > LOOK_INTERVAL_S:
             self.look()
@@ -181,8 +185,11 @@ class Watch:
         """Close the period. After a rest it is closed again."""
         self._after = keeping_growth(take_snapshot(self.machine, self.tool_timeout_s), self.so_far())
         self._note_links(self._after["links"])
-        self._note_cper_records()
+        if self._cper:
+            self._records, self._cper_gap = with_new_records(self._records, self._cper)
         self.log.catch_up()
         self._until = self.log.mark()
         self._write()
+        if self._cper:
+            self._cper.mark_as_stored()
         return self.so_far()

@@ -56,10 +56,10 @@ def _during(step: StepEvidence) -> str:
     return f"during {step['key']}" if "step_id" in step and "trial_for" not in step else "under load"
 
 
-def _or_whole_node(findings: list[tuple[Finding, float, str]], gpu_count: int) -> Iterator[Finding]:
-    """Each finding comes with how bad it is, and with the subject that stands in if most GPUs have one like it."""
-    for status, subject in dict.fromkeys((finding.status, subject) for finding, _level, subject in findings):
-        alike = [(it, level) for it, level, its_subject in findings if (it.status, its_subject) == (status, subject)]
+def _or_whole_node(findings: list[tuple[Finding, float]], gpu_count: int, subject: str) -> Iterator[Finding]:
+    """Findings of one cause, each with how bad it is. If most GPUs have one, a finding about `subject` stands in."""
+    for status in (FAIL, WARN):
+        alike = [pair for pair in findings if pair[0].status == status]
         if len(alike) < max(MOST * gpu_count, 2):
             yield from (finding for finding, _level in alike)
             continue
@@ -77,18 +77,17 @@ def _gpus(step: StepEvidence) -> dict[str, GpuSummary]:
 
 
 def throttling(step: StepEvidence, limits: Limits) -> Iterator[Finding]:
-    gpus, found = _gpus(step), []
-    for address, gpu in gpus.items():
-        shares = {cause: share for cause, share in gpu["throttled_percent"].items() if cause in CAUSES and share}
-        cause = max(shares, key=shares.__getitem__, default="")
-        if cause and shares[cause] > min(limits["warn_above_percent"], limits["max_percent"]):
-            status = FAIL if shares[cause] > limits["max_percent"] else WARN
-            parts = " and ".join(f"by {CAUSES[it][0]} for {share:.3g} %" for it, share in shares.items())
-            expected = f"at most {limits['max_percent' if status == FAIL else 'warn_above_percent']:g} % for each cause"
-            observed = f"{_during(step)}: throttled {parts} of the time"
-            finding = _fault(status, observed, expected, address, CAUSES[cause][1], Reason.THROTTLED)
-            found.append((finding, shares[cause], CAUSES[cause][2]))
-    yield from _or_whole_node(found, len(gpus))
+    gpus = _gpus(step)
+    for cause, (name, remedy, whole_node) in CAUSES.items():
+        found = []
+        for address, share in ((at, gpu["throttled_percent"].get(cause, 0)) for at, gpu in gpus.items()):
+            if share > min(limits["warn_above_percent"], limits["max_percent"]):
+                status, limit = (FAIL, "max_percent") if share > limits["max_percent"] else (WARN, "warn_above_percent")
+                observed = f"{_during(step)}: throttled by {name} for {share:.3g} % of the time"
+                found.append(
+                    (_fault(status, observed, f"at most {limits[limit]:g} %", address, remedy, Reason.THROTTLED), share)
+                )
+        yield from _or_whole_node(found, len(gpus), whole_node)
     shown = {cause for gpu in gpus.values() for cause in gpu["throttled_percent"]} & CAUSES.keys()
     for address, gpu in gpus.items() if step["outcome"] == Outcome.PASSED else ():
         if not shown <= gpu["throttled_percent"].keys():
@@ -96,39 +95,45 @@ def throttling(step: StepEvidence, limits: Limits) -> Iterator[Finding]:
             yield Finding(UNKNOWN, observed, "counters that can be read", address, _ASK_WHY)
 
 
-def _heat(step: StepEvidence, address: str, gpu: GpuSummary, limits: Limits) -> Iterator[tuple[Finding, float, str]]:
-    margins = {key: gpu["limit"][key] - gpu["peak"][key] for key in PLACES if key in gpu["peak"].keys() & gpu["limit"]}
-    key = min(margins, key=margins.__getitem__, default="")
-    if key and margins[key] <= max(limits["fail_within_c"], limits["warn_within_c"]):
-        status = FAIL if margins[key] <= limits["fail_within_c"] else WARN
-        ceiling = gpu["limit"][key] - limits["fail_within_c" if status == FAIL else "warn_within_c"]
-        observed = f"{_during(step)}: the {PLACES[key]} reached {gpu['peak'][key]} C"
-        expected = f"below {ceiling:g} C; the GPU's own limit is {gpu['limit'][key]} C"
-        yield _fault(status, observed, expected, address, COLD_PLATE, Reason.OVERHEATED), -margins[key], COOLANT
+def _heat(step: StepEvidence, place: str, limits: Limits) -> Iterator[tuple[Finding, float]]:
+    for address, gpu in _gpus(step).items():
+        peak, own_limit = gpu["peak"].get(place), gpu["limit"].get(place)
+        if peak and own_limit and own_limit - peak <= max(limits["fail_within_c"], limits["warn_within_c"]):
+            status = FAIL if own_limit - peak <= limits["fail_within_c"] else WARN
+            ceiling = own_limit - limits["fail_within_c" if status == FAIL else "warn_within_c"]
+            observed = f"{_during(step)}: the {PLACES[place]} reached {peak} C"
+            expected = f"below {ceiling:g} C; the GPU's own limit is {own_limit} C"
+            yield _fault(status, observed, expected, address, COLD_PLATE, Reason.OVERHEATED), peak - own_limit
+
+
+def _figures_read(gpu: GpuSummary) -> set[str]:
+    return {*gpu["peak"], *(f"the limit for {name}" for name in gpu["limit"])} - {"vr_c"}
 
 
 def _gaps(step: StepEvidence, sensors: Sensors, limits: Limits) -> Iterator[Finding]:
     expected, gpus = "a sample of every GPU every 10 s", sensors["gpus"]
     if sensors["problem"]:
         yield Finding(UNKNOWN, f"{_during(step)}: {sensors['problem']}", expected, remedy="See to the node's disk.")
-    shown = {key for gpu in gpus.values() for key in gpu["peak"]} & PLACES.keys()
+    shown = {name for gpu in gpus.values() for name in _figures_read(gpu)}
     for address, gpu in gpus.items():
         if gpu["unanswered"]:
             observed = f"{_during(step)}: it did not answer for {counted(gpu['unanswered'], 'sample')}"
             yield Finding(UNKNOWN if gpu["unanswered"] > 1 else WARN, observed, expected, address, _ASK_WHY)
-        if not shown <= gpu["peak"].keys() and gpu["unanswered"] < 2:
-            observed = f"{_during(step)}: a temperature could not be read, unlike its peers'"
+        if (unread := sorted(shown - _figures_read(gpu))) and gpu["unanswered"] < 2:
+            observed = f"{_during(step)}: {' and '.join(unread)} could not be read, unlike its peers'"
             yield Finding(UNKNOWN, observed, expected, address, _ASK_WHY)
-        elif gpu["samples"] and gpu["longest_gap_s"] > limits["max_gap_s"]:
-            observed = f"{_during(step)}: its temperature is missing for {gpu['longest_gap_s']:.0f} s"
+        elif gpu["longest_gap_s"] > limits["max_gap_s"]:
+            observed = (
+                f"{_during(step)}: a temperature or its throttle counters are missing for {gpu['longest_gap_s']:.0f} s"
+            )
             yield Finding(UNKNOWN, observed, expected, address, _ASK_WHY)
 
 
 def thermal(step: StepEvidence, limits: Limits) -> Iterator[Finding]:
     if not (sensors := step.get("sensors")):
         return
-    hot = [it for address, gpu in sensors["gpus"].items() for it in _heat(step, address, gpu, limits)]
-    yield from _or_whole_node(hot, len(sensors["gpus"]))
+    for place in PLACES:
+        yield from _or_whole_node(list(_heat(step, place, limits)), len(sensors["gpus"]), COOLANT)
     for name, other in sensors["others"].items():
         if other["limit_c"] and other["peak_c"] >= other["limit_c"]:
             observed, expected = f"{_during(step)}: it reached {other['peak_c']} C", f"below {other['limit_c']} C"
@@ -170,6 +175,14 @@ def _is_judged(check_id: str, gpu: GpuSummary) -> bool:
     if check_id == THROTTLING:
         return CAUSES.keys() <= gpu["throttled_percent"].keys()
     return PLACES.keys() <= gpu["peak"].keys() & gpu["limit"].keys()
+
+
+def can_show_again(finding: Finding, then: StepEvidence, retest: StepEvidence) -> bool:
+    """A re-test that did not read what had shown the fault is no re-test of it."""
+    check_id = {Reason.THROTTLED: THROTTLING, Reason.OVERHEATED: THERMAL}.get(finding.code)
+    if not check_id or not any(_is_judged(check_id, gpu) for gpu in _gpus(then).values()):
+        return True
+    return bool(_gpus(retest)) and all(_is_judged(check_id, gpu) for gpu in _gpus(retest).values())
 
 
 def coverage(check_id: str, steps: Sequence[StepEvidence]) -> Finding:

@@ -38,7 +38,6 @@ from ..model.checks import (
     Finding,
     Reason,
 )
-from .evidence import not_verified
 from .gpu import REPLACE
 from .links import BASEBOARD, RESEAT, RETRY_COUNTERS
 from .logs import log_findings
@@ -162,7 +161,7 @@ def _cper_findings(watch: WatchResult) -> Iterator[Finding]:
     for address, observed in cper_by_gpu(watch, corrected=True).items():
         yield Finding(WARN, observed, EXPECTED, address, "These were corrected. Report them if they keep coming.")
     if gap := watch.get("cper_gap"):
-        yield not_verified(gap, "Make `amd-smi ras --cper` work, then test again with acceptance_force=true.")
+        yield Finding(UNKNOWN, gap, EXPECTED, remedy="Make `amd-smi ras --cper` work, then run again with no reboot.")
 
 
 def _logged_after(entries: list[LogEntry], limits: Limits, gpus: Mapping[str, Gpu]) -> Iterator[Finding]:

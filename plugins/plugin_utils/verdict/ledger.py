@@ -9,8 +9,11 @@ import functools
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
+from typing import cast
 
 from ...module_utils.base.words import Word
+from ..checks.sensors import can_show_again
+from ..checks.step_evidence import StepEvidence
 from ..config.waivers_and_repairs import Repair, decision_of, is_for_host, names_finding
 from ..model.checks import UNTIL_SETUP_CHANGES, Blames, Finding, Rule
 from ..records.files import iso_time
@@ -196,7 +199,10 @@ class Ledger:
     def _passed(entry: Entry, findings: list[Finding], piece: Evidence, slots: Slots) -> bool:
         """Another GPU's trouble does not hold this one back, unless the test does not tell them apart."""
         subject = entry.subject_among(slots)
-        return passes(findings, "" if piece.kind == STEP and subject not in slots else subject)
+        measured = can_show_again(
+            entry.finding, cast(StepEvidence, entry.sightings[0].data), cast(StepEvidence, piece.data)
+        )
+        return measured and passes(findings, "" if piece.kind == STEP and subject not in slots else subject)
 
     def _takes_over(self, later: Entry, entry: Entry, part: Part, piece: Evidence) -> bool:
         as_strict = entry.criterion.force != Force.KEPT or later.criterion is entry.criterion

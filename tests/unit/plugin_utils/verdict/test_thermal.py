@@ -124,7 +124,14 @@ def test_a_node_without_the_files_is_accepted_and_listed_as_not_verified(make):
     assert {it["text"].partition(":")[0] for it in outcome.document["not_verified"]} >= set(BOTH)
 
 
-@pytest.mark.parametrize("file, check", [(f"{HWMON}/temp2_input", "gpu.thermal"), ("gpu_metrics", "gpu.throttling")])
+@pytest.mark.parametrize(
+    "file, check",
+    [
+        (f"{HWMON}/temp2_input", "gpu.thermal"),
+        (f"{HWMON}/temp3_crit", "gpu.thermal"),
+        ("gpu_metrics", "gpu.throttling"),
+    ],
+)
 def test_one_gpu_without_a_figure_that_its_peers_have_is_unknown(make, file, check):
     site, node = make()
     node.remove(f"{DEVICES}/{HOT}/{file}")
@@ -201,3 +208,52 @@ def test_throttling_in_a_fabric_job_counts_against_its_node(make_site):
     with real_processes():
         entry = site.accept(**RUN).entry("node01", "fabric.node_errors")
     assert (entry["status"], entry["subject"]) == ("fail", GPUS[6])
+
+
+@pytest.mark.parametrize("file, gpus", [(f"{HWMON}/temp3_input", [HOT]), ("gpu_metrics", GPUS)])
+def test_a_figure_that_goes_in_the_middle_of_a_load_is_a_gap(make, file, gpus):
+    site, _node = make()
+    with ten_minutes(
+        at_each_sample=lambda node, at_s: [node.remove(f"{DEVICES}/{it}/{file}") for it in gpus if at_s > 200]
+    ):
+        assert notable(site.accept(**BURN_IN)) >= {("gpu.thermal", "unknown", gpu) for gpu in gpus}
+
+
+def test_a_retest_that_cannot_see_throttling_does_not_close_it(make):
+    site, node = make(1, {"node01": ["hot_vr"]})
+    site.accept(**BURN_IN)
+    for gpu in GPUS:
+        node.remove(f"{DEVICES}/{gpu}/gpu_metrics")
+    assert site.accept(**BURN_IN, repairs=[repair("gpu.throttling")]).status("node01", "gpu.throttling") == "not_run"
+
+
+def test_the_coolant_hides_no_gpu_with_another_cause(make):
+    site, _node = make(1, {"node01": ["coolant_flow_low", "hot_vr"]})
+    assert notable(site.accept(**BURN_IN)) >= {("gpu.throttling", "fail", subject) for subject in ("coolant", GPUS[6])}
+
+
+@pytest.mark.parametrize("killed", [True, False])
+def test_a_cper_record_that_its_own_step_missed_is_not_taken_for_an_old_one(make, killed):
+    def miss_a_record(node, _at_s):
+        cper.add_record(node, HOT, cper.FATAL, 30)
+        node.set_knobs("cper", off=True)
+        if killed:
+            raise RunnerDied
+
+    site, node = make()
+    with long_loads(longest_s=60, at_each_sample=miss_a_record):
+        assert site.accept(**BURN_IN).status("node01", RECIPE) == "unknown"
+    node.set_knobs("cper", off=False)
+    assert (RECIPE, "fail", HOT) in notable(site.accept(**BURN_IN))
+
+
+def test_throttling_that_only_amd_smi_can_read_counts_though_the_runner_was_killed(make):
+    def die(_node, at_s):
+        if at_s == 180:
+            raise RunnerDied
+
+    site, node = make(1, {"node01": ["hot_vr"]})
+    for gpu in GPUS:
+        set_state(node, gpu, metrics_revision=6)
+    with ten_minutes(at_each_sample=die):
+        assert ("gpu.throttling", "fail", GPUS[6]) in notable(site.accept(**BURN_IN))
