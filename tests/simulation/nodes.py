@@ -132,7 +132,14 @@ def start_job(truth, server, request):
         truth.tested(server, step["check"], not found or found[0].only_if_strict)
     about = {"state": "finished", "reason": "", "now": 0, "created_at": 0, "collected": False, "faults": faults}
     server.jobs.append(
-        {"id": job_id, "owner": request["owner"], "context": request["context"], "steps": steps, **about}
+        {
+            "id": job_id,
+            "owner": request["owner"],
+            "context": request["context"],
+            "steps": steps,
+            "hottest": None,
+            **about,
+        }
     )
     return job_id
 

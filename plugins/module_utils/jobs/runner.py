@@ -30,7 +30,7 @@ from ..tools.outcome import (
 )
 from .curves import CURVES_FILE, curves_csv
 from .sampler import Sampler
-from .samples import Sample, read_samples
+from .samples import Sample
 from .sensor_summary import summary_of
 from .status import JobEnd, StepResult, StepStart
 from .watch import shows_new_fault
@@ -122,7 +122,7 @@ class Runner:
                     {"watch": watch.finish(), "rebooted": self.machine.read_value(BOOT_ID) != started["boot_id"]}
                 )
                 trouble = [REBOOTED] if result["rebooted"] else []
-        result = with_sensors(result, read_samples(self.machine, folder), step, sampler.problem)
+        result = with_sensors(result, sampler.samples(), step, sampler.problem)
         self.store.write(f"{folder}/result.json", {**result, "raw": result["raw"] + watch.log.raw()})
         self.machine.remove(f"{folder}/{LOAD_FILE}")
         return _reason_to_stop(step, result, trouble)

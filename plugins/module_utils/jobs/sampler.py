@@ -10,7 +10,7 @@ from ..base.machine import Machine
 from ..collect.pci import DEVICES
 from ..collect.sensors import Figures, other_sensors, read_all
 from ..collect.smi import throttle_accumulators
-from .samples import Sample, append_sample
+from .samples import Sample, append_sample, read_samples
 
 INTERVAL_S = 5
 """With the wait for a device that does not answer, the others are still read every 10 s."""
@@ -21,6 +21,7 @@ class Sampler:
         self.machine, self.folder, self.tool_timeout_s = machine, folder, tool_timeout_s
         self.gpus, self.others = list(gpus), other_sensors(machine)
         self.problem = ""
+        self._unwritten: list[Sample] = []
         self._began, self._resting = time.monotonic(), False
         self._lock, self._stopped = threading.Lock(), threading.Event()
         self._thread = threading.Thread(target=self._keep_sampling, daemon=True)
@@ -57,8 +58,13 @@ class Sampler:
                 found = self._with_amd_smi(found)
                 self._began += time.monotonic() - started  # No load runs meanwhile, so it is no gap.
             others = {name: found[name] for name in self.others if found.get(name)}
+            sample = Sample(at_s, self._resting, {at: found.get(at) for at in self.gpus}, others)
             try:
-                sample = Sample(at_s, self._resting, {at: found.get(at) for at in self.gpus}, others)
                 append_sample(self.machine, self.folder, sample)
             except OSError as error:
                 self.problem = f"a sample could not be written: {error.strerror}"
+                self._unwritten.append(sample)
+
+    def samples(self) -> list[Sample]:
+        """Also those that the disk would not take: they may show a fault."""
+        return sorted([*read_samples(self.machine, self.folder), *self._unwritten], key=lambda sample: sample.at_s)

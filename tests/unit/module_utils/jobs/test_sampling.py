@@ -166,7 +166,8 @@ def test_amd_smi_is_asked_at_the_ends_of_a_load_when_the_table_is_new_to_us(node
     assert [sample.gpus[GPUS[1]].get("ticks") for sample in read_samples(machine, "/step")] == [2207431, None, 2207431]
 
 
-def test_a_sample_that_cannot_be_written_is_reported(node, machine):
+def test_a_sample_that_cannot_be_written_is_reported_and_still_counts(node, machine):
     (node / f"step/{SAMPLES_FILE}").mkdir()
     with sampler.Sampler(machine, "/step", GPUS, 60) as taker:
         assert "could not be written" in taker.problem
+    assert taker.samples()[0].gpus[GPUS[0]]["hotspot_limit_c"] == 100
