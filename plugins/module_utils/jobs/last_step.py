@@ -12,12 +12,14 @@ from ..collect.gather import read_serials
 from ..collect.host import BOOT_ID
 from ..collect.kernel_log.read import LogFollower, LogMark, read_boots_since
 from ..collect.kernel_log.scan import by_key, merge_entries, without_reset_at_load
-from ..collect.smi import throttle_accumulators
+from ..collect.sensors import read_all
 from ..tools.catalog import TOOLS
 from ..tools.outcome import Problem, ProblemCode, begin, outcome_of
 from .link_states import fallen
 from .runner import LOAD_FILE, REBOOTED, WATCH_FILE, with_sensors
+from .sampler import with_amd_smi
 from .samples import SAMPLES_FILE, Sample, read_samples
+from .sensor_summary import Sensors, accumulated, throttled_percent
 from .status import JobEnd, StepResult, StepStart
 from .watch import WatchResult
 from .watcher import WatchFile, keeping_growth, take_snapshot, with_new_records
@@ -56,13 +58,14 @@ def from_output(machine: Machine, kind: str, folder: str, problem: Problem) -> S
     return {**begin(StepResult, found), "raw": raw}
 
 
-def _closing_counts(machine: Machine, samples: list[Sample], step: PlanStep) -> list[Sample]:
-    """Throttle counters that come from amd-smi have been read only once. The time since the load dilutes them."""
-    counted = [sample for sample in samples if any("ticks" in (gpu or ()) for gpu in sample.gpus.values())]
-    if len(counted) != 1 or len(samples) == 1:
-        return []
-    counts = throttle_accumulators(machine, step["tool_timeout_s"])
-    return [Sample(samples[-1].at_s, False, {address: counts.get(address, {}) for address in samples[-1].gpus}, {})]
+def _add_throttling_since(sensors: Sensors, samples: list[Sample], machine: Machine, step: PlanStep) -> None:
+    """The load may have outlived its samples. The idle time since then can only lower a share, so the larger counts."""
+    gpus = list(sensors["gpus"])
+    now = with_amd_smi(machine, gpus, read_all(machine, gpus, {}), step["tool_timeout_s"])
+    for address, gpu in sensors["gpus"].items():
+        readings = [*(sample.gpus.get(address) or {} for sample in samples), now.get(address, {})]
+        for cause, share in throttled_percent(accumulated(readings)).items():
+            gpu["throttled_percent"][cause] = max(share, gpu["throttled_percent"].get(cause, 0))
 
 
 def lost_result(store: JobStore, step: PlanStep, folder: str, started: StepStart, end: JobEnd) -> StepResult:
@@ -74,8 +77,9 @@ def lost_result(store: JobStore, step: PlanStep, folder: str, started: StepStart
     result: StepResult = {**load, **started, "rebooted": rebooted}
     if machine.exists(f"{folder}/{SAMPLES_FILE}"):
         samples = read_samples(machine, folder)
-        closing = [] if _earlier_boot(machine, started) else _closing_counts(machine, samples, step)
-        result = with_sensors(result, samples + closing, step)
+        result = with_sensors(result, samples, step)
+        if not _earlier_boot(machine, started):
+            _add_throttling_since(result["sensors"], samples, machine, step)
     if not (file := _watch_file(store, folder)):
         return result
     watched, earlier_boot = file["watch"], _earlier_boot(machine, started)

@@ -16,6 +16,14 @@ INTERVAL_S = 5
 """With the wait for a device that does not answer, the others are still read every 10 s."""
 
 
+def with_amd_smi(machine: Machine, gpus: list[str], found: dict[str, Figures], timeout_s: float) -> dict[str, Figures]:
+    """For throttle counters that we cannot read. A reading at each end of the load is enough for their share."""
+    lacking = [at for at in gpus if at in found and "ticks" not in found[at]]
+    lacking = [at for at in lacking if machine.exists(f"{DEVICES}/{at}/gpu_metrics")]
+    counts = throttle_accumulators(machine, timeout_s) if lacking else {}
+    return {**found, **{at: {**found[at], **counts.get(at, {})} for at in lacking}}
+
+
 class Sampler:
     def __init__(self, machine: Machine, folder: str, gpus: Iterable[str], tool_timeout_s: float) -> None:
         self.machine, self.folder, self.tool_timeout_s = machine, folder, tool_timeout_s
@@ -43,19 +51,12 @@ class Sampler:
         self.sample(ends_of_load=True)
         self._resting = True
 
-    def _with_amd_smi(self, found: dict[str, Figures]) -> dict[str, Figures]:
-        """A reading at each end of the load is enough for the share of it that was throttled."""
-        lacking = [at for at in self.gpus if at in found and "ticks" not in found[at]]
-        lacking = [at for at in lacking if self.machine.exists(f"{DEVICES}/{at}/gpu_metrics")]
-        counts = throttle_accumulators(self.machine, self.tool_timeout_s) if lacking else {}
-        return {**found, **{at: {**found[at], **counts.get(at, {})} for at in lacking}}
-
     def sample(self, ends_of_load: bool = False) -> None:
         with self._lock:
             at_s, found = time.monotonic() - self._began, read_all(self.machine, self.gpus, self.others)
             if ends_of_load:
                 started = time.monotonic()
-                found = self._with_amd_smi(found)
+                found = with_amd_smi(self.machine, self.gpus, found, self.tool_timeout_s)
                 self._began += time.monotonic() - started  # No load runs meanwhile, so it is no gap.
             others = {name: found[name] for name in self.others if found.get(name)}
             sample = Sample(at_s, self._resting, {at: found.get(at) for at in self.gpus}, others)

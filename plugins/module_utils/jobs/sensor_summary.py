@@ -66,6 +66,11 @@ def accumulated(readings: Sequence[Figures]) -> Figures:
     return grown
 
 
+def throttled_percent(grown: Figures) -> dict[str, float]:
+    causes = [cause for cause in THROTTLE_CAUSES if cause in grown and grown["ticks"]]
+    return {cause: round(min(100 * grown[cause] / grown["ticks"], 100), 3) for cause in causes}
+
+
 def _column(readings: Sequence[Figures], name: str) -> list[int]:
     return [reading[name] for reading in readings if name in reading]
 
@@ -82,7 +87,6 @@ def _gpu(address: str, samples: Sequence[Sample], load_s: float) -> GpuSummary:
     every = [sample.gpus.get(address) or {} for sample in samples]
     loaded = [reading for sample, reading in zip(samples, every) if not sample.resting]
     working, grown, energy = list(filter(is_working, loaded)), accumulated(loaded), _column(loaded, "energy_j")
-    ticks = grown.get("ticks")
     return {
         "samples": len(_column(loaded, "hotspot_c")),
         "unanswered": sum(sample.gpus.get(address) is None for sample in samples),
@@ -94,12 +98,8 @@ def _gpu(address: str, samples: Sequence[Sample], load_s: float) -> GpuSummary:
             name: min(values) for name, it in LIMITS.items() if (values := list(filter(None, _column(every, it))))
         },
         "mean_at_work": {name: round(sum(it) / len(it), 1) for name in MEANS if (it := _column(working, name))},
-        "ticks": ticks,
-        "throttled_percent": {
-            cause: round(min(100 * grown[cause] / ticks, 100), 3)
-            for cause in THROTTLE_CAUSES
-            if ticks and cause in grown
-        },
+        "ticks": grown.get("ticks"),
+        "throttled_percent": throttled_percent(grown),
     }
 
 

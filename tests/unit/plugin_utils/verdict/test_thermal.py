@@ -247,13 +247,14 @@ def test_a_cper_record_that_its_own_step_missed_is_not_taken_for_an_old_one(make
     assert (RECIPE, "fail", HOT) in notable(site.accept(**BURN_IN))
 
 
-def test_throttling_that_only_amd_smi_can_read_counts_though_the_runner_was_killed(make):
+@pytest.mark.parametrize("revision", [8, 6])
+def test_throttling_that_no_sample_shows_counts_though_the_runner_was_killed(make, revision):
     def die(_node, at_s):
-        if at_s == 180:
+        if at_s == 60:
             raise RunnerDied
 
     site, node = make(1, {"node01": ["hot_vr"]})
     for gpu in GPUS:
-        set_state(node, gpu, metrics_revision=6)
+        set_state(node, gpu, metrics_revision=revision)
     with ten_minutes(at_each_sample=die):
         assert ("gpu.throttling", "fail", GPUS[6]) in notable(site.accept(**BURN_IN))
