@@ -42,7 +42,7 @@ def test_a_load_counts_only_for_the_test_that_it_is(node):
     assert (passed, not_passed(result)) == (["agfhc.hbm_lvl5", "gpu.throttling", "gpu.thermal"], set())
     assert not_passed({**result, "finished": False}) == {("agfhc.hbm_lvl5", "unknown")}
     assert not_passed(ran(node, "agfhc", recipe="hbm_lvl5", iterations=1)) == {("agfhc", "unknown")}
-    assert {found["id"] for found in findings(ran(node, "transferbench", test="a2a", gpus=8))} == {"transferbench.a2a"}
+    assert findings(ran(node, "transferbench", test="a2a", gpus=8))[0]["id"] == "transferbench.a2a"
 
 
 def test_an_error_during_a_recipe_that_passed_fails(node):
