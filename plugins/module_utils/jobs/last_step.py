@@ -75,14 +75,15 @@ def lost_result(store: JobStore, step: PlanStep, folder: str, started: StepStart
     load: StepResult | None = store.read(f"{folder}/{LOAD_FILE}")
     load = load or from_output(machine, step["kind"], folder, REBOOTED if rebooted else cut_short)
     result: StepResult = {**load, **started, "rebooted": rebooted}
+    earlier_boot = _earlier_boot(machine, started)
     if machine.exists(f"{folder}/{SAMPLES_FILE}"):
         samples = read_samples(machine, folder)
         result = with_sensors(result, samples, step)
-        if not _earlier_boot(machine, started):
+        if not earlier_boot:
             _add_throttling_since(result["sensors"], samples, machine, step)
     if not (file := _watch_file(store, folder)):
         return result
-    watched, earlier_boot = file["watch"], _earlier_boot(machine, started)
+    watched = file["watch"]
     cper = CperFollower(machine, step["tool_timeout_s"])
     if not earlier_boot and step["kind"] != "fabric":
         watched["cper"], watched["cper_gap"] = with_new_records(watched.get("cper", []), cper)

@@ -39,7 +39,7 @@ from ..model.checks import (
     Status,
 )
 from .evidence import need
-from .sensors import COOLANT, MOST, WHOLE_NODE
+from .sensors import COOLANT, WHOLE_NODE, are_most
 
 EXPECTED = "no fault in the kernel log"
 LIMITS = {
@@ -175,7 +175,7 @@ def log_findings(entries: list[LogEntry], limits: Mapping[str, Any], gpus: Mappi
             remedy = _BESIDE_A_FAULT
         causes = _logged_with(group, faulty) if lasts == UNTIL_ANY_PART_CHANGES else ()
         code = Reason.THROTTLED if category == THROTTLED else Reason.LOGGED
-        if category == THROTTLED and throttled >= max(MOST * len(gpus), 2):
+        if category == THROTTLED and are_most(throttled, len(gpus)):
             remedy = f"{throttled} GPUs logged this. {WHOLE_NODE[COOLANT]}"
         yield Finding(status, _observed(group), EXPECTED, subject, remedy, lasts, code=code, victim_of=causes)
 

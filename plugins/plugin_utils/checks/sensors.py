@@ -56,11 +56,15 @@ def _during(step: StepEvidence) -> str:
     return f"during {step['key']}" if "step_id" in step and "trial_for" not in step else "under load"
 
 
+def are_most(count: int, gpu_count: int) -> bool:
+    return count >= max(MOST * gpu_count, 2)
+
+
 def _or_whole_node(findings: list[tuple[Finding, float]], gpu_count: int, subject: str) -> Iterator[Finding]:
     """Findings of one cause, each with how bad it is. If most GPUs have one, a finding about `subject` stands in."""
     for status in (FAIL, WARN):
         alike = [pair for pair in findings if pair[0].status == status]
-        if len(alike) < max(MOST * gpu_count, 2):
+        if not are_most(len(alike), gpu_count):
             yield from (finding for finding, _level in alike)
             continue
         worst = max(alike, key=lambda pair: pair[1])[0]
@@ -177,19 +181,23 @@ def _is_judged(check_id: str, gpu: GpuSummary) -> bool:
     return PLACES.keys() <= gpu["peak"].keys() & gpu["limit"].keys()
 
 
+def _all_are_judged(check_id: str, step: StepEvidence) -> bool:
+    return bool(_gpus(step)) and all(_is_judged(check_id, gpu) for gpu in _gpus(step).values())
+
+
 def can_show_again(finding: Finding, then: StepEvidence, retest: StepEvidence) -> bool:
     """A re-test that did not read what had shown the fault is no re-test of it."""
     check_id = {Reason.THROTTLED: THROTTLING, Reason.OVERHEATED: THERMAL}.get(finding.code)
     if not check_id or not any(_is_judged(check_id, gpu) for gpu in _gpus(then).values()):
         return True
-    return bool(_gpus(retest)) and all(_is_judged(check_id, gpu) for gpu in _gpus(retest).values())
+    return _all_are_judged(check_id, retest)
 
 
 def coverage(check_id: str, steps: Sequence[StepEvidence]) -> Finding:
     """What the check can say of these steps, beside its findings."""
     if any("sensors" not in step and "watch" in step for step in steps):
         return not_verified("a test is from a release that took no samples", "Test again with acceptance_force=true.")
-    judged = [step for step in steps if _gpus(step) and all(_is_judged(check_id, it) for it in _gpus(step).values())]
+    judged = [step for step in steps if _all_are_judged(check_id, step)]
     # The firmware's counters need not move in a step of a moment.
     passed_over = [it for it in steps if "sensors" in it and it["sensors"]["load_s"] >= 60 and it not in judged]
     if not judged or passed_over:
