@@ -70,6 +70,8 @@ class CperFollower:
 
     def _records(self) -> dict[str, tuple[Row, bytes]]:
         self.machine.make_folder(FOLDER, 0o700)
+        for earlier in self.machine.glob(f"{FOLDER}/*.cper"):  # amd-smi lists a file that it failed to write.
+            self.machine.remove(earlier)
         command = ["amd-smi", "ras", "--cper", "--severity", "all", "--folder", self.machine.locate(FOLDER)]
         rows = parse_listing(Reading(self.machine, self.timeout_s).command(command, GPUS_ONLY))
         contents = ((row, self.machine.read_bytes(f"{FOLDER}/{row.file}")) for row in rows)

@@ -190,6 +190,6 @@ class Watch:
         self.log.catch_up()
         self._until = self.log.mark()
         self._write()
-        if self._cper:
+        if self._cper and self._written and self._written["watch"]["cper"] == self._records:  # The disk took them.
             self._cper.mark_as_stored()
         return self.so_far()

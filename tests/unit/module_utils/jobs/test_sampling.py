@@ -10,7 +10,7 @@ import pytest
 from ansible_collections.instinct.acceptance.plugins.module_utils.base import patience
 from ansible_collections.instinct.acceptance.plugins.module_utils.base.machine import Machine, Unreadable
 from ansible_collections.instinct.acceptance.plugins.module_utils.collect.amd_smi import accumulators
-from ansible_collections.instinct.acceptance.plugins.module_utils.collect.cper import parse_listing
+from ansible_collections.instinct.acceptance.plugins.module_utils.collect.cper import CperFollower, parse_listing
 from ansible_collections.instinct.acceptance.plugins.module_utils.collect.gpu_metrics import parse_load_figures
 from ansible_collections.instinct.acceptance.plugins.module_utils.jobs import sampler, watcher
 from ansible_collections.instinct.acceptance.plugins.module_utils.jobs.curves import curves_csv
@@ -25,6 +25,7 @@ from ansible_collections.instinct.acceptance.plugins.module_utils.jobs.sensor_su
 from hypothesis import given
 from hypothesis import strategies as st
 
+from extensions.simulator.subjects.cper import FATAL, add_record
 from extensions.simulator.subjects.gpu import HWMON, metrics_table, set_state
 from extensions.simulator.subjects.pci import DEVICES, GPUS
 
@@ -171,3 +172,23 @@ def test_a_sample_that_cannot_be_written_is_reported_and_still_counts(node, mach
     with sampler.Sampler(machine, "/step", GPUS, 60) as taker:
         assert "could not be written" in taker.problem
     assert taker.samples()[0].gpus[GPUS[0]]["hotspot_limit_c"] == 100
+
+
+def test_the_last_listings_file_does_not_pass_for_a_record_that_amd_smi_failed_to_write(node, machine):
+    add_record(node, GPUS[5], FATAL, 9)
+    follower = CperFollower(machine, 60)
+    follower.begin()
+    row = "2026/06/27 10:45:13  0  FATAL  fatal-1.cper  30"
+    node.write("opt/rocm/bin/amd-smi", f"#!/bin/sh\necho '{HEADER}{row}'", 0o755)
+    with pytest.raises(Unreadable, match="No such file"):
+        follower.new_records()
+
+
+def test_a_cper_record_stays_new_until_the_watch_could_write_it(node, machine):
+    def full(_file):
+        raise OSError("No space left on device")
+
+    watch = watcher.Watch(machine, 60, full, CperFollower(machine, 60))
+    add_record(node, GPUS[5], FATAL, 30)
+    watch.finish()
+    assert [record["afids"] for record in CperFollower(machine, 60).new_records()] == [[30]]
