@@ -8,6 +8,8 @@ from __future__ import annotations
 
 from typing import Optional, TypedDict
 
+from .hardware_facts import Hardware
+from .network_facts import Network
 from .words import Word
 
 Counts = dict[str, Optional[float]]
@@ -274,6 +276,8 @@ class BaseFacts(TypedDict, total=False):
 
 class Inventory(BaseFacts, total=False):
     host: Host
+    hardware: Hardware
+    network: Network
     tools: dict[str, Tool]
     programs: dict[str, str | None]
     scripts: dict[str, str | None]

@@ -12,6 +12,7 @@ from ..base.machine import Machine, Unreadable
 from ..base.options import SYSROOT_OPTIONS
 from . import host, pci, smi
 from .kernel_log.read import read_since_boot
+from .network_settings import collect_network
 from .os_settings import collect_os_settings
 from .programs import digest_of_script, find_programs
 from .reading import Reading
@@ -40,6 +41,7 @@ SUBSETS: dict[str, tuple[Callable[[Reading], None], ...]] = {
     "tools": (host.collect_tools,),
     "bios": (host.collect_bios,),
     "os_settings": (collect_os_settings,),
+    "network": (collect_network,),
     "pci": (pci.collect_pci, pci.collect_lspci),
     "static": (pci.collect_pci, smi.collect_numbering, smi.collect_static),
     "firmware": (pci.collect_pci, smi.collect_numbering, smi.collect_firmware),

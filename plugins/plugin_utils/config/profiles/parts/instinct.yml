@@ -1,5 +1,5 @@
 # What AMD's guide asks of every eight-GPU Instinct server. Paths are in ROCm/system-acceptance-docs.
-extends: parts/os-settings
+extends: [parts/os-settings, parts/hardware, parts/network, parts/host-load, parts/order]
 stages: [prerequisites, health, burn_in, performance]
 not_verified:
   - That the firmware is the latest that applies. Equal versions prove consistency only.
