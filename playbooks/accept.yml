@@ -20,7 +20,7 @@
     ansible_pipelining: "{{ acceptance_pipelining | default(true) }}"
     __acceptance_fleet: "{{ hostvars.localhost.__acceptance_scope.pattern | default(acceptance_hosts | default('all')) }}"
     # A task that serves several stages must not carry a skipped one's tag, or it would be skipped too.
-    __acceptance_any_load: "{{ ['burn_in', 'performance', 'supplemental', 'fabric'] | difference(ansible_skip_tags) }}"
+    __acceptance_any_load: "{{ ['host', 'burn_in', 'performance', 'supplemental', 'fabric'] | difference(ansible_skip_tags) }}"
     __acceptance_any_stage: "{{ ['prerequisites', 'health'] | difference(ansible_skip_tags) + __acceptance_any_load }}"
   tasks:
     - name: Open the run
@@ -36,6 +36,13 @@
         tasks_from: read
         rolespec_validate: false
       tags: "{{ __acceptance_any_stage }}"
+
+    - name: Host load
+      ansible.builtin.import_role:
+        name: instinct.acceptance.host
+        tasks_from: plan
+        rolespec_validate: false
+      tags: [host]
 
     - name: Burn-in
       ansible.builtin.import_role:

@@ -23,7 +23,7 @@ SECTIONS = [
     ("Slurm", "slurm.md", variables.SLURM),
     ("Remediation", "remediation.md", variables.REMEDIATION),
 ]
-STAGE_ROLES = ("prerequisites", "health", "burn_in", "performance", "fabric", "supplemental", "finance")
+STAGE_ROLES = ("prerequisites", "health", "host", "burn_in", "performance", "fabric", "supplemental", "finance")
 
 
 def _default(variable: Variable) -> str:

@@ -9,7 +9,7 @@ from typing import Any, TypedDict
 from ...module_utils.base.words import Word
 from .values import Converter
 
-STAGES = ("prerequisites", "health", "burn_in", "performance", "fabric", "supplemental")
+STAGES = ("prerequisites", "health", "host", "burn_in", "performance", "fabric", "supplemental")
 INSPECTION_STAGES = STAGES[:2]
 
 

@@ -8,6 +8,12 @@
     tasks_from: read
     rolespec_validate: false
 
+- name: Host load
+  ansible.builtin.import_role:
+    name: instinct.acceptance.host
+    tasks_from: plan
+    rolespec_validate: false
+
 - name: Burn-in
   ansible.builtin.import_role:
     name: instinct.acceptance.burn_in
