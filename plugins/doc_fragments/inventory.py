@@ -6,13 +6,17 @@ class ModuleDocFragment:
     DOCUMENTATION = r"""
 options:
   subsets:
-    description: What to read. V(static), V(firmware), V(idle) and V(counters) come from amd-smi.
+    description:
+      - What to read. V(static), V(firmware), V(idle) and V(counters) come from amd-smi.
+      - V(hardware) and V(network) were added in 1.1.0. They are read side by side with the GPUs.
     type: list
     elements: str
-    choices: [all, jobs, host, tools, bios, os_settings, pci, static, firmware, idle, counters, kernel_log]
+    choices:
+      [all, jobs, host, tools, bios, os_settings, hardware, network, pci, static, firmware, idle, counters, kernel_log]
     default: [all]
   timeout_s:
     description: How long each call of a tool may take. A tool that hangs is not called again.
+      ipmitool gets five times as long.
     type: float
     default: 60
   programs:

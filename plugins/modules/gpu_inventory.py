@@ -91,6 +91,23 @@ host:
     in C(nic_firmware).
   returned: with subset V(host)
   type: dict
+hardware:
+  description:
+    - C(cpus), C(dimms), C(drives) and C(power_supplies) list the parts that are fitted, each with C(slot), C(model)
+      and C(serial). A placeholder such as C(Not Specified) is null.
+    - C(dimm_slots) lists the empty slots too, and C(empty_supply_bays) the bays without a supply.
+    - A drive has its C(device), C(bay), C(firmware), link C(width) and, from nvme-cli, its C(health).
+    - C(memory_errors) has EDAC's counts that are not 0. C(power_sensors) and C(event_log) come from ipmitool.
+    - C(absent) says why a source is not there at all, such as a program that is not installed.
+  returned: with subset V(hardware)
+  type: dict
+  version_added: "1.1.0"
+network:
+  description: The RDMA NICs with their settings. C(adapters) and C(transceivers) list the parts, each with C(slot),
+    C(model) and C(serial).
+  returned: with subset V(network)
+  type: dict
+  version_added: "1.1.0"
 tools:
   description: Each known tool's C(path), which is null if it is not installed.
   returned: with subset V(tools)

@@ -24,6 +24,7 @@ PACKAGES = (
     *("linux-image-amd64", "initramfs-tools", "zstd", "grub-pc-bin", "grub2-common", "ucf", "e2fsprogs"),
     *("systemd-sysv", "udev", "dbus", "libpam-systemd", "kmod", "procps", "iproute2", "pciutils"),
     *("openssh-server", "sudo", "python3", "rdma-core", "ibverbs-providers", "perftest", "openmpi-bin"),
+    *("dmidecode", "nvme-cli", "ipmitool"),
 )
 # Under emulation, each program that starts at boot costs half a second.
 MASKED_UNITS = (
@@ -33,6 +34,7 @@ MASKED_UNITS = (
     *("systemd-update-utmp.service", "systemd-tmpfiles-clean.timer", "user@.service", "iwpmd.service"),
     *("rdma-ndd.service", "dev-hugepages.mount", "dev-mqueue.mount", "sys-fs-fuse-connections.mount"),
     *("sys-kernel-config.mount", "sys-kernel-debug.mount", "sys-kernel-tracing.mount"),
+    *("ipmievd.service", "nvmefc-boot-connections.service", "nvmf-autoconnect.service"),
 )
 INITRAMFS = {
     "etc/initramfs-tools/conf.d/small": "MODULES=list\nCOMPRESS=zstd\nRESUME=none\n",

@@ -118,10 +118,13 @@ def set_device_id(node: Node, address: str, device_id: int) -> None:
     node.write(f"{DEVICES}/{address}/device", f"0x{device_id:04x}")
 
 
+def root_port(node: Node) -> tuple[int, int]:
+    return (0x8086, 0x352A) if node.spec["cpu"] == "intel" else (0x1022, 0x153E)
+
+
 def build(node: Node) -> None:
-    root_port = (0x8086, 0x352A) if node.spec["cpu"] == "intel" else (0x1022, 0x153E)
     bridges = (
-        (root_port, ROOT_PORT),
+        (root_port(node), ROOT_PORT),
         ((0x1000, 0xC030), UPSTREAM_PORT),
         ((0x1000, 0xC030), DOWNSTREAM_PORT),
         ((0x1022, 0x1500), UPSTREAM_PORT),

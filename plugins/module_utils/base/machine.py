@@ -112,7 +112,8 @@ class Machine:
         """A command that was run several times gives its answers in order, and then keeps to the last."""
         if self.which(argv[0]) is None:
             raise Unreadable(f"{argv[0]} is not installed")
-        answers = [answer for answer in self.replay["commands"] if answer["argv"] == list(argv)]
+        # Of a copy, since another thread may take its own answer out meanwhile.
+        answers = [answer for answer in list(self.replay["commands"]) if answer["argv"] == list(argv)]
         if not answers:
             raise Unreadable(f"`{shlex.join(argv)}` is not in the capture")
         answer = answers[0]

@@ -30,7 +30,7 @@ LINES_TAKEN = {
     **dict.fromkeys(("*.service", "*/rc.local", "*/cron*"), r".*\bmodprobe\b"),
     "/boot/*": r"(?!\s*password)",
 }
-SERIAL_FILES = ("*_serial", "*/serial_number", "*/unique_id", "*/node_guid")
+SERIAL_FILES = ("*_serial", "*/serial", "*/serial_number", "*/unique_id", "*/node_guid")
 VERSION_FILES = ("*version", "*/fw_ver", "*/osrelease")
 PCIE_SERIAL_CAPABILITY, FIRST_EXTENDED_CAPABILITY = 3, 0x100
 
@@ -115,7 +115,7 @@ def _contents(recorder: Recorder, jobs: Mapping[str, object], mask: Masking) -> 
     for path, value in jobs.items():
         files[path] = (mask(value) if isinstance(value, str) else json.dumps(_masked_value(value, mask))).encode()
     commands = []
-    for number, command in enumerate(recorder.commands, 1):
+    for number, command in enumerate(sorted(recorder.commands, key=lambda it: it.argv[0]), 1):
         output = f"/capture/{number:03d}-{posixpath.basename(command.argv[0])}.txt"
         files[output] = mask(command.stdout).encode()
         commands.append({**_masked_value({**asdict(command), "stdout": ""}, mask), "stdout_file": output})

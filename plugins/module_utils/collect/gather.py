@@ -11,6 +11,7 @@ from ..base.job_store import FABRIC_WATCHES, JobStore
 from ..base.machine import Machine, Unreadable
 from ..base.options import SYSROOT_OPTIONS
 from . import host, pci, smi
+from .hardware import collect_hardware
 from .kernel_log.read import read_since_boot
 from .network_settings import collect_network
 from .os_settings import collect_os_settings
@@ -34,13 +35,13 @@ def collect_jobs(reading: Reading) -> None:
         reading.facts["fabric_watches"] = JobStore(reading.machine, FABRIC_WATCHES).outstanding()
 
 
-# The log comes last, so that it holds whatever the other readings provoked.
 SUBSETS: dict[str, tuple[Callable[[Reading], None], ...]] = {
     "jobs": (collect_jobs,),
     "host": (host.collect_host,),
     "tools": (host.collect_tools,),
     "bios": (host.collect_bios,),
     "os_settings": (collect_os_settings,),
+    "hardware": (collect_hardware,),
     "network": (collect_network,),
     "pci": (pci.collect_pci, pci.collect_lspci),
     "static": (pci.collect_pci, smi.collect_numbering, smi.collect_static),
@@ -49,6 +50,8 @@ SUBSETS: dict[str, tuple[Callable[[Reading], None], ...]] = {
     "counters": (pci.collect_pci, smi.collect_numbering, smi.collect_counters),
     "kernel_log": (collect_kernel_log,),
 }
+# Their slow programs do not wait for one another.
+LANES = (("hardware",), ("network",), ("pci", "static", "firmware", "idle", "counters"))
 
 INVENTORY_OPTIONS = {
     "subsets": {"type": "list", "elements": "str", "choices": ["all", *SUBSETS], "default": ["all"]},
@@ -95,8 +98,15 @@ def gather(
     if programs:
         reading.facts["programs"] = find_programs(machine, programs)
     wanted = [name for name in SUBSETS if name in set(subsets)]
-    for collect in dict.fromkeys(collector for name in wanted for collector in SUBSETS[name]):
+
+    def collectors(names: Iterable[str]) -> list[Callable[[Reading], None]]:
+        return list(dict.fromkeys(collector for name in names if name in wanted for collector in SUBSETS[name]))
+
+    for collect in collectors(("jobs", "host", "tools", "bios", "os_settings")):
         collect(reading)
+    reading.side_by_side(*map(collectors, LANES))
+    if "kernel_log" in wanted:  # Last, so that it holds whatever the other readings provoked.
+        collect_kernel_log(reading)
     return {
         **reading.facts,
         "subsets": wanted,

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import concurrent.futures
 import contextlib
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from ..base.facts import Inventory, RawEntry
@@ -28,6 +29,21 @@ class Reading:
             yield
         except Unreadable as problem:
             self.unreadable[source] = without_secret_arguments(str(problem))  # It may quote a boot entry.
+
+    def side_by_side(self, *lanes: Iterable[Callable[[Reading], None]]) -> None:
+        """Each lane runs its collectors in order, and no two write the same fact. `raw` keeps the lanes' order."""
+
+        def run(lane: Iterable[Callable[[Reading], None]]) -> Reading:
+            own = Reading(self.machine, self.timeout_s, self.facts)
+            for collect in lane:
+                collect(own)
+            return own
+
+        with concurrent.futures.ThreadPoolExecutor(1) as pool:
+            finished = list(pool.map(run, lanes))
+        for own in finished:
+            self.raw += own.raw
+            self.unreadable.update(own.unreadable)
 
     def file(self, path: str) -> str:
         text = self.machine.read_text(path)

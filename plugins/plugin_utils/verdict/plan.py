@@ -33,7 +33,7 @@ def _plan_step(planned: PlannedStep, settings: NodeSettings) -> PlanStep:
         "timeout_s": step.timeout_s,
         "tool_timeout_s": settings["tool_timeout_seconds"],
         "rest_s": step.rest_s,
-        "stop_on_failure": rule.stage == "burn_in",
+        "stop_on_failure": rule.stage in ("host", "burn_in"),
         "check": rule.id,
         "rule": stored,
     }

@@ -32,6 +32,11 @@ def _attributes(resource: Resource | None) -> Attributes:
     return resource["Attributes"] if resource and isinstance(resource.get("Attributes"), dict) else {}
 
 
+def serials_of(system: Resource) -> list[str]:
+    """Dell gives the OS its SKU (the service tag) as the serial number."""
+    return [str(serial).strip() for serial in (system.get("SerialNumber"), system.get("SKU")) if serial]
+
+
 @dataclass
 class Bios:
     root: Resource
@@ -55,8 +60,7 @@ class Bios:
 
     @property
     def serials(self) -> list[str]:
-        """Dell gives the OS its SKU (the service tag) as the serial number."""
-        return [str(serial).strip() for serial in (self.system.get("SerialNumber"), self.system.get("SKU")) if serial]
+        return serials_of(self.system)
 
     @property
     def current(self) -> Attributes:
@@ -85,7 +89,7 @@ def messages_of(resource: object) -> list[str]:
     ]
 
 
-def _system(client: Client, root: Resource, system_id: str | None) -> Resource:
+def find_system(client: Client, root: Resource, system_id: str | None) -> Resource:
     paths = {
         last_part(link(member)): link(member)
         for member in client.members(link(root, "Systems") or "/redfish/v1/Systems")
@@ -140,7 +144,7 @@ def _read_pending(client: Client, bios: Bios, linked: bool) -> None:
 
 def read_bios(client: Client, system_id: str | None = None) -> Bios:
     root = client.get("/redfish/v1/")
-    system = _system(client, root, system_id)
+    system = find_system(client, root, system_id)
     resource = client.get(link(system, "Bios"))
     if not _attributes(resource):
         raise RedfishError(f"BMC {client.url} lists no BIOS attributes; some do so only after a complete boot")

@@ -75,7 +75,7 @@ class Client:
             raise self._error(f"GET {path} gave HTTP {reply.status} in place of the resource", reply.status)
         return reply.body
 
-    def members(self, path: str) -> list[Resource]:
+    def members(self, path: str, most: int = MAX_MEMBERS) -> list[Resource]:
         """A collection's entries, over all its pages."""
         found: list[Resource] = []
         for _page in range(MAX_MEMBERS):
@@ -83,11 +83,11 @@ class Client:
             if not isinstance(page.get("Members"), list):
                 raise self._error(f"{path} is not a collection")
             found += [member for member in page["Members"] if link(member)]
-            if len(found) > MAX_MEMBERS:
+            if len(found) > most:
                 break
             if not (path := str(at(page, "Members@odata.nextLink") or "")):
                 return found
-        raise self._error(f"a collection has more than {MAX_MEMBERS} members")
+        raise self._error(f"a collection has more than {most} members")
 
     def request(self, method: str, path: str, body: Mapping[str, object] | None = None, etag: str = "") -> Reply:
         """A write is repeated only where the BMC says that it did not carry it out."""
