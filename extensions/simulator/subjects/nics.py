@@ -10,7 +10,7 @@ import json
 from ..catalogue import require_known
 from ..node import Node
 from ..standin import complain
-from .pci import BRIDGE_CLASS, DOWNSTREAM_PORT, GPUS, add_device, chain
+from .pci import BRIDGE_CLASS, DEVICES, DOWNSTREAM_PORT, GPUS, add_device, chain
 
 ETHERNET_CLASS = 0x020000
 # PCI ids, device name, an ethtool error counter and an RDMA retry counter.
@@ -18,6 +18,13 @@ VENDORS = {
     "broadcom": ((0x14E4, 0x1760), "bnxt_re{}", "rx_fcs_err_frames", "to_retransmits"),
     "pollara": ((0x1DD8, 0x1002), "ionic_{}", "frames_rx_bad_fcs", "tx_rdma_ack_timeout"),
     "connectx": ((0x15B3, 0x1021), "mlx5_{}", "rx_crc_errors_phy", "local_ack_timeout_err"),
+}
+# The product's name and part number, by PCI device id.
+LABELS = {
+    "0x1760": ("Broadcom BCM57608 1x400G QSFP-DD PCIe Ethernet NIC", "BCM957608-P1400GDF00"),
+    "0x1002": ("Pollara 400 AI NIC", "POLLARA-1Q400P"),
+    "0x1021": ("NVIDIA ConnectX-7 adapter card, 400GbE, Single-port OSFP", "MCX75310AAS-NEAT"),
+    "0x101d": ("ConnectX-6 Dx EN adapter card, 100GbE, Dual-port QSFP56", "MCX623106AN-CDAT"),
 }
 # NIC n is seldom the one beside GPU n.
 NUMBERS = (3, 2, 0, 1, 5, 4, 6, 7)
@@ -48,6 +55,28 @@ def netdev_of(rail: int) -> str:
     return f"sys/class/net/ens{NUMBERS[rail] + 21}np0"
 
 
+def add_printer(node: Node, path: str, choice: str) -> None:
+    """A program that prints a file under sim/. A shell starts ten times faster than Python, and can run in threads."""
+    node.write(path, f'#!/bin/sh\n{choice}\nexec cat "${{0%/*}}/../../sim/$file"', 0o755)
+
+
+def set_label(node: Node, address: str, name: str, part_number: str, serial: str) -> None:
+    """Writes a card's Vital Product Data."""
+    fields = {"PN": part_number, "EC": "A1", "SN": serial, "VU": f"{serial}S0D0F0", "RV": "\0"}
+    read_only = "".join(f"{key}{len(value):c}{value}" for key, value in fields.items())
+    resources = [bytes([tag, len(text), 0]) + text.encode() for tag, text in ((0x82, name), (0x90, read_only))]
+    body = b"".join(resources)[:-1]
+    node.write(f"{DEVICES}/{address}/vpd", body + bytes([-sum(body) % 256, 0x78]))
+
+
+def _add_labels(node: Node, folder: str, netdev: str, subnet: int) -> None:
+    address, host = folder.rpartition("/")[2], node.spec["number"]
+    set_label(node, address, *LABELS[node.read(f"{folder}/device")], f"NC26{host:04d}X{subnet:02d}")
+    module = {"Identifier": "0x18 (QSFP-DD Double Density 8X Pluggable Transceiver (INF-8628))"}
+    module |= {"Vendor name": "SIMULATED", "Vendor PN": "QDD-400G-DR4", "Vendor SN": f"TX26{host:04d}Y{subnet:02d}"}
+    node.write(f"sim/modules/{netdev}", "".join(f"\t{name:<41} : {value}\n" for name, value in module.items()))
+
+
 def _add_nic(node: Node, folder: str, name: str, netdev: str, gbits: int, subnet: int) -> None:
     host, device = node.spec["number"], f"{folder}/infiniband/{name}"
     files = {"fw_ver": "233.0.152.2", "node_guid": f"0200:00ff:fe{subnet:02x}:{host:04x}"}
@@ -64,11 +93,11 @@ def _add_nic(node: Node, folder: str, name: str, netdev: str, gbits: int, subnet
     node.link(f"sys/class/infiniband/{name}", device)
     node.link(f"sys/class/net/{netdev}", f"{folder}/net/{netdev}")
     add_errors(node, name, 0)
+    _add_labels(node, folder, netdev, subnet)
 
 
 def build(node: Node) -> None:
-    # It is called for each NIC, and a shell starts ten times faster than Python.
-    node.write("usr/sbin/ethtool", '#!/bin/sh\nexec cat "${0%/*}/../../sim/ethtool/$2"', 0o755)
+    add_printer(node, "usr/sbin/ethtool", "case $1 in -m) file=modules/$2;; *) file=ethtool/$2;; esac")
     for rail, gpu in enumerate(GPUS):
         bus = int(address_of(rail)[5:7], 16)
         buses = range(bus, bus + 1)

@@ -1,4 +1,4 @@
-"""The shape of `network` in a node's inventory: the RDMA NICs, their settings and their cables."""
+"""The shape of `network` in a node's inventory, and of the settings that the fabric stage reads for each NIC."""
 
 from __future__ import annotations
 
@@ -6,8 +6,67 @@ from typing import TypedDict
 
 from .hardware_facts import HostPart
 
+POLLARA, BROADCOM, NVIDIA = "1dd8", "14e4", "15b3"
+LOSSLESS_DSCP = {POLLARA: 24, BROADCOM: 26, NVIDIA: 26}
+"""What each maker's instructions put into the lossless queue. A traffic class is four times the DSCP."""
+
+
+class Adapter(HostPart):
+    """A network card. Its slot is the name of its first RDMA device, or its PCI address if it has none."""
+
+    address: str
+    part_number: str | None
+    devices: list[str]
+    """Its RDMA devices."""
+    beside_gpu: bool
+    """It is under a GPU's root port."""
+
+
+class Transceiver(HostPart):
+    """Its slot is the interface's name. Both ends of a copper cable have one serial."""
+
+    adapter: str
+    """The slot of its card."""
+
 
 class Network(TypedDict, total=False):
-    adapters: list[HostPart]
-    """One for each card. Its slot is the name of its first RDMA device."""
-    transceivers: list[HostPart]
+    adapters: list[Adapter]
+    transceivers: list[Transceiver]
+
+
+class Qos(TypedDict):
+    priorities: list[int] | None
+    """The priority of each DSCP from 0 to 63. None if the NIC does not classify by DSCP."""
+    lossless: list[int]
+    """The priorities that have PFC."""
+
+
+class Path(TypedDict):
+    """Where a NIC's own address can send through that NIC."""
+
+    destination: str
+    gateway: str | None
+    mtu: int | None
+    """Only if the route has one of its own."""
+    by_source: bool
+    """The source address is enough to choose this NIC, with no socket bound to it."""
+
+
+class Neighbor(TypedDict):
+    chassis: str
+    name: str | None
+    port: str | None
+
+
+class NicSettings(TypedDict, total=False):
+    """A key is absent where it could not be read. `absent` or `unreadable` then says why, under that key."""
+
+    qos: Qos
+    congestion_control: list[int]
+    """The priorities that have it."""
+    forced_class: int
+    """The driver gives every connection this traffic class."""
+    paths: list[Path]
+    neighbors: list[Neighbor]
+    absent: dict[str, str]
+    unreadable: dict[str, str]

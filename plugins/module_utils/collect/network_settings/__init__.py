@@ -1,0 +1,3 @@
+from .adapters import collect_network
+
+__all__ = ["collect_network"]
