@@ -20,6 +20,7 @@ from unittest import mock
 from ansible_collections.instinct.acceptance.plugins.module_utils.base.job_store import STATE_FOLDER, JobStore
 from ansible_collections.instinct.acceptance.plugins.module_utils.base.machine import Completed, Machine
 from ansible_collections.instinct.acceptance.plugins.module_utils.base.processes import JOB_MARK
+from ansible_collections.instinct.acceptance.plugins.module_utils.collect import reading
 from ansible_collections.instinct.acceptance.plugins.module_utils.collect.host import BOOT_ID
 from ansible_collections.instinct.acceptance.plugins.module_utils.jobs import control
 from ansible_collections.instinct.acceptance.plugins.module_utils.jobs.runner import Runner
@@ -218,6 +219,7 @@ def in_process():
         mock.patch.object(control.Jobs, "cancel", _cancel),
         mock.patch.object(mpi, "run_rank", _run_rank),
         mock.patch.object(measurements, "concurrent", _NO_THREADS),
+        mock.patch.object(reading, "concurrent", _NO_THREADS),
         mock.patch.object(amd_smi, "json", _NO_INDENT),
         mock.patch.object(simulated_node, "json", _NO_INDENT),
     ):
@@ -230,5 +232,6 @@ def real_processes():
         mock.patch.multiple(Machine, run=_real_run, spawn=_real_spawn),
         mock.patch.object(control, "launch", _real_launch),
         mock.patch.object(measurements, "concurrent", concurrent),
+        mock.patch.object(reading, "concurrent", concurrent),
     ):
         yield

@@ -120,6 +120,7 @@ class Site:
         self.host_variables = {host: {} for host in nodes}
         self.unreachable = set()
         self.progress = []
+        self._shared = {}
 
     def _variables(self, shared):
         def of(host):
@@ -153,7 +154,7 @@ class Site:
                     raise ModuleFailed(str(problem), getattr(problem, "code", "")) from problem
             return json.loads(json.dumps(reply))
 
-        return NodeRun(session, host, call)
+        return NodeRun(session, host, call, lambda: self._variables(self._shared)(host).get("acceptance_bmc"))
 
     def _wait(self, session, hosts, advance, while_running):
         """Rounds of one poll each. Returns whether the run ended with tests still running."""
@@ -169,12 +170,13 @@ class Site:
 
     def accept(self, limit=None, check_mode=False, while_running=None, as_role=False, **shared):
         """`shared` holds variables without their prefix. `while_running` is called between polls."""
+        self._shared = shared
         variables, hosts, said = self._variables(shared), limit or list(self.nodes), []
         session, fleet = Session(self.folder / "session"), {"host_pattern": "all", "inventory_hosts": list(self.nodes)}
         details = {"check_mode": check_mode, **({} if as_role else fleet)}
         run = opening.open_run(session, opening.read_settings(hosts, variables, Tags()), details, os.getpid())
         for host in hosts:
-            self._node(session, host).first_contact(lambda host=host: variables(host).get("acceptance_bmc"))
+            self._node(session, host).first_contact()
         for stage in STAGES:
             opening.add_to_plans(session, stage, TOOLS)
         left_running = run["load"] and self._wait(session, hosts, advance_load, while_running)

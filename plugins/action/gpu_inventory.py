@@ -8,4 +8,4 @@ class ActionModule(ModuleAction):
     RUN_OPTIONS = ("record",)
 
     def work(self) -> Result:
-        return self.node().first_contact(lambda: self.variable("acceptance_bmc"))
+        return self.node().first_contact()

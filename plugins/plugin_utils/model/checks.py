@@ -69,6 +69,8 @@ class Blames(Word):
     THE_HOST = "host"
     ITS_SUBJECT_OR_THE_HOST = "subject_or_host"
     ITS_SUBJECT_THEN_AND_AT_COLLECTION = "then_and_at_collection"  # If they differ, each must be cleared by itself.
+    THE_MEMORY = "memory"  # The DIMM that it names, or else any DIMM or CPU, or the host.
+    ANY_CPU = "any_cpu"  # Or the host.
     ANY_GPU = "any_gpu"
     A_MISSING_GPU = "missing_gpu"
     A_MISSING_NIC = "missing_nic"

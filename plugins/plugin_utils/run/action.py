@@ -95,7 +95,7 @@ class RunAction(ActionBase):
     def node(self) -> NodeRun:
         if self.excluded:
             raise Excluded
-        return NodeRun(self.session, self.host, self.call_module)
+        return NodeRun(self.session, self.host, self.call_module, lambda: self.variable("acceptance_bmc"))
 
     def stage_tags(self) -> Tags:
         run, skip = (list(map(str, self.task_vars[name])) for name in ("ansible_run_tags", "ansible_skip_tags"))

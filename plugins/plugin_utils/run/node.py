@@ -25,6 +25,7 @@ from ..verdict.node_report import NodeReport
 from . import hand_over
 from .attestations import record_attestations
 from .errors import BecomeFailed, ModuleFailed, Unreachable
+from .event_log import add_event_log
 from .fabric_watch import take_in_watches
 from .job_key import remove_leftover_keys
 from .node_copies import NodeCopies
@@ -36,8 +37,9 @@ Call = Callable[[str, Mapping[str, object], bool], Facts]
 
 
 class NodeRun:
-    def __init__(self, session: Session, host: str, call: Call) -> None:
-        self.session, self.host, self._call = session, host, call
+    def __init__(self, session: Session, host: str, call: Call, bmc_variable: Callable[[], object] = dict) -> None:
+        """The BMC's login comes apart from the settings, because those are stored."""
+        self.session, self.host, self._call, self._bmc_variable = session, host, call, bmc_variable
         self.state, self.copies = session.host(host), NodeCopies(self)
 
     @functools.cached_property
@@ -102,6 +104,7 @@ class NodeRun:
         return facts
 
     def _record_inventory(self, facts: Inventory, after_load: bool, more: Mapping[str, object] | None = None) -> None:
+        add_event_log(facts, self._bmc_variable)
         if self.settings["slurm"]:
             facts["slurm"] = self.state.get("slurm") or {"obstacle": "Slurm, which was not asked"}
         facts["under_load"] = after_load or bool(own_jobs(facts) or facts.get("slurm", {}).get("allocated"))
@@ -134,9 +137,8 @@ class NodeRun:
             self.copies.leave_if_faulty(INVENTORY, dict(facts))
             raise
 
-    def first_contact(self, bmc_variable: Callable[[], object] = dict) -> dict[str, bool]:
-        """The BMC's login comes apart from the settings, because those are stored."""
-        reading = bmc.read_bmc(bmc_variable, self.settings["bios_attributes"])
+    def first_contact(self) -> dict[str, bool]:
+        reading = bmc.read_bmc(self._bmc_variable, self.settings["bios_attributes"])
         joins = "fabric" in self.settings["stages"] and not self.settings["force"]
         # The ranks of a running fabric job keep the GPUs busy, with no job on this node to show for it.
         if joins and (job := running_job(self.history())):
