@@ -12,8 +12,9 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
+from ..catalogue import fault
 from ..node import Node
-from . import pci
+from . import host, pci
 
 ORDER = 25
 STATE, ANSWERS, EDAC = "sim/hardware.json", "sim/answers", "sys/devices/system/edac/mc/mc0"
@@ -177,3 +178,65 @@ def build(node: Node) -> None:
 def on_boot(node: Node) -> None:
     node.remove(EDAC)
     node.write_all(EDAC, {"ce_count": 0, "ue_count": 0})
+
+
+@fault("host.dimms", subject="P2-DIMMC1")
+def dimm_slot_empty(node: Node) -> None:
+    """The BIOS finds no module in one of the 24 slots."""
+    host.dimm_missing.plant(node)
+    with changed(node) as parts:
+        del parts["dimms"]["P2-DIMMC1"]
+
+
+@fault("host.dimms", subject="P1-DIMMF1")
+def dimm_slower(node: Node) -> None:
+    """One memory module runs at 4800 MT/s."""
+    with changed(node) as parts:
+        parts["dimms"]["P1-DIMMF1"]["speed"] = 4800
+
+
+@fault("host.dimms", subject="P1-DIMMB1")
+def dimm_uncorrected_error(node: Node) -> None:
+    """EDAC has counted an uncorrected error of one module."""
+    count_memory_errors(node, "P1-DIMMB1", uncorrected=1)
+
+
+@fault("host.nvme", subject=DRIVES[1], variables={"acceptance_overrides": {"host.nvme": {"sold_as_new": True}}})
+def drive_used(node: Node) -> None:
+    """A drive that was sold as new has run for two years."""
+    with changed(node) as parts:
+        parts["drives"][DRIVES[1]].update(hours=17520, used=14)
+
+
+@fault("host.nvme", subject=DRIVES[2])
+def drive_critical_warning(node: Node) -> None:
+    """A drive says that its reliability is degraded."""
+    with changed(node) as parts:
+        parts["drives"][DRIVES[2]]["warning"] = 4
+
+
+@fault("host.nvme", subject=DRIVES[3])
+def drive_narrow_link(node: Node) -> None:
+    """A drive's link has trained at x2."""
+    pci.set_link(node, DRIVES[3], port_of(DRIVES[3]), width=2)
+
+
+@fault("host.power", subject="PSU4")
+def supply_dead(node: Node) -> None:
+    """A power supply has failed since boot, so only the BMC knows."""
+    with changed(node) as parts:
+        parts["supplies"]["PSU4"]["sensor"] = "Presence detected, Failure detected"
+
+
+@fault("host.event_log", "warn", subject="P2-DIMMG1")
+def sel_memory_error(node: Node) -> None:
+    """The BMC has logged an uncorrectable memory error. It fails a node that was read before."""
+    log_event(node, "Memory #0x53", "Uncorrectable ECC (@DIMMG1(CPU2))")
+
+
+@fault("host.event_log", "warn")
+def sel_full(node: Node) -> None:
+    """The BMC's event log has no room left."""
+    with changed(node) as parts:
+        boot = {"sensor": "OS Boot #0x01", "text": "C: boot completed", "direction": "Asserted"}
+        parts["log"] += [{"at": parts["clock"] - ago, **boot} for ago in range(LOG_ENTRIES - len(parts["log"]), 0, -1)]

@@ -16,19 +16,19 @@ from ..catalogue import fault
 from ..node import Node
 from ..standin import script_load
 from .gpu import HOTSPOT_LIMIT_C, HWMON, IDLE_MHZ, OAM_IDS, bound_gpus, set_state, state, table_of
+from .hardware import DRIVES
 from .nics import address_of
-from .pci import DEVICES, GPUS, add_device, folder_of
+from .pci import DEVICES, GPUS, folder_of
 
 ORDER = 60
 LOADED = "sim/loaded.json"
 """How warm the node is, and for each file that a load has changed: its text at rest, and now."""
 LOAD_S, SETTLES_IN_S, PHASE_S = 600, 40, 900
 FULL_LOAD_RISE_C, RISE_ALONG_THE_LOOP_C, VR_LIMIT_C = 22, 0.8, 115
-DRIVE = "0000:42:00.0"
 
 
 def build(node: Node) -> None:
-    drive = add_device(node, DRIVE, None, (0x144D, 0xA80A), 0x010802)
+    drive = folder_of(node, DRIVES[0])
     owners = [f"{folder_of(node, address_of(rail))}/hwmon" for rail in range(len(GPUS))] + [f"{drive}/nvme/nvme0"]
     for number, owner in enumerate(owners, 1):
         heat, limit = (38, 85) if "nvme" in owner else (55 + number % 4, 110)

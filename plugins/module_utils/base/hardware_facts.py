@@ -12,10 +12,6 @@ class HostPart(TypedDict):
     serial: str | None
 
 
-class Processor(HostPart):
-    status: str | None
-
-
 class DimmSlot(TypedDict):
     slot: str
     socket: str | None
@@ -23,7 +19,6 @@ class DimmSlot(TypedDict):
 
 
 class Dimm(HostPart):
-    socket: str | None
     bank: str | None
     maker: str | None
     size_mib: int | None
@@ -91,7 +86,7 @@ class EventLog(TypedDict):
 class Hardware(TypedDict, total=False):
     """Each list holds the parts that are fitted. It is absent where it could not be read."""
 
-    cpus: list[Processor]
+    cpus: list[HostPart]
     dimms: list[Dimm]
     dimm_slots: list[DimmSlot]
     """All of them, the empty ones too."""

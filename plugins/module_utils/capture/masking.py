@@ -26,11 +26,14 @@ _HEX_ID = re.compile(
     re.I,
 )
 _LABELLED_SERIAL = re.compile(
-    r'(?:serial(?:[ _]?(?:number|no))?|unique_id|hive_id|\bS/?N)"?(?:\s?[:=]\s*"?|(?<=_id) )(?:0x)?([\w./-]{5,})', re.I
+    r'(?:serial(?:[ _]?(?:number|no))?|unique_id|hive_id|asset tag|\bS/?N)"?(?:[ \t]*[:=][ \t]*"?|(?<=_id) )'
+    r"(?:0x)?([\w./-]{5,})",
+    re.I,
 )
 _ACCOUNT = re.compile(r"(?<=/home/)[\w.-]+")
 # As a host name, each of these is also a word that the node's files and tools use.
 _COMMON_WORDS = re.compile(r"(?:localhost|localdomain|gpu|amd|amdgpu|node|host|kernel|linux|root|[0-9]+|.)\Z")
+_NO_SERIALS = ("unknown", "default", "unspecified")
 _ALPHABETS = ("0123456789", "abcdef", "ghijklmnopqrstuvwxyz")
 
 
@@ -42,8 +45,8 @@ class Masking:
     def __init__(self, salt: str, serials: Iterable[str], hosts: Iterable[str], versions: Iterable[str] = ()) -> None:
         """`versions` look like IPv4 addresses, as Broadcom's 233.0.152.2 does, and stay as they are."""
         self.salt, self.versions = salt, set(versions)
-        # "Not Specified" and 00000000 identify nothing, and a check may have to recognise them.
-        serials = {it.lower().removeprefix("0x") for it in serials if " " not in it}
+        # "Not Specified", "Unknown" and 00000000 identify nothing, and a check may have to recognise them.
+        serials = {it.lower().removeprefix("0x") for it in serials if " " not in it and it.lower() not in _NO_SERIALS}
         self.replacements = {it: self._scrambled(it) for it in serials if len(it) > 4 and len(set(it)) > 1}
         for host in (host.lower() for host in hosts if not IPV4.fullmatch(host) and ":" not in host):
             name, _dot, domain = host.partition(".")

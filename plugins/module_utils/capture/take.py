@@ -18,6 +18,7 @@ from ..base.job_store import STATE_FOLDER, JobStore
 from ..base.machine import CAPTURE_INDEX, Machine, Unreadable
 from ..collect.gather import gather, load_driver, needs_driver
 from ..collect.host import GPU_VARIABLE
+from ..collect.network_settings.vpd import SERIAL, masked_vpd, parse_vpd
 from ..collect.nics import gather_nics
 from .masking import IPV4, Masking, serials_in
 from .recorder import Recorder
@@ -68,6 +69,7 @@ def _masking(salt: str, recorder: Recorder, jobs: Mapping[str, object], hosts: s
     texts = {path: data.decode(errors="replace") for path, data in recorder.files.items()}
     outputs = [(posixpath.basename(command.argv[0]), command.stdout) for command in recorder.commands]
     serials = {text.strip() for path, text in texts.items() if _matches(path, SERIAL_FILES)}
+    serials |= {parse_vpd(data).get(SERIAL, "") for path, data in recorder.files.items() if path.endswith("/vpd")}
     serials |= serials_in("\n".join([*texts.values(), *(text for _name, text in outputs), json.dumps(jobs)]))
     versions = [text for path, text in texts.items() if _matches(path, VERSION_FILES)]
     versions += [text for name, text in outputs if name in ("amd-smi", "agfhc")]
@@ -101,6 +103,8 @@ def _without_pcie_serial(config: bytes) -> bytes:
 def _masked_file(path: str, data: bytes, mask: Masking) -> bytes:
     if path.startswith("/sys/") and path.endswith("/config"):
         return _without_pcie_serial(data)
+    if path.startswith("/sys/") and path.endswith("/vpd"):
+        return masked_vpd(data, mask)
     if b"\0" in data:  # Such as gpu_metrics.
         return data
     lines = data.decode(errors="replace").splitlines(keepends=True)

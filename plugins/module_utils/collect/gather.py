@@ -13,7 +13,7 @@ from ..base.options import SYSROOT_OPTIONS
 from . import host, pci, smi
 from .hardware import collect_hardware
 from .kernel_log.read import read_since_boot
-from .network_settings import collect_network
+from .network_settings.adapters import collect_network
 from .os_settings import collect_os_settings
 from .programs import digest_of_script, find_programs
 from .reading import Reading

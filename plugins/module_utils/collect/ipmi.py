@@ -63,9 +63,19 @@ def parse_event_log(info: str, listing: str, clock: str) -> EventLog:
     }
 
 
+def _numbered(name: str, entity: str) -> str:
+    """Dell calls each supply's sensor `Status`. Entity 10 is a supply."""
+    kind, _dot, instance = entity.partition(".")
+    return f"{name} {instance}" if kind == "10" and not re.search("[0-9]", name) else name
+
+
 def parse_power_sensors(output: str) -> list[PowerSensor]:
     """Without those that give no reading. The column of statuses says `ok` of a failed supply too."""
     rows = [[cell.strip() for cell in line.split("|")] for line in output.splitlines() if line.strip()]
     if odd := next((row for row in rows if len(row) != 5), None):
         raise Unreadable(f"a line of `ipmitool sdr type` is not understood: {' | '.join(odd)[:200]!r}")
-    return [{"name": name, "states": states} for name, _number, status, _entity, states in rows if status != "ns"]
+    return [
+        {"name": _numbered(name, entity), "states": states}
+        for name, _id, status, entity, states in rows
+        if status != "ns"
+    ]

@@ -39,7 +39,7 @@ class Reading:
                 collect(own)
             return own
 
-        with concurrent.futures.ThreadPoolExecutor(1) as pool:
+        with concurrent.futures.ThreadPoolExecutor(len(lanes) or 1) as pool:
             finished = list(pool.map(run, lanes))
         for own in finished:
             self.raw += own.raw

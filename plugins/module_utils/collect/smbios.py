@@ -74,21 +74,20 @@ def _memory(tables: dict[int, list[Record]]) -> Hardware:
     other_uses = {it["Handle"] for it in tables[MEMORY_ARRAY] if it.get("Use") != "System Memory"}  # Such as flash.
     devices = [it for it in tables[MEMORY_DEVICE] if it.get("Array Handle") not in other_uses]
     slots = _slots(devices, "DIMM", ["Locator"], ["Bank Locator", "Locator"])
-    placed = list(zip(devices, slots, _sockets(devices, len(tables[PROCESSOR]))))
+    sockets = _sockets(devices, len(tables[PROCESSOR]))
     return {
-        "dimm_slots": [{"slot": slot, "socket": socket} for _device, slot, socket in placed],
+        "dimm_slots": [{"slot": slot, "socket": socket} for slot, socket in zip(slots, sockets)],
         "dimms": [
             {
                 "slot": slot,
                 "model": _text(it, "Part Number"),
                 "serial": serial_or_none(_text(it, "Serial Number")),
-                "socket": socket,
                 "bank": _text(it, "Bank Locator"),
                 "maker": _text(it, "Manufacturer"),
                 "size_mib": _size_mib(it),
                 "speed_mts": _speed_mts(it),
             }
-            for it, slot, socket in placed
+            for it, slot in zip(devices, slots)
             if it.get("Size") != "No Module Installed"
         ],
     }
@@ -123,7 +122,6 @@ def parse_dmidecode(output: str) -> Hardware:
                 "slot": slot,
                 "model": _text(it, "Version"),
                 "serial": serial_or_none(_text(it, "Serial Number")),
-                "status": it.get("Status", "").partition("Populated, ")[2] or None,
             }
             for it, slot in zip(cpus, _slots(cpus, "CPU", ["Socket Designation"]))
             if it.get("Status") != "Unpopulated"

@@ -93,7 +93,7 @@ def memory_total(facts: Inventory, rule: Rule) -> Iterator[Finding]:
         lasts=UNTIL_SETUP_CHANGES,
         metrics={"memory_kib": total},
         code=Reason.PART_MISSING,
-        blames=Blames.THE_HOST,
+        blames=Blames.THE_MEMORY,
         level=fitted * KIB_PER_TIB - total,
         explained_by=r"\b(?:mem|memmap|crashkernel)=\S+",
     )

@@ -32,6 +32,7 @@ from ..model.checks import (
     UNTIL_PARTS_CHANGE,
     UNTIL_SETUP_CHANGES,
     WARN,
+    Blames,
     Check,
     Finding,
     Reason,
@@ -97,6 +98,7 @@ _LASTS_AND_REMEDY = {
     "host_degraded": (UNTIL_NEXT_READING, "Read the BMC's event log, and report this line to the server's maker."),
     "platform_error": (UNTIL_NEXT_READING, "Read the BMC's event log, and check that the BIOS is current."),
 }
+_OF_CPU_OR_MEMORY = ("machine_check", "host_corrected")
 _MAY_BE_ALLOWED = ("driver_error", "unrecognised")
 """The categories whose remedy offers the allow list."""
 
@@ -177,7 +179,10 @@ def log_findings(entries: list[LogEntry], limits: Mapping[str, Any], gpus: Mappi
         code = Reason.THROTTLED if category == THROTTLED else Reason.LOGGED
         if category == THROTTLED and are_most(throttled, len(gpus)):
             remedy = f"{throttled} GPUs logged this. {WHOLE_NODE[COOLANT]}"
-        yield Finding(status, _observed(group), EXPECTED, subject, remedy, lasts, code=code, victim_of=causes)
+        blames = Blames.THE_MEMORY if subject == HOST and category in _OF_CPU_OR_MEMORY else Blames.ITS_SUBJECT
+        yield Finding(
+            status, _observed(group), EXPECTED, subject, remedy, lasts, code=code, blames=blames, victim_of=causes
+        )
 
 
 def _judge(facts: Inventory, rule: Rule, driver_only: bool) -> Iterator[Finding]:

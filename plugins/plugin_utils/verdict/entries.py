@@ -30,7 +30,7 @@ from ..records.kinds import CLOSED, INVENTORY, REPAIR, STEP
 from ..records.run import Evidence
 from .identity import Identity, identity_of, nics_of
 from .node_record import Criterion, Force, NodeRecord
-from .parts import PartKind, Parts, Slots
+from .parts import OF_THE_HOST, SMALL, TRANSCEIVER_OF, PartKind, Parts, Slots
 
 # These stay through a reboot. Anything else that a later boot or test shows has happened again.
 STATES = (Reason.LINK_DEGRADED, Reason.PART_MISSING, Reason.OVERHEATED, Reason.BAD_PAGES, Reason.TOO_SLOW)
@@ -81,6 +81,12 @@ class Entry:
     def kind(self) -> Kind:
         return kind_of(self.finding)
 
+    @property
+    def is_of_a_host_part(self) -> bool:
+        """Whether work on it is work on a CPU, DIMM, drive or supply."""
+        by_check = self.rule.id in ("host.dimms", "host.nvme", "host.power", "memory.total")
+        return by_check or any(part.kind in OF_THE_HOST for part in self.suspects.values())
+
     def subject_among(self, slots: Slots) -> str:
         """The subject, with each suspect's slot as it is among these."""
         now = {part: slot for slot, part in slots.items()}
@@ -116,7 +122,17 @@ def to_be_entered(rule: Rule, piece: Evidence, findings: list[Finding]) -> list[
     return [it for it in entered if it.lasts or not only_lasting]
 
 
-def _suspects(finding: Finding, piece: Evidence, slots: Slots, identity: Identity) -> Slots:
+def _host_suspects(finding: Finding, rule: Rule, slots: Slots, host: Slots) -> Slots:
+    """A part that gives no serial cannot be followed, so its fault stays with the server."""
+    if (part := slots.get(finding.subject)) and part.kind in OF_THE_HOST:
+        alone = rule.id.startswith(("host.", "stress.")) and finding.blames != Blames.ITS_SUBJECT_OR_THE_HOST
+        return {finding.subject: part} | ({} if alone else host)
+    kinds = {Blames.THE_MEMORY: (PartKind.DIMM, PartKind.CPU), Blames.ANY_CPU: (PartKind.CPU,)}
+    unnamed = kinds.get(finding.blames, ()) if finding.lasts and finding.subject in ("", HOST) else ()
+    return host | {slot: part for slot, part in slots.items() if part.kind in unnamed}
+
+
+def _suspects(finding: Finding, rule: Rule, piece: Evidence, slots: Slots, identity: Identity) -> Slots:
     def of_kind(*kinds: PartKind) -> Slots:
         return {slot: part for slot, part in slots.items() if part.kind in kinds}
 
@@ -139,13 +155,14 @@ def _suspects(finding: Finding, piece: Evidence, slots: Slots, identity: Identit
         # What is measured through a NIC may be the fault of its slot.
         its_own = named.keys() <= gpus.keys() or finding.code == Reason.LOGGED
         alone = its_own and finding.blames != Blames.ITS_SUBJECT_OR_THE_HOST
-        return named if alone else named | host
-    of_host = finding.blames == Blames.THE_HOST or finding.subject == HOST or ADDRESS.match(finding.subject)
-    if of_host or not finding.lasts:
-        return host
+        transceivers = {slot: slots[slot] for slot in map(TRANSCEIVER_OF.format, named) if slot in slots}
+        return named if alone else named | transceivers | host
+    of_host = finding.blames in (Blames.THE_HOST, Blames.THE_MEMORY, Blames.ANY_CPU) or finding.subject == HOST
+    if of_host or rule.id.startswith("host.") or ADDRESS.match(finding.subject) or not finding.lasts:
+        return _host_suspects(finding, rule, slots, host)
     if finding.blames == Blames.ANY_GPU and gpus:
         return gpus
-    return slots if "nics" in piece.data else host | gpus
+    return host | gpus | (of_kind(PartKind.NIC, PartKind.TRANSCEIVER) if "nics" in piece.data else {})
 
 
 class Opener:
@@ -195,12 +212,17 @@ class Opener:
             slots, identity = self._slots(piece), self.record.history.identity_at(piece)
             own_id = finding_id(piece.uid, criterion.rule.id, *key, counts[key])
             entry = Entry(
-                own_id, self.record.host, criterion, finding, _suspects(finding, piece, slots, identity), [piece]
+                own_id,
+                self.record.host,
+                criterion,
+                finding,
+                _suspects(finding, criterion.rule, piece, slots, identity),
+                [piece],
             )
             yield finding, entry
             if finding.blames == Blames.ITS_SUBJECT_THEN_AND_AT_COLLECTION:
                 later = identity_of(piece.data["watch"]["later_boots"]["node"])
-                suspects = _suspects(finding, piece, self.parts.updated(slots, later), later)
+                suspects = _suspects(finding, criterion.rule, piece, self.parts.updated(slots, later), later)
                 if not set(suspects.values()) <= set(entry.suspects.values()):
                     yield finding, replace(entry, id=finding_id(own_id), suspects=suspects, sightings=[piece])
 
@@ -235,11 +257,17 @@ class Opener:
         repaired = any(names_finding(it["repair"], entry.id, entry.check_id, subjects) for it in since(REPAIR))
         return repaired or any(entry.id in note["findings"] for note in since(CLOSED))
 
+    def _same_suspects(self, entry: Entry, new: Entry) -> bool:
+        """Apart from kinds of part that were not read when it was first seen."""
+        known = {part.kind for part in self.parts.at(entry.host, entry.sightings[0]).values()}
+        comparable = {part for part in new.suspects.values() if part.kind in known or part.kind not in SMALL}
+        return set(entry.suspects.values()) == comparable
+
     def _is_same_state(self, entry: Entry, new: Entry) -> bool:
         then, now, last, piece = entry.finding, new.finding, entry.sightings[-1], new.sightings[0]
         if last.uid == piece.uid and last is not piece:  # The same evidence was handed over twice.
             return entry.id == new.id or then == now
-        if last is piece or not entry.is_like(new) or set(entry.suspects.values()) != set(new.suspects.values()):
+        if last is piece or not entry.is_like(new) or not self._same_suspects(entry, new):
             return False
         if then.level is not None and now.level is not None:
             return now.level <= then.level + NOISE * abs(then.level) and _load(last) == _load(piece)

@@ -69,15 +69,24 @@ class ForTheNode:
                 and self._could_be_left_out(entry)
                 and entry.rule.id not in piece.data.get("rules", {})
             )
-            if needs_rule or ((entry.finding.lasts or "rules" in piece.data) and not self._has(piece)):
+            # The copy that was left with the reading knows nothing of the readings before.
+            needs_past = entry.finding.lasts and entry.rule.id.startswith("host.") and "past" not in piece.data
+            if needs_rule or needs_past or ((entry.finding.lasts or "rules" in piece.data) and not self._has(piece)):
                 pieces[piece.path] = entry.host, piece
             if needs_rule:
                 rules[piece.path][entry.rule.id] = as_stored(entry.rule, self._origin(entry))
         for path, (host, piece) in pieces.items():
-            identity = self.ledger.records[host].history.identity_at(piece)
+            history = self.ledger.records[host].history
+            identity = history.identity_at(piece)
             inherited = self.ledger.parts.at(host, piece).get(SYSTEM) != self.node.slots.get(SYSTEM)
             kept = {**piece.data.get("rules", {}), **rules[path]}
-            data = {**piece.data, "uid": piece.uid, "identity": identity, "inherited": inherited, "rules": kept}
+            data = {
+                **history.with_past(piece),
+                "uid": piece.uid,
+                "identity": identity,
+                "inherited": inherited,
+                "rules": kept,
+            }
             copy = StoredCopy(kind=piece.kind, label=piece.label, run=self.run_id, recorded_at=piece.seconds, data=data)
             yield [piece.uid, kept], copy
 

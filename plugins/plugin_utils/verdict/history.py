@@ -11,8 +11,10 @@ from ...module_utils.base.facts import Inventory, OutstandingJob
 from ...module_utils.base.job_store import JobState
 from ...module_utils.base.machine import Facts
 from ...module_utils.base.secrets import without_secrets_on_cmdline
+from ..checks.host_parts import Past
 from ..records.kinds import CONTACT, COPY, INVENTORY, OWED, PLAN, STEP, StoredCopy, StoredPlan
 from ..records.run import Evidence
+from .host_past import pasts
 from .identity import Identity, identity_of
 from .reparse import parsed_again
 
@@ -52,6 +54,15 @@ class History:
         own = self.steps.get(label, []) if kind == STEP else self.of_kind(kind)
         copies = [piece for piece in self.of_kind(COPY) if (piece.kind, piece.label) == (kind, label)]
         return sorted((it for it in (*own, *copies) if not it.damage), key=lambda piece: piece.stamp)
+
+    @functools.cached_property
+    def _pasts(self) -> dict[str, Past]:
+        return pasts(self.with_copies(INVENTORY))
+
+    def with_past(self, piece: Evidence) -> Facts:
+        """Its data, and for a reading of the host's parts what the earlier ones add."""
+        read = piece.kind == INVENTORY and "hardware" in piece.data
+        return {**piece.data, "past": self._pasts[piece.path]} if read else piece.data
 
     def owes(self, kind: str) -> bool:
         """Whether a reading of this kind was begun and never stored."""

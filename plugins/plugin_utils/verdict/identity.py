@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
-from typing import Final
+from collections.abc import Iterator, Mapping
+from typing import Final, cast
 
 from ...module_utils.base.facts import Inventory
+from ...module_utils.base.hardware_facts import HostPart
 from ...module_utils.base.secrets import without_secrets_on_cmdline
 from ..checks.evidence import host_of
 from ..checks.firmware import firmware_of
@@ -20,6 +21,15 @@ BEARS_ON_LOAD = ("power cap", "partition")
 # The stages whose passes also belong to the GPU stack's variables in /etc/environment, and to scripts that set more.
 MEASURE_SPEED = ("performance", "fabric", "supplemental")
 SCRIPT = "the script "
+NO_SERIAL = "no serial"
+# The inventory's list of each kind of small part, and the stage whose passes belong to those.
+SMALL_PARTS = {
+    "cpu": ("hardware", "cpus", "host"),
+    "dimm": ("hardware", "dimms", "host"),
+    "nvme": ("hardware", "drives", "host"),
+    "psu": ("hardware", "power_supplies", ""),
+    "transceiver": ("network", "transceivers", "fabric"),
+}
 _EVERY_NODE_SHOWS = ("BIOS", "ROCm", "driver", "VBIOS", *BEARS_ON_LOAD)
 
 
@@ -34,6 +44,15 @@ def _parts(facts: Inventory) -> dict[str, str | None]:
         }
         parts.update({f"GPU {address} {kind}": value for kind, value in serials.items()})
     return parts
+
+
+def _small_parts(facts: Inventory) -> dict[str, str]:
+    """For each kind that was read, its count, and under `KIND SLOT` each serial."""
+    found, sections = dict[str, str](), cast("Mapping[str, Mapping[str, list[HostPart]]]", facts)
+    for kind, (section, name, _stage) in SMALL_PARTS.items():
+        if (parts := sections.get(section, {}).get(name)) is not None:
+            found |= {kind: str(len(parts)), **{f"{kind} {it['slot']}": it["serial"] or NO_SERIAL for it in parts}}
+    return found
 
 
 def _software(facts: Inventory) -> dict[str, str | None]:
@@ -76,6 +95,7 @@ def identity_of(facts: Inventory) -> Identity:
         "software": _readable(_software(facts)),
         "setup": _readable(_setup(facts)),
         "nics": _readable({f"{it['address']} {name}": it["guid"] for name, it in nics.items() if "address" in it}),
+        "small_parts": _small_parts(facts),
     }
 
 
@@ -89,8 +109,27 @@ def _setup_of_pass(identity: Identity, bearing: tuple[str, ...]) -> dict[str, st
     return {**identity["parts"], **identity["software"], **settings}
 
 
+def _small_parts_changed(then: Identity, now: Identity, stage: str) -> Iterator[str]:
+    """A kind that was not read then has not changed: earlier releases read none."""
+    before, after = then.get("small_parts", {}), now.get("small_parts", {})
+    for kind in (kind for kind, (*_list, tested_in) in SMALL_PARTS.items() if tested_in == stage and kind in before):
+        if kind not in after:
+            yield f"no {kind} can be read now"
+            continue
+        for key in (key for key in before | after if key.startswith(f"{kind} ") and before.get(key) != after.get(key)):
+            yield f"{key} changed from {before.get(key, 'none')} to {after.get(key, 'none')}"
+
+
+def _without_gpus(identity: Identity) -> Identity:
+    kept = ("system serial", "board serial", "origin", "BIOS")
+    return {name: {key: section[key] for key in kept if key in section} for name, section in identity.items()}
+
+
 def what_changed(then: Identity, now: Identity, stage: str = "") -> list[str]:
     """Why a result from `then` no longer holds. What was not read both times cannot be shown to be the same."""
+    small_parts = list(_small_parts_changed(then, now, stage)) if stage else []
+    if stage == "host":
+        then, now = _without_gpus(then), _without_gpus(now)
     read_in_full = "login environment" in then["setup"]  # Format 1 read less, and its passes still count.
     scripts = [key for key in then["setup"] if key.startswith(SCRIPT) and key in now["setup"]]
     bearing = ("environment", *scripts) if read_in_full and stage in MEASURE_SPEED else ()
@@ -100,7 +139,7 @@ def what_changed(then: Identity, now: Identity, stage: str = "") -> list[str]:
     unread = [f"{key} cannot be read now" for key in before if key not in after]
     if read_in_full:
         unread += [f"{key} was not read then" for key in after if key not in before and key.endswith(_EVERY_NODE_SHOWS)]
-    return changed + unread
+    return changed + small_parts + unread
 
 
 def gpu_serials(identity: Identity, address: str = "") -> set[tuple[str, str]]:

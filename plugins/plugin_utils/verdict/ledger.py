@@ -22,7 +22,7 @@ from ..records.run import Evidence
 from .entries import Entry, Kind, Opener, passes
 from .explanations import can_explain
 from .node_record import Force, NodeRecord
-from .parts import SYSTEM, Part, PartKind, Parts, Slots
+from .parts import SMALL, SYSTEM, Part, PartKind, Parts, Slots
 from .same_load import is_result_of
 from .setups import Setup, setup_at, setup_now, steps_that_retest
 
@@ -259,9 +259,8 @@ class Ledger:
         """
         gone = {part for slot, part in entry.suspects.items() if slot != SYSTEM} - {*slots.values(), *but}
         then = self.parts.at(entry.host, entry.sightings[-1])
-        in_own_server = 2 * len(set(then.values()) & set(slots.values())) > len(then) or slots.get(SYSTEM) == then.get(
-            SYSTEM
-        )
+        large = {part for part in then.values() if part.kind not in SMALL}
+        in_own_server = 2 * len(large & set(slots.values())) > len(large) or slots.get(SYSTEM) == then.get(SYSTEM)
         return in_own_server and any(not self.parts.has_moved(part, then.get(SYSTEM), run) for part in gone)
 
     def _setup_changed(self, entry: Entry, slots: Slots, setup: Setup) -> bool:

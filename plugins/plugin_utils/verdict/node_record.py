@@ -100,7 +100,7 @@ class NodeRecord:
         if piece.damage:
             return [Finding(UNKNOWN, piece.damage, remedy=RESTORE)]
         if piece.kind != STEP:
-            return read_by(rule, piece.data)
+            return read_by(rule, self.history.with_past(piece))
         before = "in the trial: " if "trial_for" in piece.data else ""
         after = " (parsed again from the stored output)" if "parsed_again" in piece.data else ""
         findings = self._step_findings(piece, rule, {})

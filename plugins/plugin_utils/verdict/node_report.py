@@ -178,9 +178,14 @@ class NodeReview:
         return any(all(held.cause for held in self.held if held.entry is entry) for entry in lasting)
 
     def repair_since(self, piece: Evidence, rule: Rule) -> str:
-        """Hardware that was worked on is another setup, as after a replacement. The fabric and the node are apart."""
+        """Hardware that was worked on is another setup, as after a replacement. The fabric and the node are apart.
+
+        Work on a CPU, DIMM, drive or supply asks only for the stage host again.
+        """
         for repair, entry in self.repairs:
             same_side = (entry.rule.stage == "fabric") == (rule.stage == "fabric")
+            if entry.is_of_a_host_part:
+                same_side = rule.stage == "host"
             if entry.kind == Kind.FAULT and same_side and repair.stamp > self.history.began_at(piece):
                 return f"the result of {piece.recorded_at} is older than the repair {repair_in(repair)['ticket']}"
         return ""

@@ -2,23 +2,21 @@
 
 from __future__ import annotations
 
-import functools
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
-from ...module_utils.base.version_text import is_placeholder
+from ...module_utils.base.serials import is_serial
 from ...module_utils.base.words import Word
 from ..checks.nic import NICS
 from ..records.kinds import COPY
 from ..records.run import Evidence
 from .history import History
-from .identity import Identity, identity_of, nics_of
+from .identity import NO_SERIAL, Identity, identity_of, nics_of
 
 SYSTEM, BOARD = "system", "board"
 """The slots of the server and of its board. A GPU's is its PCI address, and a NIC's the name of its RDMA device."""
-_FILLER = re.compile(r"(?:0x)?(.)\1*|0?1234567(?:890?)?|.*serial.*", re.IGNORECASE)
+TRANSCEIVER_OF = "{}/transceiver"
 
 
 class PartKind(Word):
@@ -26,6 +24,15 @@ class PartKind(Word):
     BOARD = "board"
     GPU = "gpu"
     NIC = "nic"
+    CPU = "cpu"
+    DIMM = "dimm"
+    DRIVE = "nvme"
+    SUPPLY = "psu"
+    TRANSCEIVER = "transceiver"
+
+
+OF_THE_HOST = (PartKind.CPU, PartKind.DIMM, PartKind.DRIVE, PartKind.SUPPLY)
+SMALL = (*OF_THE_HOST, PartKind.TRANSCEIVER)
 
 
 @dataclass(frozen=True)
@@ -55,16 +62,11 @@ def _kind_in(slot: str) -> PartKind:
     return {SYSTEM: PartKind.SERVER, BOARD: PartKind.BOARD}.get(slot, PartKind.GPU)
 
 
-@functools.lru_cache(maxsize=256)
-def _is_serial(value: str) -> bool:
-    return not is_placeholder(value) and not _FILLER.fullmatch(value)
-
-
 def _aliases(identity: Identity) -> dict[str, list[Alias]]:
     by_slot = defaultdict(list)
     for key, value in identity["parts"].items():
         *_gpu, slot, name = key.split()
-        if _is_serial(value):
+        if is_serial(value):
             by_slot[slot].append((identity["software"]["origin"], f"{_kind_in(slot)} {name}", value))
     return by_slot
 
@@ -74,8 +76,18 @@ def _nic_parts(identity: Identity) -> dict[str, tuple[str, Part]]:
     return {
         address: (name, Part(PartKind.NIC, f"{identity['software']['origin']} {guid}", guid))
         for address, (name, guid) in nics_of(identity).items()
-        if _is_serial(guid.replace(":", ""))
+        if is_serial(guid.replace(":", ""))
     }
+
+
+def _small_parts(identity: Identity) -> Slots:
+    found = {}
+    for key, serial in identity.get("small_parts", {}).items():
+        kind, _space, slot = key.partition(" ")
+        if slot and serial != NO_SERIAL:
+            part = Part(PartKind(kind), f"{identity['software']['origin']} {kind} {serial.lower()}", serial)
+            found[TRANSCEIVER_OF.format(slot) if part.kind == PartKind.TRANSCEIVER else slot] = part
+    return found
 
 
 def _with_nics(history: History, piece: Evidence) -> Identity:
@@ -119,11 +131,13 @@ class Parts:
         for slot, aliases in sorted(seen, key=lambda pair: -len(pair[1])):
             self._part(slot, aliases)
         self.timelines = {host: self._timeline(host) for host in histories}
+        self._ambiguous = self._small_parts_seen_twice()
+        self._small_timelines = {host: self._small_timeline(host) for host in histories}
         self._nic_timelines = {host: self._nic_timeline(host) for host in histories}
         self.hosts_of: dict[Part, set[str]] = defaultdict(set)
         for host, history in histories.items():
             copied = (self.at(host, piece) for piece in history.evidence if piece.is_copy)
-            nics = (slots for _stamp, _server, slots in self._nic_timelines[host])
+            nics = (slots for _stamp, _server, slots in (*self._nic_timelines[host], *self._small_timelines[host]))
             for slots in (*(contents.slots for contents in self.timelines[host]), *copied, *nics):
                 for part in slots.values():
                     self.hosts_of[part].add(host)
@@ -178,13 +192,13 @@ class Parts:
         """What the node held when the evidence was taken. A test may be collected after parts were changed."""
         if piece.path not in self._at:
             slots = contents.slots if (contents := self.contents_at(host, piece)) else {}
-            slots = slots | self._nics(host, piece.stamp, slots)
+            slots = self._with_the_rest(host, piece.stamp, slots)
             self._at[piece.path] = self.updated(slots, piece.data["identity"]) if "identity" in piece.data else slots
         return self._at[piece.path]
 
     def updated(self, slots: Slots, identity: Identity) -> Slots:
         """With the parts that this identity shows."""
-        read = self._read(identity) | dict(_nic_parts(identity).values())
+        read = self._read_small(identity) | self._read(identity) | dict(_nic_parts(identity).values())
         return slots | read if read.get(SYSTEM) in (None, slots.get(SYSTEM)) else read
 
     def now(self, host: str) -> Slots:
@@ -192,7 +206,7 @@ class Parts:
         timeline = self.timelines[host]
         latest = next((it for it in reversed(timeline) if not it.reading.inventory["simulated"]), None)
         slots = (latest or timeline[-1]).slots if timeline else {}
-        return slots | self._nics(host, None, slots)
+        return self._with_the_rest(host, None, slots)
 
     def _nic_timeline(self, host: str) -> list[tuple[int, Part, Slots]]:
         """The stamp, server and NICs of each reading. A NIC that has died is still in its slot."""
@@ -211,9 +225,45 @@ class Parts:
             timeline.append((reading.stamp, server, dict(known[server].values())))
         return timeline
 
-    def _nics(self, host: str, up_to: int | None, slots: Slots) -> Slots:
-        earlier = (it for it in reversed(self._nic_timelines[host]) if it[0] <= (up_to or it[0]))
-        return next((nics for _stamp, server, nics in earlier if server == slots.get(SYSTEM)), {})
+    def _small_parts_seen_twice(self) -> set[Part]:
+        """In two slots of one server, or in two servers in one run. Such a serial is no identity."""
+        places, found = dict[tuple[str, Part], Part](), set[Part]()
+        for host, timeline in self.timelines.items():
+            for contents in timeline:
+                server, reading = contents.slots[SYSTEM], contents.reading
+                read = _small_parts(self.histories[host].identity_at(reading))
+                found.update(part for part, count in Counter(read.values()).items() if count > 1)
+                found.update(part for part in read.values() if places.setdefault((reading.run, part), server) != server)
+        return found
+
+    def _read_small(self, identity: Identity) -> Slots:
+        return {slot: part for slot, part in _small_parts(identity).items() if part not in self._ambiguous}
+
+    def _small_timeline(self, host: str) -> list[tuple[int, Part, Slots]]:
+        """As for NICs: a slot is taken to hold its last part until that, or another in its place, is seen."""
+        history, timeline = self.histories[host], []
+        known: dict[Part, Slots] = defaultdict(dict)
+        copies = (piece for piece in history.of_kind(COPY) if "identity" in piece.data)
+        for reading in sorted((*history.inventories, *copies), key=lambda piece: piece.stamp):
+            if not (contents := self.contents_at(host, reading)):
+                continue
+            identity = history.identity_at(reading)
+            server = (reading.is_copy and self._read(identity).get(SYSTEM)) or contents.slots[SYSTEM]
+            read = self._read_small(identity)
+            seen = set(read.values())
+            silent = {slot: part for slot, part in known[server].items() if part not in seen and slot not in read}
+            known[server] = silent | read
+            contents.unread.update(() if reading.is_copy else silent)
+            timeline.append((reading.stamp, server, known[server]))
+        return timeline
+
+    def _with_the_rest(self, host: str, up_to: int | None, slots: Slots) -> Slots:
+        def latest(timeline: list[tuple[int, Part, Slots]]) -> Slots:
+            earlier = (it for it in reversed(timeline) if it[0] <= (up_to or it[0]))
+            return next((parts for _stamp, server, parts in earlier if server == slots.get(SYSTEM)), {})
+
+        small = {slot: part for slot, part in latest(self._small_timelines[host]).items() if slot not in slots}
+        return slots | latest(self._nic_timelines[host]) | small
 
     def next_in(self, host: str, piece: Evidence, slot: str) -> Part | None:
         """The first part that this slot was seen to hold afterwards."""

@@ -58,10 +58,13 @@ def fabric_obstacles(report: NodeReport) -> list[str]:
     def forbids(result: Result) -> bool:
         return result.status == FAIL and (result.stage == "performance" or result.id == NODE_ERRORS)
 
+    def is_about_a_port(result: Result) -> bool:
+        return result.id.startswith("nic.") and result.id != "nic.counters" and result.stage == "fabric"
+
     unfit = [
         result.id
         for result in report.results
-        if (result.id.startswith("nic.") and result.id != "nic.counters" and result.status not in ACCEPTABLE)
+        if (is_about_a_port(result) and result.status not in ACCEPTABLE)
         or (forbids(result) and not report.settings["force"])
     ]
     return list(dict.fromkeys([*_obstacles(report), *unfit]))

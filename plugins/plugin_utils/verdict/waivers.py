@@ -61,7 +61,8 @@ class Waivers:
         if entry.host == self.host:
             return entry.sightings[0]
         timeline = self.ledger.parts.timelines[self.host]
-        holding = (it.reading for it in timeline if set(entry.suspects.values()) & set(it.slots.values()))
+        suspects, parts = set(entry.suspects.values()), self.ledger.parts
+        holding = (it.reading for it in timeline if suspects & set(parts.at(self.host, it.reading).values()))
         return next(
             (it for it in holding if is_later(it, self.host, entry.sightings[0], entry.host)), timeline[-1].reading
         )

@@ -1,0 +1,94 @@
+"""The power supplies, as the BIOS found them at boot and as the BMC's sensors show them now."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from ...module_utils.base.hardware_facts import Hardware, PowerSupply
+from ..model import values
+from ..model.checks import FAIL, HOST, PASS, UNTIL_PARTS_CHANGE, WARN, Check, Finding, Rule
+from .host_parts import HostReading, absence, bay_named, described, hardware_of, lacking, unless_required, vanished
+
+EXPECTED = "every supply present, powered and sound"
+KIND, PRESENT = "power supply", "Presence detected"
+REPLACE = "Have the supply replaced, and reboot: the BIOS lists the supplies only then."
+_NO_INPUT = re.compile("AC lost|AC out-of-range|unplugged")
+_FAILED = re.compile("Failure detected|Predictive [Ff]ailure(?! Deasserted)|Config Error|Critical|Non-recoverable")
+_DOUBTFUL = re.compile("Non-critical|Redundancy (?:Lost|Degraded)|Non-Redundant")
+
+
+def _judged(name: str, subject: str, states: list[str]) -> Iterator[Finding]:
+    """Some supplies report a failure when their cord is out, so that is looked for first."""
+    observed = f"{name}: {'; '.join(states)}"
+    if any(map(_NO_INPUT.search, states)):
+        yield Finding(FAIL, observed, EXPECTED, subject, "Check its cord and its outlet. The BIOS notices at a reboot.")
+    elif any(map(_FAILED.search, states)):
+        yield Finding(FAIL, observed, EXPECTED, subject, REPLACE, UNTIL_PARTS_CHANGE, level=0)
+    elif any(map(_DOUBTFUL.search, states)):
+        yield Finding(WARN, observed, EXPECTED, subject, "Look at the supplies in the BMC.")
+
+
+def _at_boot(supply: PowerSupply) -> list[str]:
+    return [f"{supply['status']} at boot", *([] if supply["plugged"] else ["unplugged at boot"])]
+
+
+def _empty_by_sensor(hardware: Hardware) -> list[str]:
+    """The sensors that show no supply, where their namesakes for other bays do."""
+    sensors = [(re.sub("[0-9]+", "", it["name"]), it) for it in hardware.get("power_sensors", [])]
+    showing = {family for family, sensor in sensors if PRESENT in sensor["states"]}
+    return [sensor["name"] for family, sensor in sensors if family in showing and not sensor["states"]]
+
+
+def _absent(facts: HostReading, rule: Rule) -> Iterator[Finding]:
+    hardware, gone = facts["hardware"], list(vanished(facts, "power_supplies", KIND))
+    supplies, empty = (
+        {it["slot"]: it for it in hardware.get("power_supplies", [])},
+        hardware.get("empty_supply_bays", []),
+    )
+    by_sensor = [bay_named(hardware, name) or name for name in _empty_by_sensor(hardware)]
+    yield from gone
+    for slot in (slot for slot in by_sensor if slot in supplies):
+        yield absence(f"{described(KIND, supplies[slot])} is gone since boot", EXPECTED, slot, KIND)
+    unfilled = max(empty, [it for it in by_sensor if it not in supplies], key=len)
+    if len(unfilled) > rule["max_empty_bays"]:
+        remedy = "Have a supply fitted. If the server was ordered so, raise the limit max_empty_bays."
+        for bay in (bay for bay in unfilled if bay not in [finding.subject for finding in gone]):
+            yield Finding(FAIL if rule["required"] else WARN, f"no supply in {bay}", EXPECTED, bay, remedy)
+
+
+def power(facts: HostReading, rule: Rule) -> Iterator[Finding]:
+    hardware = hardware_of(facts)
+    supplies, sensors = hardware.get("power_supplies", []), hardware.get("power_sensors", [])
+    if "power_supplies" not in hardware:
+        yield lacking(facts, "smbios", "the power supplies", rule["required"])
+    if not hardware:
+        return
+    if "power_sensors" not in hardware:
+        yield lacking(facts, "power_sensors", "the supplies' state since boot", required=False)
+    states = {supply["slot"]: _at_boot(supply) for supply in supplies}
+    for sensor in sensors:
+        if (bay := bay_named(hardware, sensor["name"])) in states:
+            states[bay].append(f"{sensor['name']} says {sensor['states'] or 'nothing'}")
+        else:
+            yield from _judged(f"sensor {sensor['name']}", HOST, [sensor["states"]])
+    for supply in supplies:
+        yield from _judged(described(KIND, supply), supply["slot"], states[supply["slot"]])
+    yield from _absent(facts, rule)
+    present = sum(PRESENT in sensor["states"] for sensor in sensors)
+    if count := present or (all(it["status"] not in (None, "Unknown", "Other") for it in supplies) and len(supplies)):
+        yield Finding(PASS, f"{count} supplies", EXPECTED)
+    elif "power_supplies" in hardware:
+        yield unless_required(rule, "neither the BIOS nor the BMC gives the supplies' state", "Look at their lights.")
+
+
+CHECKS = [
+    Check(
+        "host.power",
+        "health",
+        "No power supply is absent, without power or failed",
+        power,
+        {"required": values.flag, "max_empty_bays": values.number},
+        {"required": False, "max_empty_bays": 0},
+    )
+]
