@@ -25,7 +25,7 @@ def judged(result, check_id, profile="mi300x", **limits):
     return sorted(found, key=lambda finding: WORST_FIRST.index(finding.status))
 
 
-def run_check(node, check_id, profile="mi300x", env=None, **limits):
+def run_check(node, check_id, profile="mi300x", env=None, inventory=None, **limits):
     """The step's result, with `raw`, and its findings, worst first."""
     rule = _rule(check_id, profile, limits)
     check, machine, folder = check_for(check_id), Machine(node.root), f"/var/step-{next(_FOLDERS)}"
@@ -37,7 +37,7 @@ def run_check(node, check_id, profile="mi300x", env=None, **limits):
     except Unreadable as problem:
         result = outcome_of([], [str(problem)])
     result = json.loads(json.dumps({**result, "raw": context.raw}))
-    return result, judged(result, check_id, profile, **limits)
+    return result, judged({**result, "inventory": inventory or {}}, check_id, profile, **limits)
 
 
 def worst_finding(node, check_id, profile="mi300x", **limits):

@@ -114,6 +114,11 @@ def run_load(node: Node, name: str) -> None:
         lock.seek(os.getpid())
         os.lockf(lock.fileno(), os.F_TLOCK, 1)
         pass_time(node)
+    act_out(node, name)
+
+
+def act_out(node: Node, name: str) -> None:
+    """The script alone, for a load that leaves the GPUs idle."""
     script = load_script(node, name)
     if script.get("log"):
         node.log(*script["log"])

@@ -9,6 +9,9 @@ from .agfhc.tool import AGFHC
 from .babelstream.tool import BABELSTREAM
 from .fabric.tool import FABRIC, IDLE
 from .finance.tool import FINANCE
+from .host.cpu import STRESS_NG
+from .host.drives import FIO
+from .host.memory import STRESSAPPTEST
 from .rccl.tool import RCCL
 from .rocblas_bench.tool import ROCBLAS_BENCH
 from .rvs.tool import RVS

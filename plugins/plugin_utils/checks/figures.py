@@ -60,7 +60,7 @@ def run_count(value: object) -> int:
     return values.count(value)
 
 
-def _percent(value: object) -> float:
+def percentage(value: object) -> float:
     if values.positive(value) > 100:
         raise values.BadInput("expected a percentage of at most 100")
     return values.positive(value)
@@ -72,8 +72,12 @@ def minimums(*names: str) -> dict[str, Limit]:
 
 def pair_limits(warn_percent: float) -> dict[str, Limit]:
     """For the slowest pairs, as a share of the node's median pair."""
-    optional = values.optional(_percent)
+    optional = values.optional(percentage)
     return {"pair_fail_percent": (optional, None), "pair_warn_percent": (optional, warn_percent)}
+
+
+def converters_and_defaults(limits: Mapping[str, Limit]) -> tuple[dict[str, values.Converter], dict[str, object]]:
+    return {name: limit[0] for name, limit in limits.items()}, {name: limit[1] for name, limit in limits.items()}
 
 
 def tool_check(
@@ -103,8 +107,7 @@ def tool_check(
         hardware = {"gpus": rule.gpu["count"], "model": rule.gpu["model"]}
         return [Step(kind, {**params, **hardware, **given}, seconds, timeout_s)]
 
-    converters = {name: convert for name, (convert, _default) in every.items()}
-    defaults = {name: default for name, (_convert, default) in every.items()}
+    converters, defaults = converters_and_defaults(every)
     return Check(check_id, "supplemental", title, judge, converters, defaults, steps=steps)
 
 

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import time
 from collections.abc import Sequence
+from typing import cast
 
 from ...module_utils.base.job_store import JobState, PlanStep
 from ...module_utils.jobs.status import JobStatus, StepState
+from ..config.settings import NodeSettings
 from ..model.checks import wants_load
 from ..records.kinds import PLAN, REFUSED, STEP
 from ..verdict.fabric import running_job
@@ -44,12 +46,24 @@ def _steps_for_this_run(node: NodeRun, report: NodeReport) -> list[PlanStep]:
     return [step for step in owed if step["kind"] in tools.get(step["rule"]["stage"], ())]
 
 
+def _writes_without_consent(steps: Sequence[PlanStep], settings: NodeSettings) -> list[str]:
+    """A test that failed is repeated under its own limits, but consent to write does not outlive its variable."""
+    rule = settings.profile.rules.get("stress.nvme")
+    wanted = {serial for step in steps for serial in cast("list[str]", step["params"].get("write_serials", []))}
+    return sorted(wanted - set(rule["write_serials"] if rule else ()))
+
+
 def _start(node: NodeRun) -> bool:
     report, settings = node.judge(), node.settings
     if not (steps := _steps_for_this_run(node, report)):
         return False
     if (fabric := running_job(report.history)) and not settings["force"]:  # Its traffic would make the node look slow.
         reason = f"the node is part of the fabric job {fabric['id']}; run that stage to collect it"
+        return _refused(node, steps, reason)
+    if serials := _writes_without_consent(steps, settings):
+        reason = (
+            f"a re-test would write to {', '.join(serials)}; name it in write_serials again, or withdraw that limit"
+        )
         return _refused(node, steps, reason)
     steps = [*trial_of(steps), *steps] if settings["trial"] else steps
     context = {"identity": report.history.identity, "run": node.session.fleet["run_id"]}
