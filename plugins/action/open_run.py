@@ -4,6 +4,7 @@ from __future__ import annotations
 import getpass
 import os
 from collections.abc import Mapping
+from functools import partial
 
 from ..plugin_utils.config.settings import Tags
 from ..plugin_utils.config.topic import with_topic_alone
@@ -36,5 +37,6 @@ class ActionModule(ControllerAction):
         controller_pid = os.getppid() if args.get("record", True) else None
         excluded = [host for host in self.batch if variables.is_excluded(host)]
         nodes = [host for host in self.batch if host not in excluded]
-        opened = open_run(self.session, read_settings(nodes, given, tags), details, controller_pid, excluded)
+        delivery = partial(variables.delivery, pattern or self._task.get_play().hosts)
+        opened = open_run(self.session, read_settings(nodes, given, tags), details, controller_pid, excluded, delivery)
         return {**opened, "first_node": next(iter(nodes), self.host)}

@@ -31,7 +31,7 @@ def _group_size(value: object) -> int:
     return values.count(value)
 
 
-def _from_results(_evidence: object, rule: Rule) -> list[Finding]:
+def from_results(_evidence: object, rule: Rule) -> list[Finding]:
     raise TypeError(f"{rule.id} compares results, and reads no evidence of its own")
 
 
@@ -40,7 +40,7 @@ CHECKS = [
         OUTLIER,
         "supplemental",
         "No figure is far worse than those of the node's peers",
-        _from_results,
+        from_results,
         limits={
             "min_group_size": _group_size,
             "min_gap_percent": values.positive,
@@ -54,7 +54,7 @@ CHECKS = [
         DRIFT,
         "supplemental",
         "The node is as it was when it was accepted",
-        _from_results,
+        from_results,
         limits={
             "min_gap_percent": values.positive,
             "max_new_corrected_errors": values.number,

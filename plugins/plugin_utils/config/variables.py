@@ -38,6 +38,10 @@ def local_path(value: object) -> str:
     return str(Path(text(value)).expanduser().absolute())
 
 
+def _path_or_nothing(value: object) -> str:
+    return "" if value == "" else local_path(value)
+
+
 def _batch(value: object) -> str:
     # To Ansible, a batch of 0 means every node at once.
     if not re.fullmatch(r"[1-9][0-9]{0,4}|([1-9][0-9]?|100)%", text(value)):
@@ -79,6 +83,8 @@ RUN = {
                         "then labelled simulated"),
     "site_checks": Variable(mapping, "dict", "The site's own checks by name, each with a JMESPath query over the "
                             "facts, a comparison and a remedy"),
+    "order": Variable(_path_or_nothing, "str", "The packing list, a CSV file. It stays in force in later runs, until "
+                      "another is given or this is set empty", fleet_wide=True),
     "bmc": Variable(None, "raw", "The node's BMC, as address, username and password. Without it the BIOS is neither "
                     "read nor changed"),
     "bios_attributes": Variable(site_attributes, "dict", "The site's own names of BIOS attributes, by vendor and "

@@ -20,10 +20,11 @@ from pathlib import Path
 from typing import cast
 
 from ...module_utils.base.facts import RawEntry
+from ..config.order import Order
 from ..config.settings import NodeSettings
 from .files import DRAFT_PREFIX, digest, format_sums, iso_time, parse_sums, safe_name, write_whole
 from .raw_output import raw_text
-from .run import FORMAT, SEAL, Evidence, Run, RunDetails, StoredHost, names_in, stamp_of
+from .run import FORMAT, ORDER_FILE, SEAL, Evidence, Run, RunDetails, StoredHost, names_in, stamp_of
 
 SEALS = "SEALS"
 # Another machine's controller cannot be asked whether it lives, but it touches its run at every poll.
@@ -67,7 +68,9 @@ class Archive:
             name.split("/")[1] for name in self._seals() if "/" in name and not (self.folder / name).parent.is_dir()
         ]
 
-    def open_run(self, settings: Mapping[str, NodeSettings], about: RunDetails, controller_pid: int) -> str:
+    def open_run(
+        self, settings: Mapping[str, NodeSettings], about: RunDetails, controller_pid: int, order: Order | None = None
+    ) -> str:
         keys = {id(node.profile): node.profile for node in settings.values()}
         digests = {key: digest(json.dumps(profile.data, sort_keys=True).encode())[:12] for key, profile in keys.items()}
         hosts: dict[str, StoredHost] = {
@@ -93,6 +96,8 @@ class Archive:
             draft = self.folder / "open" / f"{DRAFT_PREFIX}{run_id}"
             draft.mkdir(parents=True)
             write_whole(draft / "run.json", json.dumps(document, indent=1).encode())
+            if order:
+                write_whole(draft / ORDER_FILE, json.dumps(order).encode())
             draft.rename(draft.with_name(run_id))
         return run_id
 

@@ -1,6 +1,7 @@
 """One run's folder, and the evidence in it.
 
 run.json                       the hosts, and the settings that each was run with
+order.json                     the packing list, if the run was given one. It may be large, and few tasks need it
 nodes/HOST/STAMP-KIND.json     one piece of evidence
 nodes/HOST/STAMP-KIND.*        the raw text behind it, and attachments
 SHA256SUMS                     the seal
@@ -27,6 +28,7 @@ from .kinds import StoredContact, StoredPlan, StoredStep
 
 FORMAT = 1
 SEAL = "SHA256SUMS"
+ORDER_FILE = "order.json"
 
 
 class RunDetails(TypedDict, total=False):
@@ -37,6 +39,8 @@ class RunDetails(TypedDict, total=False):
     host_pattern: object
     inventory_hosts: list[str]
     """Those that match the pattern, whatever --limit leaves."""
+    order: str | None
+    """The packing list's name. None where acceptance_order was set empty, and absent where it was not set."""
 
 
 class Controller(TypedDict):

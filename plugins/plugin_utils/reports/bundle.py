@@ -63,6 +63,7 @@ def _fault(number: int, check: CheckEntry, node: NodeReport, entry: NodeEntry) -
         ("PCI address" if gpu else "Subject", check["subject"]),
         ("OAM slot", gpu and gpu.get("oam_id")),
         ("GPU serial", gpu and (serial or "could not be read")),
+        ("Part serial", None if gpu else serial),
         ("Recorded", check.get("recorded_at")),
         ("Rule from", check["source"]),
         ("Remedy", check["remedy"]),

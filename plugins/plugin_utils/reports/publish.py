@@ -12,7 +12,7 @@ from .document import VerdictDocument
 from .junit import junit_xml
 from .markdown import summary_markdown
 from .page.render import report_html
-from .tables import metrics_csv, results_csv
+from .tables import metrics_csv, parts_csv, results_csv
 from .view import View
 
 
@@ -36,7 +36,7 @@ def publish_into_run(folder: Path, document: VerdictDocument) -> None:
 def publish(folder: Path, fleet: Fleet, document: VerdictDocument) -> list[Path]:
     """The current reports. Returns the paths worth telling the user, the one to open last."""
     # Should writing stop half way, no page of an earlier verdict may be left beside the new one.
-    for name in ("report.html", "summary.md", "results.csv", "metrics.csv", "junit.xml"):
+    for name in ("report.html", "summary.md", "results.csv", "metrics.csv", "parts.csv", "junit.xml"):
         (folder / name).unlink(missing_ok=True)
     verdict = _in_lines(document).encode()
     write_whole(folder / "verdict.json", verdict)
@@ -45,6 +45,7 @@ def publish(folder: Path, fleet: Fleet, document: VerdictDocument) -> list[Path]
     write_whole(folder / "junit.xml", junit_xml(document))
     write_whole(folder / "results.csv", results_csv(document))
     write_whole(folder / "metrics.csv", metrics_csv(document))
+    write_whole(folder / "parts.csv", parts_csv(fleet))
     write_whole(folder / "summary.md", summary_markdown(view, sha256))
     bundles = write_bundles(view)
     write_whole(folder / "report.html", report_html(view, sha256, bundles))

@@ -1,12 +1,15 @@
-"""results.csv and metrics.csv: a row for each result, and for each figure, in verdict.json."""
+"""results.csv and metrics.csv: a row for each result, and for each figure, in verdict.json. Also parts.csv."""
 
 from __future__ import annotations
 
 import csv
 import io
+import re
 from collections.abc import Iterable, Iterator
 
-from ..model.text import plain
+from ..checks.order.found import found_parts
+from ..model.text import natural_order, not_real, plain
+from ..verdict.fleet import Fleet
 from .causes import waiver_text
 from .document import VerdictDocument, checks_by_host
 
@@ -14,6 +17,8 @@ _OF_NODE = ("group", "verdict", "profile")
 _OF_CHECK = ("id", "stage", "status", "subject", "observed", "expected", "remedy", "source", "recorded_at", "evidence")
 COLUMNS = ("node", *_OF_NODE, "check", *_OF_CHECK[1:], "gpu_serial", "oam_id", "waiver", "simulated", "finding")
 METRIC_COLUMNS = ("node", "group", "check", "subject", "metric", "value", "simulated")
+PART_COLUMNS = ("host", "part", "quantity", "model", "serial", "slot", "note")
+_LIKE_A_NUMBER = re.compile(r"[0-9.,:/%+ -]+(?:[eE][+-]?[0-9]+)?")
 
 
 def _cell(value: object) -> object:
@@ -61,3 +66,26 @@ def metrics_csv(document: VerdictDocument) -> bytes:
         for metric in node["metrics"]
     )
     return csv_bytes(METRIC_COLUMNS, rows)
+
+
+def _kept_as_text(text: str) -> str:
+    """A spreadsheet would save the serial 692517020434 as 6.92517E+11, and 0042 as 42."""
+    return f"'{text}" if _LIKE_A_NUMBER.fullmatch(text) else text
+
+
+def _part_rows(fleet: Fleet) -> Iterator[list[object]]:
+    for host in sorted(fleet.nodes, key=natural_order):
+        node = fleet.nodes[host]
+        facts = node.history.last_known
+        label = not_real({"simulated": facts.get("simulated"), "replay": facts.get("replay")})
+        for kind, parts in found_parts(facts, node.settings.profile.data["gpu"]).items():
+            if parts is None:  # A row that names nothing is passed over in an order.
+                yield [_kept_as_text(host), "", "", "", "", "", f"{kind}: could not be read"]
+            for part in parts or ():
+                texts = (part.model, part.serial, part.slot)
+                yield [_kept_as_text(host), kind, 1, *map(_kept_as_text, texts), label]
+
+
+def parts_csv(fleet: Fleet) -> bytes:
+    """The delivery as it was last read, in the form of a packing list."""
+    return csv_bytes(PART_COLUMNS, _part_rows(fleet))

@@ -11,6 +11,7 @@ from typing import TypeVar
 from ...module_utils.base.facts import Gpu, Inventory
 from ..checks import bmc
 from ..checks.catalog import find_check
+from ..checks.order.check import ORDER, WITHOUT_ORDER
 from ..config.criteria import OVERRIDES
 from ..config.waivers_and_repairs import Waiver
 from ..model.checks import UNKNOWN
@@ -141,6 +142,7 @@ def _not_verified(node: NodeReport) -> list[str]:
     return [
         *node.settings.profile.data["not_verified"],
         *([] if through_bmc else [bmc.WITHOUT_BMC]),
+        *([] if any(result.id == ORDER for result in node.results) else [WITHOUT_ORDER]),
         *(f"{result.id}: {result.finding.observed}" for result in node.results if result.finding.not_verified),
     ]
 

@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import TypedDict
 
+from ..config.order import Delivery, Order, read_order
 from ..config.settings import NodeSettings, SettingsReader
 from ..config.variables import VARIABLES, read_variables
 from ..model.checks import ACCEPTABLE
@@ -23,13 +24,14 @@ from ..reports.terminal import play_summary, summary
 from ..reports.verdict import run_entries, verdict_document
 from ..verdict.fleet import COVERAGE, Fleet, judge_fleet, obstacles, recorded_settings
 from ..verdict.for_the_node import ForTheNode
+from ..verdict.order import recorded_order, review_order
 from ..verdict.results import Verdict
 from .opening import Variables
 from .session import FleetState, HostState, Session
 from .slurm import drain_reason
 
 Say = Callable[[str], None]
-REPORT_VARIABLES = ("acceptance_dir", "acceptance_gate", "acceptance_retired")
+REPORT_VARIABLES = ("acceptance_dir", "acceptance_gate", "acceptance_retired", "acceptance_order")
 
 
 class Summary(TypedDict):
@@ -110,6 +112,7 @@ def close_run(session: Session, variables: Variables, say: Say) -> Summary:
         fleet = judge_fleet(
             archive, runs, settings, retired, lambda host: host not in states and _is_excluded(variables, host)
         )
+        review_order(fleet, recorded_order(runs))
         document = verdict_document(fleet)
         if folder.is_dir():
             write_gpu_records(folder, run_id, fleet)
@@ -128,8 +131,27 @@ def close_run(session: Session, variables: Variables, say: Say) -> Summary:
     return _summary(document, archive)
 
 
+def _order_now(
+    path: str | None, runs: list[Run], known: Delivery, settings: Mapping[str, NodeSettings], say: Say
+) -> Order | None:
+    """The records may have been taken elsewhere without the file, or without the inventory."""
+    recorded = recorded_order(runs)
+    if not path:
+        return recorded if path is None else None
+    if recorded and recorded["file"] == Path(path).name and not Path(path).exists():
+        say(f"{path} does not exist, so the order on record is used.")
+        return recorded
+    if recorded and not known.hosts:
+        known = Delivery(recorded["hosts"], recorded["groups"])
+    return read_order(path, known, settings)
+
+
 def report(
-    shared: Mapping[str, object], variables: Variables, say: Say, matching: Callable[[object], list[str]] | None = None
+    shared: Mapping[str, object],
+    variables: Variables,
+    say: Say,
+    matching: Callable[[object], list[str]] | None = None,
+    delivery: Callable[[object], Delivery] | None = None,
 ) -> tuple[Summary, bool]:
     """Judge the stored evidence again, and say whether the gate is on.
 
@@ -160,6 +182,8 @@ def report(
         pattern = next((run.about["host_pattern"] for run in reversed(runs) if "host_pattern" in run.about), None)
         listed_now = matching(pattern) if matching and pattern else []
         fleet = judge_fleet(archive, runs, settings, common["retired"], partial(_is_excluded, variables), listed_now)
+        known = delivery(pattern or list(settings)) if delivery else Delivery(listed_now, {})
+        review_order(fleet, _order_now(common["order"], runs, known, settings, say))
         document = verdict_document(fleet)
         say(summary(document, _publish(archive, fleet, document, say)))
     return _summary(document, archive), common["gate"]

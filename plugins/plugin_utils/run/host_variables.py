@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from ansible.errors import AnsibleError
 
+from ..config.order import Delivery
 from ..config.variables import ACCEPTANCE, PREFIX, merges_into
 from ..model.values import BadInput, flag, within
 
@@ -76,6 +77,10 @@ class HostVariables:
     def fleet(self, pattern: object) -> list[str]:
         """The hosts that a verdict must cover, whatever --limit says."""
         return [host for host in self.matching(pattern, within_limit=False) if not self.is_excluded(host)]
+
+    def delivery(self, pattern: object) -> Delivery:
+        groups = self.inventory.get_groups_dict().items()
+        return Delivery(self.fleet(pattern), {str(name): list(map(str, hosts)) for name, hosts in groups})
 
     @staticmethod
     def _own_group(host: Host) -> str:

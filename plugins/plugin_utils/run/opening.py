@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Optional, TypedDict
 
+from ..config.order import Delivery, read_order
 from ..config.settings import NodeSettings, SettingsReader, Tags, agreed
 from ..model.checks import STAGES, wants_load
 from ..model.values import within
@@ -35,8 +36,12 @@ def open_run(
     details: RunDetails,
     controller_pid: int | None,
     excluded: Collection[str] = (),
+    delivery: Callable[[], Delivery] | None = None,
 ) -> OpenedRun:
-    """Without a `controller_pid`, no record is opened. Nor is one for a batch whose hosts are all excluded."""
+    """Without a `controller_pid`, no record is opened. Nor is one for a batch whose hosts are all excluded.
+
+    `delivery` is asked only where there is an order.
+    """
     if not settings:
         session.reset(FleetState(hosts=[], excluded=list(excluded), planned={}))
         return {"stages": [], "load": False, "slurm": False}
@@ -54,7 +59,13 @@ def open_run(
         planned={},
     )
     if controller_pid:
-        fleet["run_id"] = Archive(fleet["dir"]).open_run(settings, details, controller_pid)
+        order = None
+        if shared["order"]:
+            known = delivery() if delivery else Delivery(details.get("inventory_hosts", list(settings)), {})
+            order = read_order(shared["order"], known, settings)
+        if shared["order"] is not None:
+            details = {**details, "order": order["file"] if order else None}
+        fleet["run_id"] = Archive(fleet["dir"]).open_run(settings, details, controller_pid, order)
         fleet["controller_pid"] = controller_pid
     session.reset(fleet)
     for host, node in settings.items():

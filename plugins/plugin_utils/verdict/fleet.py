@@ -195,7 +195,7 @@ def _find_parts_of_uncollected_jobs(fleet: Fleet) -> None:
                     _doubt_identity(fleet, host, Finding(NOT_RUN, observed, "", slot, remedy))
 
 
-def _waived_by_any(fleet: Fleet, result: Result) -> Result:
+def waived_by_any(fleet: Fleet, result: Result) -> Result:
     return next((waived for host in fleet.nodes if (waived := fleet.waivers(host).applied(result)).waiver), result)
 
 
@@ -207,7 +207,7 @@ def _cluster_results(archive: Archive, fleet: Fleet, expected_hosts: Collection[
     results = [with_id(Result(RECORD_INTEGRITY, "", OWN_RULE, finding), "") for finding in findings]
     for host in fleet.nodes:  # A missing run may have held any node's fault.
         fleet.add(host, [result for result in results if result.finding.code == Reason.RUN_MISSING])
-    results = [_waived_by_any(fleet, result) for result in results]
+    results = [waived_by_any(fleet, result) for result in results]
     if unseen := sorted(set(expected_hosts) - set(fleet.nodes) - set(fleet.retired)):
         observed = f"never examined: {', '.join(unseen[:8])}" + (
             f" and {len(unseen) - 8} more" if len(unseen) > 8 else ""

@@ -58,6 +58,10 @@ argument_specs:
         description: The site's own checks by name, each with a JMESPath query over
           the facts, a comparison and a remedy.
         type: dict
+      acceptance_order:
+        description: The packing list, a CSV file. It stays in force in later runs,
+          until another is given or this is set empty.
+        type: str
       acceptance_bmc:
         description: The node's BMC, as address, username and password. Without it
           the BIOS is neither read nor changed.
