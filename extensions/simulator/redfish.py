@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import json
+import time
 import zlib
 from typing import Any, NamedTuple
 
 from .node import Node
+from .subjects import hardware
 from .subjects.firmware_setup import CHOICES, PRESETS, STATE
 
 ROOT = "/redfish/v1"
@@ -19,6 +21,7 @@ LAYOUTS = {
     "hpe": ("HPE", "1", "bios/", "bios/settings/"),
     "lenovo": ("Lenovo", "1", "Bios", "Bios/Pending"),
 }
+LOGS = {"dell": "Sel", "supermicro": "Log1", "hpe": "IML", "lenovo": "PlatformLog"}
 Resource = dict[str, Any]
 
 
@@ -66,6 +69,7 @@ class Redfish:
             "Model": "Simulated server",
             "ProcessorSummary": {"Model": "Intel(R) Xeon(R)" if self.node.spec["cpu"] == "intel" else "AMD EPYC"},
             "Bios": _link(self.bios),
+            "LogServices": _link(f"{ROOT}/Systems/{self.system}/LogServices"),
             "Links": {"ManagedBy": [_link(f"{ROOT}/Managers/1")]},
             **identity,
         }
@@ -88,6 +92,24 @@ class Redfish:
         files = {"BiosAttributeRegistry.v1_0_0": {"Location": [{"Language": "en", "Uri": "/registries/bios.json"}]}}
         listed = _collection(f"{ROOT}/Registries", {} if self.state.get("no_registry") else files)
         return {**listed, "/registries/bios.json": {"RegistryEntries": {"Attributes": attributes}}}
+
+    def _event_log(self) -> dict[str, Resource]:
+        parts, services = self.node.read_json(hardware.STATE), f"{ROOT}/Systems/{self.system}/LogServices"
+        entries = f"{services}/{LOGS[self.vendor]}/Entries"
+        members = [
+            {
+                **_link(f"{entries}/{number}"),
+                "Id": str(number),
+                "Created": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(event["at"])),
+                "SensorType": event["sensor"].partition(" #")[0],
+                "Message": event["text"],
+                "EntryCode": event["direction"].removesuffix("ed"),
+                "Severity": "Critical" if "Uncorrectable" in event["text"] else "OK",
+            }
+            for number, event in enumerate(parts.get("log", []), 1)
+        ]
+        service = {"Entries": _link(entries), "MaxNumberOfRecords": hardware.LOG_ENTRIES}
+        return {**_collection(services, {LOGS[self.vendor]: service}), entries: {"Members": members}}
 
     def resources(self) -> dict[str, Resource]:
         state = self.state
@@ -113,6 +135,7 @@ class Redfish:
             },
             **_collection(JOBS, jobs),
             **self._registry(),
+            **self._event_log(),
             f"{ROOT}/Managers/1": {"FirmwareVersion": state["firmware"].get("bmc")},
             f"{ROOT}/UpdateService": {"FirmwareInventory": _link(f"{ROOT}/UpdateService/FirmwareInventory")},
             **_collection(f"{ROOT}/UpdateService/FirmwareInventory", {**firmware, "Backup_BMC": {"Version": "0.9"}}),

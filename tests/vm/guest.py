@@ -14,7 +14,7 @@ import time
 from tests.support import ROOT, Outcome
 from tests.vm.image import LOGIN, SERIAL, image, qemu
 
-GPU = "0000:03:00.0"
+GPU, DRIVE = "0000:03:00.0", "0000:05:00.0"
 JOBS = "/var/lib/instinct-acceptance/jobs"
 PATIENCE_S = 1200
 # A device with real AER behind a switch stands in for a GPU, and the NIC beside it carries Soft-RoCE.
@@ -26,6 +26,14 @@ DEVICES = (
     "virtio-rng-pci,id=gpu,bus=gpu_port,aer=on",
     "e1000e,bus=nic_port,netdev=rail,romfile=",
     "virtio-net-pci,netdev=login,romfile=,addr=3",
+    "pcie-root-port,id=drive_port,chassis=3,slot=1,addr=11",
+    "nvme,id=ssd,bus=drive_port,serial=NVME0001",
+    "ipmi-bmc-sim,id=bmc",
+    "isa-ipmi-kcs,bmc=bmc",
+)
+SMBIOS = (
+    "type=4,version=Guest CPU,serial=CPU0001",
+    "type=17,loc_pfx=DIMM_A,serial=DIMM0001,part=GUEST-DDR5,speed=6400",
 )
 
 
@@ -62,6 +70,7 @@ class Guest:
             *("-netdev", f"user,id=login,restrict=on,hostfwd=tcp:127.0.0.1:{port}-10.0.2.15:22"),
             *("-netdev", "hubport,id=rail,hubid=1"),
             *(word for device in DEVICES for word in ("-device", device)),
+            *(word for table in SMBIOS for word in ("-smbios", table)),
         ]
         self._stopped, self._starting, started = False, threading.Lock(), threading.Event()
         self._power = threading.Thread(target=self._keep_powered, args=[started], daemon=True)
@@ -138,14 +147,14 @@ class Guest:
     def stop_posing(self):
         self.run(f"cd /sys/bus/pci/devices/{GPU}; umount vendor device class")
 
-    def spawn(self, playbook, results, **variables):
+    def spawn(self, playbook, results, *options, **variables):
         argv = [f"{os.path.dirname(sys.executable)}/ansible-playbook", playbook, "-i", self.folder / "inventory.yml"]
-        argv += ["-e", json.dumps({"acceptance_dir": str(results), **variables})]
+        argv += [*options, "-e", json.dumps({"acceptance_dir": str(results), **variables})]
         environment = {**os.environ, "ANSIBLE_SSH_CONTROL_PATH_DIR": str(self.folder), "ANSIBLE_NOCOLOR": "1"}
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
         return subprocess.Popen(argv, cwd=ROOT, env=environment, text=True, start_new_session=True, **pipes)
 
-    def play(self, playbook, results, **variables):
-        with self.spawn(playbook, results, **variables) as process:
+    def play(self, playbook, results, *options, **variables):
+        with self.spawn(playbook, results, *options, **variables) as process:
             output = process.communicate(timeout=PATIENCE_S)[0]
         return Outcome(process.returncode == 0, output, results)

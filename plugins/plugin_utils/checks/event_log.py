@@ -24,17 +24,19 @@ def _any_of(*patterns: str) -> re.Pattern[str]:
 # Each is looked for in `SENSOR: TEXT`.
 _NO_INPUT = _any_of("ac lost", "ac out-of-range", r"input\b.* lost")
 _HANDLING = _any_of(_NO_INPUT.pattern, "redundan", "intrusion", "chassis is open", "unplugged from lan", "link.* down")
+_ALL_CLEAR = _any_of(r": (?:state|predictive failure) deasserted", ": transition to ok", ": limit not exceeded")
 _FAULT = _any_of(
-    r"uncorrect|unrecoverable|non-recoverable|(?<!non-)critical (?:going|overtemp|stop|from)|fatal|kernel panic",
-    r"\bierr\b|thermal trip|\bfrb[1-3]|\bpci [ps]err|hardware failure|bios corruption|mismatch",
-    r"failure detected|predictive failure(?! deasserted)|drive fault|fault status|scrub failed|logging limit reached",
+    r"uncorrect|unrecoverable|non-recoverable|(?<!non-)critical (?:going|overtemp|from)|fatal|kernel panic",
+    r"\bierr\b|thermal trip|\bfrb[1-3]|\bpci [ps]err|hardware failure|bios corruption|mismatch|run-time critical",
+    r"failure detected|predictive failure|drive fault|fault status|scrub failed|logging limit reached",
     r"memory error logging disabled|^memory.*: parity|^(?:memory|processor).*(?:disabled|configuration error)",
     r"^power supply.*config error|^battery.*: failed|no (?:usable )?system memory",
 )
 _ROUTINE = _any_of(
     r"log area reset|log cleared|presence detected|(?:device|drive) present|device installed|fully redundant",
+    r"^power unit.*power cycle",
     r"^(?:system boot initiated|os boot|system acpi power state|button|version change|session audit)",
-    r"system boot event|clock sync|os graceful|power off/down|power cycle|transition to (?:ok|running)|informational",
+    r"system boot event|clock sync|os graceful|power off/down|transition to running|informational",
 )
 _MEMORY, _CPU, _SUPPLY = _any_of(r"memory|dimm|\becc\b"), _any_of("^processor"), _any_of("power supply")
 
@@ -50,17 +52,21 @@ def _line(event: Event) -> str:
     return f"{event['sensor']}: {event['text']}".removeprefix(": ")
 
 
-def is_fault(event: Event) -> bool:
+def _has_ended(event: Event) -> bool:
+    return not event["asserted"] or bool(_ALL_CLEAR.search(_line(event)))
+
+
+def _is_fault(event: Event) -> bool:
     line = _line(event)
     return (
-        event["asserted"]
+        not _has_ended(event)
         and not _HANDLING.search(line)
         and bool(_FAULT.search(line) or event["severity"] == "Critical")
     )
 
 
 def _is_routine(event: Event) -> bool:
-    return not event["asserted"] or event["severity"] == "OK" or bool(_ROUTINE.search(_line(event)))
+    return _has_ended(event) or event["severity"] == "OK" or bool(_ROUTINE.search(_line(event)))
 
 
 def _suspect(facts: HostReading, event: Event) -> Suspect:
@@ -109,7 +115,7 @@ def event_log(facts: HostReading, rule: Rule) -> Iterator[Finding]:
     without_input = {
         entries[at]["sensor"] for at in new if entries[at]["asserted"] and _NO_INPUT.search(_line(entries[at]))
     }
-    faults = {at for at, event in enumerate(entries) if is_fault(event)}
+    faults = {at for at, event in enumerate(entries) if _is_fault(event)}
     counting = {at for at in faults & new if not _was_handled(facts, entries[at], without_input)}
     for suspect, observed in _summaries(facts, [entries[at] for at in sorted(counting)]):
         subject, code = suspect.subject, Reason.LOGGED
@@ -120,7 +126,7 @@ def event_log(facts: HostReading, rule: Rule) -> Iterator[Finding]:
         (at, it) for at, it in enumerate(entries) if at not in counting and (at in faults or not _is_routine(it))
     ]
     before, since = [it for at, it in notable if at not in ours], [it for at, it in notable if at in ours]
-    before.sort(key=is_fault)  # The last are listed.
+    before.sort(key=_is_fault)  # The last are listed.
     yield from _warnings(
         facts, before, "from before our first contact", "Ask the server's maker what was done about it."
     )

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from ...module_utils.base.hardware_facts import Hardware, PowerSupply
 from ..model import values
-from ..model.checks import FAIL, HOST, PASS, UNTIL_PARTS_CHANGE, WARN, Check, Finding, Rule
+from ..model.checks import FAIL, PASS, UNTIL_PARTS_CHANGE, WARN, Check, Finding, Rule
 from .host_parts import HostReading, absence, bay_named, described, hardware_of, lacking, unless_required, vanished
 
 EXPECTED = "every supply present, powered and sound"
@@ -24,7 +24,8 @@ def _judged(name: str, subject: str, states: list[str]) -> Iterator[Finding]:
     if any(map(_NO_INPUT.search, states)):
         yield Finding(FAIL, observed, EXPECTED, subject, "Check its cord and its outlet. The BIOS notices at a reboot.")
     elif any(map(_FAILED.search, states)):
-        yield Finding(FAIL, observed, EXPECTED, subject, REPLACE, UNTIL_PARTS_CHANGE, level=0)
+        level = 0 if "Predictive" in observed and "Failure detected" not in observed else 1
+        yield Finding(FAIL, observed, EXPECTED, subject, REPLACE, UNTIL_PARTS_CHANGE, level=level)
     elif any(map(_DOUBTFUL.search, states)):
         yield Finding(WARN, observed, EXPECTED, subject, "Look at the supplies in the BMC.")
 
@@ -71,7 +72,7 @@ def power(facts: HostReading, rule: Rule) -> Iterator[Finding]:
         if (bay := bay_named(hardware, sensor["name"])) in states:
             states[bay].append(f"{sensor['name']} says {sensor['states'] or 'nothing'}")
         else:
-            yield from _judged(f"sensor {sensor['name']}", HOST, [sensor["states"]])
+            yield from _judged(f"sensor {sensor['name']}", sensor["name"], [sensor["states"]])
     for supply in supplies:
         yield from _judged(described(KIND, supply), supply["slot"], states[supply["slot"]])
     yield from _absent(facts, rule)

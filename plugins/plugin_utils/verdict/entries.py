@@ -84,8 +84,9 @@ class Entry:
     @property
     def is_of_a_host_part(self) -> bool:
         """Whether work on it is work on a CPU, DIMM, drive or supply."""
-        by_check = self.rule.id in ("host.dimms", "host.nvme", "host.power", "memory.total")
-        return by_check or any(part.kind in OF_THE_HOST for part in self.suspects.values())
+        kinds = {part.kind for part in self.suspects.values()}
+        by_check = self.rule.id.startswith(("host.dimms", "host.nvme", "host.power", "memory.total", "stress."))
+        return kinds.isdisjoint((PartKind.GPU, PartKind.NIC)) and (by_check or not kinds.isdisjoint(OF_THE_HOST))
 
     def subject_among(self, slots: Slots) -> str:
         """The subject, with each suspect's slot as it is among these."""
@@ -155,7 +156,8 @@ def _suspects(finding: Finding, rule: Rule, piece: Evidence, slots: Slots, ident
         # What is measured through a NIC may be the fault of its slot.
         its_own = named.keys() <= gpus.keys() or finding.code == Reason.LOGGED
         alone = its_own and finding.blames != Blames.ITS_SUBJECT_OR_THE_HOST
-        transceivers = {slot: slots[slot] for slot in map(TRANSCEIVER_OF.format, named) if slot in slots}
+        on_the_wire = named if finding.lasts and rule.id != "nic.pcie_link" else {}
+        transceivers = {slot: slots[slot] for slot in map(TRANSCEIVER_OF.format, on_the_wire) if slot in slots}
         return named if alone else named | transceivers | host
     of_host = finding.blames in (Blames.THE_HOST, Blames.THE_MEMORY, Blames.ANY_CPU) or finding.subject == HOST
     if of_host or rule.id.startswith("host.") or ADDRESS.match(finding.subject) or not finding.lasts:

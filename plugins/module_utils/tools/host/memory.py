@@ -18,7 +18,9 @@ TRIAL_MIB = 4096
 """Each thread needs a few pages of 1 MiB, and a server may have 768 threads."""
 _SIZE = re.compile(r"Stats: Starting SAT, ([0-9]{1,12})M,")
 _TOTALS = re.compile(rf"Stats: Completed: {NUMBER}M in ({NUMBER})s ({NUMBER})MB/s, with 0 hardware incidents, 0 errors")
-_INCIDENT = re.compile(r"(?:Hardware|Page|Block) Error: |with [1-9][0-9]* hardware incidents|Status: FAIL - test discovered HW")
+_INCIDENT = re.compile(
+    r"(?:Hardware|Page|Block) Error: |with [1-9][0-9]* hardware incidents|Status: FAIL - test discovered HW"
+)
 
 
 class MemoryParams(TypedDict):

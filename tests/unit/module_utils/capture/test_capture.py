@@ -88,6 +88,9 @@ def test_nothing_that_identifies_the_site_is_in_a_capture(make_site):
     private += [gpu[key] for gpu in facts["gpus"].values() for key in ("serial", "unique_id", "uuid")]
     private += [str(int(gpu["unique_id"], 16)) for gpu in facts["gpus"].values()]
     private += [node.read(path) for name in ("node_guid", "ports/1/gids/3") for path in guids(node, name)]
+    lists = [facts["hardware"][kind] for kind in ("cpus", "dimms", "drives", "power_supplies")]
+    lists += [facts["network"][kind] for kind in ("adapters", "transceivers")]
+    private += [part["serial"] for parts in lists for part in parts if part["serial"]]
     private += [
         "node01",
         "dc7",
@@ -111,6 +114,11 @@ def test_nothing_that_identifies_the_site_is_in_a_capture(make_site):
 
 def guids(node, name):
     return [f"sys/class/infiniband/{device}/{name}" for device in node.listdir("sys/class/infiniband")]
+
+
+def test_a_placeholder_for_a_serial_stays_a_word():
+    text = "\tSerial Number: Unknown\n\tAsset Tag: \n\tModel Part Number: X\n\tSpeed: Unknown"
+    assert Masking("salt", serials_in(text), [])(text) == text
 
 
 def test_a_log_beyond_the_limit_is_refused(node, monkeypatch):
