@@ -8,7 +8,8 @@ short_description: Read a node's RDMA NICs and their place beside the GPUs
 version_added: "1.0.0"
 author: The instinct.acceptance maintainers (!UNKNOWN)
 description:
-  - Reads sysfs, C(rdma), C(ibv_devinfo), C(ethtool) and the settings of sshd in one round trip, and changes nothing.
+  - Reads sysfs, C(rdma), C(ibv_devinfo), C(ethtool), C(ip), C(lldpcli), the NICs' QoS and the settings of sshd in one
+    round trip, and changes nothing.
   - What could not be read is absent or null, and RV(unreadable) says why.
 options:
   timeout_s:
@@ -65,6 +66,24 @@ verbs:
   description: The C(devices) that the verbs library can open, and its first C(complaint).
   returned: when there are NICs and the tool ran
   type: dict
+settings:
+  description:
+    - By RDMA device, for each Ethernet NIC. C(qos) has the C(priorities) of the 64 DSCPs and those that are
+      C(lossless). C(congestion_control) lists priorities, C(routes) is by address, and C(neighbors) come from LLDP.
+    - For each of these that is missing, C(absent) or C(unreadable) has the reason.
+  returned: when the PCI bus could be read
+  type: dict
+  version_added: "1.1.0"
+own_traffic_class:
+  description: C(NCCL_IB_TC) as /etc/environment or a configuration file of RCCL sets it, or null.
+  returned: always
+  type: int
+  version_added: "1.1.0"
+ping:
+  description: The path of C(ping), or null.
+  returned: always
+  type: str
+  version_added: "1.1.0"
 ssh:
   description: The C(port) and the public C(host_keys) of the OpenSSH server, or null if there is none.
   returned: when the server's settings could be read

@@ -51,8 +51,8 @@ def fabric_statuses(rig, name):
 def test_the_healthy_nodes_are_accepted_and_the_slow_one_is_rejected(rig, run):
     verdicts = {name + DOMAIN: "accepted" for name in HEALTHY} | {FAULTY + DOMAIN: "rejected"}
     assert (rig.verdicts(), run.returncode) == (verdicts, 2), run.output
-    assert [fabric_statuses(rig, name) for name in HEALTHY] == [["pass"] * 7] * 2
-    assert sorted(fabric_statuses(rig, FAULTY)) == ["fail", "not_run", *["pass"] * 4]
+    assert [fabric_statuses(rig, name) for name in HEALTHY] == [["pass"] * 9] * 2
+    assert sorted(fabric_statuses(rig, FAULTY)) == ["fail", "not_run", *["pass"] * 6]
 
 
 def test_the_ranks_ran_under_their_own_mpi_and_were_told_about_the_network(rig, version):

@@ -201,7 +201,7 @@ def old_bios(node: Node) -> None:
     node.write_all("sys/class/dmi/id", {"bios_version": "1.1", "bios_date": "08/04/2025"})
 
 
-@fault("firmware.consistent", "warn")
+@fault("nic.firmware", subject="bnxt_re0")
 def old_nic_firmware(node: Node) -> None:
     """The NICs' firmware is older than on the other nodes."""
     for device in node.listdir("sys/class/infiniband"):

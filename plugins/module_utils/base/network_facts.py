@@ -23,7 +23,7 @@ class Adapter(HostPart):
 
 
 class Transceiver(HostPart):
-    """Its slot is the interface's name. Both ends of a copper cable have one serial."""
+    """Its slot is its port's RDMA device, or else the interface. Both ends of a copper cable have one serial."""
 
     adapter: str
     """The slot of its card."""
@@ -41,15 +41,15 @@ class Qos(TypedDict):
     """The priorities that have PFC."""
 
 
-class Path(TypedDict):
-    """Where a NIC's own address can send through that NIC."""
+class Route(TypedDict):
+    """The widest one that an address can use through its own interface."""
 
     destination: str
     gateway: str | None
     mtu: int | None
-    """Only if the route has one of its own."""
-    by_source: bool
-    """The source address is enough to choose this NIC, with no socket bound to it."""
+    """The smallest that any of its routes sets."""
+    leaves_by: list[str]
+    """The interfaces that the source address alone would choose for that destination."""
 
 
 class Neighbor(TypedDict):
@@ -66,7 +66,8 @@ class NicSettings(TypedDict, total=False):
     """The priorities that have it."""
     forced_class: int
     """The driver gives every connection this traffic class."""
-    paths: list[Path]
+    routes: dict[str, Route | None]
+    """By the NIC's own addresses."""
     neighbors: list[Neighbor]
     absent: dict[str, str]
     unreadable: dict[str, str]

@@ -166,11 +166,12 @@ def take_capture(
     if may_load_driver and needs_driver(machine):
         load_driver(recorder)
     host = gather(recorder, timeout_s=timeout_s, programs=programs)["host"]
-    gather_nics(recorder, timeout_s)
+    ports = gather_nics(recorder, timeout_s).get("settings", {}).values()
+    switches = [switch["name"] for port in ports for switch in port.get("neighbors", []) if switch["name"]]
     if recorder.too_large:
         raise Unreadable(f"{recorder.too_large}, which is more than a capture holds")
     jobs = _finished_jobs(machine)
-    mask = _masking(salt, recorder, jobs, _host_names(host, jobs, names))
+    mask = _masking(salt, recorder, jobs, _host_names(host, jobs, [*names, *switches]))
     top = f"capture-{mask.token(host['hostname'] or '')}"
     packed = _packed(top, recorder, _contents(recorder, jobs, mask), mask)
     if len(packed) > MAX_ARCHIVE_BYTES:

@@ -10,8 +10,11 @@ from typing import TypedDict
 
 from ..base.facts import BaseFacts, Hop
 from ..base.machine import Machine, Unreadable
+from ..base.network_facts import NicSettings
 from .kfd import compute_devices
 from .network import default_address
+from .network_settings.answers import Port
+from .network_settings.settings import read_settings, traffic_class_in_files
 from .os_state import acs_controls
 from .pci import DEVICES, collect_pci, hops_of
 from .rdma_tools import RdmaLink, VerbsDevice, parse_devinfo, parse_ethtool, parse_links, parse_statistics
@@ -38,7 +41,11 @@ PORT_COUNTERS = {
 PLUGIN_FOLDERS = ("/opt/rocm/lib", "/opt/rocm/core/lib", "/usr/local/lib", "/opt/amd-anp/build", "/root/amd-anp/build")
 
 
-class Gid(TypedDict):
+class _GidSinceFormat1(TypedDict, total=False):
+    address: str
+
+
+class Gid(_GidSinceFormat1):
     index: int
     type: str | None
     scope: str
@@ -81,9 +88,15 @@ class NicFacts(BaseFacts, total=False):
     rccl_plugin: str | None
     default_address: str | None
     ssh: SshServer | None
+    settings: dict[str, NicSettings]
+    """Of each Ethernet NIC."""
+    own_traffic_class: int | None
+    ping: str | None
     # The controller adds what the site declared.
     devices: list[str] | None
     gid_index: int | None
+    traffic_class: int | None
+    class_may_be_scripted: bool
 
 
 def _whole_number(text: str | None) -> int | None:
@@ -101,7 +114,8 @@ def _gids(machine: Machine, port: str) -> list[Gid]:
                 kind = machine.read_value(f"{port}/gid_attrs/types/{index}")
                 scope = "ipv4" if address.ipv4_mapped else "link_local" if address.is_link_local else "ipv6"
                 netdev = machine.read_value(f"{port}/gid_attrs/ndevs/{index}")
-                gids.append({"index": int(index), "type": kind, "scope": scope, "netdev": netdev})
+                plain = str(address.ipv4_mapped or address)
+                gids.append({"index": int(index), "type": kind, "scope": scope, "netdev": netdev, "address": plain})
     return sorted(gids, key=lambda gid: gid["index"])
 
 
@@ -137,6 +151,31 @@ def _nic(machine: Machine, folder: str) -> Nic:
     }
 
 
+def _is_switched_on(machine: Machine, netdev: str) -> bool:
+    return not re.fullmatch("0x[0-9a-f]*[02468ace]", machine.read_value(f"{netdev}/flags") or "")
+
+
+def links_lost(machine: Machine) -> dict[str, float]:
+    """How often each RDMA device's link has gone down. It reads sysfs alone, so the watch can afford it."""
+    counts: dict[str, float] = {}
+    for folder in machine.glob("/sys/class/infiniband/*"):
+        # An interface that is switched off, as at a shutdown, counts that too.
+        netdevs = [it for it in machine.glob(f"{folder}/device/net/*") if _is_switched_on(machine, it)]
+        paths = [f"{netdev}/carrier_down_count" for netdev in netdevs]
+        if machine.read_value(f"{folder}/ports/1/link_layer") == "InfiniBand":
+            paths = machine.glob(f"{folder}/ports/*/counters/link_downed")
+        read = [count for path in paths if (count := _whole_number(machine.read_value(path))) is not None]
+        if read and not machine.exists(f"{folder}/device/physfn"):
+            counts[posixpath.basename(folder)] = sum(read)
+    return counts
+
+
+def _port(name: str, nic: Nic) -> Port:
+    routable = {gid["address"]: gid["netdev"] or nic["netdev"] for gid in nic["gids"] if gid["scope"] != "link_local"}
+    addresses = {address: netdev for address, netdev in routable.items() if netdev}
+    return Port(name, nic["address"], nic["vendor_id"], nic["port"], nic["netdev"] or "", addresses)
+
+
 def gather_nics(machine: Machine, timeout_s: float = 60, with_login: bool = False) -> NicFacts:
     """`with_login` adds how other nodes reach this one, which identifies it and so stays out of a capture."""
     reading = Reading(machine, timeout_s)
@@ -153,6 +192,9 @@ def gather_nics(machine: Machine, timeout_s: float = 60, with_login: bool = Fals
         nics = facts["nics"] = {posixpath.basename(folder): _nic(machine, folder) for folder in physical}
         if nics:
             _ask_tools(reading, facts, nics)
+        ethernet = [_port(name, nic) for name, nic in nics.items() if nic["link_layer"] == "Ethernet"]
+        facts["settings"] = read_settings(reading, ethernet)
+    facts.update({"own_traffic_class": traffic_class_in_files(machine), "ping": machine.which("ping")})
     with reading.attempt("acs"):
         if not machine.privileged:
             raise Unreadable("ACS can be read only by root")

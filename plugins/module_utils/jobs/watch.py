@@ -28,6 +28,8 @@ class _SinceFormat1(TypedDict, total=False):
     memory_counted: list[str]
     """The GPUs whose memory controller gave an error count."""
     links: Links
+    links_lost: dict[str, float]
+    """How often each RDMA device's link has gone down."""
 
 
 class Snapshot(_SinceFormat1):

@@ -17,6 +17,7 @@ from ..collect import pci
 from ..collect.cper import CperFollower, CperRecord
 from ..collect.gather import gather
 from ..collect.kernel_log.read import LogFollower, LogMark
+from ..collect.nics import links_lost
 from ..collect.ras import uncorrected_errors
 from ..collect.smi import driver_view
 from .link_states import FallenLink, Links, fallen, links_of
@@ -48,8 +49,15 @@ def take_snapshot(machine: Machine, tool_timeout_s: float) -> Snapshot:
         "counters": {address: counters_of(gpu) for address, gpu in gpus.items()},
         "memory_counted": [address for address, gpu in gpus.items() if counts_memory_errors(gpu)],
         "links": {address: links_of(gpu) for address, gpu in gpus.items()},
+        "links_lost": links_lost(machine),
         "unreadable": facts["unreadable"],
     }
+
+
+def _keeping_flaps(now: Mapping[str, float], watched: WatchResult) -> dict[str, float]:
+    seen = watched["after"].get("links_lost", {})
+    grown = growth(watched["before"].get("links_lost", {}), seen)
+    return {**now, **{device: max(seen[device], now.get(device, 0)) for device in grown}}
 
 
 def keeping_growth(now: Snapshot, watched: WatchResult) -> Snapshot:
@@ -60,7 +68,7 @@ def keeping_growth(now: Snapshot, watched: WatchResult) -> Snapshot:
         # That one also counts a device which gave no answer while its link was training.
         for name in growth(watched["before"]["counters"].get(address, {}), seen).keys() - {"pcie_fatal_status"}:
             counts[name] = max(counts.get(name, 0), seen[name])
-    return {**now, "counters": counters}
+    return {**now, "counters": counters, "links_lost": _keeping_flaps(now.get("links_lost", {}), watched)}
 
 
 def with_new_records(records: list[CperRecord], cper: CperFollower) -> tuple[list[CperRecord], str]:
@@ -164,6 +172,7 @@ class Watch:
     def look(self) -> None:
         """The log and sysfs, with no amd-smi. The counts stand in for the closing snapshot if that is never taken."""
         self.log.catch_up()
+        self._after = {**self._after, "links_lost": _keeping_flaps(links_lost(self.machine), self.so_far())}
         self._write()
         with contextlib.suppress(Unreadable):
             gpus = _gpus_in_sysfs(self.machine)

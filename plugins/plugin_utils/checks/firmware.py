@@ -5,13 +5,12 @@ from __future__ import annotations
 import contextlib
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 
 from ...module_utils.base.facts import Gpu, Inventory
 from ...module_utils.base.version_text import is_placeholder
 from ..model import values
-from ..model.checks import FAIL, PASS, UNKNOWN, WARN, Check, Finding, Rule
-from .evidence import NoEvidence, each_gpu, from_smi, gpus_of, host_of, need, not_recorded, not_verified
+from ..model.checks import FAIL, PASS, UNKNOWN, Check, Finding, Rule
+from .evidence import NoEvidence, each_gpu, from_smi, gpus_of, host_of, need, not_verified
 
 REMEDY = "Have the server's maker bring this firmware in line, with its own packages only."
 NIC = "NIC "
@@ -63,7 +62,7 @@ def _bios_version(facts: Inventory) -> str | None:
 
 
 def _nic_versions(facts: Inventory) -> dict[str, dict[str, str]]:
-    """Component, then RDMA device, then version."""
+    """Component, then RDMA device, then version. A baseline may name these; `nic.firmware` compares them."""
     components: dict[str, dict[str, str]] = defaultdict(dict)
     for device, nic in (facts["host"].get("nic_firmware") or {}).items():
         if nic["version"]:
@@ -71,23 +70,8 @@ def _nic_versions(facts: Inventory) -> dict[str, dict[str, str]]:
     return components
 
 
-def _nics_within_node(facts: Inventory) -> Iterator[Finding]:
-    if "nic_firmware" not in facts["host"]:
-        yield not_recorded("the NICs' firmware")
-        return
-    if unread := [device for device, nic in facts["host"]["nic_firmware"].items() if not nic["version"]]:
-        yield not_verified(f"fw_ver holds no version for {', '.join(unread)}", "Read it with the NIC vendor's tool.")
-    for name, by_device in _nic_versions(facts).items():
-        usual = majority(by_device)
-        for device, version in by_device.items():
-            if version != usual:
-                expected = f"{usual}, as on the node's other NICs" if usual else "one version on all NICs of a model"
-                yield Finding(WARN, f"{name} {version}", expected, device, REMEDY)
-
-
 def _node_versions(facts: Inventory, rule: Rule) -> dict[str, str]:
     versions = {name: majority(by_gpu) for name, by_gpu in _gpu_versions(facts, rule).items()}
-    versions.update({name: " and ".join(sorted(set(by.values()))) for name, by in _nic_versions(facts).items()})
     versions["BIOS"] = _bios_version(facts)
     return {name: version for name, version in versions.items() if version}
 
@@ -111,8 +95,8 @@ def within_node(facts: Inventory, rule: Rule) -> Iterator[Finding]:
     yield from each_gpu(facts, rule, examine, "the same firmware")
     if is_placeholder(bios := need(facts, host_of(facts).get("dmi", {}).get("bios_version"), "host.dmi.bios_version")):
         raise NoEvidence(f"the BIOS gives {bios!r} as its version", "Ask the server's maker to correct the DMI data.")
-    yield from _nics_within_node(facts)
-    versions = {name.upper(): version for name, version in _node_versions(facts, rule).items()}
+    nics = {name: " and ".join(sorted(set(by.values()))) for name, by in _nic_versions(facts).items()}
+    versions = {name.upper(): version for name, version in (_node_versions(facts, rule) | nics).items()}
     for name, wanted in rule["baseline"].items():
         version = versions.get(name.upper())
         status = UNKNOWN if version is None else PASS if version == wanted else FAIL
@@ -126,11 +110,7 @@ def across_group(peers: Mapping[str, Inventory], rule: Rule) -> dict[str, list[F
         with contextlib.suppress(NoEvidence):  # `within_node` reports it, and such a node has no vote.
             found = _node_versions(facts, rule)
             versions[host] = {name: version for name, version in found.items() if name.upper() not in fixed}
-    # AMD's guide names no NIC firmware, and a node may have no use for its NICs. A `baseline` makes it binding.
-    return {
-        host: [replace(finding, status=WARN) if finding.subject.startswith(NIC) else finding for finding in findings]
-        for host, findings in compare_versions(versions).items()
-    }
+    return compare_versions(versions)
 
 
 def identifiable(facts: Inventory, rule: Rule) -> list[Finding]:
@@ -152,7 +132,7 @@ CHECKS = [
     Check(
         "firmware.consistent",
         "prerequisites",
-        "BIOS, GPU and NIC firmware are the same within the node and across its group",
+        "BIOS and GPU firmware are the same within the node and across its group",
         within_node,
         {"baseline": values.mapping_of(values.quoted)},
         {"baseline": {}},

@@ -43,7 +43,7 @@ class NicCounters(TypedDict, total=False):
     rebooted: bool
 
 
-def _backend(facts: NicFacts, rule: Rule) -> dict[str, Nic]:
+def backend(facts: NicFacts, rule: Rule) -> dict[str, Nic]:
     nics = {name: facts["nics"][name] for name in backend_nics(facts, rule).values() if name}
     if not nics:
         raise NoEvidence("no backend NIC was found", "See nic.topology.")
@@ -53,7 +53,7 @@ def _backend(facts: NicFacts, rule: Rule) -> dict[str, Nic]:
 def _each_nic(
     facts: NicFacts, rule: Rule, examine: Callable[[str, Nic], Iterable[Finding]], expected: str
 ) -> list[Finding]:
-    nics = _backend(facts, rule)
+    nics = backend(facts, rule)
     found = [replace(it, subject=name, expected=expected) for name, nic in nics.items() for it in examine(name, nic)]
     return found or [Finding(PASS, f"{len(nics)} NICs: {expected}", expected)]
 
@@ -138,11 +138,11 @@ def _verbs_devices(facts: NicFacts) -> dict[str, VerbsDevice]:
 
 
 def _usual_mtu(facts: NicFacts, rule: Rule) -> int | None:
-    return Counter(nic["mtu"] for nic in _backend(facts, rule).values()).most_common(1)[0][0]
+    return Counter(nic["mtu"] for nic in backend(facts, rule).values()).most_common(1)[0][0]
 
 
 def verbs(facts: NicFacts, rule: Rule) -> list[Finding]:
-    expected, closed = "usable through libibverbs", sorted(set(_backend(facts, rule)) - set(_verbs_devices(facts)))
+    expected, closed = "usable through libibverbs", sorted(set(backend(facts, rule)) - set(_verbs_devices(facts)))
     if not closed:
         return [Finding(PASS, expected, expected)]
     observed = f"ibv_devinfo does not list {', '.join(closed)}: {facts['verbs']['complaint'] or 'no reason given'}"
@@ -201,7 +201,7 @@ def gid(facts: NicFacts, rule: Rule) -> list[Finding]:
 
 
 def acs(facts: NicFacts, rule: Rule) -> list[Finding]:
-    paths = [nic["hops"] for nic in _backend(facts, rule).values()] + [gpu["hops"] for gpu in facts["gpus"].values()]
+    paths = [nic["hops"] for nic in backend(facts, rule).values()] + [gpu["hops"] for gpu in facts["gpus"].values()]
     bridges = {hop["address"] for hops in paths for hop in hops[1:]}
     expected, words = "ACS off above every GPU and NIC", need(facts, facts.get("acs"), "acs")
     if not (on := sorted(bridge for bridge in bridges if int(words.get(bridge, "0"), 16) & ACS_REDIRECTS)):

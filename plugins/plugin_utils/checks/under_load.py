@@ -41,6 +41,7 @@ from ..model.checks import (
 from .gpu import REPLACE
 from .links import BASEBOARD, RESEAT, RETRY_COUNTERS
 from .logs import log_findings
+from .nic import CABLE
 
 EXPECTED = "no hardware error under load"
 Limits = Mapping[str, Any]
@@ -137,6 +138,12 @@ def _link_findings(watch: WatchResult, gpus: Mapping[str, Gpu], limits: Limits) 
         )
 
 
+def _flaps(watch: WatchResult) -> Iterator[Finding]:
+    for device, count in growth(*(watch[when].get("links_lost", {}) for when in ("before", "after"))).items():
+        observed = f"{period_of(watch)}: the link went down " + ("once" if count == 1 else f"{count:g} times")
+        yield Finding(FAIL, observed, "no link lost", device, CABLE, UNTIL_PARTS_CHANGE, code=Reason.ERRORS_COUNTED)
+
+
 def _counter_findings(watch: WatchResult, gpus: Mapping[str, Gpu], limits: Limits) -> Iterator[Finding]:
     before, after = watch["before"]["counters"], watch["after"]["counters"]
     remaining = []
@@ -194,6 +201,7 @@ def findings_under_load(result: StepResult, limits: Limits, gpus: Mapping[str, G
         return
     yield from _counter_findings(watch, gpus, limits)
     yield from _link_findings(watch, gpus, limits)
+    yield from _flaps(watch)
     yield from _cper_findings(watch)
     for finding in log_findings(watch["kernel_log"]["entries"], limits, gpus):
         yield replace(finding, observed=f"logged {period_of(watch)}: {finding.observed}")

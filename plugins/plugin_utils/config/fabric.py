@@ -25,6 +25,20 @@ def fill_in_options(options: Facts, config: RcclConfig) -> None:
         options["tool_folders"] = [*options["tool_folders"], posixpath.normpath(folder)]
 
 
+def declared_for_nics(options: Facts) -> Facts:
+    """What is stored with a reading of the NICs, since it decides which of their settings are in use."""
+    given = options["fabric_traffic_class"]
+    if given is None and (in_env := str((options["fabric_env"] or {}).get("NCCL_IB_TC"))).isdecimal():
+        given = int(in_env)
+    scripted = options["fabric_env_script"] or "NCCL_IB_TC" in str(options["fabric_launcher_args"])
+    return {
+        "devices": options["fabric_devices"],
+        "gid_index": options["fabric_gid_index"],
+        "traffic_class": given,
+        "class_may_be_scripted": bool(scripted),
+    }
+
+
 class _ProfileEdit:
     """A copy of a profile's data, with each change of a limit listed among its overrides."""
 

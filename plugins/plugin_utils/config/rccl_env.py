@@ -7,10 +7,10 @@ from __future__ import annotations
 
 from collections import Counter
 
+from ...module_utils.base.network_facts import BROADCOM, LOSSLESS_DSCP, NVIDIA, POLLARA
 from ...module_utils.collect.nics import NicFacts
 from ...module_utils.tools.fabric.params import Rail
 
-POLLARA, BROADCOM, NVIDIA = "1dd8", "14e4", "15b3"
 ANY_NIC = {"NCCL_IB_TIMEOUT": "30"}
 BY_VENDOR = {
     POLLARA: {
@@ -23,8 +23,6 @@ BY_VENDOR = {
     BROADCOM: {"NCCL_DMABUF_ENABLE": "1", "NCCL_CUMEM_ENABLE": "1"},
     NVIDIA: {"NCCL_DMABUF_ENABLE": "1"},
 }
-# The class is four times the DSCP that the maker's instructions put into the lossless queue.
-LOSSLESS_DSCP = {POLLARA: 24, BROADCOM: 26, NVIDIA: 26}
 
 
 def fallback_variables(facts: NicFacts, rails: list[Rail]) -> dict[str, str]:

@@ -8,6 +8,7 @@ from pathlib import Path
 from ..records.files import digest, write_whole
 from ..verdict.fleet import Fleet
 from .bundle import FOLDER, write_bundles
+from .cabling import write_cabling
 from .document import VerdictDocument
 from .junit import junit_xml
 from .markdown import summary_markdown
@@ -46,6 +47,7 @@ def publish(folder: Path, fleet: Fleet, document: VerdictDocument) -> list[Path]
     write_whole(folder / "results.csv", results_csv(document))
     write_whole(folder / "metrics.csv", metrics_csv(document))
     write_whole(folder / "parts.csv", parts_csv(fleet))
+    write_cabling(folder, fleet)
     write_whole(folder / "summary.md", summary_markdown(view, sha256))
     bundles = write_bundles(view)
     write_whole(folder / "report.html", report_html(view, sha256, bundles))

@@ -127,6 +127,7 @@ class FabricStage:
             "hostname": report.history.last_known["host"]["hostname"] or self.node.host,
             "group": self.settings["group"] or "",
             "rails": rails,
+            "ping": facts.get("ping"),
             "env": rccl_variables(rails),
             "fallback_env": fallback_variables(facts, rails),
             "default_address": None if self.settings["fabric_address"] else facts.get("default_address"),

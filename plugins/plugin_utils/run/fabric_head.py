@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Mapping
 from typing import cast
 
@@ -11,7 +12,8 @@ from ...module_utils.tools.fabric.measurements import Measurement
 from ...module_utils.tools.fabric.params import FabricNode
 from ...module_utils.tools.fabric.step import FabricResult
 from ...module_utils.tools.outcome import Outcome
-from ..checks.fabric.check import EVIDENCE
+from ..checks.fabric.check import EVIDENCE, Share
+from ..checks.fabric.mesh import MESH
 from ..config.settings import NodeSettings
 from ..verdict.fabric import FABRIC_OWNER, FABRIC_PLAN, FabricJob, FabricPlan, running_plan
 from ..verdict.fabric_plan import FabricStep, enabled_tests, shares_of, steps_for, stranded_trials
@@ -100,6 +102,7 @@ class HeadNode:
         for member in members.values():
             plan = FabricPlan(job=job, reason="", key=key_id, repeats=forced_checks(member.settings))
             member.record(FABRIC_PLAN, {**plan, **member.state["fabric"]["start"]})
+        _owe_the_mesh(members, steps, job["id"])
         self.own.update({"phase": Phase.RUNNING, "job_id": job["id"]})
         node.state["position"] = position_of(reply["jobs"][-1])
 
@@ -138,6 +141,17 @@ class HeadNode:
             if plan and plan["job"] and plan["job"]["id"] == job_id:
                 data = {**share, "identity": plan["identity"], "nics": plan["nics"], "head": self.node.host}
                 session.archive.add(session.fleet["run_id"], host, kind, data)
+
+
+def _owe_the_mesh(members: Mapping[str, NodeRun], steps: list[FabricStep], job_id: str) -> None:
+    """A record from before this test may lack it. One whose job was to run it may not."""
+    kind = EVIDENCE.format(id=MESH)
+    for step in (step for step in steps if step["check"] == MESH):
+        for host in json.loads(step["files"]["nodes.json"]):
+            if not members[host].history().of_kind(kind):
+                start = members[host].state["fabric"]["start"]
+                share = Share(host=host, step_id=f"{job_id}.0", request=step["request"], trials=[])
+                members[host].record(kind, {**share, "identity": start["identity"], "nics": start["nics"]})
 
 
 def _ending_of(results: list[FabricResult], job_reason: str) -> Ending:

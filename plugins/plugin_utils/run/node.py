@@ -14,6 +14,7 @@ from ...module_utils.jobs.status import JobsReply
 from ..checks.bmc import EVIDENCE as BMC
 from ..checks.nic import NICS
 from ..config import bmc
+from ..config.fabric import declared_for_nics
 from ..config.needed_programs import needed_programs, sourced_scripts
 from ..config.settings import NodeSettings
 from ..records.archive import history_of
@@ -113,7 +114,7 @@ class NodeRun:
     def read_nics(self) -> NicFacts:
         self.record(OWED, {}, NICS)
         facts = self.call("nic_inventory", timeout_s=self.settings["tool_timeout_seconds"])
-        facts.update(devices=self.settings["fabric_devices"], gid_index=self.settings["fabric_gid_index"])
+        facts.update(declared_for_nics(self.settings.options))
         self.record_reading(NICS, facts)
         return cast(NicFacts, facts)
 

@@ -28,6 +28,7 @@ from .fabric_cluster import review_cluster
 from .fabric_plan import LAUNCH
 from .history import History
 from .identity import Identity
+from .network import review_network
 from .node_report import NodeReport
 from .results import Result, result_of, safely
 
@@ -209,5 +210,6 @@ def review_fabric(fleet: Fleet) -> None:
         fleet.add(node.host, [result for rule in rules for result in _earlier(node, rule)])
     for node in fleet.nodes.values():
         fleet.add(node.host, _foreign_jobs(node, fleet))
+    review_network(fleet)
     if nodes:
         review_cluster(fleet)

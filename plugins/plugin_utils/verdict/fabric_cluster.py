@@ -14,6 +14,7 @@ from ...module_utils.tools.outcome import Outcome
 from ...module_utils.tools.rccl.bandwidth import busbw_at, judged_placement
 from ..checks.fabric.check import TESTS, Share
 from ..checks.fabric.findings import MORE_NODES, slowest_rail, worst_of
+from ..checks.fabric.mesh import MESH
 from ..model.checks import ACCEPTABLE, NOT_RUN, PASS, WORST_FIRST, Finding, Rule, Status
 from ..model.text import host_list
 from .fabric_plan import together
@@ -161,7 +162,7 @@ def review_cluster(fleet: Fleet) -> None:
             continue
         fleet.cluster += check.results()
         for it in check.judged.values():
-            if "round" in it.measurement:
+            if "round" in it.measurement and it.rule.id != MESH:
                 fleet.fabric["pairs"].append(_pair_figure(it))
             elif "rows" in it.measurement:
                 fleet.fabric["runs"].append(_run_figure(it, fleet))

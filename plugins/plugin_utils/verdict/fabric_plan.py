@@ -12,6 +12,7 @@ from ...module_utils.tools.fabric.params import FabricNode, FabricParams, Fabric
 from ...module_utils.tools.fabric.step import FabricResult
 from ...module_utils.tools.rccl.request import LaunchParams
 from ..checks.fabric.check import TESTS, Share
+from ..checks.fabric.mesh import MESH
 from ..checks.rccl import runs
 from ..config.settings import NodeSettings
 from ..model.checks import WAIVED, Rule
@@ -19,6 +20,7 @@ from ..model.checks import WAIVED, Rule
 LAUNCH_SETTINGS = ("launcher", "launcher_args", "user", "mpi_folder", "mpi_interface", "mpi_pml")
 RANK_SETTINGS = ("env", "env_script", "path", "library_path")
 LAUNCH, SOAK_TRIAL = "fabric.launch", "fabric.trial"
+IN_EVERY_JOB = (LAUNCH, MESH)  # They take seconds, and keep a node that is cut off from spoiling the others' tests.
 STEP_TIMEOUT_S = 30 * 86400  # Each measurement has a limit of its own.
 
 Members = Mapping[str, tuple[NodeSettings, FabricNode]]
@@ -107,8 +109,9 @@ def steps_for(head: NodeSettings, members: Members, ssh_config: str | None = Non
             sharing[alike(rule)][host] = rule
     launch = _launch_params(head, ssh_config)
     steps = [step for rules in sharing.values() if (step := _step(rules, members, launch))]
-    fresh = any(step["check"] != LAUNCH for step in steps)
-    unproven = any(not node["results"].get(LAUNCH) for _settings, node in members.values())
+    fresh = any(step["check"] not in IN_EVERY_JOB for step in steps)
+    brief = {LAUNCH, *(step["check"] for step in steps)}
+    unproven = any(not node["results"].get(check_id) for _settings, node in members.values() for check_id in brief)
     return _with_trials(sorted(steps, key=lambda step: step["order"])) if fresh or unproven else []
 
 
@@ -137,7 +140,7 @@ def _is_soak(request: FabricRequest) -> bool:
 def _wanted(rules: Mapping[str, Rule], members: Members) -> set[str]:
     """Those with no good result, and those whose results come from runs that did not cover them all."""
     check_id = next(iter(rules.values())).id
-    if check_id == LAUNCH:
+    if check_id in IN_EVERY_JOB:
         return set(rules)
     good = {host: step for host in rules if (step := members[host][1]["results"].get(check_id))}
     steps_of: dict[str | None, set[str]] = defaultdict(set)

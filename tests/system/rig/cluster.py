@@ -1,4 +1,4 @@
-"""A hub with a switch and no route out, the nodes on that switch, and the controller."""
+"""A hub with switches and no route out, the nodes on those switches, and the controller."""
 
 import contextlib
 import itertools
@@ -11,6 +11,7 @@ import sys
 from pathlib import Path
 
 from extensions.simulator.fleet import write_fleet
+from extensions.simulator.subjects.network import RAILS, gateway_of, interface_of, ip_of
 
 from . import image
 from .node import RigNode, children_of
@@ -27,6 +28,7 @@ ip link set lo up
 ip link add name switch type bridge
 ip address add 10.77.0.1/16 dev switch
 ip link set switch up
+echo 1 >/proc/sys/net/ipv4/ip_forward
 echo ready
 cat
 true
@@ -40,6 +42,23 @@ link set container0 up
 link set leaf0 up
 address add 172.17.0.1/16 dev docker0
 address add 10.200.0.{rail}/31 dev rail0"""
+# The backend: a leaf for each rail, routed by the hub, and on the nodes the tables and rules of AMD's guide.
+LEAF = """link add name leaf{rail} mtu 9000 up type bridge
+address add {gateway}/16 dev leaf{rail}"""
+CABLE = "link add name {port} mtu 9000 master leaf{rail} up type veth peer name {interface} mtu 9000 netns {pid}"
+RAIL = """link set {interface} up
+address add {address}/16 dev {interface}
+route add default via {gateway} dev {interface} table {table}
+rule add from {address} table {table}"""
+
+
+def switch_port(node, rail):
+    return f"swp{node.spec['number']}r{rail}"
+
+
+def _ip(pid, commands):
+    ip = ["nsenter", "--target", str(pid), "--net", "ip", "-batch", "-"]
+    subprocess.run(ip, input="\n".join(commands) + "\n", text=True, check=True, env={"PATH": SYSTEM_PATH})
 
 
 def hosts_file(names):
@@ -247,6 +266,7 @@ class Rig:
         self._first_line(self._hub)
         (self._hub_pid,) = children_of(self._hub.pid)
         self._enter = ["nsenter", "--target", str(self._hub_pid), "--mount", "--net", "--pid"]
+        _ip(self._hub_pid, [LEAF.format(rail=rail, gateway=gateway_of(rail)) for rail in RAILS])
 
     def _plug_in(self, node):
         cable = f"link add name {node.name} index {1000 + node.spec['number']} master switch up type veth"
@@ -254,6 +274,15 @@ class Rig:
         port = f"link set lo up\naddress add {node.address}/16 dev eth0\nlink set eth0 up"
         if self.domain:
             port += DEAD_ENDS.format(rail=2 * node.spec["number"])
-        for pid, commands in ((self._hub_pid, cable), (node.pid, port)):
-            ip = ["nsenter", "--target", str(pid), "--net", "ip", "-batch", "-"]
-            subprocess.run(ip, input=commands + "\n", text=True, check=True, env={"PATH": SYSTEM_PATH})
+        _ip(self._hub_pid, [cable])
+        _ip(node.pid, [port])
+        self._cable_rails(node)
+
+    def _cable_rails(self, node):
+        cables, rails = [], []
+        for rail in RAILS:
+            names = {"rail": rail, "interface": interface_of(rail), "gateway": gateway_of(rail), "table": 101 + rail}
+            cables.append(CABLE.format(port=switch_port(node, rail), pid=node.pid, **names))
+            rails.append(RAIL.format(address=ip_of(node, rail), **names))
+        _ip(self._hub_pid, cables)
+        _ip(node.pid, rails)

@@ -77,7 +77,7 @@ def hide_programs(node):
             if os.path.lexists(f"/{folder}/{name}") and not node.exists(f"{folder}/{name}"):
                 os.mknod(node / folder / name, stat.S_IFCHR, 0)  # To an overlay this means "deleted".
     # The real ones work here unaided.
-    for path in ("usr/bin/lspci", "usr/bin/mpirun", "usr/local/bin/bash", "proc/self"):
+    for path in ("usr/bin/lspci", "usr/bin/mpirun", "usr/bin/ping", "usr/sbin/ip", "usr/local/bin/bash", "proc/self"):
         node.remove(path)
 
 

@@ -1,3 +1,0 @@
-from .adapters import collect_network
-
-__all__ = ["collect_network"]

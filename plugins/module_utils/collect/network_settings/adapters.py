@@ -9,6 +9,7 @@ import re
 
 from ...base.machine import Machine, Unreadable
 from ...base.network_facts import Adapter, Network, Transceiver
+from ...base.serials import serial_or_none
 from ..pci import ADDRESS, DEVICES, gpu_addresses
 from ..reading import Reading
 from .answers import ask, json_from
@@ -42,6 +43,12 @@ def _names(machine: Machine, functions: list[str], kind: str) -> list[str]:
     return [posixpath.basename(path) for address in functions for path in machine.glob(f"{DEVICES}/{address}/{kind}/*")]
 
 
+def _ports(machine: Machine, address: str) -> list[tuple[str, str]]:
+    """The slot and the interface of each."""
+    devices, netdevs = (_names(machine, [address], kind) for kind in ("infiniband", "net"))
+    return list(zip([*devices[:1], *netdevs[len(devices[:1]) :]], netdevs))
+
+
 def _adapter(machine: Machine, functions: list[str], gpu_ports: set[str]) -> Adapter:
     folder, label = f"{DEVICES}/{functions[0]}", {}
     with contextlib.suppress(Unreadable):
@@ -51,7 +58,7 @@ def _adapter(machine: Machine, functions: list[str], gpu_ports: set[str]) -> Ada
     return {
         "slot": next(iter(devices), functions[0]),
         "model": ", ".join(filter(None, names)) or ids,
-        "serial": label.get(SERIAL),
+        "serial": serial_or_none(label.get(SERIAL)),
         "address": functions[0],
         "part_number": label.get(PART_NUMBER),
         "devices": devices,
@@ -64,7 +71,7 @@ def _ask_drivers_for_serials(adapters: list[Adapter], reading: Reading) -> None:
     with reading.attempt("network.serials"), json_from(reading, ["devlink", "-j", "dev", "info"]) as answer:
         for adapter in adapters:
             info = answer["info"].get(f"pci/{adapter['address']}", {})
-            adapter["serial"] = info.get("board.serial_number") or info.get("serial_number")
+            adapter["serial"] = serial_or_none(info.get("board.serial_number") or info.get("serial_number"))
 
 
 def parse_module(text: str) -> dict[str, str]:
@@ -72,12 +79,12 @@ def parse_module(text: str) -> dict[str, str]:
     return {key: value.strip(" _") for key, value in re.findall(r"^\s*Vendor (name|PN|SN) *: (.*)", text, re.M)}
 
 
-def _read_transceiver(found: list[Transceiver], adapter: str, netdev: str, reading: Reading) -> None:
+def _read_transceiver(found: list[Transceiver], adapter: str, slot: str, netdev: str, reading: Reading) -> None:
     with reading.attempt(f"network.transceivers.{netdev}"):  # An empty cage and a port without one end here too.
         if not (module := parse_module(ask(reading, ["ethtool", "-m", netdev]))):
             raise Unreadable(f"this ethtool cannot decode the module of {netdev}")
         model = " ".join(filter(None, (module.get("name"), module.get("PN")))) or None
-        found.append({"slot": netdev, "model": model, "serial": module.get("SN") or None, "adapter": adapter})
+        found.append({"slot": slot, "model": model, "serial": serial_or_none(module.get("SN")), "adapter": adapter})
 
 
 def collect_network(reading: Reading) -> None:
@@ -88,12 +95,12 @@ def collect_network(reading: Reading) -> None:
         adapters = network["adapters"] = [_adapter(machine, functions, gpu_ports) for functions in cards]
         found: list[Transceiver] = []
         readers = [
-            functools.partial(_read_transceiver, found, adapter["slot"], netdev)
+            functools.partial(_read_transceiver, found, adapter["slot"], slot, netdev)
             for adapter, functions in zip(adapters, cards)
-            for netdev in _names(machine, functions, "net")
+            for address in functions
+            for slot, netdev in _ports(machine, address)
         ]
         if unlabelled := [adapter for adapter in adapters if not adapter["serial"]]:
             readers.append(functools.partial(_ask_drivers_for_serials, unlabelled))
-        for reader in readers:
-            reader(reading)
+        reading.side_by_side(*([reader] for reader in readers))
         network["transceivers"] = sorted(found, key=lambda transceiver: transceiver["slot"])

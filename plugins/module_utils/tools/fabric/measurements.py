@@ -43,7 +43,7 @@ class Details(RcclFacts, total=False):
     members: list[str]
     folder: str
     round: int
-    """Only a pair has one. Round 0 is a failed trial that an earlier step handed on to `check`."""
+    """Only a pair has one. Round 0 is the mesh's fixed pairs, or a failed trial that was handed on to `check`."""
     check: str
     run: int
     """Its position among the request's RCCL runs."""
@@ -53,6 +53,8 @@ class Details(RcclFacts, total=False):
     rails: list[RailResult]
     memlock: str
     mpi_partner: str
+    not_probed: str
+    """Why this node has no part in the mesh."""
     # The controller adds these, and empties `members` where there are more than two.
     size: int
     at_fault: str | None
@@ -140,7 +142,7 @@ class Measurements:
         self.handed_on += [{**pair, "check": check, "round": 0, "run": 0, "good": False} for pair in pairs]
 
     def in_pairs(self, test: Test, nodes: Sequence[str], timeout_s: float, run: int | None = None) -> Pairing:
-        """Goes on from the pairs that an earlier step handed on."""
+        """Goes on from the pairs of round 0."""
         pairing = Pairing((pair["members"], pair["good"]) for pair in self.done if pair.get("round") == 0 and not run)
         for number in range(1, MAX_ROUNDS + 1):
             if self.context.stopped or not (pairs := pairing.next_round(nodes)):

@@ -11,13 +11,20 @@ from ..rccl.request import LaunchParams, RunParams
 
 class Method(Word):
     LAUNCH = "launch"
+    MESH = "mesh"
     RDMA = "rdma"
     RCCL_PAIRS = "rccl_pairs"
     RCCL_SETS = "rccl_sets"
     SOAK_TRIAL = "rehearsal"
 
 
-class Rail(TypedDict):
+class _WithAddress(TypedDict, total=False):
+    address: str
+    netdev: str
+    mtu: int
+
+
+class Rail(_WithAddress):
     """A GPU's backend NIC."""
 
     device: str
@@ -35,6 +42,7 @@ class FabricNode(TypedDict, total=False):
     hostname: str
     group: str
     rails: list[Rail]
+    ping: str | None
     env: dict[str, str]
     fallback_env: dict[str, str]
     ssh_note: str | None
@@ -50,6 +58,8 @@ class FabricRequest(TypedDict, total=False):
 
     test: str
     """The text of a Method."""
+    # For ping
+    cross_rail: bool
     # For perftest
     loopback: bool
     gpu_memory: bool

@@ -17,6 +17,7 @@ from ..rccl.launch import with_mpirun
 from ..rccl.request import Launch, LaunchParams
 from .launch_probe import probe_launch, trial_of
 from .measurements import Measurement, Measurements, Test, serious_fault
+from .mesh import probe_mesh
 from .params import FabricNode, FabricParams, Method, Soak
 from .perftest import RUN_S, run_perftest
 from .rccl_tests import fallback_env, measure_pairs, measure_sets, rccl_test
@@ -151,6 +152,7 @@ def _rdma(measurements: Measurements, params: FabricParams, nodes: list[str]) ->
 # Each returns the nodes that the later steps must leave out.
 METHODS: dict[str, Callable[[Measurements, FabricParams, list[str]], list[str]]] = {
     Method.LAUNCH: _launch,
+    Method.MESH: probe_mesh,
     Method.RDMA: _rdma,
     Method.RCCL_PAIRS: measure_pairs,
     Method.RCCL_SETS: measure_sets,

@@ -17,6 +17,7 @@ from ...model.checks import ACCEPTABLE, FAIL, NOT_RUN, PASS, UNKNOWN, UNTIL_SETU
 from ..rccl import runs
 from ..rccl.thresholds import collective
 from .findings import MeasurementJudge, Pairs, own_faults, rccl_findings, rdma_findings, undecided, with_devices
+from .mesh import MESH, NOT_REACHED, mesh_findings, never_probed
 
 EVIDENCE = "trials-{id}"
 PERFTEST_PROGRAMS = ("ib_write_bw", "ib_send_bw", "ib_write_lat", "ib_send_lat", "ib_read_lat")
@@ -42,6 +43,7 @@ class FabricTest:
     judge_one: MeasurementJudge
     limits: dict[str, values.Converter]
     defaults: Mapping[str, object]
+    missing: Callable[[Rule], Finding] | None = None
 
 
 def _launch_findings(measurement: Measurement, rule: Rule) -> list[Finding]:
@@ -60,6 +62,15 @@ def _launch_findings(measurement: Measurement, rule: Rule) -> list[Finding]:
 
 def _judge_launch(data: Share, rule: Rule) -> Iterator[Finding]:
     yield from _launch_findings(data["trials"][0], rule)
+
+
+def _judge_mesh(data: Share, rule: Rule) -> Iterator[Finding]:
+    if not data["trials"]:
+        yield NOT_REACHED
+    elif "round" not in data["trials"][0]:
+        yield from mesh_findings(data["trials"][0], rule)
+    else:
+        yield from Pairs(data["host"], data["trials"], mesh_findings, rule).findings()
 
 
 def _judge_rdma(data: Share, rule: Rule) -> Iterator[Finding]:
@@ -154,6 +165,15 @@ TESTS = {
         {"require_memlock": values.flag, "timeout_s": values.positive},
         {"require_memlock": True, "timeout_s": MPI_START_S},
     ),
+    MESH: FabricTest(
+        "Every NIC reaches its peers at full MTU",
+        lambda rule: {"test": Method.MESH.value, "cross_rail": rule["cross_rail"]},
+        _judge_mesh,
+        mesh_findings,
+        {"required": values.flag, "cross_rail": values.flag},
+        {"required": False, "cross_rail": False},
+        never_probed,
+    ),
     "fabric.rdma_loopback": _rdma("RDMA from each GPU to its NIC", loopback=True, gpu_memory=True),
     "fabric.rdma_host": _rdma("RDMA between NICs, through the switch"),
     "fabric.rdma_gpu": _rdma("RDMA between GPUs, through the switch", gpu_memory=True),
@@ -184,6 +204,16 @@ def judge(data: Share, rule: Rule) -> Iterator[Finding]:
 
 
 CHECKS = [
-    Check(check_id, "fabric", test.title, judge, test.limits, test.defaults, evidence=EVIDENCE, validate=test.request)
+    Check(
+        check_id,
+        "fabric",
+        test.title,
+        judge,
+        test.limits,
+        test.defaults,
+        evidence=EVIDENCE,
+        missing=test.missing,
+        validate=test.request,
+    )
     for check_id, test in TESTS.items()
 ]

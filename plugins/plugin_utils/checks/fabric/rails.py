@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 
 from ....module_utils.base.facts import Gpu
-from ....module_utils.collect.nics import Nic, NicFacts
+from ....module_utils.collect.nics import Gid, Nic, NicFacts
 from ....module_utils.tools.fabric.params import Rail
 from ...model.checks import Rule
 from ..evidence import gpus_of, need
@@ -46,18 +46,23 @@ def gid_index(facts: NicFacts, nic: Nic) -> int | None:
     return next(iter(routable_gids(nic)), None) if nic["link_layer"] == "Ethernet" else None
 
 
+def gid_of(facts: NicFacts, nic: Nic) -> Gid | None:
+    """The one that the tests use."""
+    index = gid_index(facts, nic)
+    return next((gid for gid in nic["gids"] if gid["index"] == index), None)
+
+
+def _rail(facts: NicFacts, gpu: str, name: str) -> Rail:
+    nic, hip_order = facts["nics"][name], facts.get("hip_order") or []
+    hip_index, gid = hip_order.index(gpu) if gpu in hip_order else None, gid_of(facts, nic)
+    rail = Rail(device=name, port=nic["port"], gid_index=gid_index(facts, nic), hip_index=hip_index)
+    if gid and "address" in gid and gid["scope"] != "link_local" and nic["netdev"] and nic["mtu"]:
+        rail.update({"address": gid["address"], "netdev": gid["netdev"] or nic["netdev"], "mtu": nic["mtu"]})
+    return rail
+
+
 def rails_of(facts: NicFacts, rule: Rule) -> list[Rail]:
-    hip_order = facts.get("hip_order") or []
-    return [
-        {
-            "device": name,
-            "port": facts["nics"][name]["port"],
-            "gid_index": gid_index(facts, facts["nics"][name]),
-            "hip_index": hip_order.index(address) if address in hip_order else None,
-        }
-        for address, name in backend_nics(facts, rule).items()
-        if name
-    ]
+    return [_rail(facts, gpu, name) for gpu, name in backend_nics(facts, rule).items() if name]
 
 
 def nic_identity(facts: NicFacts) -> dict[str, str]:

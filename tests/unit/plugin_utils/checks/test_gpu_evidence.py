@@ -108,7 +108,7 @@ def test_a_format_1_reading_is_accepted_with_its_gaps_listed(node):
             del gpu[key]
         gpu["counters"].update(pcie_replay=None, xgmi_uncorrectable=None, ecc_deferred=None)
         gpu["bad_pages"] = dict.fromkeys(gpu["bad_pages"])
-    for check_id in ("gpu.ecc", "gpu.xgmi", "gpu.pcie_errors", "firmware.consistent"):
+    for check_id in ("gpu.ecc", "gpu.xgmi", "gpu.pcie_errors", "nic.firmware"):
         found = [finding for finding in findings(check_id, facts) if finding.status != "pass"]
         assert {(finding.status, finding.not_verified) for finding in found} == {("warn", True)}
 
@@ -197,30 +197,31 @@ def test_the_reported_command_line_with_nomodeset(node, samples):
     assert failure.status == "fail" and "nomodeset" in failure.remedy
 
 
-def nic_firmware_entries(make_site, versions, **variables):
+def nic_firmware_entries(make_site, versions, check_id="nic.firmware", **variables):
     site = make_site(len(versions))
     for node, version in zip(site.nodes.values(), versions):
         for device in node.listdir("sys/class/infiniband"):
             node.write(f"sys/class/infiniband/{device}/fw_ver", version)
     outcome = site.accept(stages="prerequisites", **variables)
-    return [outcome.entry(host, "firmware.consistent") for host in site.nodes]
+    return [outcome.entry(host, check_id) for host in site.nodes]
 
 
 def test_the_node_with_other_nic_firmware_is_named(make_site):
     entries = nic_firmware_entries(make_site, ["2.1", "2.0", "2.1"])
-    assert [entry["status"] for entry in entries] == ["pass", "warn", "pass"]
+    assert [entry["status"] for entry in entries] == ["pass", "fail", "pass"]
     assert entries[1]["observed"].endswith(" 2.0") and entries[1]["expected"].startswith("2.1")
 
 
-def test_a_baseline_makes_nic_firmware_binding(make_site):
+def test_the_general_baseline_can_name_nic_firmware(make_site):
     overrides = {"firmware.consistent": {"baseline": {"NIC 14e4:1760": "2.1"}}}
-    assert [entry["status"] for entry in nic_firmware_entries(make_site, ["2.0"], overrides=overrides)] == ["fail"]
+    (entry,) = nic_firmware_entries(make_site, ["2.0"], "firmware.consistent", overrides=overrides)
+    assert entry["status"] == "fail"
 
 
 def test_the_reported_nic_firmware_of_two_nodes(make_site, samples):
     versions = (samples / "reports/nic-fw_ver-two-nodes.txt").read_text().split()
     for entry, version in zip(nic_firmware_entries(make_site, versions), versions):
-        assert entry["status"] == "warn" and version in entry["observed"]
+        assert entry["status"] == "unknown" and version in entry["observed"]
 
 
 def test_little_memory_is_shown_in_a_unit_that_fits():

@@ -64,10 +64,13 @@ CASES = {
         ("fail", {f"{GPU}/vbios": "1"}),
         ("unknown", {f"{GPU}/firmware": None}),
         *[("unknown", {"host/dmi/bios_version": text}) for text in (None, "N/A", "To Be Filled By O.E.M.")],
-        ("warn", {"host/nic_firmware/bnxt_re0/version": "1.0"}),
+        ("warn", {f"{GPU}/firmware_unread": ["PLDM_BUNDLE"]}),
+    ],
+    "nic.firmware": [
+        ("fail", {"host/nic_firmware/bnxt_re0/version": "1.0"}),
         ("warn", {"host/nic_firmware/bnxt_re0/version": None}),
         ("pass", {"host/nic_firmware": {}}),
-        ("warn", {f"{GPU}/firmware_unread": ["PLDM_BUNDLE"]}),
+        ("unknown", {"host/nic_firmware": GONE, "unreadable": {"host.nic_firmware": "refused"}}),
     ],
     "node.identity": [
         ("fail", {f"{GPU}/serial": "1", "gpus/0000:15:00.0/serial": "1"}),

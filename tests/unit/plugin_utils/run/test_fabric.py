@@ -47,7 +47,7 @@ def test_a_healthy_pair_passes_and_is_tested_again_only_when_a_nic_changes(tmp_p
     options = {"stages": "fabric", "overrides": without("fabric.rdma_loopback", "fabric.rdma_gpu")}
     outcome = site.accept(**options)
     assert outcome.passed and notable(outcome) == {("node02", "nic.counters"): "warn"}, outcome.output
-    assert cluster(outcome) == dict.fromkeys(["fabric.rdma_host", "fabric.rccl_pairs", *SETS], "pass")
+    assert cluster(outcome) == dict.fromkeys(["fabric.mesh", "fabric.rdma_host", "fabric.rccl_pairs", *SETS], "pass")
     assert [pair["unit"] for pair in outcome.document["cluster"]["fabric"]["pairs"]] == ["Gb/s", "GB/s"]
 
     calls = site.nodes["node01"].calls("mpirun")
@@ -89,7 +89,10 @@ def test_corrupted_data_with_no_owner_outlives_a_lucky_run(tmp_path):
     options = {"stages": "fabric", "overrides": without(*RDMA, *SETS)}
     site.nodes["node02"].set_knobs("rccl", fabric_outcome="wrong_values")
     outcome = site.accept(**options)
-    assert (outcome.document["verdict"], cluster(outcome)) == ("rejected", {"fabric.rccl_pairs": "fail"})
+    assert (outcome.document["verdict"], cluster(outcome)) == (
+        "rejected",
+        {"fabric.mesh": "pass", "fabric.rccl_pairs": "fail"},
+    )
     site.nodes["node02"].remove("sim/knobs/rccl.json")
     options["overrides"]["fabric.rccl_pairs"] = {"iterations": 30}  # Nor do other settings erase it.
     assert notable(site.accept(**options)) == {(host, "fabric.rccl_pairs"): "unknown" for host in site.nodes}
@@ -134,7 +137,7 @@ def test_a_cvs_file_adds_runs_and_cannot_lower_a_limit(tmp_path):
     (tmp_path / "rccl.json").write_text(json.dumps(document))
     options = {"stages": "fabric", "overrides": without(*RDMA, *SETS), "rccl_config": str(tmp_path / "rccl.json")}
     outcome = site_of(tmp_path, 2).accept(**options)
-    assert cluster(outcome) == {"fabric.rccl_pairs": "pass", "fabric.rccl_config": "fail"}
+    assert cluster(outcome) == {"fabric.mesh": "pass", "fabric.rccl_pairs": "pass", "fabric.rccl_config": "fail"}
     assert outcome.entry("node01", "fabric.rccl_pairs")["expected"] == "at least 350 GB/s"
     assert json.loads((tmp_path / "pairs.json").read_text())["valid"] == ["node01", "node02"]
 

@@ -26,9 +26,21 @@ checks:
   nic.acs:
     source: docs/network/validation.md of 2026-07-10
     order: 7
+  nic.qos:
+    source: docs/network/nic-installation.md of 2026-07-10
+    order: 8
+  nic.routing:
+    source: docs/network/configuration.md of 2026-07-10
+    order: 9
+  fabric.cabling:
+    source: This collection's rule; a rail on another switch than its peers' sends its traffic through the spine
+    order: 9.5
   fabric.launch:
     source: docs/network/validation.md of 2026-07-10
     order: 10
+  fabric.mesh:
+    source: docs/network/validation.md of 2026-07-10; the full MTU is this collection's rule
+    order: 15
   fabric.rdma_loopback:
     source: docs/network/rdma-benchmarking.md of 2026-07-10
     order: 20

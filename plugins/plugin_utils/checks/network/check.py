@@ -1,0 +1,46 @@
+"""The NICs' firmware, settings and cables."""
+
+from __future__ import annotations
+
+from ...model import values
+from ...model.checks import Check
+from ..nic import NICS
+from . import cabling, firmware, qos, routing
+
+LIMITS, DEFAULTS = {"required": values.flag}, {"required": False}
+
+CHECKS = [
+    Check(
+        "nic.firmware",
+        "prerequisites",
+        "NICs of one model have the same firmware, within the node and across its group",
+        firmware.within_node,
+        {**LIMITS, "baseline": values.mapping_of(values.quoted)},
+        {**DEFAULTS, "baseline": {}},
+        compare=firmware.across_group,
+    ),
+    Check(
+        "nic.qos",
+        "fabric",
+        "The traffic class in use is lossless and has congestion control, on every NIC alike",
+        qos.judge,
+        LIMITS,
+        DEFAULTS,
+        evidence=NICS,
+        compare=qos.across_group,
+        per_boot=True,
+    ),
+    Check(
+        "nic.routing",
+        "fabric",
+        "Each NIC has a route of its own, at full MTU",
+        routing.judge,
+        LIMITS,
+        DEFAULTS,
+        evidence=NICS,
+        per_boot=True,
+    ),
+    Check(
+        cabling.CABLING, "fabric", "Each rail goes to its peers' switch", cabling.judge, LIMITS, DEFAULTS, evidence=NICS
+    ),
+]
