@@ -109,7 +109,7 @@ class _Fleet:
             remedy = "As many nodes are cabled each way. Compare cabling.csv with the cabling plan."
             yield Finding(UNKNOWN, observed, expected, cable.device, remedy)
         else:
-            remedy = f"Move this cable to {self.names[usual]}, then run the fabric stage again."
+            remedy = f"Move the cable of rail {cable.rail} to {self.names[usual]}, then run the fabric stage again."
             yield Finding(FAIL, observed, expected, cable.device, remedy)
 
 

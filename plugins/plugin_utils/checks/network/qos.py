@@ -81,7 +81,7 @@ def judge(facts: NicFacts, rule: Rule) -> Iterator[Finding]:
         else:
             if not (lossless := _lossless(facts, name)):
                 how = "" if settings["qos"]["priorities"] else "the NIC does not classify by DSCP, so "
-                remedy = f"Map that DSCP to a priority with PFC, using {tool}, at every boot."
+                remedy = f"With {tool}, map the DSCP to the lossless priority and switch PFC on for it, at every boot."
                 remedy += f" If another DSCP is meant: {NAME_THE_CLASS}" if settings["qos"]["lossless"] else ""
                 yield Finding(FAIL, f"not lossless: {how}{summaries[name]}", remedy=remedy)
             elif summaries[name] != usual:

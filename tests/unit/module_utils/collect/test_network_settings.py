@@ -1,10 +1,12 @@
 """The readers of cards, QoS, routes and LLDP. tests/system/test_network.py holds the last two to the real programs."""
 
 import contextlib
+import gzip
 import json
 
 import pytest
 from ansible_collections.instinct.acceptance.plugins.module_utils.base.machine import Machine, Unreadable
+from ansible_collections.instinct.acceptance.plugins.module_utils.capture.take import take_capture
 from ansible_collections.instinct.acceptance.plugins.module_utils.collect.network_settings import qos
 from ansible_collections.instinct.acceptance.plugins.module_utils.collect.network_settings.adapters import parse_module
 from ansible_collections.instinct.acceptance.plugins.module_utils.collect.network_settings.vpd import (
@@ -126,6 +128,14 @@ def test_a_folder_that_was_made_in_configfs_is_taken_away_again(node):
     node.remove("sys/kernel/config/bnxt_re/bnxt_re3")
     assert "congestion_control" in settings_of(node)["absent"]
     assert node.listdir("sys/kernel/config/bnxt_re") == [f"bnxt_re{number}" for number in "0124567"]
+
+
+def test_a_capture_names_no_switch_and_no_rail_s_address(nodes):
+    packed = take_capture(Machine(nodes["broadcom"].root), "salt", [], 60, may_load_driver=False)
+    text = gzip.decompress(packed).decode(errors="replace")
+    assert (
+        '"chassis"' in text and [it for it in ("leaf-1-", "02:1c:73", "10.3.0.1", "NC26", "TX26") if it in text] == []
+    )
 
 
 def test_an_interface_that_was_switched_off_has_lost_no_link(node):
