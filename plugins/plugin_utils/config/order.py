@@ -35,6 +35,10 @@ class Order(TypedDict):
     """The members of those that the rows name."""
 
 
+def name_of(order: Order) -> str:
+    return f"{order['file']} (SHA-256 {order['sha256']})"
+
+
 def _by_typed_name(hosts: Iterable[str]) -> dict[str, str]:
     """In any letter case, and also without the domain where that leaves no doubt."""
     meant = defaultdict(set)

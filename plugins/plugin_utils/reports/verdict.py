@@ -167,6 +167,13 @@ def _uneven_criteria(fleet: Fleet) -> Iterator[Statement]:
                 yield {"text": text, "hosts": list(hosts)}
 
 
+def _changed_orders(fleet: Fleet) -> Iterator[Statement]:
+    """A list that was edited to fit the delivery leaves no finding, so whoever signs is told."""
+    names = list(dict.fromkeys(filter(None, (run.about.get("order") for run in fleet.runs))))
+    if names[1:]:
+        yield {"text": f"The order was changed. The runs had: {'; '.join(names)}.", "hosts": list(fleet.nodes)}
+
+
 def verdict_document(fleet: Fleet) -> VerdictDocument:
     nodes = {host: _node(fleet.nodes[host]) for host in sorted(fleet.nodes, key=natural_order)}
     verdicts = Counter(node["verdict"] for node in nodes.values())
@@ -187,7 +194,11 @@ def verdict_document(fleet: Fleet) -> VerdictDocument:
         "cluster": _cluster(fleet),
         "overrides": [{**change, "hosts": hosts} for change, hosts in overrides],
         "waivers": [_waiver(fleet, waiver, hosts) for waiver, hosts in waivers],
-        "notes": [*_statements(each(lambda node: node.settings.profile.data["notes"])), *_uneven_criteria(fleet)],
+        "notes": [
+            *_statements(each(lambda node: node.settings.profile.data["notes"])),
+            *_uneven_criteria(fleet),
+            *_changed_orders(fleet),
+        ],
         "not_verified": _statements(each(_not_verified)),
         "retired": fleet.retired,
         "excluded": fleet.excluded,

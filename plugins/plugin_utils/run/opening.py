@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Optional, TypedDict
 
-from ..config.order import Delivery, read_order
+from ..config.order import Delivery, name_of, read_order
 from ..config.settings import NodeSettings, SettingsReader, Tags, agreed
 from ..model.checks import STAGES, wants_load
 from ..model.values import within
@@ -64,7 +64,7 @@ def open_run(
             known = delivery() if delivery else Delivery(details.get("inventory_hosts", list(settings)), {})
             order = read_order(shared["order"], known, settings)
         if shared["order"] is not None:
-            details = {**details, "order": order["file"] if order else None}
+            details = {**details, "order": name_of(order) if order else None}
         fleet["run_id"] = Archive(fleet["dir"]).open_run(settings, details, controller_pid, order)
         fleet["controller_pid"] = controller_pid
     session.reset(fleet)

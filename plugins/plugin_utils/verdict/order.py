@@ -13,7 +13,7 @@ from ..checks.order.check import ORDER
 from ..checks.order.found import Contents, found_parts
 from ..checks.order.rows import KINDS, SERVER, Row
 from ..checks.order.tally import DELIVERY, EXTRA, Scope, Tally
-from ..config.order import Order
+from ..config.order import Order, name_of
 from ..model.checks import FAIL, NOT_RUN, PASS, UNKNOWN, Finding, Reason, Rule
 from ..model.text import host_list
 from ..records.run import ORDER_FILE, Damaged, Run
@@ -28,12 +28,12 @@ SET_IT = "Set acceptance_order to the packing list."
 def recorded_order(runs: list[Run]) -> Order | None:
     """A run that does not set the variable takes nothing back. An order whose record is damaged has no rows."""
     run = next((run for run in reversed(runs) if "order" in run.about), None)
-    if not run or not (name := run.about["order"]):
+    if not run or not run.about["order"]:
         return None
     try:
         order: Order = json.loads(run.read(ORDER_FILE))
     except Damaged:
-        return Order(file=name, sha256="", rows=[], hosts=[], groups={})
+        return Order(file=ORDER_FILE, sha256="unknown", rows=[], hosts=[], groups={})
     return order
 
 
@@ -118,9 +118,8 @@ def review_order(fleet: Fleet, order: Order | None) -> None:
         return
     left_out = {*fleet.retired, *fleet.excluded}
     hosts = dict.fromkeys(host for host in (*fleet.nodes, *order["hosts"]) if host not in left_out)
-    source = f"{order['file']}, SHA-256 {order['sha256']}"
     for host, finding in _findings(fleet, order, hosts):
-        result = Result(ORDER, check_for(ORDER).stage, source, finding)
+        result = Result(ORDER, check_for(ORDER).stage, name_of(order), finding)
         if host == DELIVERY:
             fleet.cluster.append(waived_by_any(fleet, with_id(result, DELIVERY)))
         elif host in fleet.nodes:

@@ -139,8 +139,10 @@ def test_the_order_stays_in_force_without_its_file_or_variable_until_it_is_withd
     assert not_passed(site.accept(**STAGES)) == lacking
     with pytest.raises(BadInput, match=r"acceptance_order: .*order\.csv is not a file"):
         site.accept(**STAGES, order=path)
+    outcome = site.accept(**STAGES, order=order_file(site, ",,dimm,24,,"))
+    assert outcome.passed and "The order was changed" in str(outcome.document["notes"])
     outcome = site.accept(**STAGES, order="")
-    assert outcome.passed and "order.csv was withdrawn" in str(outcome.document["not_verified"])
+    assert outcome.passed and "was withdrawn" in str(outcome.document["not_verified"])
 
 
 def test_an_order_that_was_edited_on_record_is_no_order(make_site):
