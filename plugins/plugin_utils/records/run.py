@@ -40,7 +40,7 @@ class RunDetails(TypedDict, total=False):
     inventory_hosts: list[str]
     """Those that match the pattern, whatever --limit leaves."""
     order: str | None
-    """The packing list's name and digest. None where acceptance_order was set empty, and absent where it was not set."""
+    """The packing list's name and digest. None where acceptance_order was empty, and absent where it was not set."""
 
 
 class Controller(TypedDict):
