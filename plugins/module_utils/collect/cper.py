@@ -53,6 +53,13 @@ def parse_listing(output: str) -> list[Row]:
     return rows
 
 
+def _worth_keeping(records: list[tuple[Row, bytes]]) -> list[tuple[Row, bytes]]:
+    """The worst first, and the GPUs in turn, so that one GPU's many records leave room for another's only one."""
+    kinds = [(row.severity == CORRECTED, row.gpu_index) for row, _content in records]
+    order = sorted(range(len(records)), key=lambda at: (kinds[at][0], kinds[:at].count(kinds[at])))
+    return [records[at] for at in order[:MOST_RECORDS]]
+
+
 class CperFollower:
     """The driver offers all its records each time. Those that the first job of this boot found are old.
 
@@ -92,7 +99,7 @@ class CperFollower:
                 self._store.write(KNOWN_FILE, {"boot_id": self._boot_id, "digests": digests})
 
     def new_records(self) -> list[CperRecord]:
-        """The worst first. Raises Unreadable or OSError, unless they have never been readable in this boot."""
+        """Raises Unreadable or OSError, unless they have never been readable in this boot."""
         known = self._known()
         try:
             new = [record for digest, record in self._records().items() if digest not in (known or ())]
@@ -110,7 +117,7 @@ class CperFollower:
                 afids=row.afids,
                 base64=base64.b64encode(content[:LARGEST_RECORD_BYTES]).decode(),
             )
-            for row, content in sorted(new, key=lambda record: record[0].severity == CORRECTED)[:MOST_RECORDS]
+            for row, content in _worth_keeping(new)
         ]
 
 

@@ -100,9 +100,10 @@ class Runner:
             self.watch.hand_over(step["tool_timeout_s"], save)
         started: StepStart = {"started_at": time.time(), "boot_id": self.machine.read_value(BOOT_ID)}
         self.store.write(f"{folder}/started.json", started)
-        # The head of a fabric job has a second watch, which is the one that is judged.
-        cper = None if step["kind"] == "fabric" else CperFollower(self.machine, step["tool_timeout_s"])
-        self.watch = self.watch or Watch(self.machine, step["tool_timeout_s"], save, cper)
+        if not self.watch:
+            # The head of a fabric job has a second watch, which is the one that is judged.
+            cper = None if step["kind"] == "fabric" else CperFollower(self.machine, step["tool_timeout_s"])
+            self.watch = Watch(self.machine, step["tool_timeout_s"], save, cper)
         return started, self.watch
 
     def _run_step(self, position: int, step: PlanStep) -> str:

@@ -91,13 +91,16 @@ def end_watch(node: NodeRun, key_id: str | None, job_ended_at: float) -> None:
 
 
 def _record_nic_faults(node: NodeRun, watch: JobStatus, facts: Inventory) -> None:
-    start = watch["context"].get("start")
-    if start and start["boot_id"] == facts["host"]["boot_id"]:
-        nics = node.call("nic_inventory", timeout_s=node.settings["tool_timeout_seconds"]).get("nics")
-        after = {name: nic["counters"] for name, nic in (nics or {}).items()}
-        data = {"before": start["counters"], "after": after, "identity": start["identity"], "uid": watch["id"]}
-        if nics and (copy := copy_if_faulty(node.settings, NIC_COUNTERS, data, time.time())):
-            node.record(COPY, copy, NIC_COUNTERS)
+    """Counters that are lost leave a gap, which only new traffic closes."""
+    if not (start := watch["context"].get("start")):
+        return
+    nics = node.call("nic_inventory", timeout_s=node.settings["tool_timeout_seconds"]).get("nics")
+    before = start["counters"]
+    after = {name: nic["counters"] for name, nic in nics.items()} if nics else {name: {} for name in before}
+    data = {"before": before, "after": after, "rebooted": start["boot_id"] != facts["host"]["boot_id"]}
+    data |= {"identity": start["identity"], "uid": watch["id"], "unanswered": True}
+    if copy := copy_if_faulty(node.settings, NIC_COUNTERS, data, time.time()):
+        node.record(COPY, copy, NIC_COUNTERS)
 
 
 def take_in_watches(node: NodeRun, facts: Inventory) -> None:

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from statistics import median
 
+from ..checks.comparisons import FEWEST_PEERS
 from ..checks.sensors import CAUSES, COLD_PLATE, COOLANT, LONG_STEP_S, PLACES, THERMAL, WHOLE_NODE
 from ..model.checks import WARN, Finding, Rule
 from ..records.run import Evidence
@@ -17,7 +18,6 @@ from .results import Result, result_of
 COOLANT_C = 30
 """Assumed. It serves only to allow for a difference in power, so an error here is of the second order."""
 HEAVY_SHARE_OF_CAP = 0.5
-FEWEST_PEERS = 3
 CLOCKS = {"gfx_mhz": "graphics", "memory_mhz": "memory"}
 SLOW = "Look for a clock limit or a performance level set with amd-smi. Failing that, report this GPU to the maker."
 WARM_RACK = "This points to the rack's coolant or air, not to its GPUs. Check the supply's temperature and its flow."

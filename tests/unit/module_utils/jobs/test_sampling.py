@@ -192,3 +192,11 @@ def test_a_cper_record_stays_new_until_the_watch_could_write_it(node, machine):
     add_record(node, GPUS[5], FATAL, 30)
     watch.finish()
     assert [record["afids"] for record in CperFollower(machine, 60).new_records()] == [[30]]
+
+
+def test_a_flood_of_cper_records_from_one_gpu_does_not_hide_anothers(node, machine):
+    follower = CperFollower(machine, 60)
+    follower.begin()
+    for gpu in [GPUS[0]] * 20 + [GPUS[7]]:
+        add_record(node, gpu, FATAL, 30)
+    assert [record["gpu"] for record in follower.new_records()][:3] == [GPUS[0], GPUS[7], GPUS[0]]

@@ -1,5 +1,6 @@
 """What a node does while it is part of a fabric job counts, although a reboot has wiped it since."""
 
+import contextlib
 import os
 import signal
 from pathlib import Path
@@ -7,14 +8,15 @@ from unittest import mock
 
 import pytest
 from ansible_collections.instinct.acceptance.plugins.module_utils.base.job_store import FABRIC_WATCHES
-from ansible_collections.instinct.acceptance.plugins.module_utils.base.machine import Machine
+from ansible_collections.instinct.acceptance.plugins.module_utils.base.machine import Machine, Unreadable
+from ansible_collections.instinct.acceptance.plugins.module_utils.collect.cper import CperFollower
 from ansible_collections.instinct.acceptance.plugins.module_utils.jobs.control import Jobs
-from ansible_collections.instinct.acceptance.plugins.plugin_utils.run import fabric
+from ansible_collections.instinct.acceptance.plugins.plugin_utils.run import fabric, fabric_watch
 
 from extensions.simulator.subjects.gpu import add_ecc_errors
 from extensions.simulator.subjects.kernel_log import gpu_reset_lines
 from extensions.simulator.subjects.nics import netdev_of
-from extensions.simulator.subjects.pci import GPUS
+from extensions.simulator.subjects.pci import DEVICES, GPUS
 from extensions.simulator.subjects.power import reboot
 from tests.in_process import real_processes
 from tests.support import repair
@@ -95,3 +97,38 @@ def test_another_folder_sees_a_lost_link_and_waits_for_the_head_of_a_job_that_no
     assert "carrier_down_count +4" in outcome.entry("node02", "nic.counters")["observed"]
     assert outcome.entry("node02", "fabric.launch")["subject"] == "node01"
     assert site.accept(stages="health").entries("node02", "fabric.launch") == []
+
+
+@pytest.mark.parametrize("loss", ["reboot", "unreadable"])
+def test_counters_that_another_folder_cannot_read_are_a_gap_until_new_traffic(make_site, loss):
+    site = make_site(2)
+    node = site.nodes["node02"]
+    with mock.patch.object(fabric_watch, "_record_if_faulty"):  # As after a shutdown in good order.
+        site.accept(**RUN, wait=False)
+        site.results = site.folder / "another"
+        with contextlib.ExitStack() as hidden:
+            if loss == "reboot":
+                reboot(node)
+            else:
+                hidden.callback(os.rename, node.path("hidden"), node.path("sys/class/infiniband"))
+                os.rename(node.path("sys/class/infiniband"), node.path("hidden"))
+            site.accept(stages="performance")
+    assert site.accept(stages="health").status("node02", "nic.counters") == "unknown"
+    assert site.accept(**RUN).passed
+
+
+def test_a_sensor_that_one_gpu_lacks_in_a_fabric_job_is_a_gap_until_new_traffic(make_site):
+    site = make_site(2)
+    sensor = site.nodes["node02"].path(f"{DEVICES}/{GPUS[2]}/hwmon/hwmon0/temp2_input")
+    os.rename(sensor, f"{sensor}.gone")
+    outcome = site.accept(**RUN)
+    assert [(it["status"], it["subject"]) for it in outcome.entries("node02", CHECK)] == [("unknown", GPUS[2])]
+    os.rename(f"{sensor}.gone", sensor)
+    assert site.accept(**RUN).passed
+
+
+def test_cper_records_that_cannot_be_read_after_a_fabric_job_are_a_gap(make_site):
+    site = make_site(2)
+    with mock.patch.object(CperFollower, "new_records", side_effect=Unreadable("amd-smi hung")):
+        assert site.accept(**RUN).status("node02", CHECK) == "unknown"
+    assert site.accept(**RUN).passed
