@@ -8,7 +8,8 @@ short_description: Validate and time an FP64 finance workload on each GPU
 version_added: "1.0.0"
 author: The instinct.acceptance maintainers (!UNKNOWN)
 description:
-  - Builds the benchmark with the node's own compiler, then runs it on one GPU at a time, as a detached job.
+  - Builds the benchmark with the node's own compiler, then runs it as a detached job.
+  - The GPUs work at the same time, but take turns for V(black_scholes), which the host's bus limits.
   - A GPU is timed only after its answers have matched known values, a reference on the CPU, and the other GPUs.
   - The outcome is V(failed) if any answer is wrong or unrepeatable. Speed is returned and not judged.
 options:
@@ -139,6 +140,10 @@ gpus:
       description: The gaps in its evidence.
       type: list
       elements: str
+concurrent_gpus:
+  description: How many GPUs worked at the same time.
+  returned: when the program was built
+  type: int
 software_fault:
   description: Whether every GPU gave the same wrong answer.
   returned: when the program was built

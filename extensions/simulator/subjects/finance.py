@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import fcntl
 import itertools
 import json
 import os
@@ -112,7 +113,9 @@ def finance_bench(node: Node, argv: list[str]) -> int:
     device = {"backend": "hip", "workload": workload, "address": gpu, "name": name, "width": 64}
     device["numa_bound"] = "--cpus" in argv
     _say("device", **device)
-    run_load(node, "finance_bench")
+    with open(node.path(PROGRAM)) as program:
+        fcntl.flock(program, fcntl.LOCK_EX)  # The GPUs start together, and each would warm the whole node.
+        run_load(node, "finance_bench")
     knobs = node.knobs("finance")
     trouble, slowness = knobs.get("trouble", {}).get(gpu, ""), knobs.get("slowness", {}).get(gpu, 1)
     _validate(workload, sizes, trouble)

@@ -106,7 +106,7 @@ def _workload(node: NodeReport, address: str, piece: Evidence) -> Mapping[str, o
         },
         "started_at": iso_time(result["started_at"]),
         "ended_at": iso_time(result["ended_at"]),
-        "concurrent_gpus": 1,
+        "concurrent_gpus": result.get("concurrent_gpus", 1),
         "setup": setup_of(result),
         "status": status_of(node, piece, address),
         "findings": [finding.as_json() for finding in findings_about(node, piece, address)],

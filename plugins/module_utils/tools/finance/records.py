@@ -155,6 +155,8 @@ class FinanceResult(ToolResult, total=False):
     workload_version: int
     backend: str
     judged_size: int
+    concurrent_gpus: int
+    """Absent from format 1, in which it was one."""
     software_fault: bool
     build: Build
     gpus: dict[str, GpuRecord]

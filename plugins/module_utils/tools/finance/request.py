@@ -80,8 +80,13 @@ def make_params(workload: str, options: Mapping[str, object], source_digest: str
     }
 
 
+def gpus_at_once(params: FinanceParams, gpu_count: int) -> int:
+    """GPUs take turns where they would slow each other: on the host's memory bus, or on its cores."""
+    return 1 if WORKLOADS[params["workload"]].bus_bound or params["backend"] == "cpu" else gpu_count
+
+
 def longest_s(params: FinanceParams, gpu_count: int) -> float:
     """The time after which every process of the step, reruns included, would have met its own limit."""
     sizes = len(params["sizes"])
-    per_gpu = sizes * PREPARATION_S + (sizes + 1) * LAUNCHES * (PREPARATION_S + params["max_seconds"])
-    return float(BUILD_TIMEOUT_S + gpu_count * per_gpu)
+    per_turn = sizes * PREPARATION_S + (sizes + 1) * LAUNCHES * (PREPARATION_S + params["max_seconds"])
+    return float(BUILD_TIMEOUT_S + gpu_count / gpus_at_once(params, gpu_count) * per_turn)

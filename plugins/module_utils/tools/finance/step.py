@@ -1,7 +1,8 @@
-"""The step kind `finance`: one workload on each GPU in turn, validated and then timed."""
+"""The step kind `finance`: one workload on each GPU, validated and then timed."""
 
 from __future__ import annotations
 
+import itertools
 from typing import Literal
 
 from ...base.machine import Unreadable
@@ -16,7 +17,8 @@ from .records import (
     FinanceResult,
     GpuRecord,
 )
-from .session import GpuSession
+from .request import gpus_at_once
+from .session import GpuSession, Turn
 from .workloads import WORKLOAD_VERSION, WORKLOADS, size_label
 
 
@@ -26,21 +28,24 @@ def run_finance(context: StepContext, params: FinanceParams) -> FinanceResult:
     machine, sizes = context.machine, params["sizes"]
     addresses = chosen_gpus(machine, params)
     build = build_program(context, context.files, params["backend"], params["target"])
-    sessions = {}
-    for address in addresses:
-        command = [build["program"], *device_options(machine, params, address)]
-        sessions[address] = GpuSession(context, params, command, address)
-        sessions[address].validate()
-    gpus = {address: session.record for address, session in sessions.items()}
+    sessions = [
+        GpuSession(machine, params, [build["program"], *device_options(machine, params, address)], address)
+        for address in addresses
+    ]
+    at_once = gpus_at_once(params, len(sessions))
+    turns = [Turn(context, params, sessions[first : first + at_once]) for first in range(0, len(sessions), at_once)]
+    for turn in turns:
+        turn.validate()
+    gpus = {session.address: session.record for session in sessions}
     compare_outputs(gpus, sizes)
 
-    for session in sessions.values():
-        for size in sizes:
-            session.measure(size)
+    for turn, size in itertools.product(turns, sizes):
+        turn.measure(size, addresses)
     judged_size = WORKLOADS[params["workload"]].judged_size(sizes)
-    for address in _worth_a_rerun(gpus, judged_size, params["rerun_above"]):
-        sessions[address].measure(judged_size, attempt=2)
-    for session in sessions.values():
+    again = _worth_a_rerun(gpus, judged_size, params["rerun_above"])
+    for turn in turns:
+        turn.measure(judged_size, again, attempt=2)
+    for session in sessions:
         _conclude(session, judged_size)
 
     software_fault = same_wrong_answer(gpus)
@@ -50,6 +55,7 @@ def run_finance(context: StepContext, params: FinanceParams) -> FinanceResult:
         "workload_version": WORKLOAD_VERSION,
         "backend": params["backend"],
         "judged_size": judged_size,
+        "concurrent_gpus": at_once,
         "software_fault": software_fault,
         "build": build,
         "gpus": gpus,

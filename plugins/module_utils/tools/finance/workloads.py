@@ -25,6 +25,7 @@ class Workload:
     size_checks: tuple[str, ...] = ("outputs_not_finite", "reference")
     passes: int = 1
     size_multiple: int = 1
+    bus_bound: bool = False
 
     @property
     def sizes(self) -> list[int]:
@@ -111,6 +112,7 @@ WORKLOADS = {
             energy_items=10**12,
             known_answers=("first_option", "formula_table"),
             passes=100,
+            bus_bound=True,
         ),
     )
 }

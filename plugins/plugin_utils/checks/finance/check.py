@@ -10,7 +10,7 @@ from dataclasses import replace
 from ....module_utils.tools.finance.build import digest_of
 from ....module_utils.tools.finance.correctness import agreed_digest
 from ....module_utils.tools.finance.method import LAUNCHES
-from ....module_utils.tools.finance.request import BACKENDS, DEFAULTS, longest_s, make_params
+from ....module_utils.tools.finance.request import BACKENDS, DEFAULTS, gpus_at_once, longest_s, make_params
 from ....module_utils.tools.finance.step import with_serial
 from ....module_utils.tools.finance.workloads import WORKLOADS, size_label
 from ....module_utils.tools.outcome import Outcome, ProblemCode
@@ -53,7 +53,8 @@ def steps(rule: Rule) -> list[Step]:
         raise values.BadInput(str(problem)) from None
     params["device_id"] = rule.gpu["device_id"]
     gpu_count = len(params["gpus"]) or rule.gpu["count"]
-    expected_s = gpu_count * len(params["sizes"]) * LAUNCHES * (params["min_seconds"] + LAUNCH_OVERHEAD_S)
+    turns = gpu_count / gpus_at_once(params, gpu_count)
+    expected_s = turns * len(params["sizes"]) * LAUNCHES * (params["min_seconds"] + LAUNCH_OVERHEAD_S)
     timeout_s = rule["timeout_s"] or longest_s(params, gpu_count)
     return [Step("finance", dict(params), expected_s, timeout_s, files=read_sources())]
 

@@ -1,6 +1,8 @@
 import copy
+from unittest import mock
 
 import pytest
+from ansible_collections.instinct.acceptance.plugins.plugin_utils.checks.finance import check
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.checks.finance.check import compare
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.checks.finance.speed import setup_of
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.config.profile import load_profile
@@ -141,6 +143,17 @@ def test_a_node_whose_gpus_agree_only_with_each_other(result):
         gpu["output_digests"] = dict.fromkeys(gpu["output_digests"], "0" * 64)
     assert compared([result, odd, result]) == {"b": ["fail"]}
     assert compared([result, odd]) == {"a": ["unknown"], "b": ["unknown"]}
+
+
+def test_a_pass_outlives_a_tuned_kernel_but_not_another_size(make_site):
+    site = make_site(1)
+    run = {"stages": "supplemental"}
+    assert site.accept(**run).passed
+    calls = site.nodes["node01"].calls("finance_bench")
+    with mock.patch.object(check, "source_digest", return_value="of tuned kernels"):
+        assert site.accept(**run).passed and site.nodes["node01"].calls("finance_bench") == calls
+    site.accept(stages="supplemental", overrides={"finance.*": {"sizes": 2048}})
+    assert site.nodes["node01"].calls("finance_bench") != calls
 
 
 def test_an_override_may_name_the_whole_family():

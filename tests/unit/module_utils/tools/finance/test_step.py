@@ -1,5 +1,8 @@
+from unittest import mock
+
 import pytest
 from ansible_collections.instinct.acceptance.plugins.module_utils.base.machine import Unreadable
+from ansible_collections.instinct.acceptance.plugins.module_utils.tools.context import StepContext
 
 from extensions.simulator.fleet import write_node
 from extensions.simulator.subjects import finance
@@ -61,6 +64,36 @@ def test_only_the_slow_gpu_is_run_again(node):
     result = computed(node, 4, SLOW=f"{GPUS[2]} 1.15")
     assert result["outcome"] == "passed"
     assert times(result) == [pytest.approx(each) for each in ([1e-3], [1e-3], [1.15e-3] * 2, [1e-3])]
+
+
+@pytest.mark.parametrize(("workload", "at_once"), [("lmm", 4), ("barrier", 4), ("binomial", 4), ("black_scholes", 1)])
+def test_gpus_work_at_once_unless_they_would_share_the_bus(node, workload, at_once):
+    with mock.patch.object(
+        StepContext, "execute_together", autospec=True, side_effect=StepContext.execute_together
+    ) as execute:
+        result = run_step(node, workload)
+    _build, *rounds = execute.call_args_list
+    assert {len(call.args[1]) for call in rounds} == {at_once}
+    assert (result["outcome"], result["concurrent_gpus"]) == ("passed", at_once)
+
+
+def test_a_slow_gpu_is_timed_again_while_the_others_work_too(node):
+    node.set_knobs("finance", slowness={GPUS[2]: 1.15})
+    result = run_step(node)
+    assert [len(each) for each in times(result)] == [1, 1, 2, 1]
+    assert sum(" time " in entry["source"] for entry in result["raw"]) == 4 * 10
+
+
+def test_a_wrong_answer_counts_although_the_gpu_only_kept_the_slow_one_company(node):
+    node.set_knobs("finance", slowness={GPUS[2]: 1.15})
+    sixth_launch = f"launch-{GPUS[0]}-*-5"
+    spoil = (
+        f'[ "$1 $7" = "validate {GPUS[0]}" ] && sed -i \'s/\\(last_digest": "\\)......../\\100000000/\' {sixth_launch}'
+    )
+    edit_output(node, "")
+    node.append("sim/edited", f"\n{spoil}\nexit 0")
+    (problem,) = run_step(node)["problems"]
+    assert problem.startswith(f"{GPUS[0]}: unrepeatable answer in launch 1")
 
 
 def test_each_launch_is_a_process_on_its_gpus_numa_node(node):
