@@ -16,7 +16,7 @@ int main(int, char** words) {
         : asked("log") ? fp64::log(x)
         : asked("cos") ? fp64::cos_sin(x).first
         : asked("sin") ? fp64::cos_sin(x).second
-                       : fp64::normal_cdf(x);
+                       : fp64::normal_cdf(x, fp64::bell(x));
   }
   return std::fwrite(values.data(), sizeof(double), values.size(), stdout) != values.size();
 }

@@ -8,12 +8,14 @@
 #include <strings.h>
 #include <ucontext.h>
 
+#include <cmath>
 #include <cstdlib>
 #include <cstring>
 #include <deque>
 #include <functional>
 #include <vector>
 
+#define __HIP_DEVICE_COMPILE__ 1
 #define __host__
 #define __device__
 #define __global__
@@ -86,6 +88,14 @@ inline double __shfl_xor(double value, int mask, int) { return emulator::shuffle
 inline double __shfl_down(double value, unsigned distance, unsigned width) {
   return emulator::shuffle(value, threadIdx.x + (threadIdx.x + distance < width ? distance : 0));
 }
+
+inline double __shfl_up(double value, unsigned distance, unsigned) {
+  return emulator::shuffle(value, threadIdx.x - (threadIdx.x >= distance ? distance : 0));
+}
+
+// As far off as any GPU's estimate may be.
+inline double __builtin_amdgcn_rcp(double x) { return (1 + 0x1p-20) / x; }
+inline double __builtin_amdgcn_rsq(double x) { return (1 - 0x1p-20) / std::sqrt(x); }
 
 enum hipError_t { hipSuccess, hipErrorInvalidValue };
 enum { hipStreamNonBlocking, hipHostMallocDefault, hipMemcpyHostToDevice, hipMemcpyDeviceToHost };

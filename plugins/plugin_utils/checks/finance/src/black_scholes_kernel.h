@@ -38,16 +38,19 @@ struct BlackScholesKernel {
     for (int pass = 0; pass < passes; ++pass) {
       const double bump = 1 + pass * kSpotBump;
       // Three short loops keep several lanes in flight on a CPU. On a GPU they are one straight line.
-      PerLane<double, W> d1, n1;
+      PerLane<double, W> moneyness, d1, bell;
       EACH_LANE(lane) {
-        const double moneyness = fp64::log(spot[lane] * bump * per_present_strike[lane]);
-        d1[lane] = moneyness * per_deviation[lane] + 0.5 * deviation[lane];
+        moneyness[lane] = spot[lane] * bump * per_present_strike[lane];
+        d1[lane] = fp64::log(moneyness[lane]) * per_deviation[lane] + 0.5 * deviation[lane];
       }
-      EACH_LANE(lane) n1[lane] = fp64::normal_cdf(d1[lane]);
+      EACH_LANE(lane) bell[lane] = fp64::bell(d1[lane]);
       EACH_LANE(lane) {
-        const double bumped = spot[lane] * bump, n2 = fp64::normal_cdf(d1[lane] - deviation[lane]);
-        calls[lane] += bumped * n1[lane] - present_strike[lane] * n2;
-        puts[lane] += present_strike[lane] * (1 - n2) - bumped * (1 - n1[lane]);
+        // The bell at d2 is that at d1 times the moneyness, which saves an exp.
+        const double n2 = fp64::normal_cdf(d1[lane] - deviation[lane], bell[lane] * moneyness[lane]);
+        const double n1 = fp64::normal_cdf(d1[lane], bell[lane]), bumped = spot[lane] * bump;
+        const double call = bumped * n1 - present_strike[lane] * n2;
+        calls[lane] += call;
+        puts[lane] += call + (present_strike[lane] - bumped);
       }
     }
     EACH_LANE(lane) {

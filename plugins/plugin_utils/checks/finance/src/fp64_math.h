@@ -23,10 +23,46 @@ ANYWHERE To same_bits(From from) {
 }
 
 ANYWHERE double larger(double a, double b) {
-#ifdef FINANCE_GPU
+#ifdef __HIP__
   return fmax(a, b);
 #else
-  return a > b ? a : b;  // One x86 instruction, which fmax is not.
+  return a > b ? a : b;  // On x86 and NVIDIA's GPUs, fmax spends instructions on NaN.
+#endif
+}
+
+// A GPU divides and takes roots by refining an estimate, of 20 bits or more. For positive, normal x one cubic step
+// is enough, at under half the cost of the operators, which round exactly and handle every case.
+#if defined(__HIP_DEVICE_COMPILE__)
+#define FINANCE_ESTIMATES
+ON_DEVICE double reciprocal_estimate(double x) { return __builtin_amdgcn_rcp(x); }
+ON_DEVICE double reciprocal_root_estimate(double x) { return __builtin_amdgcn_rsq(x); }
+#elif defined(__CUDA_ARCH__)
+#define FINANCE_ESTIMATES
+ON_DEVICE double reciprocal_estimate(double x) {
+  asm("rcp.approx.ftz.f64 %0, %0;" : "+d"(x));
+  return x;
+}
+ON_DEVICE double reciprocal_root_estimate(double x) {
+  asm("rsqrt.approx.ftz.f64 %0, %0;" : "+d"(x));
+  return x;
+}
+#endif
+
+ANYWHERE double reciprocal(double x) {
+#ifdef FINANCE_ESTIMATES
+  const double estimate = reciprocal_estimate(x), error = 1 - x * estimate;
+  return estimate + estimate * (error + error * error);
+#else
+  return 1 / x;
+#endif
+}
+
+ANYWHERE double root(double x) {
+#ifdef FINANCE_ESTIMATES
+  const double inverse = reciprocal_root_estimate(x), estimate = x * inverse, error = 1 - estimate * inverse;
+  return estimate + estimate * error * (0.5 + 0.375 * error);
+#else
+  return std::sqrt(x);
 #endif
 }
 
@@ -60,7 +96,7 @@ ANYWHERE double log(double x) {
   const uint64_t exponent = (bits + (one - root_half)) >> 52;
   const double mantissa = same_bits<double>(bits + one - (exponent << 52));  // From sqrt(1/2) to sqrt(2).
   const double twos = same_bits<double>(two_to_52 | exponent) - (0x1p52 + 1023);
-  const double s = (mantissa - 1) / (mantissa + 1);
+  const double s = (mantissa - 1) * reciprocal(mantissa + 1);
   const double series = polynomial(s * s, 2.0, 2.0 / 3, 2.0 / 5, 2.0 / 7, 2.0 / 9, 2.0 / 11, 2.0 / 13, 2.0 / 15,
                                    2.0 / 17, 2.0 / 19, 2.0 / 21);
   return twos * kLn2High + (twos * kLn2Low + s * series);
@@ -86,16 +122,19 @@ ANYWHERE Pair cos_sin(double turns) {
           same_bits<double>(sine ^ swap ^ (quarter >> 1 << 63))};
 }
 
+ANYWHERE double bell(double x) { return exp(-0.5 * x * x); }
+
+// N(x), given bell(x).
 // The polynomial is a Chebyshev fit of (z + 5) exp(z^2 / 2) N(-z) in (z - 5) / (z + 5), within 2e-16 for z up to 10.
-ANYWHERE double normal_cdf(double x) {
-  const double z = fabs(x), inverse = 1 / (z + 5);
+ANYWHERE double normal_cdf(double x, double bell_at_x) {
+  const double z = fabs(x), inverse = reciprocal(z + 5);
   const double fit =
       polynomial((z - 5) * inverse, 0.7691930497500628, -0.6653825028900568, 0.4953056159700597, -0.3135331566712267,
                  0.16502036616378712, -0.069118638718255, 0.020795066987005208, -0.0029933762411065686,
                  -0.0007978714762414088, 0.0005448897377438579, -5.937280789478031e-05, -4.9696674979920636e-05,
                  1.6775984436204844e-05, 3.8859755826414135e-06, -3.1991708116400536e-06, -8.5478516108122e-07,
                  1.887414892078547e-07, 7.040935218282019e-08);
-  const double tail = fit * inverse * exp(-0.5 * z * z);
+  const double tail = fit * inverse * bell_at_x;
   return x > 0 ? 1 - tail : tail;
 }
 

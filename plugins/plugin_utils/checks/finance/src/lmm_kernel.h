@@ -3,6 +3,7 @@
 // One lane follows one path. The usual adjoint stores every rate at every step, 26 KB a path. Here the loops are
 // exchanged: each rate in turn goes through all its steps, and the state is one growth factor per step, held in
 // registers. That recurrence can be undone exactly, so the reverse sweep needs only the 80 final rates.
+// A rate's steps depend on each other, so several rates go through them together to keep the FP64 units fed.
 #pragma once
 
 #include "philox.h"
@@ -25,6 +26,8 @@ ANYWHERE constexpr bool is_swap_length(int periods) {
 // Writes one row for each W paths. Rates are held as accruals: tenor x rate.
 struct PathKernel {
   static constexpr int kSharedDoubles = 1;
+  static constexpr int kTogether = 2;
+  static_assert(kSteps % kTogether == 0);
   static constexpr double kDriftScale = kLambda * kLambda * kTenor;
   double* rows;
   uint32_t run_key;
@@ -32,8 +35,11 @@ struct PathKernel {
 
   // exp(x) for a rate's share of the drift, which is below kDriftScale.
   ON_DEVICE static double drift_factor(double x) {
-    return fp64::polynomial(x, 1.0, 1.0, 1.0 / 2, 1.0 / 6, 1.0 / 24, 1.0 / 120, 1.0 / 720);
+    return fp64::polynomial(x, 1.0, 1.0, 1.0 / 2, 1.0 / 6, 1.0 / 24, 1.0 / 120);
   }
+
+  // `discount` is 1 / (1 + accrual).
+  ON_DEVICE static double drift_share(double discount) { return kDriftScale - kDriftScale * discount; }
 
   template <int W>
   ON_DEVICE void run(size_t task, double*) const {
@@ -70,24 +76,60 @@ struct PathKernel {
 
   template <int W>
   ON_DEVICE static void evolve(PerLane<double, W>* growth, PerLane<double, W>* accrual) {
-    for (int rate = 0; rate < kRates; ++rate) {
-      PerLane<double, W> current;
-      EACH_LANE(lane) current[lane] = kTenor * kInitialRate;
+    for (int first = 0; first < kRates; first += kTogether) {
+      PerLane<double, W> current[kTogether];
       UNROLL_ON_GPU
-      for (int step = 0; step < kSteps; ++step) {
-        if (step >= rate) continue;
+      for (int rate = 0; rate < kTogether; ++rate)
+        EACH_LANE(lane) current[rate][lane] = kTenor * kInitialRate;
+      UNROLL_ON_GPU
+      for (int step = 0; step < kSteps; step += kTogether) {
+        if (step < first) advance<W, false>(current, growth + step);
+        if (step == first) advance<W, true>(current, growth + step);
+      }
+      UNROLL_ON_GPU
+      for (int rate = 0; rate < kTogether; ++rate) accrual[first + rate] = current[rate];
+    }
+  }
+
+  // Takes kTogether rates through as many steps. Where they are `Expiring`, each stops at the step of its own number.
+  template <int W, bool Expiring>
+  ON_DEVICE static void advance(PerLane<double, W>* current, PerLane<double, W>* growth) {
+    UNROLL_ON_GPU
+    for (int step = 0; step < kTogether; ++step) {
+      UNROLL_ON_GPU
+      for (int rate = Expiring ? step + 1 : 0; rate < kTogether; ++rate) {
         EACH_LANE(lane) {
-          growth[step][lane] *= drift_factor(kDriftScale * current[lane] / (1 + current[lane]));
-          current[lane] *= growth[step][lane];
+          growth[step][lane] *= drift_factor(drift_share(fp64::reciprocal(1 + current[rate][lane])));
+          current[rate][lane] *= growth[step][lane];
         }
       }
-      accrual[rate] = current;
+    }
+  }
+
+  // Undoes `advance`, and carries the adjoints back.
+  template <int W, bool Expiring>
+  ON_DEVICE static void retreat(PerLane<double, W>* current, PerLane<double, W>* adjoint, PerLane<double, W>* shrink,
+                                PerLane<double, W>* growth_adjoint) {
+    UNROLL_ON_GPU
+    for (int step = kTogether - 1; step >= 0; --step) {
+      UNROLL_ON_GPU
+      for (int rate = kTogether - 1; rate >= (Expiring ? step + 1 : 0); --rate) {
+        EACH_LANE(lane) {
+          current[rate][lane] *= shrink[step][lane];
+          const double discount = fp64::reciprocal(1 + current[rate][lane]), drift = drift_share(discount);
+          shrink[step][lane] *= drift_factor(drift);
+          growth_adjoint[step][lane] += adjoint[rate][lane];
+          adjoint[rate][lane] += growth_adjoint[step][lane] * (drift * discount);
+        }
+      }
     }
   }
 
   template <int W>
   struct Portfolio {
-    PerLane<double, W> price, discount, last_bond;
+    PerLane<double, W> price, discount, bond;
+    PerLane<double, W> coupon,
+        exposure;                    // In the reverse sweep: the fixed payments that a rate discounts, and their value.
     PerLane<uint64_t, W> exercised;  // A bit for each swaption, the last in the lowest.
   };
 
@@ -96,14 +138,14 @@ struct PathKernel {
     PerLane<double, W> payoff, compounded, bond, annuity;
     Portfolio<W> portfolio;
     EACH_LANE(lane) {
-      payoff[lane] = annuity[lane] = 0;
+      payoff[lane] = annuity[lane] = portfolio.coupon[lane] = portfolio.exposure[lane] = 0;
       compounded[lane] = bond[lane] = 1;
       portfolio.exercised[lane] = 0;
     }
     for (int periods = 1; periods <= kRates - kSteps; ++periods) {
       EACH_LANE(lane) {
         compounded[lane] *= 1 + accrual[periods - 1][lane];
-        bond[lane] /= 1 + accrual[kSteps + periods - 1][lane];
+        bond[lane] *= fp64::reciprocal(1 + accrual[kSteps + periods - 1][lane]);
         annuity[lane] += kTenor * bond[lane];
       }
       if (!is_swap_length(periods)) continue;
@@ -119,8 +161,36 @@ struct PathKernel {
       portfolio.discount[lane] = kNotional / compounded[lane];
       portfolio.price[lane] = portfolio.discount[lane] * payoff[lane];
     }
-    portfolio.last_bond = bond;
+    portfolio.bond = bond;
     return portfolio;
+  }
+
+  // The adjoint of a final rate. It takes the portfolio apart, so the rates must come from the last to the first.
+  template <int W>
+  ON_DEVICE static PerLane<double, W> final_adjoint(Portfolio<W>& portfolio, int rate,
+                                                    const PerLane<double, W>& accrual) {
+    PerLane<double, W> adjoint;
+    if (is_swap_length(rate - kSteps + 1)) {
+      for (int which = kStrikes - 1; which >= 0; --which) {
+        EACH_LANE(lane) {
+          const bool exercised = portfolio.exercised[lane] & 1;
+          portfolio.exercised[lane] >>= 1;
+          portfolio.coupon[lane] += exercised ? kTenor * strike(which) : 0.0;
+          portfolio.exposure[lane] += exercised ? portfolio.bond[lane] : 0.0;
+        }
+      }
+    }
+    if (rate >= kSteps) {
+      EACH_LANE(lane) {
+        portfolio.exposure[lane] += portfolio.coupon[lane] * portfolio.bond[lane];
+        portfolio.bond[lane] *= 1 + accrual[lane];
+        adjoint[lane] = portfolio.discount[lane] * portfolio.exposure[lane];
+      }
+    } else {
+      EACH_LANE(lane) adjoint[lane] = -portfolio.price[lane];
+    }
+    EACH_LANE(lane) adjoint[lane] *= accrual[lane] * fp64::reciprocal(1 + accrual[lane]);
+    return adjoint;
   }
 
   // The reverse sweep. Adjoints are taken with respect to logarithms, which turns each product into a sum.
@@ -128,52 +198,33 @@ struct PathKernel {
   ON_DEVICE static void differentiate(Portfolio<W>& portfolio, const PerLane<double, W>* accrual,
                                       PerLane<double, W>* growth, double* deltas) {
     PerLane<double, W>* const shrink = growth;
-    PerLane<double, W> growth_adjoint[kSteps], bond = portfolio.last_bond, coupon, exposure;
+    PerLane<double, W> growth_adjoint[kSteps];
     UNROLL_ON_GPU
     for (int step = 0; step < kSteps; ++step) {
       EACH_LANE(lane) {
-        shrink[step][lane] = 1 / growth[step][lane];
+        shrink[step][lane] = fp64::reciprocal(growth[step][lane]);
         growth_adjoint[step][lane] = 0;
       }
     }
-    EACH_LANE(lane) coupon[lane] = exposure[lane] = 0;
 
-    for (int rate = kRates - 1; rate >= 0; --rate) {
-      PerLane<double, W> current = accrual[rate], adjoint;
-      // `exposure` is the value of the fixed payments that this rate discounts.
-      if (is_swap_length(rate - kSteps + 1)) {
-        for (int which = kStrikes - 1; which >= 0; --which) {
-          EACH_LANE(lane) {
-            const bool exercised = portfolio.exercised[lane] & 1;
-            portfolio.exercised[lane] >>= 1;
-            coupon[lane] += exercised ? kTenor * strike(which) : 0.0;
-            exposure[lane] += exercised ? bond[lane] : 0.0;
-          }
-        }
-      }
-      if (rate >= kSteps) {
-        EACH_LANE(lane) {
-          exposure[lane] += coupon[lane] * bond[lane];
-          bond[lane] *= 1 + current[lane];
-          adjoint[lane] = portfolio.discount[lane] * exposure[lane];
-        }
-      } else {
-        EACH_LANE(lane) adjoint[lane] = -portfolio.price[lane];
-      }
-      EACH_LANE(lane) adjoint[lane] *= current[lane] / (1 + current[lane]);
-
+    for (int first = kRates - kTogether; first >= 0; first -= kTogether) {
+      PerLane<double, W> current[kTogether], adjoint[kTogether];
       UNROLL_ON_GPU
-      for (int step = kSteps - 1; step >= 0; --step) {
-        if (step >= rate) continue;
-        EACH_LANE(lane) {
-          current[lane] *= shrink[step][lane];
-          const double discount = 1 / (1 + current[lane]), drift = kDriftScale * current[lane] * discount;
-          shrink[step][lane] *= drift_factor(drift);
-          growth_adjoint[step][lane] += adjoint[lane];
-          adjoint[lane] += growth_adjoint[step][lane] * (drift * discount);
-        }
+      for (int rate = 0; rate < kTogether; ++rate) current[rate] = accrual[first + rate];
+      UNROLL_ON_GPU
+      for (int rate = kTogether - 1; rate >= 0; --rate)
+        adjoint[rate] = final_adjoint<W>(portfolio, first + rate, current[rate]);
+      UNROLL_ON_GPU
+      for (int step = kSteps - kTogether; step >= 0; step -= kTogether) {
+        if (step == first) retreat<W, true>(current, adjoint, shrink + step, growth_adjoint + step);
+        if (step < first) retreat<W, false>(current, adjoint, shrink + step, growth_adjoint + step);
       }
-      store_once<W>(deltas + rate, sum_over_lanes(adjoint) * (1 / kInitialRate));
+      double sums[kTogether];
+      UNROLL_ON_GPU
+      for (int rate = 0; rate < kTogether; ++rate) sums[rate] = sum_over_lanes(adjoint[rate]);
+      UNROLL_ON_GPU
+      for (int rate = 0; rate < kTogether; ++rate)
+        store_once<W>(deltas + first + rate, sums[rate] * (1 / kInitialRate));
     }
   }
 };

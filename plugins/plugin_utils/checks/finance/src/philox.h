@@ -32,7 +32,7 @@ ANYWHERE double uniform(uint32_t high, uint32_t low) {
 
 // Box-Muller.
 ANYWHERE fp64::Pair normals(Words words) {
-  const double radius = sqrt(-2 * fp64::log(uniform(words.w0, words.w1)));
+  const double radius = fp64::root(-2 * fp64::log(uniform(words.w0, words.w1)));
   const fp64::Pair direction = fp64::cos_sin(uniform(words.w2, words.w3));
   return {radius * direction.first, radius * direction.second};
 }

@@ -41,6 +41,16 @@ ON_DEVICE PerLane<double, W> from_next_lane(const PerLane<double, W>& values) {
 #endif
 }
 
+// The first lane keeps its own value.
+template <int W>
+ON_DEVICE PerLane<double, W> from_previous_lane(const PerLane<double, W>& values) {
+#ifdef __HIP__
+  return {__shfl_up(values.own, 1, W)};
+#else
+  return {__shfl_up_sync(0xffffffff, values.own, 1, W)};
+#endif
+}
+
 template <int W>
 ON_DEVICE PerLane<double, W> from_partner_lane(const PerLane<double, W>& values, int distance) {
 #ifdef __HIP__
@@ -72,6 +82,14 @@ PerLane<double, W> from_next_lane(const PerLane<double, W>& values) {
   PerLane<double, W> shuffled;
   for (int lane = 0; lane < W - 1; ++lane) shuffled[lane] = values[lane + 1];
   shuffled[W - 1] = values[W - 1];
+  return shuffled;
+}
+
+template <int W>
+PerLane<double, W> from_previous_lane(const PerLane<double, W>& values) {
+  PerLane<double, W> shuffled;
+  for (int lane = 1; lane < W; ++lane) shuffled[lane] = values[lane - 1];
+  shuffled[0] = values[0];
   return shuffled;
 }
 

@@ -163,7 +163,7 @@ def test_a_gpu_that_the_runtime_cannot_open_does_not_stop_the_others(node):
 def test_a_cancelled_step_starts_nothing_more(node):
     result = run_step(node, tick=lambda: "was cancelled" if node.calls("finance_bench") else "")
     assert result["outcome"] == "unknown"
-    assert len(node.calls("finance_bench")) <= 2
+    assert not [entry for entry in result["raw"] if " time " in entry["source"]]
 
 
 def test_the_build_is_cached_until_its_flags_change_or_it_is_damaged(node):
