@@ -1,5 +1,6 @@
 # Needs Python 3.11 or later and make. Everything else is installed into .venv.
 PYTHON ?= python3
+OWN_PATH := $(PATH)
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 # test-package runs the newest ansible-core that this Python takes, and node code on NODE_PYTHON (3.9).
 NEWEST_PYTHON ?= $(PYTHON)
@@ -8,7 +9,7 @@ DEMO := build/demo
 # Molecule and ansible-lint install a copy of the collection under ANSIBLE_HOME, which must not shadow the checkout.
 THROWAWAY_HOME = home=$$(mktemp -d) && trap 'rm -rf "$$home"' EXIT && export ANSIBLE_HOME=$$home &&
 
-.PHONY: demo test lint test-python test-molecule test-kernels test-system test-vm test-package test-simulation soak bench docs
+.PHONY: demo test lint test-python test-molecule test-kernels test-system test-vm test-package test-simulation soak bench bench-gpu docs
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed; set PYTHON=")'
@@ -85,6 +86,10 @@ bench: .venv/dev.installed
 	$(BIN)/python -m benchmarks.report
 	$(BIN)/python -m benchmarks.sampling
 	$(BIN)/python benchmarks/finance.py
+
+# Installs nothing: PYTHON must already have PyTorch for this machine's GPU.
+bench-gpu:
+	PATH="$(OWN_PATH)" $(PYTHON) -m benchmarks.finance_gpu $(BENCH_OPTIONS)
 
 docs: .venv/dev.installed
 	$(BIN)/python -m scripts.generate
