@@ -102,7 +102,8 @@ def gather(
     def collectors(names: Iterable[str]) -> list[Callable[[Reading], None]]:
         return list(dict.fromkeys(collector for name in names if name in wanted for collector in SUBSETS[name]))
 
-    for collect in collectors(("jobs", "host", "tools", "bios", "os_settings")):
+    later = {"kernel_log", *(name for lane in LANES for name in lane)}
+    for collect in collectors(name for name in SUBSETS if name not in later):
         collect(reading)
     reading.side_by_side(*map(collectors, LANES))
     if "kernel_log" in wanted:  # Last, so that it holds whatever the other readings provoked.

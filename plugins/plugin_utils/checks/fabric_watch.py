@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 
 from ...module_utils.base.facts import Gpu
 from ...module_utils.tools.outcome import Outcome
-from ..model.checks import FAIL, PASS, UNKNOWN, Check, Finding, Rule
+from ..model.checks import FAIL, PASS, UNKNOWN, Check, Finding, Reason, Rule
 from .evidence import not_verified
 from .sensors import JUDGES
 from .step_evidence import StepEvidence
@@ -28,9 +28,8 @@ def _unwatched(_rule: Rule) -> Finding:
 
 def _faults(data: FabricWatch) -> Iterator[Finding]:
     """Only what a reboot could hide. The rest shows in the reading after the job, which `nic.counters` demands."""
-    unread_cper = data["watch"].get("cper_gap") if "watch" in data else None
     for finding in findings_under_load(data, data["limits"], data["gpus"]):
-        if finding.status in (FAIL, UNKNOWN) and (finding.lasts or finding.observed == unread_cper):
+        if finding.status in (FAIL, UNKNOWN) and (finding.lasts or finding.code == Reason.CPER_UNREAD):
             yield finding
         elif finding.status == UNKNOWN:
             yield not_verified(finding.observed, finding.remedy)

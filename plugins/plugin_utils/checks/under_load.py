@@ -168,7 +168,8 @@ def _cper_findings(watch: WatchResult) -> Iterator[Finding]:
     for address, observed in cper_by_gpu(watch, corrected=True).items():
         yield Finding(WARN, observed, EXPECTED, address, "These were corrected. Report them if they keep coming.")
     if gap := watch.get("cper_gap"):
-        yield Finding(UNKNOWN, gap, EXPECTED, remedy="Make `amd-smi ras --cper` work, then run again with no reboot.")
+        remedy = "Make `amd-smi ras --cper` work, then run again with no reboot."
+        yield Finding(UNKNOWN, gap, EXPECTED, remedy=remedy, code=Reason.CPER_UNREAD)
 
 
 def _logged_after(entries: list[LogEntry], limits: Limits, gpus: Mapping[str, Gpu]) -> Iterator[Finding]:

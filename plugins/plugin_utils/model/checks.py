@@ -56,6 +56,7 @@ class Reason(Word):
     OVERHEATED = "overheated"
     THROTTLED = "throttled"
     CPER_RECORD = "cper_record"
+    CPER_UNREAD = "cper_unread"
     REBOOTED = "rebooted"
     LOGGED = "logged"
     TEST_FAILED = "test_failed"

@@ -26,8 +26,8 @@ def sensor_rules(profile: Profile) -> list[Rule]:
 
 
 def present_steps(node: NodeReport) -> list[Evidence]:
-    """Those behind its present results, in the order in which they ran."""
-    pieces = (it.evidence for it in node.results if it.evidence and not it.earlier)
+    """Those behind its present results, in the order in which they ran. The stage `host` leaves the GPUs idle."""
+    pieces = (it.evidence for it in node.results if it.evidence and not it.earlier and it.stage != "host")
     steps = {piece.path: piece for piece in pieces if piece.kind == STEP and "watch" in piece.data}
     return sorted((piece for piece in steps.values() if "trial_for" not in piece.data), key=lambda piece: piece.stamp)
 

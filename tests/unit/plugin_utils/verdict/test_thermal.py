@@ -258,3 +258,10 @@ def test_throttling_that_no_sample_shows_counts_though_the_runner_was_killed(mak
         set_state(node, gpu, metrics_revision=revision)
     with ten_minutes(at_each_sample=die):
         assert ("gpu.throttling", "fail", GPUS[6]) in notable(site.accept(**BURN_IN))
+
+
+def test_load_on_the_host_alone_says_nothing_of_the_gpus_cooling(make):
+    site, _node = make()
+    outcome = site.accept(stages="host")
+    assert outcome.status("node01", "stress.cpu") == "pass"
+    assert not [it for check_id in BOTH for it in outcome.entries("node01", check_id) if it["status"] == "pass"]
