@@ -104,7 +104,7 @@ def test_the_sign_off_is_there_without_javascript(browser, fleet):
         "Profile mi355x, edition 2025",
         "gpu.idle warn_from_c 75 70 acceptance_overrides",
         "Matches nothing gpu.ecc any ticket 4411 dc-ops",
-        "were not run: fabric, supplemental",
+        "were not run: host, fabric, supplemental",
         hashlib.sha256(seal.read_bytes()).hexdigest(),
         hashlib.sha256((fleet.folder / "verdict.json").read_bytes()).hexdigest(),
     ):

@@ -47,7 +47,7 @@ def _steps_for_this_run(node: NodeRun, report: NodeReport) -> list[PlanStep]:
 
 
 def _writes_without_consent(steps: Sequence[PlanStep], settings: NodeSettings) -> list[str]:
-    """A test that failed is repeated under its own limits, but consent to write does not outlive its variable."""
+    """A running plan and a re-test keep their own limits, but consent to write does not outlive its variable."""
     rule = settings.profile.rules.get("stress.nvme")
     wanted = {serial for step in steps for serial in cast("list[str]", step["params"].get("write_serials", []))}
     return sorted(wanted - set(rule["write_serials"] if rule else ()))
@@ -94,11 +94,26 @@ def _record_plan(node: NodeRun, job_id: str, state: str, reason: str, steps: Seq
         node.state["recorded_plans"].append(plan)
 
 
+def _watched_jobs(node: NodeRun) -> list[JobStatus]:
+    """One that has yet to write to a drive that is no longer named is cancelled."""
+
+    def fetch(cancel: bool) -> list[JobStatus]:
+        reply = node.jobs(job_ids=node.state["watching"], known=node.history().step_ids, cancel=cancel)
+        return [job for job in reply["jobs"] if job["id"] in node.state["watching"]]
+
+    jobs = fetch(cancel=False)
+    running = [job for job in jobs if job["state"] == JobState.RUNNING]
+    ahead = [step for job in running for step in job["steps"] if step["state"] != StepState.DONE]
+    if not (serials := _writes_without_consent(ahead, node.settings)):
+        return jobs
+    reason = f"the job was cancelled, since it would write to {', '.join(serials)}, which write_serials no longer names"
+    return [{**job, "reason": reason} if job["state"] == JobState.CANCELLED else job for job in fetch(cancel=True)]
+
+
 def _collect(node: NodeRun) -> None:
     """Record new results. Once every job has ended, read the node again and stop watching."""
     state = node.state
-    reply = node.jobs(job_ids=state["watching"], known=node.history().step_ids)
-    jobs = [job for job in reply["jobs"] if job["id"] in state["watching"]]
+    jobs = _watched_jobs(node)
     for job in jobs:
         _record_steps(node, job)
         _note_attempts(node, job)

@@ -217,3 +217,13 @@ def test_a_re_test_does_not_write_once_the_drive_is_no_longer_named(make_site):
     outcome = site.accept(**HOST_STAGE, repairs=[repair("stress.nvme", subject=DRIVES[1])])
     assert written(node) == ["nvme3n1"] and not outcome.passed
     assert "would write to" in outcome.entry("node01", "stress.nvme")["observed"]
+
+
+def test_a_running_plan_is_cancelled_once_its_drive_is_no_longer_named(make_site):
+    site = make_site()
+    node = site.nodes["node01"]
+    script_load(node, "stressapptest", wait_for="sim/go")
+    named = {"stress.nvme": {"write_serials": [serial_of(node, DRIVES[3])]}}
+    site.accept(**HOST_STAGE, wait=False, overrides=named)
+    outcome = site.accept(**HOST_STAGE, while_running=lambda: node.write("sim/go", ""))
+    assert written(node) == [] and "no longer names" in outcome.entry("node01", "stress.nvme")["observed"]
