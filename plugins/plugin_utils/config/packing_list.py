@@ -26,6 +26,10 @@ COLUMNS = {
 _COLUMN_OF = {spelling: name for name, spellings in COLUMNS.items() for spelling in spellings}
 _GROUPED = re.compile(r"[0-9]{1,3}(?:[,.' ][0-9]{3})+")
 _QUANTITY = re.compile(rf"({_GROUPED.pattern}|[0-9]+)(?:[.,]0{{1,2}})? ?({EACH}|{TOTAL}|)")
+_NO_CRITERION = re.compile(
+    r".*\b(?:price|cost|currency|notes?|comments?|remarks?|date|warranty)\b.*|slot|line|pos\.?|no\.?|#|vendor|supplier",
+    re.I,
+)
 _SUM = re.compile("(?:grand |sub-?)?(?:totals?|sum):?", re.I)
 _EXPONENT = re.compile(r"[0-9]+(?:[.,][0-9]+E\+?|E\+)[0-9]+", re.I)
 
@@ -49,22 +53,22 @@ def _records(text: str, separator: str, strict: bool) -> Iterator[tuple[int, lis
         raise BadInput(f"line {reader.line_num}: {error}") from None
 
 
-def _table(text: str) -> tuple[list[str | None], Iterator[tuple[int, list[str]]]]:
-    """The headings, and the rows below them. The separator is the one that makes a header of some row."""
+def _table(text: str) -> tuple[list[str], Iterator[tuple[int, list[str]]]]:
+    """The header, and the rows below it. The separator is the one that makes a header of some row."""
     for separator in SEPARATORS:
         for number, cells in _records(text, separator, strict=False):
             headings = _headings(cells)
             if "part" in headings and {"quantity", "model", "serial"} & set(headings):
                 _check_header(number, cells)
                 # Strictly, or a quote that is never closed would swallow the rows after it.
-                return headings, (record for record in _records(text, separator, strict=True) if record[0] > number)
+                return cells, (record for record in _records(text, separator, strict=True) if record[0] > number)
             if number > MAX_TITLE_ROWS:
                 break
     raise BadInput("no header was found. It needs the column part, and quantity, model or serial. Save it as CSV UTF-8")
 
 
 def _check_header(number: int, cells: Sequence[str]) -> None:
-    """Other columns are the buyer's own. But one that is misspelt would drop its criteria without a word."""
+    """A heading that is misspelt would drop its criteria without a word."""
     headings = _headings(cells)
     for cell, heading in zip(cells, headings):
         if heading and headings.count(heading) > 1:
@@ -74,6 +78,18 @@ def _check_header(number: int, cells: Sequence[str]) -> None:
                 raise BadInput(
                     f"row {number}: unknown column '{cell[:80]}'. Call it '{name}', or something unlike that"
                 )
+
+
+def _doubtful_columns(header: Sequence[str]) -> dict[int, str]:
+    """By position, why each must be empty: while one of our columns is missing, an unknown one may stand for it."""
+    headings = _headings(header)
+    lacking = " or ".join(name for name in COLUMNS if name != "group" and name not in headings)
+    advice = f"may hold the {lacking}. Rename it if so. Otherwise delete it, or add those columns empty"
+    return {
+        at: f"the unknown column {at + 1}, '{cell[:80]}', {advice}"
+        for at, (cell, heading) in enumerate(zip(header, headings))
+        if lacking and not heading and not _NO_CRITERION.fullmatch(cell.strip())
+    }
 
 
 def _quantity(typed: str) -> tuple[int | None, str]:
@@ -125,7 +141,8 @@ def _orders_nothing(record: Sequence[str], cells: Mapping[str, str]) -> bool:
 def parse_packing_list(data: bytes) -> list[Row]:
     if b"\0" in data:
         raise BadInput("it is a workbook, or not UTF-8. Save it as CSV UTF-8")
-    headings, records = _table(data.decode("utf-8-sig", "replace"))
+    header, records = _table(data.decode("utf-8-sig", "replace"))
+    headings, doubtful = _headings(header), _doubtful_columns(header)
     rows: list[Row] = []
     listed: dict[tuple[str, str], int] = {}
     for number, record in records:
@@ -134,6 +151,8 @@ def parse_packing_list(data: bytes) -> list[Row]:
             continue
         if any(map(str.strip, record[len(headings) :])):
             raise BadInput(f"row {number} has more cells than the header. Put quotes around a cell with a separator")
+        for refusal in (text for at, text in doubtful.items() if at < len(record) and record[at].strip()):
+            raise BadInput(f"row {number}: {refusal}")
         if len(rows) == MAX_ROWS:
             raise BadInput(f"it has more than {MAX_ROWS} rows")
         rows.append(row := within(f"row {number}", partial(_row, number), cells))

@@ -99,6 +99,13 @@ def test_a_row_that_cannot_be_trusted_is_refused_by_its_number(rows, message):
     [
         (b"part,quantity,seriall\ngpu,1,A", "unknown column 'seriall'"),
         (b"part,quantity,model name\ngpu,1,A", "unknown column 'model name'"),
+        (
+            b"Part,Model,Qty Ordered\ngpu,MI355X,8",
+            "row 2: the unknown column 3, 'Qty Ordered', may hold the host or qu",
+        ),
+        (b"Host,Part,Qty,Model,Service Tag\nn1,server,1,X,A1", "'Service Tag', may hold the serial"),
+        (b"Part,Part Number,Qty\nnvme,PM1743,4", "'Part Number', may hold"),
+        (b"part,quantity,\ncpu,2,EPYC 9755", "column 3, '', may hold"),
         (b"part,qty,quantity\ngpu,1,1", "quantity is given twice"),
         ("part,model\ncpu,Xeon®".encode("cp1252"), "row 2: it is not UTF-8"),
         ("part,model\ncpu,Xeon".encode("utf-16"), "UTF-8"),
@@ -109,6 +116,11 @@ def test_a_row_that_cannot_be_trusted_is_refused_by_its_number(rows, message):
 def test_a_file_that_would_lose_criteria_is_refused(data, message):
     with pytest.raises(BadInput, match=message):
         read(data)
+
+
+def test_a_column_that_cannot_hold_a_missing_criterion_is_passed_over():
+    assert read("Line,Part,Qty,Unit price,Notes,Spare,\n1,gpu,8,9,late,,") == [("", "gpu", 8, "", "")]
+    assert read("host,part,qty,model,serial,Description\n,gpu,8,,,fast") == [("", "gpu", 8, "", "")]
 
 
 @pytest.mark.parametrize(
