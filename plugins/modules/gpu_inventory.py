@@ -148,6 +148,11 @@ copy_ids:
   type: list
   elements: str
   version_added: "1.1.0"
+oldest_job_age_s:
+  description: The seconds since the oldest of RV(jobs) began.
+  returned: when RV(jobs) is not empty
+  type: float
+  version_added: "1.1.0"
 job_ids:
   description: Every test job that the node keeps, oldest first.
   returned: with subset V(jobs)

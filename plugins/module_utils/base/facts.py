@@ -287,6 +287,7 @@ class Inventory(BaseFacts, total=False):
     next_boot: NextBoot
     kernel_log: KernelLog
     jobs: list[OutstandingJob]
+    oldest_job_age_s: float
     job_ids: list[str]
     copy_ids: list[str]
     fabric_watches: list[OutstandingJob]

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 from typing import TypedDict
 
+PAST_CRITICAL = "past its critical threshold"
+"""Among the states of a sensor that measures."""
+
 
 class HostPart(TypedDict):
     slot: str
@@ -63,7 +66,12 @@ class MemoryErrors(TypedDict):
     uncorrected: int
 
 
-class Event(TypedDict):
+class _Repeated(TypedDict, total=False):
+    count: int
+    """Where the BMC counts a repeat in the first entry."""
+
+
+class Event(_Repeated):
     id: str
     time: str
     """By the BMC's clock: in ISO form if that was set, and otherwise as the BMC gives it."""
@@ -87,9 +95,12 @@ class Hardware(TypedDict, total=False):
     """Each list holds the parts that are fitted. It is absent where it could not be read."""
 
     cpus: list[HostPart]
+    """Without those that are disabled."""
     dimms: list[Dimm]
     dimm_slots: list[DimmSlot]
     """All of them, the empty ones too."""
+    declared_dimm_slots: int
+    """How many the BIOS says that it has."""
     drives: list[Drive]
     power_supplies: list[PowerSupply]
     empty_supply_bays: list[str]

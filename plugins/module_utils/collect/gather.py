@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TypedDict
 
@@ -31,6 +32,8 @@ def collect_jobs(reading: Reading) -> None:
     with reading.attempt("jobs"):
         store = JobStore(reading.machine)
         reading.facts.update({"jobs": store.outstanding(), "job_ids": store.ids()})
+        if waiting := reading.facts["jobs"]:
+            reading.facts["oldest_job_age_s"] = time.time() - min(store.plan(it["id"])["created_at"] for it in waiting)
         reading.facts["copy_ids"] = CopyStore(reading.machine).ids()
         reading.facts["fabric_watches"] = JobStore(reading.machine, FABRIC_WATCHES).outstanding()
 

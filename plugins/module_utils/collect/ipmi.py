@@ -6,7 +6,7 @@ import contextlib
 import datetime
 import re
 
-from ..base.hardware_facts import Event, EventLog, PowerSensor
+from ..base.hardware_facts import PAST_CRITICAL, Event, EventLog, PowerSensor
 from ..base.machine import Unreadable
 
 DEVICES = ("/dev/ipmi0", "/dev/ipmi/0", "/dev/ipmidev/0")
@@ -16,6 +16,8 @@ SENSOR_COMMAND = ("ipmitool", "sdr", "type", "Power Supply")
 IN_UTC = {"TZ": "UTC"}
 ENTRY_BYTES = 16
 
+# By the end of a status such as `lcr`, whose first letter is the side.
+_THRESHOLDS = {"ok": "", "ns": "", "nc": ", Non-critical", "cr": f", {PAST_CRITICAL}", "nr": f", {PAST_CRITICAL}"}
 _ENTRY = re.compile(r" *([0-9a-f]{1,4}) \| (.*)")
 # The description may hold bars of its own, as Dell's do. A reading or a DIMM may follow the direction.
 _STANDARD = re.compile(r"([^|]*)\|([^|]*)\|([^|]*)\|(.*)\| (Asserted|Deasserted)(?: \| (.*))?")
@@ -72,10 +74,10 @@ def _numbered(name: str, entity: str) -> str:
 def parse_power_sensors(output: str) -> list[PowerSensor]:
     """Without those that give no reading. The column of statuses says `ok` of a failed supply too."""
     rows = [[cell.strip() for cell in line.split("|")] for line in output.splitlines() if line.strip()]
-    if odd := next((row for row in rows if len(row) != 5), None):
+    if odd := next((row for row in rows if len(row) != 5 or row[2][-2:] not in _THRESHOLDS), None):
         raise Unreadable(f"a line of `ipmitool sdr type` is not understood: {' | '.join(odd)[:200]!r}")
     return [
-        {"name": _numbered(name, entity), "states": states}
+        {"name": _numbered(name, entity), "states": states + _THRESHOLDS[status[-2:]]}
         for name, _id, status, entity, states in rows
         if status != "ns"
     ]

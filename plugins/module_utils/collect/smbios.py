@@ -75,7 +75,9 @@ def _memory(tables: dict[int, list[Record]]) -> Hardware:
     devices = [it for it in tables[MEMORY_DEVICE] if it.get("Array Handle") not in other_uses]
     slots = _slots(devices, "DIMM", ["Locator"], ["Bank Locator", "Locator"])
     sockets = _sockets(devices, len(tables[PROCESSOR]))
+    declared = (it.get("Number Of Devices", "") for it in tables[MEMORY_ARRAY] if it["Handle"] not in other_uses)
     return {
+        "declared_dimm_slots": sum(int(count) for count in declared if re.fullmatch("[0-9]{1,5}", count)),
         "dimm_slots": [{"slot": slot, "socket": socket} for slot, socket in zip(slots, sockets)],
         "dimms": [
             {
@@ -124,7 +126,7 @@ def parse_dmidecode(output: str) -> Hardware:
                 "serial": serial_or_none(_text(it, "Serial Number")),
             }
             for it, slot in zip(cpus, _slots(cpus, "CPU", ["Socket Designation"]))
-            if it.get("Status") != "Unpopulated"
+            if not re.search("Unpopulated|Disabled", it.get("Status", ""))
         ],
         **memory,
         **_supplies(tables[POWER_SUPPLY]),

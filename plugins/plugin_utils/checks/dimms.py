@@ -10,7 +10,7 @@ from ...module_utils.base.hardware_facts import Dimm, Hardware, MemoryErrors
 from ..model import values
 from ..model.checks import FAIL, HOST, PASS, UNKNOWN, UNTIL_PARTS_CHANGE, WARN, Blames, Check, Finding, Reason, Rule
 from .evidence import not_verified
-from .host_parts import HostReading, absence, described, dimm_named, hardware_of, lacking, vanished
+from .host_parts import HostReading, absence, described, dimm_named, hardware_of, lacking, unless_required, vanished
 
 ALIKE = "the same DIMMs on every socket"
 FIND_THE_DIMM = "Have the server's maker find the DIMM, by the BMC's event log, and replace it."
@@ -28,7 +28,7 @@ def _odd_ones(dimms: list[Dimm], figure: Literal["size_mib", "speed_mts"], unit:
 
 
 def _uneven(hardware: Hardware, gone: set[str]) -> Iterator[Finding]:
-    """A slot should be filled where its twin on the fullest socket is."""
+    """A slot should be filled where its twin on another socket is."""
     fitted, sockets = {dimm["slot"] for dimm in hardware["dimms"]}, defaultdict(list)
     for it in hardware["dimm_slots"]:
         sockets[it["socket"]].append(it["slot"])
@@ -43,16 +43,19 @@ def _uneven(hardware: Hardware, gone: set[str]) -> Iterator[Finding]:
             yield not_verified("the slots' labels do not say which CPU each DIMM is on", "Look in the board's manual.")
         return
     by_count = sorted(sockets.values(), key=lambda slots: -len(fitted.intersection(slots)))
-    fullest, *others = by_count[: len(hardware["cpus"])]  # A socket without a CPU needs no memory.
-    for slots in (it for it in others if len(fitted.intersection(it)) < len(fitted.intersection(fullest))):
-        for slot, twin in zip(slots, fullest):
-            if twin in fitted and slot not in fitted | gone:
-                yield absence(f"slot {slot} is empty, but {twin} holds a DIMM", ALIKE, slot, "DIMM")
+    in_use = by_count[: len(hardware["cpus"])]  # A socket without a CPU needs no memory.
+    for twins in zip(*(sorted(slots, key=lambda slot: (len(slot), slot)) for slots in in_use)):
+        twin = next((slot for slot in twins if slot in fitted), None)
+        for slot in (slot for slot in twins if twin and slot not in fitted | gone):
+            yield absence(f"slot {slot} is empty, but {twin} holds a DIMM", ALIKE, slot, "DIMM")
 
 
-def _population(facts: HostReading) -> Iterator[Finding]:
+def _population(facts: HostReading, rule: Rule) -> Iterator[Finding]:
     hardware, gone = facts["hardware"], list(vanished(facts, "dimms", "DIMM"))
     dimms = hardware["dimms"]
+    if (listed := len(hardware["dimm_slots"])) < (declared := hardware.get("declared_dimm_slots", 0)):
+        observed = f"dmidecode lists {listed} of the {declared} memory slots that the BIOS counts"
+        yield unless_required(rule, observed, "Compare `dmidecode -t 16,17` with the BMC's list of DIMMs.")
     yield from gone
     yield from _uneven(hardware, {finding.subject for finding in gone})
     yield from (*_odd_ones(dimms, "size_mib", "MiB"), *_odd_ones(dimms, "speed_mts", "MT/s"))
@@ -81,7 +84,10 @@ def dimms(facts: HostReading, rule: Rule) -> Iterator[Finding]:
     yield from (_errors(facts, errors, rule) for errors in hardware.get("memory_errors", []))
     if hardware and "memory_errors" not in hardware:  # Many healthy servers leave memory errors to their firmware.
         yield lacking(facts, "memory_errors", "the memory's error counts", required=False)
-    yield from _population(facts) if "dimms" in hardware else [lacking(facts, "smbios", "the DIMMs", rule["required"])]
+    if "dimms" in hardware:
+        yield from _population(facts, rule)
+    else:
+        yield lacking(facts, "smbios", "the DIMMs", rule["required"])
 
 
 CHECKS = [

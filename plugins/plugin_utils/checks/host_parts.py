@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import TypedDict
 
 from ...module_utils.base.facts import Inventory
-from ...module_utils.base.hardware_facts import Dimm, DriveHealth, Hardware, HostPart
+from ...module_utils.base.hardware_facts import Dimm, DriveHealth, Hardware, HostPart, PowerSensor
 from ..model.checks import FAIL, UNKNOWN, UNTIL_PARTS_CHANGE, Blames, Finding, Reason, Rule
 from .evidence import not_recorded, not_verified
 
@@ -32,7 +33,12 @@ class Past(TypedDict, total=False):
     """By the name of their list."""
     first_health: dict[str, DriveHealth]
     """Of each drive by its serial, before our own tests added hours."""
-    new_supplies: list[str]
+    powered: list[str]
+    """The most sensors that ever showed a supply at once."""
+    parts_before: dict[str, str]
+    """By `KIND SLOT`, the serial at the last reading of the log, where the slot has another now."""
+    corrected: dict[str, int]
+    """Corrected memory errors that were logged in this boot, by slot."""
     new_events: list[int]
     """Places in the event log that no earlier reading had."""
     events_since_contact: list[int]
@@ -99,6 +105,22 @@ def dimm_named(facts: Inventory, text: str) -> Dimm | None:
     )
     found = next(filter(None, candidates), [])
     return found[0] if len(found) == 1 else None
+
+
+def shows_a_supply(sensor: PowerSensor) -> bool:
+    return "Presence detected" in sensor["states"] or "Device Present" in sensor["states"]
+
+
+def family_of(sensor: PowerSensor) -> str:
+    return re.sub("[0-9]+", "", sensor["name"])
+
+
+def powered(hardware: Hardware) -> list[str]:
+    """One sensor for each supply that the BMC sees, though it may have several."""
+    families = defaultdict(list)
+    for sensor in filter(shows_a_supply, hardware.get("power_sensors", [])):
+        families[family_of(sensor)].append(sensor["name"])
+    return max(families.values(), key=len, default=[])
 
 
 def _number(name: str) -> int | None:

@@ -36,6 +36,7 @@ def pass_under_earlier_name(ledger: Ledger, host: str, rule: Rule, step: Step) -
         return None
     same_setup = not what_changed(record.history.identity_at(piece), own.history.identity, rule.stage)
     read_after = record.history.inventories[-1].stamp > piece.stamp
+    read_after &= not (own.needs_the_event_log and record.history.log_gap_during(piece))
     clean = all(finding.status in ACCEPTABLE for finding in record.findings(piece, rule))
     faultless = not any(entry.finding.lasts for entry in ledger.entries_about(host))
     plans = ((it.host, plan) for it in names for plan in it.history.of_kind(PLAN))

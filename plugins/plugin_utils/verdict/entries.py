@@ -11,6 +11,7 @@ from ...module_utils.base.machine import Facts
 from ...module_utils.base.words import Word
 from ...module_utils.collect.pci import ADDRESS
 from ..checks.catalog import check_for
+from ..checks.event_log import EVENT_LOG
 from ..checks.fabric.check import TESTS
 from ..checks.nic import NICS
 from ..config.waivers_and_repairs import names_finding
@@ -222,11 +223,18 @@ class Opener:
                 [piece],
             )
             yield finding, entry
-            if finding.blames == Blames.ITS_SUBJECT_THEN_AND_AT_COLLECTION:
-                later = identity_of(piece.data["watch"]["later_boots"]["node"])
-                suspects = _suspects(finding, criterion.rule, piece, self.parts.updated(slots, later), later)
+            if other := self._other_contents(criterion.rule, finding, piece):
+                suspects = _suspects(finding, criterion.rule, piece, self.parts.updated(slots, other), other)
                 if not set(suspects.values()) <= set(entry.suspects.values()):
                     yield finding, replace(entry, id=finding_id(own_id), suspects=suspects, sightings=[piece])
+
+    def _other_contents(self, rule: Rule, finding: Finding, piece: Evidence) -> Identity | None:
+        """For a fault that came at some time between two readings, the parts at the other one."""
+        if finding.blames == Blames.ITS_SUBJECT_THEN_AND_AT_COLLECTION:
+            return identity_of(piece.data["watch"]["later_boots"]["node"])
+        history = self.record.history
+        before = rule.id == EVENT_LOG and history.with_past(piece).get("past", {}).get("parts_before")
+        return {**history.identity_at(piece), "small_parts": before} if before else None
 
     def _slots(self, piece: Evidence) -> Slots:
         """A GPU that gives no serial, where a faulty one was in an earlier boot, may well be its replacement."""

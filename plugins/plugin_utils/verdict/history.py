@@ -11,10 +11,10 @@ from ...module_utils.base.facts import Inventory, OutstandingJob
 from ...module_utils.base.job_store import JobState
 from ...module_utils.base.machine import Facts
 from ...module_utils.base.secrets import without_secrets_on_cmdline
-from ..checks.host_parts import Past
+from ..checks.host_parts import Past, hardware_of
 from ..records.kinds import CONTACT, COPY, INVENTORY, OWED, PLAN, STEP, StoredCopy, StoredPlan
 from ..records.run import Evidence
-from .host_past import pasts
+from .host_past import LogGap, pasts
 from .identity import Identity, identity_of
 from .reparse import parsed_again
 
@@ -56,13 +56,21 @@ class History:
         return sorted((it for it in (*own, *copies) if not it.damage), key=lambda piece: piece.stamp)
 
     @functools.cached_property
-    def _pasts(self) -> dict[str, Past]:
+    def _pasts(self) -> tuple[dict[str, Past], list[LogGap]]:
         return pasts(self.with_copies(INVENTORY))
 
     def with_past(self, piece: Evidence) -> Facts:
         """Its data, and for a reading of the host's parts what the earlier ones add."""
         read = piece.kind == INVENTORY and "hardware" in piece.data
-        return {**piece.data, "past": self._pasts[piece.path]} if read else piece.data
+        return {**piece.data, "past": self._pasts[0][piece.path]} if read else piece.data
+
+    def log_gap_during(self, test: Evidence) -> str:
+        """Why the BMC's log may lack what this test caused. One that is still full is a gap of its own check."""
+        still_full = (log := hardware_of(self.last_known).get("event_log")) and log["full"]
+        for gap in self._pasts[1]:
+            if gap.after < test.stamp and self.began_at(test) < gap.until and (gap.cleared or not still_full):
+                return f"the BMC's event log was {'cleared before it was read' if gap.cleared else 'full'}"
+        return ""
 
     def owes(self, kind: str) -> bool:
         """Whether a reading of this kind was begun and never stored."""

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-import datetime
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from typing import cast
+from typing import NamedTuple, cast
 
+from ...module_utils.base.facts import Inventory
 from ...module_utils.base.hardware_facts import DriveHealth, Event, EventLog, Hardware, HostPart
 from ...module_utils.base.serials import serial_or_none
 from ..checks.evidence import host_of
-from ..checks.host_parts import HostReading, Past, hardware_of
+from ..checks.host_parts import HostReading, Past, dimm_named, hardware_of, powered
+from ..checks.log_entries import is_corrected_memory_error, line_of, seconds_of
+from ..model.checks import HOST
 from ..records.run import Evidence
+from .identity import NO_SERIAL, small_parts_of
 
 COUNTED = ("dimms", "drives", "power_supplies")
 SOURCES = {
@@ -20,23 +23,25 @@ SOURCES = {
     "power_sensors": "power_sensors",
     "event_log": "event_log",
 }
-Key = tuple[object, str, int]
+Key = tuple[object, str, int, int]
+READING_S = 300
+"""A node tells its jobs' age at the start of a reading, and the BMC its time up to this much later."""
 
 
-def _seconds(time: str | None) -> float | None:
-    try:
-        moment = datetime.datetime.fromisoformat(time or "")
-        return moment.replace(tzinfo=moment.tzinfo or datetime.timezone.utc).timestamp()
-    except (ValueError, OverflowError):
-        return None
+class LogGap(NamedTuple):
+    """Between the readings with these stamps, the log was full or was cleared."""
+
+    after: int
+    until: int
+    cleared: bool
 
 
 def _keys(entries: list[Event]) -> list[Key]:
     """Not by id, which a BMC uses again, nor by what a vendor's decoder adds in brackets. Twins are numbered."""
     keys, counts = list[Key](), Counter[tuple[object, str]]()
     for event in entries:
-        counts[key := (_seconds(event["time"]) or event["time"], event["text"].partition(" (")[0])] += 1
-        keys.append((*key, counts[key]))
+        counts[key := (seconds_of(event["time"]) or event["time"], event["text"].partition(" (")[0])] += 1
+        keys.append((*key, counts[key], event.get("count", 1)))
     return keys
 
 
@@ -44,7 +49,11 @@ class _Server:
     def __init__(self) -> None:
         self.sources: set[str] = set()
         self.fullest: dict[str, list[HostPart]] = {}
-        self.supplies: dict[str, str | None] = {}
+        self.powered: list[str] = []
+        self.parts: dict[str, str] = {}
+        self.corrected: dict[str | None, Counter[str]] = defaultdict(Counter)
+        self.gaps: list[LogGap] = []
+        self.read_at = 0
         self.looked_at: float | None = None
         """When its log was last read, or else when it was first met."""
         self.seen: dict[str, set[Key]] = {}
@@ -65,44 +74,80 @@ class _Server:
         lists = cast("dict[str, list[HostPart]]", hardware)
         for name, gone in stored.get("missing", {}).items():
             self._missing(name, lists[name] + gone)
-        supplies = {it["slot"]: it["serial"] for it in hardware.get("power_supplies", [])}
-        new = [slot for slot, serial in supplies.items() if serial and self.supplies.get(slot) not in (None, serial)]
-        self.supplies |= supplies
+        self.powered = max(powered(hardware), self.powered, key=len)
         missing = {name: self._missing(name, lists[name]) for name in COUNTED if name in lists}
-        return {"missing": missing, "new_supplies": new}
+        return {"missing": missing, "powered": self.powered}
 
-    def _by_their_age(self, log: EventLog, piece: Evidence) -> list[int]:
-        """For a log that is first read after our first contact. Its own clock tells ages, however wrong that is set."""
-        if self.looked_at is None:
-            return []
-        now = _seconds(log["clock"]) or piece.seconds
-        since = now - (piece.seconds - self.looked_at)
-        return [at for at, it in enumerate(log["entries"]) if since <= (_seconds(it["time"]) or -1) <= now + 60]
-
-    def _was_erased(self, log: EventLog, keys: list[Key]) -> bool:
-        if not (last := self.last_log) or last["source"] != log["source"]:
+    def _dated_since_our_last_look(self, log: EventLog, piece: Evidence, time: str | None) -> bool:
+        """The BMC's clock tells ages, however wrong it is set."""
+        now, then = seconds_of(log["clock"]), seconds_of(time)
+        if self.looked_at is None or now is None or then is None:
             return False
-        none_left = bool(last["entries"]) and set(_keys(last["entries"])).isdisjoint(keys)
+        return now - (piece.seconds - self.looked_at) <= then <= now + 60
+
+    def _new(self, log: EventLog, piece: Evidence, keys: list[Key]) -> list[int]:
+        if (seen := self.seen.get(log["source"])) is not None:
+            return [at for at, key in enumerate(keys) if key not in seen]
+        if self.looked_at is not None and seconds_of(log["clock"]) is None:
+            known = {key[0] for other in self.seen.values() for key in other}  # Only its time can show an entry old.
+            return [at for at, key in enumerate(keys) if key[0] not in known]
+        return [at for at, it in enumerate(log["entries"]) if self._dated_since_our_last_look(log, piece, it["time"])]
+
+    def _was_erased(self, log: EventLog, piece: Evidence) -> bool:
+        if not (last := self.last_log) or last["source"] != log["source"]:
+            return self._dated_since_our_last_look(log, piece, log["erased_at"]) and not log["full"]
+        then, now = ({key[:2] for key in _keys(it["entries"])} for it in (last, log))
+        if then and then <= now:
+            return False
+        none_left = bool(then) and then.isdisjoint(now)
         return none_left or (log["erased_at"] != last["erased_at"] and not log["full"])  # A full one may wrap.
 
+    def _count_corrected(self, facts: Inventory, new: Iterable[Event]) -> dict[str, int]:
+        counts = self.corrected[host_of(facts).get("boot_id")]
+        dimms = (dimm_named(facts, line_of(it)) for it in new if is_corrected_memory_error(it))
+        counts.update(dimm["slot"] if dimm else HOST for dimm in dimms)
+        return dict(counts)
+
+    def _parts_before(self, facts: Inventory) -> dict[str, str]:
+        before, now = self.parts, small_parts_of({"hardware": facts["hardware"]})
+        self.parts = before | now
+        changed = (key for key in before if " " in key and now.get(key) != before[key])
+        return {key: before[key] for key in changed if NO_SERIAL not in (before[key], now.get(key))}
+
     def _log(self, log: EventLog, piece: Evidence, stored: Past) -> Past:
-        keys, seen = _keys(log["entries"]), self.seen.get(log["source"])
-        new = self._by_their_age(log, piece) if seen is None else [at for at, it in enumerate(keys) if it not in seen]
-        new = sorted({*new, *stored.get("new_events", [])})
+        keys, facts = _keys(log["entries"]), piece.inventory
+        new = sorted({*self._new(log, piece, keys), *stored.get("new_events", [])})
         self.ours.update(keys[at] for at in (*new, *stored.get("events_since_contact", [])))
-        erased = stored.get("log_erased", [])
+        erased, corrected, before = (
+            stored.get("log_erased", []),
+            stored.get("corrected", {}),
+            stored.get("parts_before", {}),
+        )
         if piece.is_copy:  # It may be older than what was read before it.
-            self.seen[log["source"]] = {*(seen or ()), *keys}
+            self.seen[log["source"]] = {*self.seen.get(log["source"], ()), *keys}
         else:
-            erased = [piece.recorded_at] * self._was_erased(log, keys)
-            self.seen[log["source"]], self.last_log, self.looked_at = set(keys), log, piece.seconds
+            erased = [piece.recorded_at] * self._was_erased(log, piece)
+            corrected = self._count_corrected(facts, (log["entries"][at] for at in new))
+            before = self._parts_before(facts)
+            if erased or log["full"]:
+                self.gaps.append(LogGap(self.read_at, piece.stamp, cleared=bool(erased)))
+            self.seen[log["source"]], self.last_log = set(keys), log
+            self.looked_at, self.read_at = piece.seconds, piece.stamp
         self.erased = sorted({*self.erased, *erased})
-        since_contact = [at for at, key in enumerate(keys) if key in self.ours]
-        return {"new_events": new, "events_since_contact": since_contact, "log_erased": self.erased}
+        return {
+            "new_events": new,
+            "events_since_contact": [at for at, key in enumerate(keys) if key in self.ours],
+            "log_erased": self.erased,
+            "corrected": corrected,
+            "parts_before": before,
+        }
 
     def past_of(self, piece: Evidence, stored: Past) -> Past:
         hardware = hardware_of(piece.inventory)
         past: Past = {"sources": sorted(self.sources), **self._parts(hardware, stored)}
+        if self.looked_at is None and "oldest_job_age_s" in piece.data and not piece.is_copy:
+            # Another record began that job. Its passes will count here, so what was logged meanwhile must too.
+            self.looked_at = piece.seconds - piece.inventory["oldest_job_age_s"] - READING_S
         if log := hardware.get("event_log"):
             past.update(self._log(log, piece, stored))
         self.sources.update(source for key, source in SOURCES.items() if key in hardware)
@@ -111,8 +156,8 @@ class _Server:
         return past
 
 
-def pasts(readings: Iterable[Evidence]) -> dict[str, Past]:
-    """By the path of each inventory, oldest first. A copy may bring what its own record knew."""
+def pasts(readings: Iterable[Evidence]) -> tuple[dict[str, Past], list[LogGap]]:
+    """Each past is by the path of its inventory. Give the oldest first. A copy may bring what its own record knew."""
     servers: dict[tuple[object, ...], _Server] = defaultdict(_Server)
     first_health: dict[str, DriveHealth] = {}
     found = {}
@@ -125,4 +170,4 @@ def pasts(readings: Iterable[Evidence]) -> dict[str, Past]:
         first_health = now | stored.get("first_health", {}) | first_health
         past = found[piece.path] = servers[facts.get("simulated"), board].past_of(piece, stored)
         past["first_health"] = {serial: first_health[serial] for serial in now}
-    return found
+    return found, [gap for server in servers.values() for gap in server.gaps]

@@ -46,7 +46,7 @@ def _parts(facts: Inventory) -> dict[str, str | None]:
     return parts
 
 
-def _small_parts(facts: Inventory) -> dict[str, str]:
+def small_parts_of(facts: Inventory) -> dict[str, str]:
     """For each kind that was read, its count, and under `KIND SLOT` each serial."""
     found, sections = dict[str, str](), cast("Mapping[str, Mapping[str, list[HostPart]]]", facts)
     for kind, (section, name, _stage) in SMALL_PARTS.items():
@@ -95,7 +95,7 @@ def identity_of(facts: Inventory) -> Identity:
         "software": _readable(_software(facts)),
         "setup": _readable(_setup(facts)),
         "nics": _readable({f"{it['address']} {name}": it["guid"] for name, it in nics.items() if "address" in it}),
-        "small_parts": _small_parts(facts),
+        "small_parts": small_parts_of(facts),
     }
 
 

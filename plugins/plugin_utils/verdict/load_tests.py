@@ -57,7 +57,7 @@ class LoadTestJudge:
             return f"it is to be tried again since it failed at {piece.recorded_at}"
         if self.history.planned_again(piece.step["key"], piece):
             return f"the result of {piece.recorded_at} was to be repeated"
-        return ""
+        return self.review.unlogged(piece, rule)
 
     def _gap(self, rule: Rule, key: str, matching: list[Evidence]) -> Result | None:
         """What to say of a step, unless its last result counts."""

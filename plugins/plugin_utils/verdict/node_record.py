@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 
 from ...module_utils.base.words import Word
 from ..checks.catalog import check_for, find_check
+from ..checks.event_log import EVENT_LOG
 from ..config.criteria import Origin, changed_limits, changed_on_purpose, origin_of
 from ..config.profile import Profile
 from ..config.settings import NodeSettings
@@ -86,6 +87,10 @@ class NodeRecord:
     def settings_behind(self, test: Evidence) -> NodeSettings | None:
         """Those of the run that started it, where that is on record."""
         return None if test.is_copy else self.earlier_settings.get(self.history.run_that_began(test) or test.run)
+
+    @property
+    def needs_the_event_log(self) -> bool:
+        return EVENT_LOG in self.rules and bool(self.rules[EVENT_LOG]["required"])
 
     def pieces(self, rule: Rule) -> list[Evidence]:
         kind = evidence_kind(rule)

@@ -8,7 +8,7 @@ from typing import TypedDict
 
 from ..config.criteria import Origin, changed_limits, variables_behind
 from ..config.settings import NodeSettings
-from ..model.checks import NOT_RUN, UNTIL_SETUP_CHANGES, Finding, Reason, Rule, Status, Step
+from ..model.checks import ACCEPTABLE, NOT_RUN, UNTIL_SETUP_CHANGES, Finding, Reason, Rule, Status, Step
 from ..records.kinds import INVENTORY
 from ..records.run import Evidence
 from .entries import Entry, Kind
@@ -188,6 +188,13 @@ class NodeReview:
                 same_side = rule.stage == "host"
             if entry.kind == Kind.FAULT and same_side and repair.stamp > self.history.began_at(piece):
                 return f"the result of {piece.recorded_at} is older than the repair {repair_in(repair)['ticket']}"
+        return ""
+
+    def unlogged(self, test: Evidence, rule: Rule) -> str:
+        """Where the event log is required, a pass counts only if the log could have shown a fault."""
+        gap = self.record.needs_the_event_log and self.history.log_gap_during(test)
+        if gap and all(finding.status in ACCEPTABLE for finding in self.record.findings(test, rule)):
+            return f"the result of {test.recorded_at} is void: {gap}"
         return ""
 
     def note(self, check_id: str, piece: Evidence, finding: Finding, note: str = "") -> None:

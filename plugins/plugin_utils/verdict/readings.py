@@ -68,6 +68,8 @@ class ReadingJudge:
         is_attested = check.evidence == ATTESTATION
         if (is_attested or rule.id in (*TESTS, NODE_ERRORS)) and (void := self._why_void(rule, piece)):
             return [not_run(rule, void, "Repeat it.", waivable=is_attested)]
+        if rule.id in TESTS and (void := self.review.unlogged(piece, rule)):
+            return [not_run(rule, void, "Repeat it.")]
         if check.per_boot and _boot_id(self.history.inventory_at(piece)) != _boot_id(self.history.current):
             observed = f"the reading of {piece.recorded_at} is void: the node has rebooted since"
             return [not_run(rule, observed, f"Run the stage {rule.stage} again, with the variables of that run.", True)]

@@ -75,18 +75,24 @@ class Client:
             raise self._error(f"GET {path} gave HTTP {reply.status} in place of the resource", reply.status)
         return reply.body
 
-    def members(self, path: str, most: int = MAX_MEMBERS) -> list[Resource]:
-        """A collection's entries, over all its pages."""
+    def members(self, path: str) -> list[Resource]:
+        """Those that have an address."""
+        return [member for member in self.collection(path)["Members"] if link(member)]
+
+    def collection(self, path: str, most: int = MAX_MEMBERS) -> Resource:
+        """Its first page, with the members of all."""
+        first: Resource = {}
         found: list[Resource] = []
         for _page in range(MAX_MEMBERS):
             page = self.get(path)
             if not isinstance(page.get("Members"), list):
                 raise self._error(f"{path} is not a collection")
-            found += [member for member in page["Members"] if link(member)]
+            first = first or page
+            found += page["Members"]
             if len(found) > most:
                 break
             if not (path := str(at(page, "Members@odata.nextLink") or "")):
-                return found
+                return {**first, "Members": found}
         raise self._error(f"a collection has more than {most} members")
 
     def request(self, method: str, path: str, body: Mapping[str, object] | None = None, etag: str = "") -> Reply:

@@ -14,9 +14,8 @@ MAX_ENTRIES = 10000
 LOG_NAMES = ("sel", "iml", "log1", "platformlog", "eventlog")
 
 
-def _service(client: Client, system: Resource) -> Resource | None:
-    managers = (client.get(link(it)) for it in system.get("Links", {}).get("ManagedBy", [])[:1])
-    collections = filter(None, (link(owner, "LogServices") for owner in (system, *managers)))
+def _service(client: Client, *owners: Resource) -> Resource | None:
+    collections = filter(None, (link(owner, "LogServices") for owner in owners))
     paths = [link(member) for collection in collections for member in client.members(collection)]
     named = (client.get(path) for name in LOG_NAMES for path in paths if last_part(path).lower() == name)
     return next((service for service in named if link(service, "Entries")), None)
@@ -35,6 +34,7 @@ def _event(entry: Resource) -> Event:
         "text": text("Message"),
         "asserted": text("EntryCode") != "Deassert",
         "severity": text("Severity") or None,
+        "count": count if isinstance(count := at(entry, "Oem", "Hpe", "Count"), int) else 1,
     }
 
 
@@ -43,17 +43,23 @@ def read_event_log(client: Client, system_id: str | None, host_serial: str | Non
     system = find_system(client, client.get("/redfish/v1/"), system_id)
     if another_server(host_serial, serials_of(system)):
         raise RedfishError(f"BMC {client.url} belongs to server {serials_of(system)[0]}, not to {host_serial}")
-    if not (service := _service(client, system)):
+    managers = [client.get(link(it)) for it in system.get("Links", {}).get("ManagedBy", [])[:1]]
+    if not (service := _service(client, system, *managers)):
         return None
-    members = client.members(link(service, "Entries"), MAX_ENTRIES)
+    listing = client.collection(link(service, "Entries"), MAX_ENTRIES)
+    members, count = listing["Members"], at(listing, "Members@odata.count")
+    if isinstance(count, int) and len(members) < count:
+        raise RedfishError(f"BMC {client.url} listed {len(members)} of its event log's {count} entries")
     room = at(service, "MaxNumberOfRecords")
     no_room = isinstance(room, int) and 0 < room <= len(members) and at(service, "OverWritePolicy") != "WrapsWhenFull"
     if at(service, "ServiceEnabled") is False:
         raise RedfishError(f"BMC {client.url}: its event log is switched off")
     return {
         "source": "Redfish",
-        "entries": [_event(it if "Id" in it else client.get(link(it))) for it in members],
+        "entries": [_event(client.get(link(it)) if link(it) and "Id" not in it else it) for it in members],
         "full": no_room or at(service, "Overflow") is True,
         "erased_at": None,
-        "clock": str(at(service, "DateTime") or "").replace("Z", "+00:00") or None,
+        "clock": next(
+            (str(now).replace("Z", "+00:00") for it in (service, *managers) if (now := at(it, "DateTime"))), None
+        ),
     }

@@ -40,7 +40,7 @@ def cpu(name, status=0x41):
 
 
 def array(handle, use):
-    return structure(16, handle, 0x17, {5: ("B", use)})
+    return structure(16, handle, 0x17, {5: ("B", use), 0xD: ("H", 3)})
 
 
 def dimm(locator, bank="Not Specified", serial="80CE0123", gib=96, of=0x1000):
@@ -73,7 +73,7 @@ def decoded(tmp_path):
 def test_the_real_dmidecode_is_understood(decoded):
     present, unplugged, ok, critical = 2, 4, 3 << 7, 5 << 7
     found = decoded(
-        *(cpu("P0"), cpu("P1", status=0), array(0x1001, 5), dimm("BIOS", of=0x1001)),
+        *(cpu("P0"), cpu("P1", status=0), cpu("P2", status=0x43), array(0x1001, 5), dimm("BIOS", of=0x1001)),
         *(dimm("A1"), dimm("A2", gib=0), dimm("A3", serial="00000000")),
         *(supply("Bay 1", present | ok), supply("Bay 2", present | unplugged | critical), supply("Bay 3", 0)),
     )
@@ -86,7 +86,7 @@ def test_the_real_dmidecode_is_understood(decoded):
         ("Bay_1", None, "OK", True),
         ("Bay_2", None, "Critical", False),
     ]
-    assert (len(found["dimm_slots"]), found["empty_supply_bays"]) == (3, ["Bay_3"])
+    assert (len(found["dimm_slots"]), found["declared_dimm_slots"], found["empty_supply_bays"]) == (3, 3, ["Bay_3"])
 
 
 @pytest.mark.parametrize(
@@ -172,10 +172,11 @@ def test_noise_is_refused_with_a_reason(text):
 
 def test_sensors_of_one_name_are_numbered_and_silent_ones_left_out():
     rows = "Status | 62h | ok  | 10.1 | Presence detected\nStatus | 63h | ok  | 10.2 | \n"
-    rows += "PS3 | 64h | ns  | 10.3 | No Reading"
+    rows += "PS3 | 64h | ns  | 10.3 | No Reading\nPS1 Output | 65h | lcr | 10.1 | 0 Volts"
     assert parse_power_sensors(rows) == [
         {"name": "Status 1", "states": "Presence detected"},
         {"name": "Status 2", "states": ""},
+        {"name": "PS1 Output", "states": "0 Volts, past its critical threshold"},
     ]
     with pytest.raises(Unreadable):
         parse_power_sensors("Sensor Type not found")

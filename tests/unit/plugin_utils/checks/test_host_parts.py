@@ -62,6 +62,7 @@ def test_a_dimm_of_another_size_is_named(facts, size, status):
     [
         ((0, 12), True, []),
         ((0, 1), True, [("fail", "P1-DIMMA1"), ("fail", "P1-DIMMB1")]),
+        ((0, 13), True, [("fail", "P1-DIMMA1"), ("fail", "P2-DIMMB1")]),
         ((0,), False, [("fail", "host")]),
         ((0, 1), False, [("warn", "")]),
         ((), False, []),
@@ -150,6 +151,8 @@ def test_links_that_are_all_narrow_may_be_so_by_design(facts):
         ({}, "Presence detected, Predictive failure", "fail", True),
         ({}, "Presence detected, Failure detected, Power Supply AC lost", "fail", False),
         ({}, "", "fail", True),
+        ({}, "Device Absent", "fail", True),
+        ({}, "Presence detected, past its critical threshold", "fail", False),
     ],
 )
 def test_a_supply_is_named_with_its_serial(facts, at_boot, sensor, status, lasts):
@@ -183,12 +186,14 @@ def test_a_sensor_names_no_supply_where_the_bios_counts_from_0(facts):
 
 
 def with_new(facts, *lines, severity=None):
-    events = [line.split("|") for line in lines]
+    """Each is `SENSOR|TEXT`, with `|deasserted` or not. They are a second apart, or an hour after `later`."""
+    events = [(*line.split("|"), "")[:3] for line in lines if line != "later"]
+    times = [f"2026-06-01T0{lines[:at].count('later')}:00:0{at}" for at, line in enumerate(lines) if line != "later"]
     facts["hardware"]["event_log"]["entries"] = [
-        {"id": "1", "time": "", "sensor": sensor, "text": text, "asserted": not ended, "severity": severity}
-        for sensor, text, *ended in events
+        {"id": "1", "time": time, "sensor": sensor, "text": text, "asserted": not ended, "severity": severity}
+        for time, (sensor, text, ended) in zip(times, events)
     ]
-    return {**facts, "past": {key: list(range(len(lines))) for key in ("new_events", "events_since_contact")}}
+    return {**facts, "past": {key: list(range(len(events))) for key in ("new_events", "events_since_contact")}}
 
 
 @pytest.mark.parametrize(
@@ -210,6 +215,15 @@ def with_new(facts, *lines, severity=None):
         ("OS Critical Stop #0x46|OS graceful shutdown", []),
         ("Processor Fatal Err|State Deasserted", []),
         ("OS Boot|C: boot completed", []),
+        ("Processor CATERR|State Asserted", [("fail", "host")]),
+        ("Voltage CPU1 VCORE PG|State Asserted", [("fail", "host")]),
+        ("Drive Slot / Bay HDD0|In Failed Array", [("fail", "host")]),
+        ("Power Unit #0x01|240VA power down", [("fail", "host")]),
+        ("Temperature #0x30|Limit Exceeded", [("fail", "host")]),
+        ("Watchdog2 #0xca|Hard reset", [("fail", "host")]),
+        ("Event Logging Disabled #0x07|All event logging disabled", [("fail", "host")]),
+        ("Unknown Non Fatal PCI Er|", [("warn", "host")]),
+        ("Critical Interrupt NonFatalPCIErBus|Bus Correctable error", [("warn", "host")]),
         ("Unknown #0xff|", [("warn", "host")]),
     ],
 )
@@ -222,6 +236,9 @@ def test_a_new_entry(facts, line, expected):
     [
         ("A fault of the maker's own", "Critical", [("fail", "host")]),
         ("The power input for power supply 2 is lost.", "Critical", [("warn", "PSU2")]),
+        ("Input Power Loss or Unplugged Power Cord (Power Supply 1)", "Critical", [("warn", "PSU1")]),
+        ("Uncorrectable PCI Express Error Detected. Surprise Link Down Error", "Critical", [("fail", "host")]),
+        ("The NIC's link is down", "Critical", [("warn", "host")]),
         ("The host was powered on", "OK", []),
     ],
 )
@@ -229,10 +246,49 @@ def test_over_redfish_the_bmc_s_own_severity_counts(facts, text, severity, expec
     assert notable("host.event_log", with_new(facts, f"|{text}", severity=severity)) == expected
 
 
-def test_a_pulled_cord_is_no_failure_of_its_supply(facts):
-    lines = ("PS2 Status|Failure detected", "PS2 Status|Power Supply AC lost", "PS3 Status|Failure detected")
-    found = notable("host.event_log", with_new(facts, *(f"Power Supply {line}" for line in lines)))
-    assert found == [("fail", "PSU3"), ("warn", "PSU2"), ("warn", "PSU2")]
+FAILED, LOST = "Power Supply PS2 Status|Failure detected", "Power Supply PS2 Status|Power Supply AC lost"
+ENDED, LOST_IN_WORDS = f"{FAILED}|deasserted", "Power Supply|The power input for power supply 1 is lost."
+
+
+@pytest.mark.parametrize(
+    ("lines", "severity", "at_rest", "under_load"),
+    [
+        ([FAILED, LOST, FAILED.replace("PS2", "PS3")], None, ["PSU3"], ["PSU3"]),
+        ([LOST, "later", FAILED, ENDED], None, ["PSU2"], ["PSU2"]),
+        ([FAILED, "later", ENDED], None, [], ["PSU2"]),
+        ([FAILED, ENDED, FAILED], None, ["PSU2"], ["PSU2"]),
+        ([LOST_IN_WORDS, "Power Supply|Power supply 1 failed."], "Critical", [], []),
+        ([LOST_IN_WORDS, "Power Supply|Power supply 4 failed."], "Critical", ["PSU4"], ["PSU4"]),
+        (["|Drive 0 is removed from disk drive bay 1."], "Critical", [], ["host"]),
+    ],
+)
+def test_what_a_hand_explains_is_no_fault(facts, lines, severity, at_rest, under_load):
+    facts = with_new(facts, *lines, severity=severity)
+    for facts["under_load"], expected in ((False, at_rest), (True, under_load)):
+        assert [subject for status, subject in notable("host.event_log", facts) if status == "fail"] == expected
+
+
+@pytest.mark.parametrize(("restored", "gap"), [("1", False), ("2", True)])
+@pytest.mark.parametrize("newest_first", [False, True])
+def test_without_sensors_lost_input_is_a_gap_until_the_log_has_it_back(facts, restored, gap, newest_first):
+    del facts["hardware"]["power_sensors"]
+    facts["hardware"]["absent"]["power_sensors"] = "ipmitool is not installed"
+    facts = with_new(facts, LOST_IN_WORDS, f"|The input power for power supply {restored} has been restored.")
+    facts["hardware"]["event_log"]["entries"].sort(key=lambda it: it["time"], reverse=newest_first)
+    assert (("unknown", "") in notable("host.power", facts)) == gap
+
+
+@pytest.mark.parametrize(("check_id", "parts"), [("host.power", "power_sensors"), ("host.dimms", "dimm_slots")])
+def test_a_list_that_is_shorter_than_the_bios_s_count_is_no_pass(facts, check_id, parts):
+    facts["hardware"][parts].pop()
+    assert [notable(check_id, facts, required=it) for it in (False, True)] == [[("warn", "")], [("unknown", "")]]
+
+
+def test_the_sensors_of_an_empty_bay_may_read_0_volts(facts):
+    hardware = facts["hardware"]
+    hardware["empty_supply_bays"] = [hardware["power_supplies"].pop()["slot"]]
+    hardware["power_sensors"][-1] = {"name": "PS6 Output", "states": "0 Volts, past its critical threshold"}
+    assert notable("host.power", facts, required=True, max_empty_bays=1) == []
 
 
 def test_a_full_log_is_a_gap_where_the_check_is_required(facts):

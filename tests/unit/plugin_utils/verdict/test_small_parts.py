@@ -3,7 +3,7 @@
 import pytest
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.verdict.identity import identity_of, what_changed
 
-from extensions.simulator import bmc
+from extensions.simulator import bmc, redfish
 from extensions.simulator.catalogue import plant
 from extensions.simulator.standin import script_load
 from extensions.simulator.subjects import hardware, pci
@@ -74,8 +74,7 @@ def test_clearing_the_log_closes_nothing_and_is_said_in_the_sign_off(make):
     health(site)
     plant(node, "sel_memory_error")
     health(site)
-    with changed(node) as parts:
-        parts["log"] = []
+    clear_log(node)
     health(site)
     outcome = health(site)
     assert outcome.status("node01", LOG) == "fail"
@@ -126,13 +125,144 @@ def test_a_drive_s_age_is_that_of_its_first_reading_and_one_that_vanishes_is_nam
     assert (entry["status"], entry["subject"]) == ("fail", DRIVES[1]) and serial in entry["observed"]
 
 
-def test_the_entries_of_a_supply_s_exchange_are_not_held_against_the_new_one(make):
+@pytest.mark.parametrize(("ago_s", "status"), [(600, "warn"), (-86400, "fail")])
+def test_only_the_entries_up_to_a_supply_s_exchange_are_not_held_against_the_new_one(make, ago_s, status):
     site, node = make(1, {"node01": ["supply_dead"]})
     health(site)
-    log_event(node, "Power Supply PS4 Status", "Failure detected")
+    log_event(node, "Power Supply PS4 Status", "Presence detected")
+    log_event(node, "Power Supply PS4 Status", "Predictive failure", ago_s=ago_s)
     fit(node, "supplies", "PSU4", sensor="Presence detected")
     outcome = health(site)
-    assert [outcome.status("node01", check) for check in ("host.power", LOG)] == ["pass", "warn"]
+    assert [outcome.status("node01", check) for check in ("host.power", LOG)] == ["pass", status]
+
+
+@pytest.mark.parametrize("rows", [5, 0])
+def test_a_supply_that_drops_off_its_sensor_leaves_a_gap(make, rows):
+    site, node = make()
+    health(site)
+    whole = node.read(answer := f"{hardware.ANSWERS}/ipmitool-sdr-type")
+    node.write(answer, "\n".join(whole.splitlines()[:rows]))
+    entry = health(site).entry("node01", "host.power")
+    assert entry["status"] == "unknown" and "PS6 Status" in entry["observed"]
+    node.write(answer, whole)
+    assert health(site).status("node01", "host.power") == "pass"
+
+
+def clear_log(node):
+    with changed(node) as parts:
+        parts["log"], parts["erased"] = [], parts["clock"]
+
+
+@pytest.mark.parametrize(("required", "runs"), [(True, 2), (False, 1)])
+def test_what_passed_while_the_log_was_full_runs_again_once_it_has_room(make, required, runs):
+    site, node = make()
+    variables = {"stages": "prerequisites,health,host", "overrides": {LOG: {"required": required}}, "trial": False}
+    script_load(node, "stressapptest", plant=["sel_full"])
+    assert site.accept(**variables).status("node01", "stress.memory") == "pass"
+    script_load(node, "stressapptest")
+    clear_log(node)
+    for _run in range(2):
+        assert site.accept(**variables).status("node01", "stress.memory") == "pass"
+        assert len(node.calls("stressapptest")) == runs
+
+
+def test_a_fabric_test_is_void_too_if_the_log_was_full(make):
+    site, node, _other = make(2)
+    variables = {"stages": "prerequisites,health,fabric", "overrides": {LOG: {"required": True}}}
+    script_load(node, "all_reduce_perf", plant=["sel_full"])
+    assert site.accept(**variables).status("node01", "fabric.rccl_pairs") == "pass"
+    script_load(node, "all_reduce_perf")
+    clear_log(node)
+    assert health(site, overrides=variables["overrides"]).status("node01", "fabric.rccl_pairs") == "not_run"
+    assert site.accept(**variables).status("node01", "fabric.rccl_pairs") == "pass"
+
+
+@pytest.mark.parametrize("change", [in_new_folder, lambda _site: None])
+@pytest.mark.parametrize("cleared", [False, True])
+def test_an_uncollected_job_s_passes_do_not_come_without_what_was_logged(make, change, cleared):
+    site, node = make()
+    variables = {"stages": "prerequisites,health,host", "overrides": {LOG: {"required": True}}, "trial": False}
+    script_load(node, "stressapptest", wait_for="sim/go")
+    site.accept(**variables, wait=False)
+    plant(node, "sel_memory_error")
+    if cleared:
+        clear_log(node)
+    change(site)
+    outcome = site.accept(**variables, while_running=lambda: node.write("sim/go", ""))
+    assert len(node.calls("stressapptest")) == 2 if cleared else outcome.status("node01", LOG) == "fail"
+
+
+def test_corrected_errors_in_the_log_add_up_over_a_boot(make):
+    def after_two_more():
+        for _error in range(2):
+            log_event(node, "Memory #0x53", "Correctable ECC (@DIMMG1(CPU2))")
+        entry = health(site, overrides={LOG: {"max_corrected": 3}}).entries("node01", LOG)[0]
+        return entry["status"], entry["subject"]
+
+    site, node = make()
+    assert [after_two_more(), after_two_more()] == [("warn", DIMM)] * 2  # The first two are from before us.
+    reboot(node)
+    assert [after_two_more(), after_two_more()] == [("warn", DIMM), ("fail", DIMM)]
+    in_new_folder(site)
+    assert health(site).status("node01", LOG) == "fail"
+
+
+@pytest.mark.parametrize("change", [in_new_folder, lambda _site: None])
+def test_an_entry_is_held_against_its_slot_s_dimms_of_both_readings(make, change):
+    site, node = make()
+    health(site)
+    plant(node, "sel_memory_error")
+    faulty, other = serial_in(node, "dimms", DIMM), serial_in(node, "dimms", "P1-DIMMA1")
+    fit(node, "dimms", DIMM, serial=other)
+    fit(node, "dimms", "P1-DIMMA1", serial=faulty)
+    health(site)
+    change(site)
+    fit(node, "dimms", DIMM)
+    (entry,) = (it for it in health(site).entries("node01", LOG) if it["status"] == "fail")
+    assert entry["subject"] == "P1-DIMMA1" and faulty in entry["observed"]
+    fit(node, "dimms", "P1-DIMMA1", serial="0BADF00D")
+    assert health(site).status("node01", LOG) == "warn"
+
+
+@pytest.mark.parametrize(("new", "status"), [(["sel_memory_error"], "fail"), ([], "warn")])
+def test_without_the_bmc_s_clock_only_an_entry_that_ipmitool_had_is_old(make, new, status):
+    site, node = make(1, {"node01": ["sel_memory_error"]})
+    fit_bmc(node, "dell")
+    health(site)
+    node.remove("dev/ipmi0")
+    for fault in new:
+        plant(node, fault)
+    with bmc.serving(node) as login:
+        assert health(site, bmc=login).status("node01", LOG) == status
+
+
+MEMBER = {"Id": "9", "Created": "2026-06-01T00:00:00Z", "Message": "Uncorrectable Memory Error", "Severity": "Critical"}
+
+
+@pytest.mark.parametrize(
+    ("listing", "status"),
+    [
+        ({"Members": [MEMBER]}, "warn"),
+        ({"Members": [MEMBER, {**MEMBER, "Id": "10"}]}, "fail"),
+        ({"Members": [{**MEMBER, "Oem": {"Hpe": {"Count": 2}}}]}, "fail"),
+        ({"Members": [MEMBER, {}]}, "unknown"),
+        ({"Members": [MEMBER], "Members@odata.count": 2}, "unknown"),
+    ],
+)
+def test_no_entry_over_redfish_is_passed_over(make, monkeypatch, listing, status):
+    site, node = make()
+    node.remove("usr/bin/ipmitool")
+    fit_bmc(node, "dell")
+    served, real = {"Members": [MEMBER]}, redfish.Redfish._event_log
+    monkeypatch.setattr(
+        redfish.Redfish,
+        "_event_log",
+        lambda self: {path: served if path.endswith("/Entries") else it for path, it in real(self).items()},
+    )
+    with bmc.serving(node) as login:
+        health(site, bmc=login)
+        served = listing
+        assert health(site, bmc=login).status("node01", LOG) == status
 
 
 def test_a_new_dimm_answers_a_failed_memory_test_and_repeats_no_gpu_test(make):

@@ -16,3 +16,4 @@ checks:
     source: This collection's rule; a server that has lost a supply has lost its reserve
   host.event_log:
     source: This collection's rule; where the firmware handles an error, only the BMC records it
+    max_corrected: 100
