@@ -76,8 +76,9 @@ settings:
   version_added: "1.1.0"
 own_traffic_class:
   description: C(NCCL_IB_TC) as /etc/environment or a configuration file of RCCL sets it, or null.
+    Text if it is no class.
   returned: always
-  type: int
+  type: raw
   version_added: "1.1.0"
 ping:
   description: The path of C(ping), or null.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import TypedDict
 
 from .hardware_facts import HostPart
@@ -9,6 +10,14 @@ from .hardware_facts import HostPart
 POLLARA, BROADCOM, NVIDIA = "1dd8", "14e4", "15b3"
 LOSSLESS_DSCP = {POLLARA: 24, BROADCOM: 26, NVIDIA: 26}
 """What each maker's instructions put into the lossless queue. A traffic class is four times the DSCP."""
+
+
+def parse_traffic_class(text: str) -> int | str | None:
+    """As RCCL reads a number: 0x20 and 040 are 32. What is no class stays text, and nothing is None."""
+    for pattern, base in (("0[xX][0-9a-fA-F]{1,8}", 16), ("0[0-7]{0,8}", 8), ("[1-9][0-9]{0,2}", 10)):
+        if re.fullmatch(pattern, text.strip()) and int(text, base) < 256:
+            return int(text, base)
+    return text[:40] or None
 
 
 class Adapter(HostPart):

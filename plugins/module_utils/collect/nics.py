@@ -90,12 +90,13 @@ class NicFacts(BaseFacts, total=False):
     ssh: SshServer | None
     settings: dict[str, NicSettings]
     """Of each Ethernet NIC."""
-    own_traffic_class: int | None
+    own_traffic_class: int | str | None
     ping: str | None
     # The controller adds what the site declared.
     devices: list[str] | None
     gid_index: int | None
-    traffic_class: int | None
+    traffic_class: int | str | None
+    """Text is a value that is no class."""
     class_may_be_scripted: bool
 
 
@@ -153,6 +154,10 @@ def _nic(machine: Machine, folder: str) -> Nic:
 
 def _is_switched_on(machine: Machine, netdev: str) -> bool:
     return not re.fullmatch("0x[0-9a-f]*[02468ace]", machine.read_value(f"{netdev}/flags") or "")
+
+
+def rdma_devices(machine: Machine) -> list[str]:
+    return [posixpath.basename(it) for it in machine.glob("/sys/class/infiniband/*") if machine.exists(it)]
 
 
 def links_lost(machine: Machine) -> dict[str, float]:

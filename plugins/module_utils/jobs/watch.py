@@ -30,6 +30,8 @@ class _SinceFormat1(TypedDict, total=False):
     links: Links
     links_lost: dict[str, float]
     """How often each RDMA device's link has gone down."""
+    rdma_devices: list[str]
+    """At the end of a period, only those that were there at every look."""
 
 
 class Snapshot(_SinceFormat1):

@@ -17,7 +17,7 @@ from ..collect import pci
 from ..collect.cper import CperFollower, CperRecord
 from ..collect.gather import gather
 from ..collect.kernel_log.read import LogFollower, LogMark
-from ..collect.nics import links_lost
+from ..collect.nics import links_lost, rdma_devices
 from ..collect.ras import uncorrected_errors
 from ..collect.smi import driver_view
 from .link_states import FallenLink, Links, fallen, links_of
@@ -50,6 +50,7 @@ def take_snapshot(machine: Machine, tool_timeout_s: float) -> Snapshot:
         "memory_counted": [address for address, gpu in gpus.items() if counts_memory_errors(gpu)],
         "links": {address: links_of(gpu) for address, gpu in gpus.items()},
         "links_lost": links_lost(machine),
+        "rdma_devices": rdma_devices(machine),
         "unreadable": facts["unreadable"],
     }
 
@@ -60,6 +61,10 @@ def _keeping_flaps(now: Mapping[str, float], watched: WatchResult) -> dict[str, 
     return {**now, **{device: max(seen[device], now.get(device, 0)) for device in grown}}
 
 
+def _still_there(now: list[str], watched: WatchResult) -> list[str]:
+    return [device for device in now if device in watched["after"].get("rdma_devices", now)]
+
+
 def keeping_growth(now: Snapshot, watched: WatchResult) -> Snapshot:
     """What was seen to grow stays, though the counter has since been reset or cannot be read."""
     counters = {address: dict(counts) for address, counts in now["counters"].items()}
@@ -68,7 +73,10 @@ def keeping_growth(now: Snapshot, watched: WatchResult) -> Snapshot:
         # That one also counts a device which gave no answer while its link was training.
         for name in growth(watched["before"]["counters"].get(address, {}), seen).keys() - {"pcie_fatal_status"}:
             counts[name] = max(counts.get(name, 0), seen[name])
-    return {**now, "counters": counters, "links_lost": _keeping_flaps(now.get("links_lost", {}), watched)}
+    kept: Snapshot = {**now, "counters": counters, "links_lost": _keeping_flaps(now.get("links_lost", {}), watched)}
+    if "rdma_devices" in now:
+        kept["rdma_devices"] = _still_there(now["rdma_devices"], watched)
+    return kept
 
 
 def with_new_records(records: list[CperRecord], cper: CperFollower) -> tuple[list[CperRecord], str]:
@@ -173,6 +181,7 @@ class Watch:
         """The log and sysfs, with no amd-smi. The counts stand in for the closing snapshot if that is never taken."""
         self.log.catch_up()
         self._after = {**self._after, "links_lost": _keeping_flaps(links_lost(self.machine), self.so_far())}
+        self._after["rdma_devices"] = _still_there(rdma_devices(self.machine), self.so_far())
         self._write()
         with contextlib.suppress(Unreadable):
             gpus = _gpus_in_sysfs(self.machine)

@@ -142,6 +142,10 @@ def _flaps(watch: WatchResult) -> Iterator[Finding]:
     for device, count in growth(*(watch[when].get("links_lost", {}) for when in ("before", "after"))).items():
         observed = f"{period_of(watch)}: the link went down " + ("once" if count == 1 else f"{count:g} times")
         yield Finding(FAIL, observed, "no link lost", device, CABLE, UNTIL_PARTS_CHANGE, code=Reason.ERRORS_COUNTED)
+    watched = watch["before"].get("links_lost", {})
+    for device in sorted(watched.keys() - watch["after"].get("rdma_devices", watched)):
+        observed, remedy = f"{period_of(watch)}: the RDMA device vanished", "Have this NIC reseated or replaced."
+        yield Finding(FAIL, observed, "no link lost", device, remedy, UNTIL_PARTS_CHANGE, code=Reason.PART_MISSING)
 
 
 def _counter_findings(watch: WatchResult, gpus: Mapping[str, Gpu], limits: Limits) -> Iterator[Finding]:

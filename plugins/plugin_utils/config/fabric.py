@@ -4,13 +4,20 @@ from __future__ import annotations
 
 import copy
 import posixpath
+import re
+from collections.abc import Mapping
 from pathlib import Path
 
 from ...module_utils.base.machine import Facts
+from ...module_utils.base.network_facts import parse_traffic_class
+from ...module_utils.tools.fabric.params import FabricParams
+from ...module_utils.tools.rccl.request import RunParams
 from ..model import values
 from ..model.checks import STAGES
 from .cvs.rccl_config import RcclConfig
 from .profile import Profile
+
+CLASS = "NCCL_IB_TC"
 
 
 def fill_in_options(options: Facts, config: RcclConfig) -> None:
@@ -25,17 +32,32 @@ def fill_in_options(options: Facts, config: RcclConfig) -> None:
         options["tool_folders"] = [*options["tool_folders"], posixpath.normpath(folder)]
 
 
+def _traffic_class(env: Mapping[str, object], scripted: object, default_env: Mapping[str, object]) -> Facts:
+    given = env.get(CLASS, "" if scripted else default_env.get(CLASS, ""))
+    return {"traffic_class": parse_traffic_class(str(given)), "class_may_be_scripted": bool(scripted)}
+
+
+def traffic_classes(params: FabricParams, job_env: Mapping[str, str]) -> list[Facts]:
+    """Those that a step gives its ranks, in the form of `declared_for_nics`."""
+    launch, classes = params["launch"], []
+    own = re.search(r"--tclass[= ](\S+)", " ".join(params.get("extra_args", [])))
+    for run in params.get("runs") or [RunParams(env={CLASS: own[1]} if own else {})]:
+        scripted = run.get("env_script", launch.get("env_script")) or CLASS in str(launch.get("launcher_args"))
+        env = {**job_env, **launch.get("env", {}), **run.get("env", {})}
+        if (given := _traffic_class(env, scripted, run.get("default_env", {}))) not in classes:
+            classes.append(given)
+    return classes
+
+
 def declared_for_nics(options: Facts) -> Facts:
     """What is stored with a reading of the NICs, since it decides which of their settings are in use."""
     given = options["fabric_traffic_class"]
-    if given is None and (in_env := str((options["fabric_env"] or {}).get("NCCL_IB_TC"))).isdecimal():
-        given = int(in_env)
-    scripted = options["fabric_env_script"] or "NCCL_IB_TC" in str(options["fabric_launcher_args"])
+    env = (options["fabric_env"] or {}) if given is None else {CLASS: given}
+    scripted = options["fabric_env_script"] or CLASS in str(options["fabric_launcher_args"])
     return {
         "devices": options["fabric_devices"],
         "gid_index": options["fabric_gid_index"],
-        "traffic_class": given,
-        "class_may_be_scripted": bool(scripted),
+        **_traffic_class(env, scripted, {}),
     }
 
 

@@ -14,6 +14,7 @@ from ...module_utils.tools.fabric.step import FabricResult
 from ...module_utils.tools.outcome import Outcome
 from ..checks.fabric.check import EVIDENCE, Share
 from ..checks.fabric.mesh import MESH
+from ..config.fabric import traffic_classes
 from ..config.settings import NodeSettings
 from ..verdict.fabric import FABRIC_OWNER, FABRIC_PLAN, FabricJob, FabricPlan, running_plan
 from ..verdict.fabric_plan import FabricStep, enabled_tests, shares_of, steps_for, stranded_trials
@@ -136,11 +137,12 @@ class HeadNode:
 
     def _share_out(self, step: FabricStep, measurements: list[Measurement], job_id: str) -> None:
         session, kind = self.node.session, EVIDENCE.format(id=step["check"])
+        classes = traffic_classes(step["params"], self.node.settings.profile.environment)
         for host, share in shares_of(step, measurements).items():
             plan = running_plan(self.node.history(host))
             if plan and plan["job"] and plan["job"]["id"] == job_id:
                 data = {**share, "identity": plan["identity"], "nics": plan["nics"], "head": self.node.host}
-                session.archive.add(session.fleet["run_id"], host, kind, data)
+                session.archive.add(session.fleet["run_id"], host, kind, {**data, "traffic_classes": classes})
 
 
 def _owe_the_mesh(members: Mapping[str, NodeRun], steps: list[FabricStep], job_id: str) -> None:

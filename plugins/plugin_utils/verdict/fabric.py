@@ -28,7 +28,7 @@ from .fabric_cluster import review_cluster
 from .fabric_plan import LAUNCH
 from .history import History
 from .identity import Identity
-from .network import review_network
+from .network import changed_path, review_network
 from .node_report import NodeReport
 from .results import Result, result_of, safely
 
@@ -122,8 +122,9 @@ def _swapped_since_their_reading(history: History) -> list[str]:
     return [name for name, nic in now.items() if name in then and nic.get("guid") not in (None, then[name]["guid"])]
 
 
-def unless_void(result: Result, history: History) -> Result:
-    """A pass belongs to the NICs that earned it, and counts only until someone asks for the test again."""
+def unless_void(result: Result, node: NodeReport) -> Result:
+    """A pass belongs to the NICs and paths that earned it, and counts only until someone asks for the test again."""
+    history = node.history
     if result.id not in TESTS or result.finding.status not in ACCEPTABLE or not result.evidence:
         return result
     then, now = result.evidence.data["nics"], nic_identity(cast(NicFacts, history.of_kind(NICS)[-1].data))
@@ -133,6 +134,8 @@ def unless_void(result: Result, history: History) -> Result:
         observed = f"the result is void: the NIC at {changed[0]} was {then[changed[0]]}"
     elif swapped := _swapped_since_their_reading(history):
         observed = f"the result is void: {swapped[0]} is another NIC now"
+    elif moved := changed_path(node, result.id, result.evidence):
+        observed = f"the result is void: {moved}"
     elif _was_to_be_repeated(result.id, result.evidence, history):
         observed = f"the result of {result.evidence.recorded_at} was to be repeated"
     else:
@@ -204,7 +207,7 @@ def _left_over(findings: list[Finding], recorded_at: str) -> Finding | None:
 def review_fabric(fleet: Fleet) -> None:
     nodes = [node for node in fleet.nodes.values() if node.history.of_kind(FABRIC_PLAN)]
     for node in nodes:
-        node.results = [_explained(unless_void(result, node.history), node.history) for result in node.results]
+        node.results = [_explained(unless_void(result, node), node.history) for result in node.results]
         rules = [rule for check_id in (*TESTS, "nic.counters") if (rule := node.settings.profile.rules.get(check_id))]
         fleet.add(node.host, [*_uncollected(node), *_keys_left(node)])
         fleet.add(node.host, [result for rule in rules for result in _earlier(node, rule)])

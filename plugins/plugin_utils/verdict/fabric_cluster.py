@@ -112,8 +112,7 @@ class _Check:
     def uncovered(self) -> Iterator[tuple[Finding, list[str]]]:
         steps: dict[str | None, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
         for host in self.good:
-            group = self.fleet.nodes[host].settings["group"]
-            steps[together(self.rules[host], group)][self.step_ids[host]].append(host)
+            steps[together(self.rules[host], self.fleet.nodes[host].settings)][self.step_ids[host]].append(host)
         for parts in (parts for key, parts in steps.items() if key and len(parts) > 1):
             observed = "tested only apart: " + "; ".join(host_list(hosts) for hosts in parts.values())
             remedy = "Run the fabric stage without --limit."

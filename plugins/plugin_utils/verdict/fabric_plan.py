@@ -47,12 +47,21 @@ def alike(rule: Rule) -> str:
     return json.dumps([rule.id, rule.gpu["device_id"], rule.limits], sort_keys=True)
 
 
-def together(rule: Rule, group: str | None) -> str | None:
+def _mesh_group(settings: NodeSettings) -> str:
+    """Groups may be on separate fabrics, unless some test runs across them."""
+    requests = (TESTS[rule.id].request(rule) for rule in enabled_tests(settings))
+    spans = any(it["test"] == Method.RCCL_SETS and not it["by_group"] for it in requests)
+    return "" if spans else settings["group"] or ""
+
+
+def together(rule: Rule, settings: NodeSettings) -> str | None:
     """Names the nodes that one run must cover. None for a test of pairs or of sets of a fixed size."""
+    if rule.id == MESH:
+        return alike(rule) + _mesh_group(settings)
     request = TESTS[rule.id].request(rule)
     if request["test"] != Method.RCCL_SETS or request["nodes_per_run"]:
         return None
-    return alike(rule) + (str(group) if request["by_group"] else "")
+    return alike(rule) + (str(settings["group"]) if request["by_group"] else "")
 
 
 def _params(rule: Rule, request: FabricRequest, launch: LaunchParams) -> FabricParams:
@@ -80,10 +89,12 @@ def _launch_params(head: NodeSettings, ssh_config: str | None) -> LaunchParams:
 def _step(rules: Mapping[str, Rule], members: Members, launch: LaunchParams) -> FabricStep | None:
     """For nodes whose rules are alike. None if no node needs it, or if they are too few."""
     rule = next(iter(rules.values()))
-    request, wanted = TESTS[rule.id].request(rule), _wanted(rules, members)
+    request, wanted = TESTS[rule.id].request(rule), set(rules) if rule.id in IN_EVERY_JOB else _wanted(rules, members)
     if not wanted or len(rules) < (1 if request["test"] == Method.LAUNCH or request.get("loopback") else 2):
         return None
     nodes = {host: {**members[host][1], "results": {}, "wanted": host in wanted} for host in rules}
+    for host in rules if rule.id == MESH else ():
+        nodes[host]["group"] = _mesh_group(members[host][0])
     return {
         "key": rule.id,
         "kind": "fabric",
@@ -108,11 +119,9 @@ def steps_for(head: NodeSettings, members: Members, ssh_config: str | None = Non
         for rule in enabled_tests(settings):
             sharing[alike(rule)][host] = rule
     launch = _launch_params(head, ssh_config)
-    steps = [step for rules in sharing.values() if (step := _step(rules, members, launch))]
-    fresh = any(step["check"] not in IN_EVERY_JOB for step in steps)
-    brief = {LAUNCH, *(step["check"] for step in steps)}
-    unproven = any(not node["results"].get(check_id) for _settings, node in members.values() for check_id in brief)
-    return _with_trials(sorted(steps, key=lambda step: step["order"])) if fresh or unproven else []
+    steps = {key: step for key, rules in sharing.items() if (step := _step(rules, members, launch))}
+    owed = any(_wanted(sharing[key], members) for key in steps)
+    return _with_trials(sorted(steps.values(), key=lambda step: step["order"])) if owed else []
 
 
 def _with_trials(steps: list[FabricStep]) -> list[FabricStep]:
@@ -140,11 +149,9 @@ def _is_soak(request: FabricRequest) -> bool:
 def _wanted(rules: Mapping[str, Rule], members: Members) -> set[str]:
     """Those with no good result, and those whose results come from runs that did not cover them all."""
     check_id = next(iter(rules.values())).id
-    if check_id in IN_EVERY_JOB:
-        return set(rules)
     good = {host: step for host in rules if (step := members[host][1]["results"].get(check_id))}
     steps_of: dict[str | None, set[str]] = defaultdict(set)
-    keys = {host: together(rules[host], members[host][0]["group"]) for host in good if good[host] != WAIVED}
+    keys = {host: together(rules[host], members[host][0]) for host in good if good[host] != WAIVED}
     for host, key in keys.items():
         steps_of[key].add(good[host])
     return {host for host in rules if host not in good or (keys.get(host) and len(steps_of[keys[host]]) > 1)}

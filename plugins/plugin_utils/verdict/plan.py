@@ -72,7 +72,7 @@ def fabric_obstacles(report: NodeReport) -> list[str]:
 
 def fabric_tests_done(report: NodeReport) -> dict[str, str]:
     """Those that need not run again, each with the step that it passed in."""
-    results = [] if report.settings["force"] else [unless_void(result, report.history) for result in report.results]
+    results = [] if report.settings["force"] else [unless_void(result, report) for result in report.results]
     open_ = {result.id for result in results if result.status not in ACCEPTABLE}
     if "nic.counters" in open_:  # Only traffic can settle it.
         unwatched = any(piece.data.get("rebooted") for piece in report.history.of_kind(NIC_COUNTERS)[-1:])

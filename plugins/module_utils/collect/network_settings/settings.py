@@ -10,7 +10,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from ...base.machine import Machine, Unreadable
-from ...base.network_facts import BROADCOM, NVIDIA, POLLARA, NicSettings
+from ...base.network_facts import BROADCOM, NVIDIA, POLLARA, NicSettings, parse_traffic_class
 from ..host import parse_assignments
 from ..reading import Reading
 from . import qos
@@ -23,9 +23,9 @@ BNXT_CONFIGFS = "/sys/kernel/config/bnxt_re"
 CLASS_FILES = ("/etc/environment", "/root/.rccl.conf", "/root/.nccl.conf", "/etc/rccl.conf", "/etc/nccl.conf")
 
 
-def traffic_class_in_files(machine: Machine) -> int | None:
+def traffic_class_in_files(machine: Machine) -> int | str | None:
     given = (parse_assignments(machine.read_value(path) or "").get("NCCL_IB_TC", "") for path in CLASS_FILES)
-    return next((int(value) for value in given if re.fullmatch("[0-9]{1,3}", value)), None)
+    return parse_traffic_class(next(filter(None, given), ""))
 
 
 def _switch(machine: Machine, path: str, lacking: str) -> bool:

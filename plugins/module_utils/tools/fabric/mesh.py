@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 import shlex
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -84,7 +85,9 @@ def reply_in(output: str, number: int, size: int) -> tuple[bool | None, str]:
 def _result(number: int, probe: Probe, hosts: Sequence[str], completed: Completed) -> RailResult:
     (full, said), (small, _said) = (reply_in(completed.stdout, number, it) for it in (probe.payload, SMALL_BYTES))
     problem, remedy = said, ""
-    if full is None and completed.problem:
+    if probe.source["address"] == probe.target["address"]:  # The node has answered itself.
+        full, problem, remedy = False, f"both have the address {probe.source['address']}", "Give each NIC its own."
+    elif full is None and completed.problem:
         problem, remedy = launcher_trouble(completed)
     elif full is False:
         problem = f"small packets pass, and those of {probe.mtu} bytes do not" if small else "no reply"
@@ -125,8 +128,10 @@ def _why_not_probed(node: FabricNode) -> str:
 def probe_mesh(measurements: Measurements, params: FabricParams, nodes: list[str]) -> list[str]:
     """Returns the nodes that are named."""
     reasons = {name: _why_not_probed(params["nodes"][name]) for name in nodes}
-    able = [name for name in nodes if not reasons[name]]
-    for name in (name for name in nodes if reasons[name] or len(able) < 2):
+    groups: dict[str, list[str]] = defaultdict(list)
+    for name in (name for name in nodes if not reasons[name]):
+        groups[params["nodes"][name]["group"]].append(name)
+    for name in (name for name in nodes if reasons[name] or len(groups[params["nodes"][name]["group"]]) < 2):
         reason = reasons[name] or "no other node could be probed"
         details = Details(members=[name], folder=f"{measurements.context.folder}/{name}", good=True, not_probed=reason)
         measurements.done.append({**outcome_of([], [reason]), **details})
@@ -135,6 +140,6 @@ def probe_mesh(measurements: Measurements, params: FabricParams, nodes: list[str
         return _ping_pair(context, params, members)
 
     timeout_s = 3 * PAIR_S
-    for pair in measurements.together(test, mesh_pairs(able), timeout_s):
+    for pair in measurements.together(test, [pair for able in groups.values() for pair in mesh_pairs(able)], timeout_s):
         pair["round"] = 0
-    return measurements.in_pairs(test, able, timeout_s).named(able)
+    return [name for able in groups.values() for name in measurements.in_pairs(test, able, timeout_s).named(able)]

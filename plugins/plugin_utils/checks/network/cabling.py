@@ -34,14 +34,17 @@ def _switches_heard(settings: NicSettings) -> list[Neighbor]:
     return list({it["chassis"]: it for it in [it for it in neighbors if it["name"]] or neighbors}.values())
 
 
+def switch_of(settings: NicSettings) -> Neighbor | None:
+    heard = _switches_heard(settings)
+    return heard[0] if len(heard) == 1 else None
+
+
 def cables_of(facts: NicFacts, rule: Rule) -> list[Cable]:
     cables = []
     for rail, (gpu, device) in enumerate(backend_nics(facts, rule).items()):
         if device:
-            heard = _switches_heard(facts.get("settings", {}).get(device, {}))
-            cables.append(
-                Cable(rail, gpu, device, facts["nics"][device]["netdev"], heard[0] if len(heard) == 1 else None)
-            )
+            switch = switch_of(facts.get("settings", {}).get(device, {}))
+            cables.append(Cable(rail, gpu, device, facts["nics"][device]["netdev"], switch))
     return cables
 
 
@@ -76,7 +79,8 @@ def _on(switches: Switches, rail: int) -> str | None:
 class _Fleet:
     """Nodes that are cabled alike are looked at once."""
 
-    def __init__(self, nodes: Mapping[str, list[Cable]]) -> None:
+    def __init__(self, nodes: Mapping[str, list[Cable]], runs: Mapping[str, str]) -> None:
+        self._seen = {(it.switch["chassis"], runs[host]) for host, own in nodes.items() for it in own if it.switch}
         self.counts = Counter(map(_switches, nodes.values()))
         self.names = {it.switch["chassis"]: _name(it.switch) for own in nodes.values() for it in own if it.switch}
         self._users: dict[str, list[Switches]] = defaultdict(list)
@@ -90,7 +94,7 @@ class _Fleet:
         shared = Counter(other for switch in known for other in self._users[switch])
         return Counter({other: self.counts[other] for other, rails in shared.items() if 2 * rails >= len(known)})
 
-    def misplaced(self, cable: Cable, switch: Neighbor, group: Counter[Switches]) -> Iterator[Finding]:
+    def misplaced(self, cable: Cable, switch: Neighbor, group: Counter[Switches], run: str) -> Iterator[Finding]:
         votes = Counter[str]()
         for switches, count in group.items():
             votes.update(dict.fromkeys(filter(None, [_on(switches, cable.rail)]), count))
@@ -101,10 +105,12 @@ class _Fleet:
         observed = f"rail {cable.rail} ({cable.netdev}) goes to {_name(switch)}, port {switch['port']}"
         expected = f"{self.names[usual]}, as on {count} of the {nodes} nodes of its leaf group"
         # Nodes whose rail goes elsewhere use this switch for another rail.
-        crossed = any(switch["chassis"] in it and _on(it, cable.rail) not in (None, switch["chassis"]) for it in group)
+        crossed = any(_on(it, cable.rail) not in (None, switch["chassis"]) for it in self._users[switch["chassis"]])
         if alike > 1 and not crossed:  # A rail may have more leaves than the others.
-            if alike < count:
-                yield Finding(WARN, observed, expected, cable.device, "Compare cabling.csv with the cabling plan.")
+            yield Finding(WARN, observed, expected, cable.device, "Compare cabling.csv with the cabling plan.")
+        elif not crossed and (usual, run) not in self._seen:
+            remedy = "Those were read in another run, so a switch may have been replaced. Run the fabric stage on all."
+            yield Finding(UNKNOWN, observed, expected, cable.device, remedy)
         elif alike == count:
             remedy = "As many nodes are cabled each way. Compare cabling.csv with the cabling plan."
             yield Finding(UNKNOWN, observed, expected, cable.device, remedy)
@@ -113,11 +119,14 @@ class _Fleet:
             yield Finding(FAIL, observed, expected, cable.device, remedy)
 
 
-def compare_cables(nodes: Mapping[str, list[Cable]]) -> dict[str, list[Finding]]:
-    fleet, findings = _Fleet(nodes), {}
+def compare_cables(nodes: Mapping[str, list[Cable]], runs: Mapping[str, str]) -> dict[str, list[Finding]]:
+    """`runs` has the run in which each node was read."""
+    fleet, findings = _Fleet(nodes, runs), {}
     for host, cables in nodes.items():
         group = fleet.leaf_group(_switches(cables))
-        findings[host] = [found for it in cables if it.switch for found in fleet.misplaced(it, it.switch, group)]
+        findings[host] = [
+            found for it in cables if it.switch for found in fleet.misplaced(it, it.switch, group, runs[host])
+        ]
         if sum(group.values()) == 1:
             observed = "no other node shares its switches, so its cabling was compared with none"
             findings[host].append(not_verified(observed, "Compare cabling.csv with the cabling plan."))

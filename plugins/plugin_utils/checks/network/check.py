@@ -11,7 +11,7 @@ LIMITS, DEFAULTS = {"required": values.flag}, {"required": False}
 
 CHECKS = [
     Check(
-        "nic.firmware",
+        firmware.FIRMWARE,
         "prerequisites",
         "NICs of one model have the same firmware, within the node and across its group",
         firmware.within_node,
@@ -20,7 +20,7 @@ CHECKS = [
         compare=firmware.across_group,
     ),
     Check(
-        "nic.qos",
+        qos.QOS,
         "fabric",
         "The traffic class in use is lossless and has congestion control, on every NIC alike",
         qos.judge,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
 from ....module_utils.base.facts import Inventory
@@ -12,6 +12,7 @@ from ..evidence import host_of, need
 from ..firmware import compare_versions, majority
 from ..host_parts import unless_required
 
+FIRMWARE = "nic.firmware"
 REMEDY = "Bring this NIC's firmware in line, with the server maker's package, and restart the node."
 Versions = dict[str, dict[str, str]]
 """By model, then by RDMA device."""
@@ -58,6 +59,24 @@ def within_node(facts: Inventory, rule: Rule) -> Iterator[Finding]:
             observed = f"the baseline names {name}, and the node has {', '.join(models)}"
             yield Finding(UNKNOWN, observed, subject=name, remedy="Correct the limit `baseline`.")
     yield Finding(PASS, f"{len(nics)} RDMA devices", "one version on all NICs of a model")
+
+
+def _read(facts: Inventory) -> dict[str, str]:
+    """The devices that show a version, by PCI address."""
+    nics = facts.get("host", {}).get("nic_firmware", {})
+    return {nic.get("address", device): device for device, nic in nics.items() if nic["version"]}
+
+
+def no_longer_read(earlier: Iterable[Inventory], facts: Inventory) -> Iterator[Finding]:
+    """The odd card must not pass by going silent. One that was moved or replaced leaves the count as it was."""
+    now, lost = _read(facts), set[str]()
+    for reading in (it for it in earlier if len(_read(it)) > len(now)):
+        adapters = reading.get("network", {}).get("adapters", [])
+        backend = {device for it in adapters if it["beside_gpu"] for device in it["devices"]}
+        lost |= {device for address, device in _read(reading).items() if address not in now and device in backend}
+    for device in sorted(lost):
+        remedy = "Reload the NIC's driver, or restart the node. If the card was taken out on purpose, waive this."
+        yield Finding(UNKNOWN, "an earlier run could read its firmware, and this one cannot", "", device, remedy)
 
 
 def across_group(peers: Mapping[str, Inventory], rule: Rule) -> dict[str, list[Finding]]:

@@ -15,6 +15,7 @@ from ..firmware import majority
 from ..host_parts import unless_required
 from .ports import each_port, lacking, roce_ports
 
+QOS = "nic.qos"
 EXPECTED = "PFC and congestion control on for the traffic class in use"
 TOOL = {POLLARA: "nicctl", BROADCOM: "niccli", NVIDIA: "mlnx_qos"}
 CONGESTION_CONTROL = {
@@ -26,15 +27,19 @@ NAME_THE_CLASS = "Set acceptance_fabric_traffic_class to the class of your lossl
 SAME_SETTINGS = "Apply the same QoS settings to every backend NIC, as the switches have them."
 
 
-def _dscp_in_use(facts: NicFacts, nic: Nic, settings: NicSettings) -> int | None:
+def _class_in_use(facts: NicFacts, nic: Nic, settings: NicSettings) -> int | str | None:
     """None where a script may choose it."""
-    scripted = facts.get("class_may_be_scripted")
-    usual = 4 * LOSSLESS_DSCP[nic["vendor_id"] or ""]
     choices = [settings.get("forced_class"), facts.get("traffic_class")]
-    choices += [] if scripted else [facts.get("own_traffic_class"), usual]
-    dscp = next((traffic_class >> 2 for traffic_class in choices if traffic_class is not None), None)
+    if not facts.get("class_may_be_scripted"):
+        choices += [facts.get("own_traffic_class"), 4 * LOSSLESS_DSCP[nic["vendor_id"] or ""]]
+    return next((traffic_class for traffic_class in choices if traffic_class is not None), None)
+
+
+def _dscp_in_use(facts: NicFacts, nic: Nic, settings: NicSettings) -> int | None:
+    if not isinstance(traffic_class := _class_in_use(facts, nic, settings), int):
+        return None
     # AMD's own files for Thor2 have class 0, which leaves the DSCP to the NIC.
-    return usual >> 2 if dscp == 0 and nic["vendor_id"] == BROADCOM else dscp
+    return LOSSLESS_DSCP[BROADCOM] if traffic_class < 4 and nic["vendor_id"] == BROADCOM else traffic_class >> 2
 
 
 def _priority(qos: Qos, dscp: int) -> int:
@@ -87,6 +92,8 @@ def judge(facts: NicFacts, rule: Rule) -> Iterator[Finding]:
             elif summaries[name] != usual:
                 expected = f"{usual}, as on the node's other NICs" if usual else "the same on all backend NICs"
                 yield Finding(FAIL, summaries[name], expected, remedy=SAME_SETTINGS)
+            elif isinstance(given := _class_in_use(facts, nic, settings), str):
+                yield Finding(UNKNOWN, f"the traffic class {given!r} is no number from 0 to 255", remedy=NAME_THE_CLASS)
             elif doubt := _candidates(facts, nic, settings)[1]:
                 yield unless_required(
                     rule, doubt, NAME_THE_CLASS if settings["qos"]["priorities"] else "Classify by DSCP."

@@ -90,6 +90,10 @@ def test_what_is_absent_is_not_verified_unless_required_and_what_failed_is_a_gap
         ({"traffic_class": 0}, None, "pass"),
         ({"traffic_class": 160}, None, "fail"),
         ({"env": {"NCCL_IB_TC": 160}}, None, "fail"),
+        ({"env": {"NCCL_IB_TC": "0x20"}}, None, "fail"),
+        ({"env": {"NCCL_IB_TC": "0150"}}, None, "pass"),
+        ({"env": {"NCCL_IB_TC": "360"}}, None, "unknown"),
+        ({}, "$CLASS", "unknown"),
         ({}, 160, "fail"),
         ({"env_script": "/opt/site.sh"}, None, "warn"),
         ({"env_script": "/opt/site.sh", "traffic_class": 104}, None, "pass"),
@@ -108,7 +112,7 @@ def test_pfc_that_is_off_fails_whatever_class_a_script_chooses(healthy):
 
 def test_the_class_of_rccl_s_file_and_of_the_driver_are_read(tmp_path):
     node = write_node(tmp_path, nic="connectx")
-    node.write("etc/rccl.conf", "NCCL_IB_TC=0")
+    node.write("etc/rccl.conf", "NCCL_IB_TC=0x0")
     node.write("sys/class/infiniband/mlx5_0/tc/1/traffic_class", "Global tclass=106")
     assert statuses("nic.qos", read(node)) == {("fail", f"mlx5_{number}") for number in range(1, 8)}
 
@@ -180,8 +184,16 @@ def fleets(draw, least=1):
     }
 
 
-def compared(fleet):
-    return by_host(compare_cables({host: cables(*switches) for host, switches in fleet.items()}))
+def compared(fleet, **runs):
+    nodes = {host: cables(*switches) for host, switches in fleet.items()}
+    return by_host(compare_cables(nodes, dict.fromkeys(fleet, "first") | runs))
+
+
+def test_a_switch_that_only_another_run_saw_may_have_been_replaced():
+    fleet = {"one": "abce", "two": "abcd", "three": "abcd"}
+    assert compared(fleet) == compared(fleet, one="later", two="later") == {"one": {("fail", "nic3")}}
+    assert compared(fleet, one="later") == compared(fleet, two="later", three="later") == {"one": {("unknown", "nic3")}}
+    assert compared({**fleet, "one": "abcc"}, one="later") == {"one": {("fail", "nic3")}}
 
 
 @given(fleets())
@@ -209,11 +221,19 @@ def test_cables_that_are_crossed_between_leaf_groups_are_named(fleet, rail):
     [
         (["abcd", "bacd"], {0: "unknown", 1: "unknown"}),
         (["abcd"] * 3 + ["bacd"] * 2, {3: "fail", 4: "fail"}),
-        (["abcd"] * 2 + ["abce"] * 2, {}),
+        (["abcd"] * 2 + ["abce"] * 2, dict.fromkeys(range(4), "warn")),
+        (["abcd"] * 2 + ["abcx"] * 2 + ["wxyz"] * 2, {0: "warn", 1: "warn", 2: "unknown", 3: "unknown"}),
         (["abcd"] * 3 + ["abce"] * 2, {3: "warn", 4: "warn"}),
         (["abcd", "abcd", [None, "b", "c", None]], {}),
     ],
-    ids=["two nodes", "the same mistake twice", "two leaves for a rail", "a leaf for the overflow", "silent ports"],
+    ids=[
+        "two nodes",
+        "the same mistake twice",
+        "two leaves for a rail",
+        "another group's leaf",
+        "a leaf for the overflow",
+        "silent ports",
+    ],
 )
 def test_fleets_without_a_plain_majority(fleet, expected):
     assert {host: min(found)[0] for host, found in compared(dict(enumerate(fleet))).items()} == expected

@@ -1,18 +1,26 @@
 """The mesh, the cables and lost links, through whole runs."""
 
 import csv
+import os
 
 import pytest
+from ansible_collections.instinct.acceptance.plugins.module_utils.jobs.watcher import Watch
 from ansible_collections.instinct.acceptance.plugins.module_utils.tools.fabric import step
 from ansible_collections.instinct.acceptance.plugins.module_utils.tools.fabric.mesh import mesh_pairs, reply_in
 from hypothesis import given
 from hypothesis import strategies as st
 
 from extensions.simulator.standin import script_load
-from extensions.simulator.subjects.network import set_cables
+from extensions.simulator.subjects.network import RAILS, ROUTES, RULES, set_cables, set_qos
+from extensions.simulator.subjects.nics import netdev_of, port_of
 from tests.support import repair
 
 TRAFFIC = ("rdma_loopback", "rdma_host", "rdma_gpu", "rccl_pairs", "rccl_groups", "rccl_cluster")
+PING_WITHIN_PAIRS = """#!/bin/bash
+words=("$@"); from=${words[-4]##*.}; to=${words[-1]##*.}
+answered=$(((from - 1) / 2 == (to - 1) / 2))
+echo "1 packets transmitted, $answered received"; exit $((1 - answered))
+"""
 
 
 def only_mesh(**limits):
@@ -47,7 +55,7 @@ def test_bad_paths_and_crossed_cables_are_named_among_several_leaf_groups_and_th
     site = make_site(6, {"node02": ["switch_port_small_mtu"], "node04": ["cables_crossed"]}, leaf_group=3)
     site.nodes["node03"].set_knobs("fabric", path_mtu={"bnxt_re7": 0})
     for number, host in enumerate(site.nodes):
-        site.host_variables[host]["group"] = f"rack{number // 2}"
+        site.host_variables[host]["group"] = f"rack{number % 2}"
     outcome = site.accept(**only_mesh(cross_rail=True))
     assert notable(outcome) == {
         ("node02", "fabric.mesh", "bnxt_re3"): "fail",
@@ -110,3 +118,95 @@ def test_a_flap_under_load_stays_against_its_nic_until_a_repair(make_site):
     script_load(site.nodes["node01"], "all_reduce_perf")
     assert site.accept(force=True, **options).verdicts() == {"node01": "rejected"}
     assert site.accept(repairs=[repair("rccl.all_reduce", subject="bnxt_re7")], **options).passed
+
+
+def split_in_two(make_site):
+    site = make_site(4, leaf_group=2)
+    for node in site.nodes.values():
+        node.write("usr/bin/ping", PING_WITHIN_PAIRS, 0o755)
+    return site
+
+
+def test_halves_that_pass_apart_are_probed_together_again(make_site):
+    site = split_in_two(make_site)
+    site.accept(["node01", "node02"], **only_mesh())
+    assert not site.accept(["node03", "node04"], **only_mesh()).passed
+    assert site.accept(**only_mesh()).status("node02", "fabric.mesh") == "unknown"
+
+
+def test_groups_need_to_reach_each_other_only_if_a_test_runs_across_them(make_site):
+    site, options = split_in_two(make_site), only_mesh(required=True)
+    for number, host in enumerate(site.nodes):
+        site.host_variables[host]["group"] = f"rack{number // 2}"
+    assert site.accept(**options).passed
+    del options["overrides"]["fabric.rccl_cluster"]
+    assert site.accept(**options).status("node02", "fabric.mesh") == "unknown"
+
+
+@pytest.mark.parametrize("change", ["cable", "MTU", "address"])
+def test_a_pass_does_not_outlive_its_path(make_site, change):
+    site = make_site(2)
+    node = site.nodes["node02"]
+    assert site.accept(**only_mesh()).passed
+    if change == "address":  # That of its peer, whose pings then never leave home.
+        for gid in node.listdir(f"{port_of(node, 0)}/gids"):
+            path = f"{port_of(node, 0)}/gids/{gid}"
+            node.write(path, node.read(path).replace("0a00:0002", "0a00:0001"))
+        for path in (RULES, ROUTES):
+            node.replace(path, "10.0.0.2", "10.0.0.1")
+    else:
+        node.set_knobs("fabric", path_mtu={"bnxt_re3": 0 if change == "cable" else 9000})
+    for each in site.nodes.values():
+        set_cables(each, {0: 9} if change == "cable" else {})
+        for rail in RAILS if change == "MTU" else ():
+            each.write(f"{netdev_of(rail)}/mtu", 9100)
+    assert "from bnxt_re3 of node01" in site.accept(**only_mesh()).entry("node02", "fabric.mesh")["observed"]
+
+
+@pytest.mark.parametrize(
+    ("check", "limits"),
+    [("rccl_pairs", {"env": {"NCCL_IB_TC": "32"}}), ("rdma_host", {"extra_args": ["--tclass", "32"]})],
+)
+def test_a_class_that_one_test_sets_must_be_lossless_too(make_site, check, limits):
+    site, options = make_site(2), only_mesh()
+    options["overrides"][f"fabric.{check}"] = limits
+    entry = site.accept(**options).entry("node02", "nic.qos")
+    assert entry["status"] == "fail" and f"fabric.{check} was run: not lossless: DSCP 8" in entry["observed"]
+
+
+def test_a_node_is_held_to_the_class_that_the_head_node_gave_it(make_site):
+    site = make_site(2)
+    site.host_variables["node02"] |= {"group": "other", "fabric_traffic_class": 160}
+    for rail in RAILS:
+        set_qos(site.nodes["node02"], rail, dscp=40)
+    outcome = site.accept(**only_mesh())
+    assert [outcome.status(host, "nic.qos") == "fail" for host in site.nodes] == [False, True]
+
+
+def take_away(node, device):
+    """Returns what brings it back."""
+    folder = os.path.realpath(node.path(f"sys/class/infiniband/{device}"))
+    os.rename(folder, node.path("sim/away"))
+    return lambda: os.rename(node.path("sim/away"), folder)
+
+
+def test_an_rdma_device_that_vanishes_under_load_fails_though_it_returns(make_site, monkeypatch):
+    site, finish = make_site(), Watch.finish
+
+    def after_a_gap(watch):
+        bring_back = take_away(site.nodes["node01"], "bnxt_re1")
+        watch.look()
+        bring_back()
+        return finish(watch)
+
+    monkeypatch.setattr(Watch, "finish", after_a_gap)
+    entry = site.accept(stages="prerequisites,health,performance", trial=False).entry("node01", "rccl.all_reduce")
+    assert (entry["status"], entry["subject"]) == ("fail", "bnxt_re1") and "vanished" in entry["observed"]
+
+
+def test_odd_firmware_does_not_pass_by_going_unread(make_site):
+    site = make_site(1, {"node01": ["nic_odd_firmware"]})
+    assert site.accept(stages="prerequisites").status("node01", "nic.firmware") == "fail"
+    take_away(site.nodes["node01"], "bnxt_re1")
+    entry = site.accept(stages="prerequisites").entry("node01", "nic.firmware")
+    assert (entry["status"], entry["subject"]) == ("unknown", "bnxt_re1")
