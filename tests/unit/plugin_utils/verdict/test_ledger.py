@@ -405,7 +405,7 @@ def test_a_new_gpu_variable_voids_the_figures_and_not_the_burn_in(make):
 def test_a_fabric_pass_belongs_to_the_variables_that_its_job_began_with(make):
     site, _first, second = make(2)
     fabric = {"stages": "fabric", "overrides": RCCL_PAIRS_ONLY}
-    assert site.accept(**fabric, fabric_traffic_class=32).passed
+    assert site.accept(**fabric, fabric_traffic_class=96).passed
     assert health(site, overrides=RCCL_PAIRS_ONLY).status("node01", "fabric.rccl_pairs") == "pass"
     second.set_knobs("rccl", fabric_speed=0.5)
     assert site.accept(**fabric).status("node01", "fabric.rccl_pairs") == "unknown"
