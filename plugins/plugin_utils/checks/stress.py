@@ -5,7 +5,6 @@ from __future__ import annotations
 import statistics
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import replace
 
 from ...module_utils.tools.gpu_results import sentence_for
 from ...module_utils.tools.host.drives import DriveFigures, DrivesResult
@@ -150,13 +149,12 @@ def drives_of_fleet(results: Mapping[str, HostStep], rule: Rule) -> dict[str, li
     tested = {host: it.get("drives", {}) for host, it in results.items() if "trial_for" not in it}
     fleet = Peers(drive for drives in tested.values() for drive in drives.values())
     found: dict[str, list[Finding]] = defaultdict(list)
-    remedy = f"{SLOW_DRIVE} To measure the same drive again, set acceptance_force=true."
     for host, drives in tested.items():
         own = Peers(drives.values())
         for address, drive, name in ((at, it, name) for at, it in drives.items() for name in it["rates"]):
             said = {it.status for it in _if_slow(address, drive, name, own, rule, "")}
             slow = _if_slow(address, drive, name, fleet, rule, "the fleet")
-            found[host] += [replace(it, remedy=remedy) for it in slow if not said & {FAIL, it.status}]
+            found[host] += [it for it in slow if not said & {FAIL, it.status}]
     return found
 
 

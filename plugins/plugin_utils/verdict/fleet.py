@@ -8,7 +8,6 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
-from ..checks.catalog import check_for
 from ..config.settings import NodeSettings, SettingsReader
 from ..config.waivers_and_repairs import RECORD_INTEGRITY
 from ..model.checks import (
@@ -21,7 +20,6 @@ from ..model.checks import (
     WARN,
     Finding,
     Reason,
-    Rule,
     wants_load,
 )
 from ..records.archive import Archive
@@ -35,6 +33,7 @@ from .node import NodeJudge
 from .node_record import NodeRecord
 from .node_report import NodeReport, NodeReview
 from .outliers import outliers
+from .peers import compare_peers
 from .results import OWN_RULE, RESTORE, Result, Verdict, result_of, verdict_of
 from .thermal import review_sensors
 from .waivers import Waivers, with_id
@@ -96,36 +95,11 @@ def judge_node(runs: list[Run], host: str, settings: Mapping[str, NodeSettings],
     return NodeJudge(NodeReview(ledger, host, today)).judge()
 
 
-def _comparable(peers: list[NodeReport]) -> dict[str, dict[str, tuple[Rule, Result]]]:
-    """By check id and host, the current results of the checks that compare peers."""
-    by_rule: dict[str, dict[str, tuple[Rule, Result]]] = defaultdict(dict)
-    for node in peers:
-        for result in node.results:
-            rule = node.settings.profile.rules.get(result.id)
-            if rule and result.evidence and result.evidence.data and not result.earlier and check_for(rule.id).compare:
-                by_rule[rule.id][node.host] = (rule, result)
-    return by_rule
-
-
-def _comparisons(peers: list[NodeReport]) -> dict[str, list[Result]]:
-    found: dict[str, list[Result]] = defaultdict(list)
-    for check_id, members in _comparable(peers).items():
-        compare = check_for(check_id).compare
-        evidence = {host: result.evidence.data for host, (_rule, result) in members.items() if result.evidence}
-        # Hosts may have different overrides; each is held to its own.
-        outcomes: dict[str, Mapping[str, list[Finding]]] = {}
-        for host, (rule, result) in members.items():
-            if compare and (limits := repr(rule.limits)) not in outcomes:
-                outcomes[limits] = compare(evidence, rule)
-            found[host] += [result_of(rule, finding, result.evidence) for finding in outcomes[limits].get(host, [])]
-    return found
-
-
-def _compare_peers(fleet: Fleet) -> None:
+def _compare_groups(fleet: Fleet) -> None:
     flagged = set()
     groups, models = fleet.peer_groups(), fleet.peer_groups(by_inventory_group=False)
-    across = [_comparisons(peers) for peers in models] if len(groups) > len(models) else []
-    for found in [_comparisons(peers) for peers in groups]:
+    across = [compare_peers(peers) for peers in models] if len(groups) > len(models) else []
+    for found in [compare_peers(peers) for peers in groups]:
         for host, results in found.items():
             fleet.add(host, results)
             flagged |= {(host, result.id, result.finding.subject) for result in results if result.status != PASS}
@@ -239,7 +213,7 @@ def judge_fleet(
         if host not in {*retired, *excluded}
     }
     fleet = Fleet(nodes, runs, today, ledger, sorted(retired), excluded)
-    _compare_peers(fleet)
+    _compare_groups(fleet)
     _find_twins(fleet)
     _find_parts_of_uncollected_jobs(fleet)
     review_fabric(fleet)

@@ -71,6 +71,8 @@ class NodeReport:
     failed_tests: list[str] = field(default_factory=list)
     """Checks whose uncured fault forbids more load, unless it is forced."""
     slots: Slots = field(default_factory=dict)
+    repaired_comparisons: list[tuple[Evidence, str]] = field(default_factory=list)
+    """Each repair that answered a failure against the node's peers, with that finding's id."""
     comparison: Callable[[str], Rule | None] | None = None
 
     def rule_that_compares(self, check_id: str) -> Rule | None:

@@ -18,10 +18,7 @@ SLOW_GPU = (
     "Compare this GPU's power cap, temperature and PCIe link with the others'. If they match, give the server's "
     "maker its record from the run's finance folder."
 )
-SLOW_NODE = (
-    "Compare this node's cooling, power supplies, BIOS settings and firmware with those of a faster one. "
-    "Then repeat the stage with acceptance_force."
-)
+SLOW_NODE = "Compare this node's cooling, power supplies, BIOS settings and firmware with those of a faster one."
 
 
 class FinanceEvidence(FinanceResult, StepEvidence):
