@@ -16,6 +16,7 @@ build_ignore:
   - acceptance-captures
   - acceptance-results
   - accept.yml
+  - prepare.yml
   - remediate.yml
   - ansible.cfg
   - benchmarks

@@ -14,6 +14,7 @@ from .catalogue import SimulatorError, all_faults, plant, require_known, run_hoo
 from .node import CALL_LOG, Node
 from .standin import LOAD_LOCK, install
 from .subjects.host import CPUS, SYSTEMS
+from .subjects.image import SOURCES, source_files, write_source
 
 PACKAGE = Path(__file__).parent
 MARKER = ".simulated-fleet"
@@ -96,7 +97,7 @@ def claim_folder(folder: Path) -> None:
     if folder.exists() and not (folder / MARKER).is_file() and (not folder.is_dir() or any(folder.iterdir())):
         raise SimulatorError(f"{folder} exists and is not a simulated fleet; choose a new or empty folder")
     folder.mkdir(parents=True, exist_ok=True)
-    (folder / MARKER).write_text("The simulator replaces nodes/ and inventory.yml in this folder.\n")
+    (folder / MARKER).write_text("The simulator replaces nodes/, sources/ and inventory.yml in this folder.\n")
     if (folder / "nodes").exists():
         shutil.rmtree(folder / "nodes")
 
@@ -112,6 +113,8 @@ def inventory_text(names: Sequence[str], racks: int, profile: str) -> str:
         "    ansible_pipelining: true",
         '    ansible_python_interpreter: "{{ ansible_playbook_python }}"',
         '    acceptance_sysroot: "{{ inventory_dir }}/nodes/{{ inventory_hostname }}"',
+        "    acceptance_tool_sources:",
+        *(f'      {tool}: "{{{{ inventory_dir }}}}/sources/{tool}.tar.gz"' for tool in SOURCES),
     ]
     if profile != "mi355x":
         lines.append(f"    acceptance_profile: {profile}")
@@ -127,7 +130,7 @@ def inventory_text(names: Sequence[str], racks: int, profile: str) -> str:
 def write_fleet(
     folder: str | os.PathLike[str], count: int, faults: object = None, *, racks: int = 0, **spec: Any
 ) -> dict[str, Node]:
-    """Write FOLDER/nodes/node01, ... and FOLDER/inventory.yml. A bad request changes nothing."""
+    """Write FOLDER/nodes/node01, ..., FOLDER/sources and FOLDER/inventory.yml. A bad request changes nothing."""
     if not 1 <= count <= MAX_NODES:
         raise SimulatorError(f"the number of nodes must be from 1 to {MAX_NODES}, not {count}")
     if not 0 <= racks <= count:
@@ -141,5 +144,8 @@ def write_fleet(
         name: write_node(top / "nodes" / name, planted.get(name, ()), name=name, number=number, **spec)
         for number, name in enumerate(names, 1)
     }
+    (top / "sources").mkdir(exist_ok=True)
+    for tool in SOURCES:
+        write_source(top / f"sources/{tool}.tar.gz", source_files(tool, nodes[names[0]].spec["python"]))
     (top / "inventory.yml").write_text(inventory_text(names, racks, profile))
     return nodes

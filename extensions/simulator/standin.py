@@ -26,11 +26,14 @@ sys.exit(start(root, {subject!r}, {path!r}))
 """
 
 
-def install(node: Node, subject: str, path: str) -> None:
-    python = node.spec["python"]
+def launcher(python: str, subject: str, path: str) -> str:
     fits_first_line = len(python) < 120 and len(python.split()) == 1
     interpreter = f"{python} -IS" if fits_first_line else "/usr/bin/env -S python3 -IS"
-    node.write(path, LAUNCHER.format(interpreter=interpreter, subject=subject, path=path), 0o755)
+    return LAUNCHER.format(interpreter=interpreter, subject=subject, path=path)
+
+
+def install(node: Node, subject: str, path: str) -> None:
+    node.write(path, launcher(node.spec["python"], subject, path), 0o755)
 
 
 def start(root: str, subject: str, path: str) -> int:

@@ -58,6 +58,9 @@ def rocblas_bench(node: Node, argv: list[str]) -> int:
 
 
 def hip_stream(node: Node, argv: list[str]) -> int:
+    if "--help" in argv:
+        print(f"\nUsage: {argv[0]} [OPTIONS]")
+        return 0
     if not (gpu := chosen_gpu(node, argv)):
         return complain("Invalid device index", 134)
     if not start_load(node, argv[0]):

@@ -60,6 +60,9 @@ def run_rank(_node: Node, command: list[str], env: dict[str, str]) -> int:
 
 
 def mpirun(node: Node, argv: list[str]) -> int:
+    if argv[1:] == ["--version"]:
+        print("mpirun (Open MPI) 5.0.10")
+        return 0
     ranks = []
     for host, count, command in _placements(argv):
         target = peer(node, host)

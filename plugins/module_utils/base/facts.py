@@ -182,6 +182,40 @@ class Tool(TypedDict, total=False):
     package: str | None
 
 
+class ToolSource(TypedDict, total=False):
+    """A file on the controller or an address, with its digest; or a repository, with a commit."""
+
+    file: str
+    url: str
+    sha256: str
+    git: str
+    commit: str
+
+
+class BuiltTool(TypedDict, total=False):
+    source: ToolSource
+    version: str
+    kind: dict[str, str]
+    fingerprint: str
+    """Of the source, the commands and the kind of node. While it holds, the tool is not built again."""
+    mpi_home: str
+    programs: list[str]
+    commands: str
+    self_test: str
+    installs_to: str
+    """Set where the tool's own installer chooses the folder."""
+    built_on: str
+    built_at: str
+
+
+class InstalledTools(TypedDict):
+    """What `prepare` has put on the node."""
+
+    tools: dict[str, BuiltTool]
+    packages: list[str]
+    tool_packages: list[str]
+
+
 class BiosEffects(TypedDict, total=False):
     smt_active: bool | None
     iommu_units: int
@@ -279,6 +313,7 @@ class Inventory(BaseFacts, total=False):
     hardware: Hardware
     network: Network
     tools: dict[str, Tool]
+    prepared: InstalledTools
     programs: dict[str, str | None]
     scripts: dict[str, str | None]
     versions: Versions

@@ -26,7 +26,10 @@ Facts = dict[str, Any]
 
 SYSTEM_FOLDERS = ("/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin")
 AGFHC_FOLDER = "/opt/amd/agfhc"
-TOOL_FOLDERS = ("/opt/rocm/bin", "/opt/rocm/core/bin", AGFHC_FOLDER, "/opt/rccl-tests/build")
+OWN_PREFIX = "/opt/instinct-acceptance"
+"""Where `prepare` installs. It builds only what is absent or will not do, so its programs come first."""
+OWN_FOLDERS = tuple(f"{OWN_PREFIX}/{tool}/bin" for tool in ("rccl-tests", "perftest", "transferbench", "babelstream"))
+TOOL_FOLDERS = (*OWN_FOLDERS, "/opt/rocm/bin", "/opt/rocm/core/bin", AGFHC_FOLDER, "/opt/rccl-tests/build")
 MAX_READ_BYTES = 32 << 20
 MAX_LINKS = 40
 CAPTURE_INDEX = "/capture/index.json"

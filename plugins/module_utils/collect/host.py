@@ -9,6 +9,7 @@ from ..base.facts import BiosEffects, Cpu, Dmi, Host, NicFirmware, OsRelease, Ro
 from ..base.machine import Machine, Unreadable
 from ..base.secrets import without_secrets_on_cmdline
 from ..base.version_text import version_or_none
+from .programs import installed_tools
 from .reading import Reading
 
 BOOT_ID = "/proc/sys/kernel/random/boot_id"
@@ -154,6 +155,8 @@ def collect_host(reading: Reading) -> None:
 
 def collect_tools(reading: Reading) -> None:
     tools = reading.facts["tools"] = {name: Tool(path=reading.machine.which(name)) for name in TOOLS}
+    if any((prepared := installed_tools(reading.machine)).values()):
+        reading.facts["prepared"] = prepared
     if tools["agfhc"]["path"]:
         with reading.attempt("tools.agfhc"):
             tools["agfhc"].update(parse_agfhc_version(reading.command(["agfhc", "-v"])))

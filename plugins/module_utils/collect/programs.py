@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import hashlib
+import json
 import re
 from collections.abc import Mapping, Sequence
 
-from ..base.machine import Machine, Unreadable
+from ..base.facts import BuiltTool, InstalledTools
+from ..base.machine import OWN_PREFIX, Machine, Unreadable
 
+INSTALLED = f"{OWN_PREFIX}/installed.json"
 LOGGING_VARIABLES, WITH_LOGGING = "[NR]CCL_DEBUG|AMD_LOG_|HSAKMT_DEBUG_", " with logging"
 _SETS_LOGGING = re.compile(rf"(?:export )?(?:(?:{LOGGING_VARIABLES})\w*(?:=[^\s;]*)? ?)+")
 _COMMENT = re.compile(r"(?:^|\s)#.*")
@@ -34,6 +37,15 @@ def find_programs(machine: Machine, wanted: Mapping[str, Sequence[str]]) -> dict
     if "mpirun" in found and not found["mpirun"] and (tests := found.get("all_reduce_perf")):
         found["mpirun"] = _linked_mpi(machine, tests)
     return found
+
+
+def installed_tools(machine: Machine) -> InstalledTools:
+    """Nothing, if the record is damaged. The report then names no build, and `prepare` knows none as its own."""
+    with contextlib.suppress(Unreadable, ValueError, LookupError, TypeError, AttributeError):
+        stored = json.loads(machine.read_text(INSTALLED))
+        if all(set(tool) >= set(BuiltTool.__annotations__) for tool in stored["tools"].values()):
+            return {"tools": stored["tools"], "packages": stored["packages"], "tool_packages": stored["tool_packages"]}
+    return {"tools": {}, "packages": [], "tool_packages": []}
 
 
 def digest_of_script(machine: Machine, path: str) -> str | None:

@@ -4,14 +4,20 @@ from __future__ import annotations
 
 from ...module_utils.tools.catalog import TOOLS
 from ..checks.catalog import check_for
+from ..model.checks import Rule
 from .fabric_programs import fabric_programs
 from .settings import NodeSettings
 
 
+def rules_in_force(settings: NodeSettings) -> list[Rule]:
+    stages = (*settings.profile.stages, *settings["stages"])
+    return [rule for rule in settings.profile.rules.values() if rule.enabled and rule.stage in stages]
+
+
 def needed_programs(settings: NodeSettings) -> dict[str, list[str]]:
     """By name, or by path where the site gave one."""
-    stages, needed = (*settings.profile.stages, *settings["stages"]), list[list[str]]()
-    for rule in (rule for rule in settings.profile.rules.values() if rule.enabled and rule.stage in stages):
+    needed = list[list[str]]()
+    for rule in rules_in_force(settings):
         if steps := check_for(rule.id).steps:
             needed += [[program(step.params)] for step in steps(rule) if (program := TOOLS[step.kind].program)]
         else:

@@ -7,7 +7,7 @@ import re
 import shlex
 from collections.abc import Sequence
 
-from ...base.machine import Completed, Machine
+from ...base.machine import OWN_PREFIX, Completed, Machine
 from ...collect.network import address_for_peer
 from ..context import StepContext
 from ..outcome import outcome_of
@@ -25,8 +25,8 @@ RUN_S = 300
 QUEUE_PAIRS = 4
 # When this many runs have given no answer and none has, the others would only wait for the same.
 HOPELESS_RUNS = 2
-# Where AMD's guide builds it with ROCm. The distribution's, in /usr/bin, has none.
-BUILDS = ("{home}/perftest/install/bin", "/opt/perftest/install/bin", "/opt/perftest/bin")
+# Where `prepare` and AMD's guide build it with ROCm. The distribution's, in /usr/bin, has none.
+BUILDS = (f"{OWN_PREFIX}/perftest/bin", "{home}/perftest/install/bin", "/opt/perftest/install/bin", "/opt/perftest/bin")
 DMABUF = "--use_rocm_dmabuf"
 FIND_DMABUF = "dmabuf=$({program} --help 2>&1 | grep -o -m1 -e " + DMABUF + ")"
 DMABUF_TROUBLE = re.compile(r"dma-?buf|allocate MR", re.I)

@@ -6,12 +6,14 @@ import posixpath
 import re
 from collections.abc import Sequence
 
-from ...base.machine import Machine, Unreadable
+from ...base.machine import OWN_PREFIX, Machine, Unreadable
 from ...collect.network import Route, daemon_network
 from .request import Launch
 
-# Where AMD's instructions, CVS and the distributions install it. Whoever built one meant it to be used.
+OWN_MPI = f"{OWN_PREFIX}/openmpi"
+# Where `prepare`, AMD's instructions, CVS and the distributions install it. Whoever built one meant it to be used.
 PREFIXES = (
+    OWN_MPI,
     "/opt/ompi",
     "/opt/openmpi",
     "{home}/ompi_for_gpu/ompi",
@@ -30,7 +32,9 @@ def mpirun_beside(machine: Machine, linked: str) -> str | None:
     """The mpirun of the libmpi in `linked`, which is what ldd printed. Under another one, each rank may run alone."""
     if not (library := re.search(r"^\s*libmpi\.so\S* => (/.*) \(0x", linked, re.M)):
         return None
-    folder = posixpath.dirname(machine.realpath(library[1].removeprefix(machine.sysroot)))
+    path = library[1].removeprefix(machine.sysroot)
+    # Ours is a link that leads to another folder on each node, and mpirun's path must hold on all.
+    folder = posixpath.dirname(path if path.startswith(f"{OWN_MPI}/") else machine.realpath(path))
     # Debian keeps libraries one level deeper, and its plain `mpirun` may be MPICH's.
     prefixes = (posixpath.dirname(folder), posixpath.dirname(posixpath.dirname(folder)))
     return _first(machine, [f"{prefix}/bin/{name}" for prefix in prefixes for name in ("mpirun.openmpi", "mpirun")])
