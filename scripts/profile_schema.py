@@ -34,11 +34,12 @@ def _checks() -> Schema:
     by_topic: dict[str, list[str]] = defaultdict(list)
     for check in all_checks().values():
         topic, _dot, name = check.id.partition(".")
-        by_topic[topic] += list(check.limits)
+        limits = [name for it in (check, *check.instead.values()) for name in it.limits]
+        by_topic[topic] += limits
         if name == "*":
-            families[rf"^{topic}\.[a-z0-9][a-z0-9_-]{{0,60}}$"] = _limits(check.title, check.limits)
+            families[rf"^{topic}\.[a-z0-9][a-z0-9_-]{{0,60}}$"] = _limits(check.title, limits)
         else:
-            named[check.id] = _limits(check.title, check.limits)
+            named[check.id] = _limits(check.title, limits)
     named.update({f"{topic}.*": _limits(f"Every {topic} check", names) for topic, names in by_topic.items()})
     return {
         "description": "Limits by check id. The collection checks their values when it loads the profile.",

@@ -18,9 +18,9 @@ def adopt_orphans() -> None:
         ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 
-def processes_of(job_id: str) -> set[int]:
+def processes_of(job_id: str, variable: str = JOB_MARK) -> set[int]:
     """Live processes that carry the job's mark, and their descendants, except the caller."""
-    mark = f"{JOB_MARK}={job_id}".encode()
+    mark = f"{variable}={job_id}".encode()
     parents: dict[int, int] = {}
     members: set[int] = set()
     for entry in os.listdir("/proc") if os.path.isdir("/proc") else []:

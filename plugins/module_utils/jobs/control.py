@@ -37,6 +37,7 @@ RESERVE_BYTES = 1 << 20
 START_PATIENCE_S = 60
 CANCEL_PATIENCE_S = 60
 _HOW_IT_WAS_RUN = ("command", "commands", "environment", "source")
+_MASKED_BY_ITS_TOOL = ("printed",)
 
 
 def _with_defaults(step: PlanStep) -> PlanStep:
@@ -49,7 +50,8 @@ def completed_result(step: PlanStep, result: StepResult) -> StepResult:
     headline = tool.headline(result) if tool and tool.headline else {}
     faults = hardware_faults(result.get("watch"), result.get("rebooted", False))
     # A tool may print the kernel's command line, and its parser may quote that anywhere.
-    return cast(StepResult, without_secrets_within({**result, **headline, "hardware_faults": faults}, _HOW_IT_WAS_RUN))
+    whole = {**result, **headline, "hardware_faults": faults}
+    return cast(StepResult, without_secrets_within(whole, (*_HOW_IT_WAS_RUN, *_MASKED_BY_ITS_TOOL)))
 
 
 class Busy(Unreadable):

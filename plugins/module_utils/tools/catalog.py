@@ -15,6 +15,7 @@ from .host.memory import STRESSAPPTEST
 from .rccl.tool import RCCL
 from .rocblas_bench.tool import ROCBLAS_BENCH
 from .rvs.tool import RVS
+from .site.tool import SITE
 from .spec import Tool
 from .transferbench.tool import TRANSFERBENCH
 

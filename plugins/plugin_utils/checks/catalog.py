@@ -5,9 +5,10 @@ from __future__ import annotations
 import functools
 import importlib
 import pkgutil
+from collections.abc import Container
 from pathlib import Path
 
-from ..model.checks import Check
+from ..model.checks import Check, Rule
 
 
 @functools.cache
@@ -18,13 +19,18 @@ def all_checks() -> dict[str, Check]:
     return {check.id: check for module in modules for check in getattr(module, "CHECKS", ())}
 
 
-def find_check(check_id: str) -> Check | None:
+def find_check(check_id: str, limits: Container[str] = ()) -> Check | None:
     checks = all_checks()
-    return checks.get(check_id) or checks.get(check_id.partition(".")[0] + ".*")
+    check = checks.get(check_id) or checks.get(check_id.partition(".")[0] + ".*")
+    return check and next((other for limit, other in check.instead.items() if limit in limits), check)
 
 
-def check_for(check_id: str) -> Check:
-    check = find_check(check_id)
+def check_for(check_id: str, limits: Container[str] = ()) -> Check:
+    check = find_check(check_id, limits)
     if check is None:
         raise KeyError(f"this release has no check {check_id}")
     return check
+
+
+def check_of(rule: Rule) -> Check:
+    return check_for(rule.id, rule.limits)

@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from ...module_utils.jobs.sensor_summary import GpuSummary, Sensors
 from ...module_utils.tools.outcome import Outcome
+from ...module_utils.tools.site.tool import SITE
 from ..model import values
 from ..model.checks import (
     FAIL,
@@ -149,7 +150,7 @@ def thermal(step: StepEvidence, limits: Limits) -> Iterator[Finding]:
 def idle_gpus(step: StepEvidence, rule: Rule) -> Iterator[Finding]:
     """A short test, or one that takes the GPUs in turn, can fall between two samples. So its peers must show more."""
     gpus = _gpus(step)
-    if not gpus or step["outcome"] != Outcome.PASSED or "trial_for" in step:
+    if not gpus or step["outcome"] != Outcome.PASSED or "trial_for" in step or step.get("kind") == SITE.kind:
         return
     computes, working = not _MOVES_DATA_OR_READS_ONLY.search(rule.id), [it["working_samples"] for it in gpus.values()]
     peers_worked = statistics.median_low(count or 0 for count in working)

@@ -5,18 +5,17 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, TypedDict
 
+from ..checks.catalog import check_of
 from ..model.checks import Rule
 from .merging import family_of
 from .profile import Profile, named_limits
-from .site_checks import by_id
+from .site_checks import SITE_VARIABLES, ids_in
 from .variables import PREFIX
 
 if TYPE_CHECKING:
     from .settings import NodeSettings
 
-PROFILE, OVERRIDES, SITE_CHECKS, RCCL_CONFIG = (
-    PREFIX + name for name in ("profile", "overrides", "site_checks", "rccl_config")
-)
+PROFILE, OVERRIDES, RCCL_CONFIG = (PREFIX + name for name in ("profile", "overrides", "rccl_config"))
 WHOLE_CHECK = "*"
 Stated = dict[str, dict[str, list[str]]]
 """For each variable that is set, even to nothing, the limits that it names, by check id."""
@@ -32,8 +31,9 @@ class Origin(TypedDict):
 
 def stated_in(given: Mapping[str, object], profile: Profile) -> Stated:
     stated: Stated = {name: {} for name in (PROFILE, RCCL_CONFIG) if name in given}
-    for name, checks in family_of(SITE_CHECKS, given).items():
-        stated[name] = {check_id: [WHOLE_CHECK] for check_id in by_id(checks)}
+    for variable in SITE_VARIABLES:
+        for name, checks in family_of(variable.name, given).items():
+            stated[name] = {check_id: [WHOLE_CHECK] for check_id in ids_in(checks)}
     return stated | {name: named_limits(changes, profile) for name, changes in family_of(OVERRIDES, given).items()}
 
 
@@ -44,15 +44,14 @@ def origin_of(settings: NodeSettings, check_id: str) -> Origin:
     }
     if settings["rccl_config"] and check_id.startswith(("rccl.", "fabric.", "nic.ports")):
         variables[WHOLE_CHECK] = RCCL_CONFIG
-    if check_id in data.get("inventory_checks", []):
-        variables[WHOLE_CHECK] = SITE_CHECKS
+    variables.update({WHOLE_CHECK: it.name for it in SITE_VARIABLES if check_id in data.get(it.added, [])})
     for variable, checks in settings.options.get("stated", {}).items():
         variables.update(dict.fromkeys(checks.get(check_id, []), variable))
     return {"profile": data.get("loaded_from", ""), "variables": variables}
 
 
 def changed_limits(then: Rule, now: Rule | None) -> set[str]:
-    if now is None:
+    if now is None or check_of(now) is not check_of(then):
         return {WHOLE_CHECK}
     changed = {name for name, value in then.limits.items() if now.limits.get(name, value) != value}
     return changed | ({"enabled"} if then.enabled and not now.enabled else set())

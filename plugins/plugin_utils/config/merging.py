@@ -19,7 +19,7 @@ def _merged_checks(family: Mapping[str, object]) -> dict[str, dict[str, object]]
     set_by: dict[tuple[str, str], str] = {}
     for variable, checks in family.items():
         for typed, limits in within(variable, values.mapping_of(values.mapping), checks).items():
-            check = typed.lower().removeprefix("site.") if "site_checks" in variable else typed.lower()
+            check = typed.lower().removeprefix("site.") if variable.startswith(f"{PREFIX}site_") else typed.lower()
             of_check = merged.setdefault(check, {})
             for limit, value in ((str(limit).strip().lower(), value) for limit, value in limits.items()):
                 first = set_by.setdefault((check, limit), variable)

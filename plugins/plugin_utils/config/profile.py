@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TypedDict, cast
 
 from ...module_utils.base.machine import Facts
-from ..checks.catalog import all_checks, check_for, find_check
+from ..checks.catalog import all_checks, check_for, check_of, find_check
 from ..model import values
 from ..model.checks import INSPECTION_STAGES, STAGES, GpuModel, Rule
 from ..model.values import BadInput, known_name, within
@@ -71,6 +71,8 @@ class _FromInventory(TypedDict, total=False):
     """The value of acceptance_profile."""
     inventory_checks: list[str]
     """The ids of the checks that acceptance_site_checks added."""
+    inventory_tests: list[str]
+    """Likewise for acceptance_site_tests."""
 
 
 class ProfileData(_FromInventory):
@@ -111,7 +113,7 @@ class Profile:
         """In the order in which they run."""
         rules = []
         for check_id, given in self.data["checks"].items():
-            check = check_for(check_id)
+            check = check_for(check_id, given)
             limits = {name: value for name, value in {**check.defaults, **given}.items() if name not in COMMON_LIMITS}
             stage, source = given.get("stage", check.stage), given.get("source", f"the profile {self.name}")
             enabled, order = given.get("enabled", True), given.get("order", 100)
@@ -165,7 +167,9 @@ def _merge_checks(data: ProfileData, changes: object, origin: str | None, may_ad
     """With an `origin`, each change is listed as a departure from AMD's criteria."""
     for typed, given in _each_check(changes, data["checks"]):
         check_id = check_id_among(typed, data["checks"], may_add)
-        check, is_new = check_for(check_id), check_id not in data["checks"]
+        is_new = check_id not in data["checks"]
+        named = [str(name).strip().lower() for name in within(check_id, values.mapping, given)]
+        check = check_for(check_id, named if is_new else data["checks"][check_id])
         limits = within(check_id, values.fields({**check.limits, **COMMON_LIMITS}, what="limit"), given)
         current = data["checks"].setdefault(check_id, {})
         for name, value in limits.items():
@@ -233,7 +237,7 @@ def validate(profile: Profile) -> None:
     if not {"model", "device_id", "count"} <= set(profile.data["gpu"]) or not profile.data["stages"]:
         raise BadInput(f"the profile {profile.name} names no GPU or no stage")
     for rule in profile.rules.values():
-        check = check_for(rule.id)
+        check = check_of(rule)
         if missing := [name for name in check.limits if name not in rule.limits]:
             raise BadInput(f"{rule.id}: missing limit: {', '.join(missing)}")
         if check.validate and rule.enabled:

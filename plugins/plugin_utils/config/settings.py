@@ -20,7 +20,7 @@ from .documents import read_limited
 from .fabric import fill_in_options, with_config
 from .merging import merged
 from .profile import Profile, load_profile, shipped_check_ids
-from .site_checks import added_checks, with_site_checks
+from .site_checks import SITE_VARIABLES, SiteVariable, added_checks, with_site_checks
 from .variables import ACCEPTANCE, PREFIX, VARIABLES, local_path, read_variables, refuse_misspelt_names
 from .waivers_and_repairs import Repair, Waiver, with_known_checks
 
@@ -102,7 +102,8 @@ class SettingsReader:
             profile = self._profile(name, overrides)
         if options["rccl_config"] and not (recorded and profile is recorded.profile):
             profile = within(PREFIX + "rccl_config", lambda base: self._with_rccl_config(base, options), profile)
-        profile = self._add_site_checks(profile, options.pop("site_checks"), recorded)
+        for variable in SITE_VARIABLES:
+            profile = self._add_site_checks(profile, variable, options.pop(variable.name.removeprefix(PREFIX)), recorded)
         options["stages"] = self.tags.select(options["stages"], profile.stages)
         if not options["stages"]:
             raise BadInput("no stage is selected; see acceptance_stages, --tags and --skip-tags")
@@ -134,16 +135,15 @@ class SettingsReader:
         fill_in_options(options, self._configured[key][0])
         return self._configured[key][1]
 
-    def _add_site_checks(self, profile: Profile, given: object, recorded: NodeSettings | None) -> Profile:
+    def _add_site_checks(self, profile: Profile, variable: SiteVariable, given: object, recorded: NodeSettings | None) -> Profile:
         """Judging again under another profile does not drop the site's checks."""
         if given is None and recorded and recorded.profile is not profile:
-            given = added_checks(recorded.profile) or None
+            given = added_checks(recorded.profile, variable) or None
         if given is None:
             return profile
-        key = id(profile), repr(given)
+        key = id(profile), repr((variable, given))
         if key not in self._with_checks:
-            place = PREFIX + "site_checks"
-            self._with_checks[key] = within(place, lambda checks: with_site_checks(profile, checks), given)
+            self._with_checks[key] = within(variable.name, lambda it: with_site_checks(profile, it, variable), given)
         return self._with_checks[key]
 
     def _resolve_attestation(self, attestation: dict[str, str], profile: Profile) -> None:

@@ -19,7 +19,7 @@ from .profile import STAGE
 from .waivers_and_repairs import REPAIRS, WAIVERS
 
 PREFIX = "acceptance_"
-MERGING = ("overrides", "site_checks", "waivers", "repairs")
+MERGING = ("overrides", "site_checks", "site_tests", "waivers", "repairs")
 REMEDIES = ("kernel", "os", "bios")
 
 
@@ -102,6 +102,8 @@ LOAD_TESTS = {
     "force": Variable(flag, "bool", "Run every selected load test again, also those that have a valid result", False),
     "rccl_config": Variable(optional(local_path), "path", "An RCCL configuration file of AMD's Cluster Validation "
                             "Suite, whose runs are added to the profile's"),
+    "site_tests": Variable(mapping, "dict", "The site's own load by name, each with a command, a deadline, a pattern "
+                           "that it must print, and optionally figures with limits"),
     "waivers": Variable(WAIVERS, "raw", "Each with reason, owner, expires, and either finding or check. Optionally "
                         "subject and host", []),
     "repairs": Variable(REPAIRS, "raw", "Each with date, ticket, by, action, and either finding or check. Optionally "

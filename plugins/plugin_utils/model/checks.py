@@ -184,6 +184,8 @@ class Check:
     """Its evidence is void once the node has rebooted."""
     at_rest: bool = False
     """Prefers a reading that was not taken during or just after our own load."""
+    instead: Mapping[str, Check] = field(default_factory=dict)
+    """By a limit's name, the check that takes this one's place for a rule with that limit."""
 
 
 def wants_load(stages: Iterable[str]) -> bool:

@@ -15,6 +15,8 @@ Given = TypeVar("Given")
 Converter = Callable[[object], object]
 MAX_ITEMS = 10_000
 _DATE_SPELLINGS = ("%Y %m %d", "%d %m %Y", "%m %d %Y", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y")
+_SPAN = r"([0-9]{1,9}(?:\.[0-9]{1,9})?) *(d(?:ays?)?|h(?:ours?)?|m(?:in(?:ute)?s?)?|s(?:ec(?:ond)?s?)?) *"
+_SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 _PLAIN_SPACES = str.maketrans("\u00a0\u2007\u202f", "   ")
 """Text that was pasted from an order or a web page has no-break spaces."""
 
@@ -73,6 +75,15 @@ def count(value: object) -> int:
     if not isinstance(converted, int):
         raise BadInput(f"expected a whole number, got {_shown(value)}")
     return converted
+
+
+def duration(value: object) -> float:
+    """In seconds."""
+    typed = re.sub(r"^[0-9.]+$", r"\g<0>s", text(value).lower())
+    seconds = sum(float(amount) * _SECONDS[unit[0]] for amount, unit in re.findall(_SPAN, typed))
+    if not seconds or not re.fullmatch(f"(?:{_SPAN})+", typed):
+        raise BadInput(f"expected a duration such as 7200, 90m or 2h, got {_shown(value)}")
+    return number(seconds)
 
 
 def flag(value: object) -> bool:

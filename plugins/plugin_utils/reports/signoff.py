@@ -59,8 +59,12 @@ def withdrawn(document: VerdictDocument) -> dict[str, list[str]]:
     """Hosts by each criterion that they failed, and that was then changed or taken away on purpose."""
     hosts: dict[str, dict[str, None]] = defaultdict(dict)
     for finding in document["findings"]:
-        if finding["closed"] and finding["closed"]["by"] == By.WITHDRAWAL:
-            hosts[f"{finding['check']}, which had failed; it expected {finding['expected']}"][finding["host"]] = None
+        by = finding["closed"] and finding["closed"]["by"]
+        # Nothing but the site knows whether its changed command is still the same test.
+        edited = by == By.SETUP and finding["check"].startswith("site.")
+        if by == By.WITHDRAWAL or edited:
+            failed = f"{finding['check']}, which had failed{' under an earlier command or setup' * edited}"
+            hosts[f"{failed}; it expected {finding['expected']}"][finding["host"]] = None
     return {text: list(names) for text, names in hosts.items()}
 
 

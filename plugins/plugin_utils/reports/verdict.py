@@ -14,6 +14,7 @@ from ..checks.catalog import find_check
 from ..checks.order.check import ORDER, WITHOUT_ORDER
 from ..config.criteria import OVERRIDES
 from ..config.waivers_and_repairs import Waiver
+from ..config.site_checks import SITE_VARIABLES
 from ..model.checks import UNKNOWN
 from ..model.text import host_list, natural_order
 from ..records.files import iso_time
@@ -159,7 +160,8 @@ def _uneven_criteria(fleet: Fleet) -> Iterator[Statement]:
             changed = (
                 f"The override of {it['check']} {it['limit']}" for it in data["overrides"] if it["origin"] == OVERRIDES
             )
-            for name in (*(f"The check {it}" for it in data.get("inventory_checks", [])), *changed):
+            added = (f"The check {it}" for variable in SITE_VARIABLES for it in data.get(variable.added, []))
+            for name in (*added, *changed):
                 having[name][node.host] = None
         for name, hosts in having.items():
             if lacking := [node.host for node in nodes if node.host not in hosts]:

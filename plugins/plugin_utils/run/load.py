@@ -8,6 +8,7 @@ from typing import cast
 
 from ...module_utils.base.job_store import JobState, PlanStep
 from ...module_utils.jobs.status import JobStatus, StepState
+from ...module_utils.tools.site.tool import SITE
 from ..config.settings import NodeSettings
 from ..model.checks import wants_load
 from ..records.kinds import PLAN, REFUSED, STEP
@@ -53,6 +54,13 @@ def _writes_without_consent(steps: Sequence[PlanStep], settings: NodeSettings) -
     return sorted(wanted - set(rule["write_serials"] if rule else ()))
 
 
+def _commands_without_consent(steps: Sequence[PlanStep], settings: NodeSettings) -> list[str]:
+    """Likewise, a re-test runs no command that the site has taken away."""
+    commands = {rule.id: rule.limits.get("command") for rule in settings.profile.rules.values()}
+    own = (step for step in steps if step["kind"] == SITE.kind)
+    return [step["check"] for step in own if step["params"]["command"] != commands.get(step["check"])]
+
+
 def _start(node: NodeRun) -> bool:
     report, settings = node.judge(), node.settings
     if not (steps := _steps_for_this_run(node, report)):
@@ -64,6 +72,9 @@ def _start(node: NodeRun) -> bool:
         reason = (
             f"a re-test would write to {', '.join(serials)}; name it in write_serials again, or withdraw that limit"
         )
+        return _refused(node, steps, reason)
+    if tests := _commands_without_consent(steps, settings):
+        reason = f"a re-test would run {', '.join(tests)}; give it in acceptance_site_tests again, or waive its finding"
         return _refused(node, steps, reason)
     steps = [*trial_of(steps), *steps] if settings["trial"] else steps
     context = {"identity": report.history.identity, "run": node.session.fleet["run_id"]}

@@ -207,7 +207,7 @@ class Opener:
     def _candidates(
         self, criterion: Criterion, piece: Evidence, findings: list[Finding]
     ) -> Iterator[tuple[Finding, Entry]]:
-        counts, current = Counter[tuple[str, str]](), self.record.rules.get(criterion.rule.id)
+        counts, current = Counter[tuple[str, str]](), self.record.rule_in_place_of(criterion.rule)
         for finding in to_be_entered(criterion.rule, piece, findings):
             counts[key := (finding.subject, finding.code.value)] += 1
             if current and current is not criterion.rule and finding in self.record.findings(piece, current):

@@ -12,7 +12,7 @@ from .parts import PartKind, Slots
 from .setups import NIC, Setup
 
 ANOTHER_TEST = "extra_args|data_type|operation|programs|duration|label"
-MAY_USE_RCCL = ("rccl.", "fabric.rccl_", "agfhc.")
+MAY_USE_RCCL = ("rccl.", "fabric.rccl_", "agfhc.", "site.")
 HELD_AS_JSON = ("load", "env", "environment", "login environment")
 
 
@@ -28,7 +28,7 @@ def _without(value: object, names: str, types: tuple[type, ...]) -> object:
 def _as_compared(entry: Entry, key: str, value: str) -> object:
     if key not in HELD_AS_JSON:
         return value.removesuffix(WITH_LOGGING)
-    idle = f"{LOGGING_VARIABLES}|tcp_port" + ("" if entry.rule.id.startswith(MAY_USE_RCCL) else "|[NR]CCL_")
+    idle = f"{LOGGING_VARIABLES}|tcp_port|spelling" + ("" if entry.rule.id.startswith(MAY_USE_RCCL) else "|[NR]CCL_")
     if entry.kind == Kind.FAULT:  # A smaller, shorter or different test may only hide it.
         return _without(json.loads(value), f"{idle}|{ANOTHER_TEST}", (int, float)) or None
     return _without(json.loads(value), idle, ()) or None

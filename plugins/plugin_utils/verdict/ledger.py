@@ -106,17 +106,14 @@ class Ledger:
 
     def rule_on(self, entry: Entry, host: str) -> Rule:
         """What a re-test is held to. A criterion that the node failed stays until it passes."""
-        return (
-            entry.rule
-            if entry.criterion.force == Force.KEPT
-            else self.records[host].rules.get(entry.rule.id, entry.rule)
-        )
+        kept = entry.criterion.force == Force.KEPT
+        return entry.rule if kept else self.records[host].rule_in_place_of(entry.rule) or entry.rule
 
     def in_force(self, entry: Entry) -> bool:
         """Whether it counts, if it is open. Leaving a check out does not undo the hardware fault that it found."""
         if entry.criterion.force != Force.WITHDRAWN:
             return True
-        return entry.kind == Kind.FAULT and entry.rule.id not in self.records[entry.host].rules
+        return entry.kind == Kind.FAULT and not self.records[entry.host].rule_in_place_of(entry.rule)
 
     def held_by(self, host: str) -> list[Held]:
         record, slots, held = self.records[host], self.parts.now(host), []

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from ..checks.catalog import check_for
+from ..checks.catalog import check_for, check_of
 from ..model.checks import (
     ACCEPTABLE,
     FAIL,
@@ -92,7 +92,7 @@ class LoadTestJudge:
 
     def _current_results(self, rule: Rule) -> list[Result]:
         """Also lists each step in the report, with whether it is still to be run."""
-        plan_steps = check_for(rule.id).steps
+        plan_steps = check_of(rule).steps
         now: list[Result] = []
         for step in plan_steps(rule) if plan_steps else []:
             results = self._step_results(rule, step)
@@ -133,7 +133,7 @@ class LoadTestJudge:
             results = self._current_results(rule)
             self._note_attempts(rule, {result.evidence.path for result in results if result.evidence})
         for held, result in self.review.still_open(check_id):
-            due = (held.cause or not held.entry.finding.lasts) and not result.waiver
+            due = (held.cause or not held.entry.finding.lasts) and not result.waiver and check_of(held.entry.rule).steps
             results.append(self._plan_retest(held, result) if due else result)
         faults = (it.id for it in results if it.status == FAIL and it.finding.lasts not in ("", UNTIL_SETUP_CHANGES))
         self.review.report.failed_tests = list(dict.fromkeys([*self.review.report.failed_tests, *faults]))

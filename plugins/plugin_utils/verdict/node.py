@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..checks.catalog import check_for
+from ..checks.catalog import check_of
 from ..config.waivers_and_repairs import ACCESS, RECORD_INTEGRITY
 from ..model.checks import PASS, UNKNOWN, Finding
 from ..records.kinds import CONTACT, STEP
@@ -26,11 +26,9 @@ class NodeJudge:
         report.blockers = [ACCESS] if report.results[0].status != PASS else []
         report.blockers += filter(None, [self.history.last_known.get("slurm", {}).get("obstacle")])
         report.blockers += [NO_LOAD_IN_A_REPLAY] if self.history.last_known.get("replay") else []
-        rules = self.review.record.rules
         # The ledger may hold findings of checks that this node's profile lacks.
-        checks = {
-            check_id: check_for(check_id) for check_id in (*rules, *(it.entry.rule.id for it in self.review.held))
-        }
+        checks = {rule.id: check_of(rule) for rule in self.review.record.rules.values()}
+        checks |= {it.entry.rule.id: check_of(it.entry.rule) for it in self.review.held if it.entry.rule.id not in checks}
         for check_id in (check_id for check_id, check in checks.items() if not check.steps):
             report.results += readings.judge(check_id)
         tested = [result for check_id, check in checks.items() if check.steps for result in tests.judge(check_id)]

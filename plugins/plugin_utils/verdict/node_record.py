@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from ...module_utils.base.words import Word
-from ..checks.catalog import check_for, find_check
+from ..checks.catalog import check_of, find_check
 from ..checks.event_log import EVENT_LOG
 from ..config.criteria import Origin, changed_limits, changed_on_purpose, origin_of
 from ..config.profile import Profile
@@ -43,11 +43,11 @@ class Criterion:
 
 
 def read_by(rule: Rule, evidence: dict[str, object]) -> list[Finding]:
-    return safely(lambda: check_for(rule.id).judge(evidence, rule))
+    return safely(lambda: check_of(rule).judge(evidence, rule))
 
 
 def evidence_kind(rule: Rule) -> str:
-    check = check_for(rule.id)
+    check = check_of(rule)
     return STEP if check.steps else check.evidence.format(id=rule.id)
 
 
@@ -57,7 +57,7 @@ def as_stored(rule: Rule, origin: Origin) -> StoredRule:
 
 def stored_rule(check_id: str, stored: StoredRule, profile: Profile) -> Rule | None:
     """The one that a step was started under. None for a check that this release does not have."""
-    if not (check := find_check(check_id)):
+    if not (check := find_check(check_id, stored["limits"])):
         return None
     return Rule(
         check_id, stored["stage"], stored["source"], {**check.defaults, **stored["limits"]}, profile.data["gpu"]
@@ -137,8 +137,13 @@ class NodeRecord:
         return {
             rule.id: rule
             for rule in self.settings.profile.rules.values()
-            if not check_for(rule.id).compares_results and (is_required(rule, self.settings) or self._has_run(rule))
+            if not check_of(rule).compares_results and (is_required(rule, self.settings) or self._has_run(rule))
         }
+
+    def rule_in_place_of(self, earlier: Rule) -> Rule | None:
+        """A site's query does not stand in for its test of the same name."""
+        rule = self.rules.get(earlier.id)
+        return rule if rule and check_of(rule) is check_of(earlier) else None
 
     def _has_run(self, rule: Rule) -> bool:
         kind = evidence_kind(rule)
@@ -174,7 +179,7 @@ class NodeRecord:
             if same_stages and then.profile.data["checks"] == self.settings.profile.data["checks"]:
                 continue
             for rule in then.profile.rules.values():
-                check = check_for(rule.id)
+                check = check_of(rule)
                 if (
                     not check.steps
                     and not check.compares_results

@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from typing import cast
 
 from ...module_utils.collect.nics import NicFacts
-from ..checks.catalog import check_for
+from ..checks.catalog import check_for, check_of
 from ..checks.evidence import NoEvidence
 from ..checks.fabric.check import TESTS
 from ..checks.fabric.rails import nic_identity, rails_of
@@ -119,6 +119,6 @@ def setup_now(entry: Entry, record: NodeRecord, rule: Rule) -> Setup:
 
 def steps_that_retest(entry: Entry, rule: Rule) -> list[Step]:
     """The step that failed. If the check no longer has it, any of its steps will do."""
-    plan = check_for(rule.id).steps
+    plan = check_of(rule).steps
     steps = plan(rule) if plan else []
     return [step for step in steps if step_key(rule, step) == entry.sightings[0].step["key"]] or steps

@@ -8,7 +8,7 @@ from typing import cast
 
 from ...module_utils.base.facts import Gpu, Inventory
 from ...module_utils.tools.outcome import Outcome
-from ..checks.catalog import check_for
+from ..checks.catalog import check_for, check_of
 from ..checks.sensors import JUDGES, THROTTLING, idle_gpus, lowered_caps
 from ..checks.step_evidence import StepEvidence
 from ..checks.under_load import findings_under_load
@@ -21,7 +21,7 @@ from .watch_rules import Rules, watch_limits
 def _tool_findings(result: StepEvidence, rule: Rule) -> list[Finding]:
     if result["outcome"] == Outcome.PASSED and "trial_for" in result:  # Too short to be held to the limits.
         return [Finding(PASS, "the tool ran, and its output was understood")]
-    findings = safely(lambda: check_for(rule.id).judge(result, rule))
+    findings = safely(lambda: check_of(rule).judge(result, rule))
     if result["outcome"] == Outcome.PASSED:
         return findings
     # A step that was cut short lacks the keys that its check reads, and must never come out as a pass.
@@ -39,7 +39,7 @@ def gpus_of_model(facts: Inventory, model: GpuModel) -> dict[str, Gpu]:
 def step_findings(stored: StoredStep, facts: Inventory, rule: Rule, rules: Rules) -> list[Finding]:
     """What the tool said, and what the node did meanwhile."""
     result = cast(StepEvidence, {**stored, "inventory": facts})
-    if excuse := check_for(rule.id).excuse:
+    if excuse := check_of(rule).excuse:
         result = excuse(result, rule)
     gpus, limits = gpus_of_model(result["inventory"], rule.gpu), watch_limits(rules)
 

@@ -98,6 +98,10 @@ argument_specs:
         description: An RCCL configuration file of AMD's Cluster Validation Suite,
           whose runs are added to the profile's.
         type: path
+      acceptance_site_tests:
+        description: The site's own load by name, each with a command, a deadline,
+          a pattern that it must print, and optionally figures with limits.
+        type: dict
       acceptance_waivers:
         description: Each with reason, owner, expires, and either finding or check.
           Optionally subject and host.

@@ -9,6 +9,7 @@ from ....module_utils.base.facts import Gpu, Inventory
 from ...model import values
 from ...model.checks import FAIL, INSPECTION_STAGES, PASS, WARN, Check, Finding, Rule
 from ..evidence import NoEvidence, each_gpu
+from . import load
 from .comparison import COMPARISONS, Wanted, shown
 
 
@@ -38,6 +39,8 @@ def _validate(rule: Rule) -> None:
 
 
 def expectation(rule: Rule) -> str:
+    if "command" in rule.limits:
+        return load.expectation(rule)
     terms = (f"{COMPARISONS[name].words} {shown(value)}".strip() for name, value in _wanted(rule).items())
     return f"{rule['query']}: {' and '.join(terms)}"
 
@@ -78,5 +81,6 @@ CHECKS = [
         },
         defaults={**dict.fromkeys(COMPARISONS), "each_gpu": False, "severity": FAIL},
         validate=_validate,
+        instead={"command": load.SITE_TEST},
     )
 ]
