@@ -12,4 +12,5 @@ class ActionModule(ControllerAction):
         result = state["result"]
         if result["passed"] or not state["options"]["gate"]:
             return result
-        return {**result, "failed": True, "msg": f"{result['verdict']}: see the summary above"}
+        message = ". ".join(filter(None, [f"{result['verdict']}: see the summary above", state["advice"]]))
+        return {**result, "failed": True, "msg": message}

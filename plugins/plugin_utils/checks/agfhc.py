@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from ..model.checks import Mender
 from ...module_utils.tools.agfhc.assessment import name_of_test, skip_problem
 from ...module_utils.tools.agfhc.output import TestRecord, reports_failed_test
 from ...module_utils.tools.agfhc.step import ITERATIONS, AgfhcParams, AgfhcResult, duration_seconds
@@ -74,7 +75,8 @@ def _is_of_hardware(result: AgfhcEvidence) -> bool:
 
 def _failure(result: AgfhcEvidence, problems: str) -> Finding:
     if not _is_of_hardware(result):
-        return Finding(FAIL, problems, EXPECTED, remedy="AGFHC itself failed. Check its installation and run again.")
+        remedy = "AGFHC itself failed. Check its installation and run again."
+        return Finding(FAIL, problems, EXPECTED, remedy=remedy, mended_by=Mender.SITE)
     subjects = sorted({subject for test in _failed_tests(result) for subject in test["subjects"]})
     remedy = "Send AGFHC's log folder to the server's maker. GPU-NN is AGFHC's own numbering."
     elsewhere = [subject for subject in subjects if not subject.startswith("GPU") and subject != "PROGRAM"]

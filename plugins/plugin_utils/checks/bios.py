@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from ..model.checks import Mender
 from ...module_utils.base.facts import Gpu, Inventory
 from ..model.checks import FAIL, PASS, WARN, Check, Finding, Rule, verdict_on
 from .evidence import NoEvidence, each_gpu, host_of, need
@@ -49,8 +50,8 @@ def smt(facts: Inventory, _rule: Rule) -> Iterator[Finding]:
 
 
 CHECKS = [
-    Check("bios.iommu", "prerequisites", "The IOMMU is on", iommu),
-    Check("bios.above_4g", "prerequisites", "Above 4G decoding is on", above_4g),
-    Check("bios.numa", "prerequisites", "Each socket has its own NUMA node", numa),
-    Check("bios.smt", "prerequisites", "SMT is off (advice)", smt),
+    Check("bios.iommu", "prerequisites", "The IOMMU is on", iommu, mended_by=Mender.REMEDIATE),
+    Check("bios.above_4g", "prerequisites", "Above 4G decoding is on", above_4g, mended_by=Mender.REMEDIATE),
+    Check("bios.numa", "prerequisites", "Each socket has its own NUMA node", numa, mended_by=Mender.REMEDIATE),
+    Check("bios.smt", "prerequisites", "SMT is off (advice)", smt, mended_by=Mender.REMEDIATE),
 ]

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
+from ..model.checks import Mender
 from ...module_utils.remediation.redfish.errors import RedfishError
 from ...module_utils.remediation.redfish.resource import Audit, Described
 from ...module_utils.remediation.redfish.vendors import SETTINGS, accepted_words, another_server, applies
@@ -144,6 +145,7 @@ CHECKS = [
         {"same_serial": True, "judged_from_os": [], **{name: ["any"] for name in SETTINGS}},
         evidence=EVIDENCE,
         per_boot=True,
+        mended_by=Mender.REMEDIATE,
     ),
     Check(
         "firmware.bmc",

@@ -9,6 +9,7 @@ import statistics
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
+from .remedies import PREPARE
 from ...module_utils.tools.gpu_results import MAX_RUNS, FaultKind, Figure, GpuToolResult, pair_name, sentence_for
 from ...module_utils.tools.outcome import Outcome
 from ..model import values
@@ -210,7 +211,7 @@ def judge(result: GpuToolResult, rule: Rule) -> Iterator[Finding]:
     stated = {sentence_for(fault) for fault in faults}
     if doubts := [problem for problem in result["problems"] if problem not in stated]:
         remedy = (
-            "Read the tool's output in the evidence. Install a missing tool, or name its folder in "
+            f"Read the tool's output in the evidence. {PREPARE} if the tool is missing, or name its folder in "
             "acceptance_tool_folders. Then run again."
         )
         yield Finding(UNKNOWN, "; ".join(doubts[:4]), EXPECTED, remedy=remedy)

@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
+from ..model.checks import Mender
 from ...module_utils.base.cmdline import split
 from ...module_utils.base.facts import Gpu, IdleSample, Inventory
 from ...module_utils.collect.smi import Sensor
@@ -102,15 +103,18 @@ def driver(facts: Inventory, rule: Rule) -> list[Finding]:
         if gpu["driver"] != "amdgpu":
             observed = f"bound to {gpu['driver']}" if gpu["driver"] else "no driver is bound"
             remedy = unblock or "Read why in `dmesg | grep amdgpu`; see log.driver."
-            yield Finding(FAIL, observed, expected, address, remedy)
+            mender = Mender.SITE if unblock or gpu["driver"] else Mender.VENDOR
+            yield Finding(FAIL, observed, expected, address, remedy, mended_by=mender)
 
     findings = each_gpu(facts, rule, examine, expected)
     if not state["loaded"]:
         observed = "; ".join(filter(None, ["the driver is not loaded", facts["unreadable"].get("modprobe")]))
-        return [Finding(FAIL, observed, expected, remedy=unblock or "Install amdgpu-dkms and run `modprobe amdgpu`.")]
+        remedy = unblock or "Install amdgpu-dkms and run `modprobe amdgpu`."
+        return [Finding(FAIL, observed, expected, remedy=remedy, mended_by=Mender.SITE)]
     if not state["kfd"]:
         remedy = unblock or "Read why in `dmesg | grep kfd`."
-        findings.append(Finding(FAIL, "/dev/kfd is missing", "/dev/kfd", remedy=remedy))
+        mender = Mender.SITE if unblock else Mender.VENDOR
+        findings.append(Finding(FAIL, "/dev/kfd is missing", "/dev/kfd", remedy=remedy, mended_by=mender))
     if facts.get("driver_loaded_now") and findings[0].status == PASS:
         return [Finding(PASS, f"{findings[0].observed} (loaded by this run)", expected)]
     return findings
@@ -206,9 +210,15 @@ CHECKS = [
         "Every GPU has all its memory",
         vram,
         {"gib": values.positive, "min_percent": values.positive},
+        mended_by=Mender.SITE,
     ),
     Check(
-        "gpu.partition", "health", "No GPU is partitioned", partition, {"compute": values.text, "memory": values.text}
+        "gpu.partition",
+        "health",
+        "No GPU is partitioned",
+        partition,
+        {"compute": values.text, "memory": values.text},
+        mended_by=Mender.SITE,
     ),
     Check("gpu.power_cap", "health", "The power cap is the model's (advice)", power_cap, {"watts": values.positive}),
     Check(
@@ -218,5 +228,6 @@ CHECKS = [
         idle,
         dict.fromkeys(("fail_from_c", "warn_from_c", "max_use_percent", "max_vram_used_mib"), values.number),
         at_rest=True,
+        mended_by=Mender.SITE,
     ),
 ]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from itertools import chain
 
+from ..model.checks import Mender
 from ...module_utils.base.facts import Inventory, OsRelease
 from ..model import values
 from ..model.checks import (
@@ -106,11 +107,11 @@ def tools_installed(facts: Inventory, rule: Rule) -> Iterator[Finding]:
             raise NoEvidence(f"{program} was not looked for")
         if not tools[program]["path"]:
             remedy = f"Install {program}, or name its folder in acceptance_tool_folders."
-            yield Finding(FAIL, f"{program} is not installed", expected, program, remedy)
+            yield Finding(FAIL, f"{program} is not installed", expected, program, remedy, lacks=program)
     for program, path in facts.get("programs", {}).items():
         if not path and program not in rule["programs"]:
             remedy = f"Install {program} before the burn-in, or name its folder in acceptance_tool_folders."
-            yield Finding(WARN, f"{program} is not installed", "a later stage needs it", program, remedy)
+            yield Finding(WARN, f"{program} is not installed", "a later stage needs it", program, remedy, lacks=program)
     yield Finding(
         PASS, ", ".join(f"{name} {tools[name].get('version') or ''}".strip() for name in rule["programs"]), expected
     )
@@ -140,8 +141,16 @@ CHECKS = [
         },
         {"also": [], "partial_rows": []},
         guards_load=True,
+        mended_by=Mender.SITE,
     ),
-    Check("rocm.version", "prerequisites", "ROCm is recent enough", rocm_version, {"minimum": values.version}),
+    Check(
+        "rocm.version",
+        "prerequisites",
+        "ROCm is recent enough",
+        rocm_version,
+        {"minimum": values.version},
+        mended_by=Mender.SITE,
+    ),
     Check(
         "memory.total",
         "prerequisites",
@@ -160,6 +169,7 @@ CHECKS = [
         "AMD's test tools are installed",
         tools_installed,
         {"programs": values.list_of(values.text, commas=True)},
+        mended_by=Mender.SITE,
     ),
     Check(
         "env.variables",
@@ -167,5 +177,6 @@ CHECKS = [
         "The HIP and HSA variables are unset or as AMD wants them",
         environment_variables,
         {"wanted": values.mapping_of(values.text)},
+        mended_by=Mender.REMEDIATE,
     ),
 ]

@@ -7,18 +7,20 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import TypedDict
 
+from .remedies import PREPARE
 from ...module_utils.base.facts import Inventory
 from ...module_utils.base.hardware_facts import Dimm, DriveHealth, Hardware, HostPart, PowerSensor
 from ..model.checks import FAIL, UNKNOWN, UNTIL_PARTS_CHANGE, Blames, Finding, Reason, Rule
 from .evidence import not_recorded, not_verified
 
+_MODPROBE = "`modprobe -a ipmi_si ipmi_devintf`"
 _REMEDIES = {
-    "smbios": "Install dmidecode, and make it work as root.",
+    "smbios": f"{PREPARE} for dmidecode, and make it work as root.",
     "drives": "Make /sys/bus/pci readable.",
-    "drive_health": "Install nvme-cli, and make `nvme smart-log` work as root.",
+    "drive_health": f"{PREPARE} for nvme-cli, and make `nvme smart-log` work as root.",
     "memory_errors": "Load the EDAC driver for these CPUs. Where the firmware handles errors, see host.event_log.",
-    "power_sensors": "Install ipmitool, run `modprobe -a ipmi_si ipmi_devintf`, and make `ipmitool sdr` work as root.",
-    "event_log": "Install ipmitool and run `modprobe -a ipmi_si ipmi_devintf`, or set acceptance_bmc.",
+    "power_sensors": f"{PREPARE} for ipmitool, run {_MODPROBE}, and make `ipmitool sdr` work as root.",
+    "event_log": f"{PREPARE} for ipmitool and run {_MODPROBE}, or set acceptance_bmc.",
 }
 _POSITION = re.compile(r"DIMM[ _-]?([A-Z][0-9]{1,2}|[0-9][A-Z])(?![A-Z0-9])")
 _SOCKET = re.compile(r"(?<![A-Z0-9])(?:CPU|P)[ _-]?([0-9])(?![0-9])")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from ..model.checks import Mender
 from ...module_utils.base.cmdline import Unmet, unmet
 from ...module_utils.base.facts import Inventory
 from ..model import values
@@ -53,5 +54,6 @@ CHECKS = [
         {"required": _ARGUMENTS, "recommended": _ARGUMENTS, "by_cpu_vendor": values.mapping_of(_ARGUMENTS)},
         {"recommended": []},
         guards_load=True,
+        mended_by=Mender.REMEDIATE,
     ),
 ]

@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import TypedDict
 
+from .remedies import PREPARE
+from ..model.checks import Mender
 from ...module_utils.collect.nics import PORT_COUNTERS, Nic, NicFacts
 from ...module_utils.collect.rdma_tools import VerbsDevice
 from ...module_utils.jobs.watch import growth
@@ -221,7 +223,7 @@ def _counters_of(before: dict[str, int], after: dict[str, int] | None) -> Iterat
         )
         return
     if not set(before) - {"carrier_down_count"} or set(before) - set(after):
-        yield Finding(UNKNOWN, "its error counters could not be read", remedy="Install ethtool and iproute2's rdma.")
+        yield Finding(UNKNOWN, "its error counters could not be read", remedy=f"{PREPARE} for ethtool and rdma.")
         return
     if grown := growth(dict(before), dict(after)):
         observed = ", ".join(f"{counter} +{amount}" for counter, amount in grown.items())
@@ -274,9 +276,18 @@ CHECKS = [
         evidence=NICS,
         per_boot=True,
     ),
-    Check("nic.verbs", "fabric", "The verbs library opens each NIC", verbs, evidence=NICS),
-    Check("nic.mtu", "fabric", "Equal MTU", mtu, {"active_mtu": values.count}, evidence=NICS, compare=same_mtu),
-    Check("nic.gid", "fabric", "A RoCE v2 address on each port", gid, evidence=NICS),
-    Check("nic.acs", "fabric", "ACS is off", acs, evidence=NICS, per_boot=True),
+    Check("nic.verbs", "fabric", "The verbs library opens each NIC", verbs, evidence=NICS, mended_by=Mender.SITE),
+    Check(
+        "nic.mtu",
+        "fabric",
+        "Equal MTU",
+        mtu,
+        {"active_mtu": values.count},
+        evidence=NICS,
+        compare=same_mtu,
+        mended_by=Mender.SITE,
+    ),
+    Check("nic.gid", "fabric", "A RoCE v2 address on each port", gid, evidence=NICS, mended_by=Mender.SITE),
+    Check("nic.acs", "fabric", "ACS is off", acs, evidence=NICS, per_boot=True, mended_by=Mender.REMEDIATE),
     Check("nic.counters", "fabric", "NIC error counters around the tests", counters, evidence=NIC_COUNTERS),
 ]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from typing import TypeVar
 
+from ..model.checks import Mender
 from ...module_utils.base.facts import DriverAtBoot, Inventory, Limit, OsSettings
 from ...module_utils.collect.os_state import MULTI_RAIL
 from ..model import values
@@ -83,7 +84,15 @@ def _advice(
         status = PASS if right else FAIL if rule["required"] else WARN
         yield Finding(status, observed, expected, remedy="" if right else fixed_by("os"))
 
-    return Check(f"os.{name}", "prerequisites", title, judge, {"required": values.flag, **limits}, {"required": False})
+    return Check(
+        f"os.{name}",
+        "prerequisites",
+        title,
+        judge,
+        {"required": values.flag, **limits},
+        {"required": False},
+        mended_by=Mender.REMEDIATE,
+    )
 
 
 CHECKS = [

@@ -6,6 +6,7 @@ import statistics
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
+from .remedies import PREPARE
 from ...module_utils.tools.gpu_results import sentence_for
 from ...module_utils.tools.host.drives import DriveFigures, DrivesResult
 from ...module_utils.tools.outcome import Outcome
@@ -53,7 +54,7 @@ def _what_went_wrong(result: HostStep, rule: Rule, remedy: str, blames: Blames) 
         yield Finding(FAIL, fault["text"], EXPECTED, subject, remedy, UNTIL_PARTS_CHANGE, code=code, blames=blames)
     stated = {sentence_for(fault) for fault in faults}
     if doubts := [problem for problem in result["problems"] if problem not in stated]:
-        advice = "Install the program if it is missing, or else read its output in the evidence. Then run again."
+        advice = f"{PREPARE} if the program is missing, or else read its output in the evidence. Then run again."
         yield Finding(UNKNOWN, "; ".join(doubts[:4]), EXPECTED, remedy=advice)
     for errors in result.get("memory_errors") or []:
         counts = f"{errors['uncorrected']} uncorrected and {errors['corrected']} corrected memory errors"

@@ -103,7 +103,9 @@ class SettingsReader:
         if options["rccl_config"] and not (recorded and profile is recorded.profile):
             profile = within(PREFIX + "rccl_config", lambda base: self._with_rccl_config(base, options), profile)
         for variable in SITE_VARIABLES:
-            profile = self._add_site_checks(profile, variable, options.pop(variable.name.removeprefix(PREFIX)), recorded)
+            profile = self._add_site_checks(
+                profile, variable, options.pop(variable.name.removeprefix(PREFIX)), recorded
+            )
         options["stages"] = self.tags.select(options["stages"], profile.stages)
         if not options["stages"]:
             raise BadInput("no stage is selected; see acceptance_stages, --tags and --skip-tags")
@@ -135,7 +137,9 @@ class SettingsReader:
         fill_in_options(options, self._configured[key][0])
         return self._configured[key][1]
 
-    def _add_site_checks(self, profile: Profile, variable: SiteVariable, given: object, recorded: NodeSettings | None) -> Profile:
+    def _add_site_checks(
+        self, profile: Profile, variable: SiteVariable, given: object, recorded: NodeSettings | None
+    ) -> Profile:
         """Judging again under another profile does not drop the site's checks."""
         if given is None and recorded and recorded.profile is not profile:
             given = added_checks(recorded.profile, variable) or None

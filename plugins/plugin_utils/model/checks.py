@@ -77,6 +77,15 @@ class Blames(Word):
     A_MISSING_NIC = "missing_nic"
 
 
+class Mender(Word):
+    """Who puts a failure right. In doubt it is the vendor, who then gets a fault report."""
+
+    VENDOR = "vendor"
+    PREPARE = "prepare"
+    REMEDIATE = "remediate"
+    SITE = "site"  # By hand: it is in the image or the settings, and no playbook of ours changes it.
+
+
 HOST = "host"
 """The subject of a fault that no change of GPU can cure."""
 
@@ -105,6 +114,10 @@ class Finding:
     """Other devices, each of which could have caused all of it."""
     reported_under: Rule | None = None
     """The check that it is listed, waived and repaired under, where that is not the load test which showed it."""
+    mended_by: Mender | None = None
+    """Where that is not the check's own."""
+    lacks: str = ""
+    """A program that is not installed. If `prepare` can install it, that becomes the remedy."""
 
 
 class GpuModel(TypedDict, total=False):
@@ -184,6 +197,8 @@ class Check:
     """Its evidence is void once the node has rebooted."""
     at_rest: bool = False
     """Prefers a reading that was not taken during or just after our own load."""
+    mended_by: Mender = Mender.VENDOR
+    """For its failures that do not last. One that lasts may be the hardware's, so it is always the vendor's."""
     instead: Mapping[str, Check] = field(default_factory=dict)
     """By a limit's name, the check that takes this one's place for a rule with that limit."""
 

@@ -1,4 +1,4 @@
-"""A zip file for the vendor of each rejected node: a page that states the fault, and the evidence for it."""
+"""A zip file for the vendor of each node that needs one: a page that states the fault, and the evidence for it."""
 
 from __future__ import annotations
 
@@ -11,13 +11,14 @@ from collections.abc import Callable, Iterator
 from ...module_utils.base.facts import Gpu, Hop
 from ...module_utils.base.secrets import without_secrets
 from ...module_utils.jobs.curves import GPU_COLUMNS
-from ..model.checks import FAIL, PASS
+from ..model.checks import FAIL, PASS, Mender
 from ..model.text import not_real, plain
 from ..records.files import digest, format_sums, safe_name, write_whole
 from ..records.kinds import INVENTORY, STEP
 from ..records.run import Damaged, Evidence, names_in
 from ..verdict.node_report import NodeReport
-from ..verdict.results import REJECTED, CheckEntry
+from ..verdict.results import CheckEntry
+from .advice import FOLDER, needs_the_vendor
 from .causes import worst_first
 from .curves import curves_of
 from .document import NodeEntry
@@ -25,7 +26,6 @@ from .redaction import NodeNames
 from .tables import csv_bytes
 from .view import View
 
-FOLDER = "vendor"
 PAGE = "FAULT.txt"
 # Other evidence is shared with other nodes, or is the site's own paperwork.
 OWN_KINDS = (INVENTORY, STEP)
@@ -110,17 +110,24 @@ def _sources(files: dict[str, bytes]) -> Iterator[str]:
             yield from (f"  {name}", *(f"    {source.decode()}" for source in sources))
 
 
+def _in_brief(check: CheckEntry) -> str:
+    return f"{' '.join(filter(None, [check['id'], check['subject']]))}: {check['observed']}"
+
+
 def _page(entry: NodeEntry, judged_at: str, node: NodeReport, files: dict[str, bytes], left_out: list[str]) -> str:
     lines = [f"FAULT REPORT: {node.host} was rejected", *([not_real(entry)] if entry["simulated"] else [])]
     lines += [f"Judged {judged_at} by the profile {entry['profile']}, edition {entry['edition']}.", ""]
     lines.append("FAULTS")
-    for number, check in enumerate((check for check in entry["checks"] if check["status"] == FAIL), 1):
+    failed = [check for check in entry["checks"] if check["status"] == FAIL]
+    for number, check in enumerate((check for check in failed if check["mended_by"] == Mender.VENDOR), 1):
         lines += _fault(number, check, node, entry)
+    if own := [check for check in failed if check["mended_by"] != Mender.VENDOR]:
+        lines += ["FAILED IN THE SITE'S OWN IMAGE OR SETTINGS", *(f"  {_in_brief(check)}" for check in own), ""]
     if others := [check for check in worst_first(entry["checks"]) if check["status"] not in (FAIL, PASS)]:
         lines.append("ALSO NOT PASSED")
         for check in others:
             status = str(check.get("waived_status", check["status"])).replace("_", " ")
-            lines.append(f"  {status}: {' '.join(filter(None, [check['id'], check['subject']]))}: {check['observed']}")
+            lines.append(f"  {status}: {_in_brief(check)}")
         lines.append("")
     lines += _system(node, entry)
     if entry["attempts"]:
@@ -214,8 +221,8 @@ def bundle(view: View, node: NodeReport, names: NodeNames) -> bytes:
 
 
 def write_bundles(view: View) -> dict[str, str]:
-    """Returns each bundle's path by host. The bundle of a node that is no longer rejected is removed."""
-    rejected = [node for node in view.nodes if view.document["nodes"][node.host]["verdict"] == REJECTED]
+    """Returns each bundle's path by host. The bundle of a node that no longer needs one is removed."""
+    rejected = [node for node in view.nodes if needs_the_vendor(view.document["nodes"][node.host])]
     paths = {node.host: f"{FOLDER}/{safe_name(node.host)}.zip" for node in rejected}
     cleared = {f"{safe_name(host)}.zip" for host in view.fleet.ledger.records if host not in paths}
     for name in cleared.intersection(names_in(view.folder / FOLDER)):

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from ..model.text import counted, host_list, not_real, plain
 from ..verdict.results import ACCEPTED, INCOMPLETE, REJECTED
 from . import signoff
+from .advice import advice
 from .causes import Cause, causes
 from .document import NodeEntry, hosts_by_verdict
 from .view import View
@@ -50,6 +51,8 @@ def summary_markdown(view: View, verdict_sha256: str) -> bytes:
             lines.append(f"- {verdict.capitalize()}: {_text(host_list(hosts, 24))}")
     lines += [f"- Profile: {_text(name)}, edition {_text(edition)}" for name, edition in signoff.profiles(document)]
     lines.append(f"- Judged {document['generated_at']}; SHA-256 of verdict.json: `{verdict_sha256}`")
+    if steps := [f"{host_list(hosts)}: {text}" for text, hosts in advice(document).items()]:
+        lines += ["", "## Next", "", *_items(steps)]
     found = causes(document)
     for cause in found[:MOST_CAUSES]:
         lines += _cause(cause, document["nodes"])

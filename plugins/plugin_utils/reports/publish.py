@@ -7,7 +7,8 @@ from pathlib import Path
 
 from ..records.files import digest, write_whole
 from ..verdict.fleet import Fleet
-from .bundle import FOLDER, write_bundles
+from .advice import FOLDER
+from .bundle import write_bundles
 from .cabling import write_cabling
 from .document import VerdictDocument
 from .junit import junit_xml

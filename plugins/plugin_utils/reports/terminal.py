@@ -11,6 +11,7 @@ from typing import TypeVar
 from ..model.checks import FAIL, STAGES, UNKNOWN
 from ..model.text import counted, host_list, not_real, plain
 from ..verdict.entries import Kind
+from .advice import advice
 from .causes import Cause, causes
 from .document import NodeEntry, OnHosts, VerdictDocument, hosts_by_verdict
 from .signoff import exceptions
@@ -89,6 +90,8 @@ def _text(document: VerdictDocument, title: str, hosts: Mapping[str, list[str]],
     lines += _lines_to_paste(document)
     if departures := [_wrapped(text, 0) for text in exceptions(document)]:
         lines += ["", *departures]
+    if steps := [_wrapped(f"{host_list(names)}: {text}", 2) for text, names in advice(document).items()]:
+        lines += ["", "Next:", *steps]
     return "\n".join([*lines, "", *(f"Wrote {plain(str(path))}" for path in written), ""])
 
 

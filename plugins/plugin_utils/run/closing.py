@@ -16,6 +16,7 @@ from ..model.values import BadInput, within
 from ..records.archive import Archive
 from ..records.kinds import CONTACT
 from ..records.run import Run
+from ..reports.advice import advice_for
 from ..reports.document import VerdictDocument
 from ..reports.finance_files import write_gpu_records
 from ..reports.pair_results import write_pair_results
@@ -121,7 +122,7 @@ def close_run(session: Session, variables: Variables, say: Say) -> Summary:
         written = _publish(archive, fleet, document, say)
     states = {host: _final_state(fleet, host, state, session.fleet) for host, state in states.items()}
     for host, state in states.items():
-        session.save_host(host, state)
+        session.save_host(host, {**state, "advice": advice_for(document["nodes"][host])})
     if session.fleet["whole_fleet"]:
         say(summary(document, written))
     else:

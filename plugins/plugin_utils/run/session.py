@@ -65,6 +65,7 @@ class HostState(TypedDict, total=False):
     fabric: FabricState
     fabric_job: FabricJob
     result: HostResult
+    advice: str
     copies_due: dict[str, StoredCopy]
     drain_reason: str
     held: bool

@@ -28,7 +28,9 @@ class NodeJudge:
         report.blockers += [NO_LOAD_IN_A_REPLAY] if self.history.last_known.get("replay") else []
         # The ledger may hold findings of checks that this node's profile lacks.
         checks = {rule.id: check_of(rule) for rule in self.review.record.rules.values()}
-        checks |= {it.entry.rule.id: check_of(it.entry.rule) for it in self.review.held if it.entry.rule.id not in checks}
+        checks |= {
+            it.entry.rule.id: check_of(it.entry.rule) for it in self.review.held if it.entry.rule.id not in checks
+        }
         for check_id in (check_id for check_id, check in checks.items() if not check.steps):
             report.results += readings.judge(check_id)
         tested = [result for check_id, check in checks.items() if check.steps for result in tests.judge(check_id)]

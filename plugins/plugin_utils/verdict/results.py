@@ -7,6 +7,10 @@ from dataclasses import dataclass
 from typing import TypedDict
 
 from ...module_utils.base.words import Word
+from ..checks.catalog import find_check
+from ..checks.remedies import installed_by_prepare
+from ..config.recipes import installable_programs
+from ..model.checks import Mender
 from ..checks.evidence import NoEvidence
 from ..config.waivers_and_repairs import Waiver
 from ..model.checks import ACCEPTABLE, FAIL, NOT_RUN, PASS, UNKNOWN, WAIVED, WORST_FIRST, Finding, Reason, Rule, Status
@@ -33,6 +37,7 @@ class _WhereTheyApply(TypedDict, total=False):
     waived_status: Status
     earlier: bool
     in_progress: bool
+    mended_by: Mender
     raw: str
     command: str
 
@@ -69,6 +74,13 @@ class Result:
     def status(self) -> Status:
         return WAIVED if self.waiver else self.finding.status
 
+    @property
+    def mended_by(self) -> Mender:
+        finding, check = self.finding, find_check(self.id)
+        if finding.lacks and finding.lacks in installable_programs():
+            return Mender.PREPARE
+        return Mender.VENDOR if finding.lasts or not check else finding.mended_by or check.mended_by
+
     def as_json(self) -> CheckEntry:
         finding = self.finding
         entry: CheckEntry = {
@@ -81,6 +93,10 @@ class Result:
             "source": self.source,
             "stage": self.stage,
         }
+        if finding.status == FAIL:
+            entry["mended_by"] = self.mended_by
+        if finding.lacks and self.mended_by == Mender.PREPARE:
+            entry.update({"mended_by": Mender.PREPARE, "remedy": installed_by_prepare(finding.lacks)})
         if self.finding_id:
             entry["finding"] = self.finding_id
         if self.evidence:

@@ -99,7 +99,7 @@ CAUSES = (
         r"unable to launch the specified application|acceptance: on \S+ the program",
         "program_missing",
         "the program is missing or not executable on that node",
-        "Install rccl-tests at the same path on every node.",
+        "Run the playbook prepare, or install rccl-tests yourself at the same path on every node.",
     ),
     Cause(
         r"Host key verification failed|Permission denied \(|ssh: (?:connect to host|Could not resolve)"

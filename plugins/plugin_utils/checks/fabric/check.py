@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import TypedDict
 
+from ..remedies import PREPARE
+from ...model.checks import Mender
 from ....module_utils.tools.fabric.launch_probe import MPI_START_S
 from ....module_utils.tools.fabric.measurements import Measurement
 from ....module_utils.tools.fabric.pairing import NAMED
@@ -22,7 +24,9 @@ from .mesh import MESH, NOT_REACHED, mesh_findings, never_probed
 EVIDENCE = "trials-{id}"
 PERFTEST_PROGRAMS = ("ib_write_bw", "ib_send_bw", "ib_write_lat", "ib_send_lat", "ib_read_lat")
 RAILS = 8
-NO_LAUNCH = "Install rccl-tests, and make mpirun or srun start it from the head node on this node and one other."
+NO_LAUNCH = (
+    f"{PREPARE} if rccl-tests is missing. Make mpirun or srun start it from the head node on this node and one other."
+)
 NO_LONGER_ENABLED = "Run again with the acceptance_rccl_config or the overrides that it ran with, or waive it."
 
 
@@ -55,7 +59,16 @@ def _launch_findings(measurement: Measurement, rule: Rule) -> list[Finding]:
         return [Finding(UNKNOWN, "; ".join(measurement["problems"]), expected, remedy=remedy)]
     if rule["require_memlock"] and measurement["memlock"] != "unlimited":
         remedy = "Set memlock to unlimited in /etc/security/limits.conf, and LimitMEMLOCK=infinity for slurmd."
-        return [Finding(FAIL, f"a rank may lock only {measurement['memlock']} bytes", expected, "memlock", remedy)]
+        return [
+            Finding(
+                FAIL,
+                f"a rank may lock only {measurement['memlock']} bytes",
+                expected,
+                "memlock",
+                remedy,
+                mended_by=Mender.SITE,
+            )
+        ]
     started = f"MPI started with {measurement['mpi_partner']}" if "mpi_partner" in measurement else "a rank started"
     return [Finding(PASS, f"{started}; its limit on locked memory is {measurement['memlock']}", expected)]
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
+from ..remedies import PREPARE
 from ....module_utils.tools.fabric.measurements import (
     Measurement,
     RailResult,
@@ -90,7 +91,9 @@ def rdma_findings(measurement: Measurement, rule: Rule) -> list[Finding]:
         return findings
     if measurement["outcome"] != Outcome.PASSED:
         return [
-            Finding(UNKNOWN, "; ".join(measurement["problems"]), expected, remedy="Install perftest on every node.")
+            Finding(
+                UNKNOWN, "; ".join(measurement["problems"]), expected, remedy=f"{PREPARE} for perftest, on every node."
+            )
         ]
     slowest = slowest_rail(measurement)
     metrics = {"slowest_rail_gbit_per_s": slowest} if slowest else {}

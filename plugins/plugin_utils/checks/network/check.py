@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ...model.checks import Mender
 from ...model import values
 from ...model.checks import Check
 from ..nic import NICS
@@ -29,6 +30,7 @@ CHECKS = [
         evidence=NICS,
         compare=qos.across_group,
         per_boot=True,
+        mended_by=Mender.SITE,
     ),
     Check(
         "nic.routing",
@@ -39,6 +41,7 @@ CHECKS = [
         DEFAULTS,
         evidence=NICS,
         per_boot=True,
+        mended_by=Mender.SITE,
     ),
     Check(
         cabling.CABLING, "fabric", "Each rail goes to its peers' switch", cabling.judge, LIMITS, DEFAULTS, evidence=NICS

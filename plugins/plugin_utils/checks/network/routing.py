@@ -5,6 +5,7 @@ from __future__ import annotations
 import ipaddress
 from collections.abc import Callable, Iterator
 
+from ..remedies import PREPARE
 from ....module_utils.base.network_facts import NicSettings, Route
 from ....module_utils.collect.nics import Gid, Nic, NicFacts
 from ...model.checks import FAIL, WARN, Finding, Rule
@@ -40,7 +41,7 @@ def judge(facts: NicFacts, rule: Rule) -> Iterator[Finding]:
 
     def examine(_name: str, nic: Nic, settings: NicSettings) -> Iterator[Finding]:
         if "routes" not in settings:
-            yield lacking(settings, "routes", rule, "Install iproute2.")
+            yield lacking(settings, "routes", rule, f"{PREPARE} for iproute2.")
             return
         if not (gid := _routable_gid(facts, nic)):
             yield unless_required(rule, "the NIC is used without a routable address", "See nic.gid.")

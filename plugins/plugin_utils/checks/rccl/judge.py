@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
+from ...model.checks import Mender
 from ....module_utils.tools.rccl.bandwidth import busbw_at, judged_placement, minimums
 from ....module_utils.tools.rccl.causes import WRONG_VALUES
 from ....module_utils.tools.rccl.completeness import RcclResult
@@ -51,7 +52,7 @@ def _incomplete(result: RcclResult) -> Finding:
     if diagnosis and diagnosis["name"] == WRONG_VALUES.name:
         lasts = UNTIL_PARTS_CHANGE
     elif diagnosis and diagnosis.get("setup"):
-        return Finding(FAIL, observed, expected, remedy=remedy)
+        return Finding(FAIL, observed, expected, remedy=remedy, mended_by=Mender.SITE)
     blames = Blames.ANY_GPU if result.get("nodes") == 1 else Blames.ITS_SUBJECT
     return Finding(FAIL, observed, expected, remedy=remedy, lasts=lasts, code=Reason.TEST_FAILED, blames=blames)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from types import ModuleType
 
+from ...model.checks import Mender
 from ....module_utils.base.facts import Gpu, Inventory
 from ...model import values
 from ...model.checks import FAIL, INSPECTION_STAGES, PASS, WARN, Check, Finding, Rule
@@ -51,7 +52,8 @@ def _examine(facts: Inventory | Gpu, rule: Rule, subject: str = "") -> Finding:
     distinct = list(dict.fromkeys(map(shown, wrong or found)))
     observed = ", ".join(distinct[:8]) + (", ..." if distinct[8:] else "")
     observed += f" ({len(wrong or found)} of {len(found)} values)" if found[1:] else ""
-    return Finding(rule["severity"] if wrong else PASS, observed, expectation(rule), subject, rule["remedy"])
+    status, mender = rule["severity"] if wrong else PASS, Mender(rule["mended_by"])
+    return Finding(status, observed, expectation(rule), subject, rule["remedy"], mended_by=mender)
 
 
 def judge(facts: Inventory, rule: Rule) -> list[Finding]:
@@ -78,8 +80,9 @@ CHECKS = [
             "each_gpu": values.flag,
             "severity": values.one_of(FAIL, WARN, what="severity"),
             "remedy": values.text,
+            "mended_by": values.one_of(Mender.VENDOR, Mender.SITE),
         },
-        defaults={**dict.fromkeys(COMPARISONS), "each_gpu": False, "severity": FAIL},
+        defaults={**dict.fromkeys(COMPARISONS), "each_gpu": False, "severity": FAIL, "mended_by": Mender.VENDOR},
         validate=_validate,
         instead={"command": load.SITE_TEST},
     )

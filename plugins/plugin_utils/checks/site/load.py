@@ -13,7 +13,18 @@ from dataclasses import replace
 from ....module_utils.tools.outcome import Outcome, ProblemCode
 from ....module_utils.tools.site.tool import SECRET_NAME, SITE, SiteParams, SiteResult, words_of
 from ...model import values
-from ...model.checks import FAIL, PASS, UNKNOWN, UNTIL_PARTS_CHANGE, UNTIL_SETUP_CHANGES, Check, Finding, Reason, Rule, Step
+from ...model.checks import (
+    FAIL,
+    PASS,
+    UNKNOWN,
+    UNTIL_PARTS_CHANGE,
+    UNTIL_SETUP_CHANGES,
+    Check,
+    Finding,
+    Reason,
+    Rule,
+    Step,
+)
 from ...model.values import BadInput
 from ..comparisons import shortfall_percent
 from ..evidence import NoEvidence

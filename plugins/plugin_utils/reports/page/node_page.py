@@ -10,6 +10,7 @@ from ...records.kinds import OWED, PLAN, SEEN, WAIVER
 from ...records.run import Evidence
 from ...verdict.node_report import NodeReport
 from ...verdict.results import CheckEntry
+from ..advice import advice_for
 from ..blocks import Cell, Pairs, Section, Table, Text, code_cell, evidence_cell, status_cell
 from ..causes import gpu_label, waiver_text, worst_first
 from ..document import NodeEntry
@@ -143,7 +144,7 @@ def own_sections(node: NodeReport, entry: NodeEntry, subjects: list[Section]) ->
     cite = {piece.path: evidence_cell(f"E{number}") for number, piece in enumerate(listed_evidence(node), 1)}
     yield Section("", [_system(entry)])
     if (findings := _findings(entry, cite)).rows:
-        yield Section("Findings", [findings])
+        yield Section("Findings", [*map(Text, filter(None, [advice_for(entry)])), findings])
     yield _gpus(node, entry)
     yield from subjects
     if entry["attempts"]:

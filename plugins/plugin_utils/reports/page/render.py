@@ -17,6 +17,7 @@ from urllib.parse import quote
 import jinja2
 from markupsafe import Markup
 
+from ..advice import advice
 from ...model.text import counted, natural_order, not_real, plain
 from ...records.run import Evidence
 from ...verdict.node_report import NodeReport
@@ -131,6 +132,7 @@ def report_html(view: View, verdict_sha256: str, bundles: dict[str, str]) -> byt
     page = _template().render(
         document=document,
         not_real=not_real(document),
+        advice=advice(document),
         causes=causes(document),
         stages=stages,
         columns=columns,
