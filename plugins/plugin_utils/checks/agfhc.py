@@ -4,13 +4,25 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ..model.checks import Mender
 from ...module_utils.tools.agfhc.assessment import name_of_test, skip_problem
 from ...module_utils.tools.agfhc.output import TestRecord, reports_failed_test
 from ...module_utils.tools.agfhc.step import ITERATIONS, AgfhcParams, AgfhcResult, duration_seconds
 from ...module_utils.tools.outcome import Outcome, ProblemCode, result_with
 from ..model import values
-from ..model.checks import FAIL, PASS, UNKNOWN, UNTIL_PARTS_CHANGE, WARN, Blames, Check, Finding, Reason, Rule, Step
+from ..model.checks import (
+    FAIL,
+    PASS,
+    UNKNOWN,
+    UNTIL_PARTS_CHANGE,
+    WARN,
+    Blames,
+    Check,
+    Finding,
+    Mender,
+    Reason,
+    Rule,
+    Step,
+)
 from .evidence import not_verified
 from .step_evidence import StepEvidence, codes_of, problems_of
 

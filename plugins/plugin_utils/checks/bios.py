@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ..model.checks import Mender
 from ...module_utils.base.facts import Gpu, Inventory
-from ..model.checks import FAIL, PASS, WARN, Check, Finding, Rule, verdict_on
+from ..model.checks import FAIL, PASS, WARN, Check, Finding, Mender, Rule, verdict_on
 from .evidence import NoEvidence, each_gpu, host_of, need
 from .remedies import fixed_by
 

@@ -7,12 +7,11 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from ..model.checks import Mender
 from ...module_utils.remediation.redfish.errors import RedfishError
 from ...module_utils.remediation.redfish.resource import Audit, Described
 from ...module_utils.remediation.redfish.vendors import SETTINGS, accepted_words, another_server, applies
 from ..model import values
-from ..model.checks import FAIL, PASS, UNKNOWN, WARN, Check, Finding, Rule
+from ..model.checks import FAIL, PASS, UNKNOWN, WARN, Check, Finding, Mender, Rule
 from .evidence import NoEvidence
 from .firmware import REMEDY, compare_versions
 from .remedies import REBOOT_PENDING, fixed_by

@@ -9,7 +9,6 @@ import statistics
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from .remedies import PREPARE
 from ...module_utils.tools.gpu_results import MAX_RUNS, FaultKind, Figure, GpuToolResult, pair_name, sentence_for
 from ...module_utils.tools.outcome import Outcome
 from ..model import values
@@ -29,6 +28,7 @@ from ..model.checks import (
     Status,
     Step,
 )
+from .remedies import PREPARE
 
 EXPECTED = "a whole run that covers every GPU, with no failure"
 UNITS = {"gbps": "GB/s", "mbps": "MB/s", "mibps": "MiB/s", "gflops": "GFLOPS", "w": "W"}

@@ -6,7 +6,6 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
-from ..model.checks import Mender
 from ...module_utils.base.cmdline import split
 from ...module_utils.base.facts import Gpu, IdleSample, Inventory
 from ...module_utils.collect.smi import Sensor
@@ -21,6 +20,7 @@ from ..model.checks import (
     Blames,
     Check,
     Finding,
+    Mender,
     Reason,
     Rule,
 )

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from itertools import chain
 
-from ..model.checks import Mender
 from ...module_utils.base.facts import Inventory, OsRelease
 from ..model import values
 from ..model.checks import (
@@ -17,6 +16,7 @@ from ..model.checks import (
     Blames,
     Check,
     Finding,
+    Mender,
     Reason,
     Rule,
     verdict_on,

@@ -7,11 +7,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import TypedDict
 
-from .remedies import PREPARE
 from ...module_utils.base.facts import Inventory
 from ...module_utils.base.hardware_facts import Dimm, DriveHealth, Hardware, HostPart, PowerSensor
 from ..model.checks import FAIL, UNKNOWN, UNTIL_PARTS_CHANGE, Blames, Finding, Reason, Rule
 from .evidence import not_recorded, not_verified
+from .remedies import PREPARE
 
 _MODPROBE = "`modprobe -a ipmi_si ipmi_devintf`"
 _REMEDIES = {

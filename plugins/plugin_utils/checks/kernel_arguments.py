@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ..model.checks import Mender
 from ...module_utils.base.cmdline import Unmet, unmet
 from ...module_utils.base.facts import Inventory
 from ..model import values
-from ..model.checks import FAIL, PASS, WARN, Check, Finding, Rule
+from ..model.checks import FAIL, PASS, WARN, Check, Finding, Mender, Rule
 from .evidence import host_of, need
 from .remedies import REBOOT_PENDING, fixed_by
 

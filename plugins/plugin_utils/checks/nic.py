@@ -7,8 +7,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import TypedDict
 
-from .remedies import PREPARE
-from ..model.checks import Mender
 from ...module_utils.collect.nics import PORT_COUNTERS, Nic, NicFacts
 from ...module_utils.collect.rdma_tools import VerbsDevice
 from ...module_utils.jobs.watch import growth
@@ -23,6 +21,7 @@ from ..model.checks import (
     Blames,
     Check,
     Finding,
+    Mender,
     Reason,
     Rule,
 )
@@ -30,6 +29,7 @@ from .evidence import NoEvidence, need
 from .fabric.rails import backend_nics, gid_index, routable_gids, shared_bridges
 from .firmware import majority
 from .links import aer_errors
+from .remedies import PREPARE
 
 NICS, NIC_COUNTERS = "nics", "nic-counters"
 ACS_REDIRECTS = 0x0D  # Source validation, and the redirection of requests and of completions.

@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from typing import TypeVar
 
-from ..model.checks import Mender
 from ...module_utils.base.facts import DriverAtBoot, Inventory, Limit, OsSettings
 from ...module_utils.collect.os_state import MULTI_RAIL
 from ..model import values
-from ..model.checks import FAIL, PASS, UNKNOWN, WARN, Check, Finding, Rule
+from ..model.checks import FAIL, PASS, UNKNOWN, WARN, Check, Finding, Mender, Rule
 from .evidence import NoEvidence, need
 from .remedies import fixed_by
 

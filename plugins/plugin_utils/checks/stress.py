@@ -6,7 +6,6 @@ import statistics
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
-from .remedies import PREPARE
 from ...module_utils.tools.gpu_results import sentence_for
 from ...module_utils.tools.host.drives import DriveFigures, DrivesResult
 from ...module_utils.tools.outcome import Outcome
@@ -31,6 +30,7 @@ from ..model.text import counted, figure
 from .evidence import not_verified
 from .figures import Limit, converters_and_defaults, percentage
 from .host_parts import dimm_named
+from .remedies import PREPARE
 from .step_evidence import StepEvidence
 
 EXPECTED = "a whole run with no error"

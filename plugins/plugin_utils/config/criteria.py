@@ -44,7 +44,8 @@ def origin_of(settings: NodeSettings, check_id: str) -> Origin:
     }
     if settings["rccl_config"] and check_id.startswith(("rccl.", "fabric.", "nic.ports")):
         variables[WHOLE_CHECK] = RCCL_CONFIG
-    variables.update({WHOLE_CHECK: it.name for it in SITE_VARIABLES if check_id in data.get(it.added, [])})
+    for adding in (it for it in SITE_VARIABLES if check_id in data.get(it.added, [])):
+        variables[WHOLE_CHECK] = adding.name
     for variable, checks in settings.options.get("stated", {}).items():
         variables.update(dict.fromkeys(checks.get(check_id, []), variable))
     return {"profile": data.get("loaded_from", ""), "variables": variables}

@@ -13,8 +13,8 @@ from ..checks import bmc
 from ..checks.catalog import find_check
 from ..checks.order.check import ORDER, WITHOUT_ORDER
 from ..config.criteria import OVERRIDES
-from ..config.waivers_and_repairs import Waiver
 from ..config.site_checks import SITE_VARIABLES
+from ..config.waivers_and_repairs import Waiver
 from ..model.checks import UNKNOWN
 from ..model.text import host_list, natural_order
 from ..records.files import iso_time

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from ..checks.catalog import check_for, check_of
+from ..checks.catalog import check_of
 from ..model.checks import (
     ACCEPTABLE,
     FAIL,

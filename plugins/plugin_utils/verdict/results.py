@@ -8,12 +8,24 @@ from typing import TypedDict
 
 from ...module_utils.base.words import Word
 from ..checks.catalog import find_check
+from ..checks.evidence import NoEvidence
 from ..checks.remedies import installed_by_prepare
 from ..config.recipes import installable_programs
-from ..model.checks import Mender
-from ..checks.evidence import NoEvidence
 from ..config.waivers_and_repairs import Waiver
-from ..model.checks import ACCEPTABLE, FAIL, NOT_RUN, PASS, UNKNOWN, WAIVED, WORST_FIRST, Finding, Reason, Rule, Status
+from ..model.checks import (
+    ACCEPTABLE,
+    FAIL,
+    NOT_RUN,
+    PASS,
+    UNKNOWN,
+    WAIVED,
+    WORST_FIRST,
+    Finding,
+    Mender,
+    Reason,
+    Rule,
+    Status,
+)
 from ..records.run import Evidence
 
 OWN_RULE = "This collection's rule"

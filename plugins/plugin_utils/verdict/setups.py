@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from typing import cast
 
 from ...module_utils.collect.nics import NicFacts
-from ..checks.catalog import check_for, check_of
+from ..checks.catalog import check_of
 from ..checks.evidence import NoEvidence
 from ..checks.fabric.check import TESTS
 from ..checks.fabric.rails import nic_identity, rails_of

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
-from ..remedies import PREPARE
 from ....module_utils.tools.fabric.measurements import (
     Measurement,
     RailResult,
@@ -28,6 +27,7 @@ from ...model.checks import (
     Rule,
 )
 from ..rccl.judge import SLOW_FABRIC, judge_run
+from ..remedies import PREPARE
 
 MeasurementJudge = Callable[[Measurement, Rule], list[Finding]]
 

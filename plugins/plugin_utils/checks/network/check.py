@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from ...model.checks import Mender
 from ...model import values
-from ...model.checks import Check
+from ...model.checks import Check, Mender
 from ..nic import NICS
 from . import cabling, firmware, qos, routing
 

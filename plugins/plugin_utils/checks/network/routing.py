@@ -5,12 +5,12 @@ from __future__ import annotations
 import ipaddress
 from collections.abc import Callable, Iterator
 
-from ..remedies import PREPARE
 from ....module_utils.base.network_facts import NicSettings, Route
 from ....module_utils.collect.nics import Gid, Nic, NicFacts
 from ...model.checks import FAIL, WARN, Finding, Rule
 from ..fabric.rails import gid_of
 from ..host_parts import unless_required
+from ..remedies import PREPARE
 from .ports import each_port, lacking, roce_ports
 
 EXPECTED = "a route through each NIC for its own address, at full MTU"

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ...model.checks import Mender
 from ....module_utils.tools.rccl.bandwidth import busbw_at, judged_placement, minimums
 from ....module_utils.tools.rccl.causes import WRONG_VALUES
 from ....module_utils.tools.rccl.completeness import RcclResult
@@ -20,6 +19,7 @@ from ...model.checks import (
     WARN,
     Blames,
     Finding,
+    Mender,
     Reason,
     Status,
 )

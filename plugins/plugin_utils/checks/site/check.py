@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from types import ModuleType
 
-from ...model.checks import Mender
 from ....module_utils.base.facts import Gpu, Inventory
 from ...model import values
-from ...model.checks import FAIL, INSPECTION_STAGES, PASS, WARN, Check, Finding, Rule
+from ...model.checks import FAIL, INSPECTION_STAGES, PASS, WARN, Check, Finding, Mender, Rule
 from ..evidence import NoEvidence, each_gpu
 from . import load
 from .comparison import COMPARISONS, Wanted, shown

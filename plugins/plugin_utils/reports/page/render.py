@@ -17,11 +17,11 @@ from urllib.parse import quote
 import jinja2
 from markupsafe import Markup
 
-from ..advice import advice
 from ...model.text import counted, natural_order, not_real, plain
 from ...records.run import Evidence
 from ...verdict.node_report import NodeReport
 from .. import sections, signoff
+from ..advice import advice
 from ..blocks import Packer, Section, Text
 from ..causes import causes
 from ..document import CLUSTER
