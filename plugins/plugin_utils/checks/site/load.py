@@ -190,7 +190,8 @@ def _of_ending(result: SiteEvidence, rule: Rule) -> Iterator[Finding]:
 
 
 def judge(result: SiteEvidence, rule: Rule) -> Iterator[Finding]:
-    if words_of(result["params"]["command"]) != words_of(rule["command"]):
+    ran = result["params"]
+    if (words_of(ran["command"]), ran["env"]) != (words_of(rule["command"]), rule["env"]):
         # Today's limits are not meant for an earlier command.
         rule = replace(rule, limits={**rule.limits, **result["rule"]["limits"], "reject": rule["reject"]})
     yield from _of_ending(result, rule)

@@ -25,7 +25,12 @@ SECRET = "hf_0123456789abcdef"
 
 def judged(text, **figure):
     rule = with_site_checks(PROFILE, {"own": TEST | {"figures": {"rate": RATE | figure}}}, TESTS).rules["site.own"]
-    result = {"outcome": "passed", "problems": [], "params": {"command": "bench"}, "printed": f"{text}\nDONE\n"}
+    result = {
+        "outcome": "passed",
+        "problems": [],
+        "params": {"command": "bench", "env": {}},
+        "printed": f"{text}\nDONE\n",
+    }
     return list(load.judge(result, rule))
 
 
