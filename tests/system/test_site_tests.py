@@ -7,7 +7,7 @@ from tests.system.rig import STATE_FOLDER
 SECRET = "hf_0123456789abcdef"
 TESTS = {
     "scratch": {
-        "command": "printenv HUB\nfio --name=scratch --size=16m --rw=write --bs=1m --verify=crc32c --output-format=json",
+        "command": "printenv HUB\nfio --name=w --size=16m --rw=write --bs=1m --verify=crc32c --output-format=json",
         "secrets_file": "/root/hub.env",
         "deadline": "5m",
         "expect": '"error" : 0,',
