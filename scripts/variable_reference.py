@@ -20,6 +20,7 @@ SECTIONS = [
     ("Every run", "inventory.md", variables.RUN),
     ("Load tests", "burn-in.md", variables.LOAD_TESTS),
     ("The fabric", "fabric.md", variables.FABRIC),
+    ("Training", "training.md", variables.TRAINING),
     ("Slurm", "slurm.md", variables.SLURM),
     ("Remediation", "remediation.md", variables.REMEDIATION),
 ]

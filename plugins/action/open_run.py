@@ -8,6 +8,7 @@ from functools import partial
 
 from ..plugin_utils.config.settings import Tags
 from ..plugin_utils.config.topic import with_topic_alone
+from ..plugin_utils.config.training import training_warnings
 from ..plugin_utils.model.values import BadInput
 from ..plugin_utils.records.run import RunDetails
 from ..plugin_utils.run.action import ControllerAction, Result
@@ -38,5 +39,8 @@ class ActionModule(ControllerAction):
         excluded = [host for host in self.batch if variables.is_excluded(host)]
         nodes = [host for host in self.batch if host not in excluded]
         delivery = partial(variables.delivery, pattern or self._task.get_play().hosts)
-        opened = open_run(self.session, read_settings(nodes, given, tags), details, controller_pid, excluded, delivery)
+        settings = read_settings(nodes, given, tags)
+        for warning in training_warnings(settings):
+            self._display.warning(warning)
+        opened = open_run(self.session, settings, details, controller_pid, excluded, delivery)
         return {**opened, "first_node": next(iter(nodes), self.host)}

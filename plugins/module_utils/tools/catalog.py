@@ -17,6 +17,7 @@ from .rocblas_bench.tool import ROCBLAS_BENCH
 from .rvs.tool import RVS
 from .site.tool import SITE
 from .spec import Tool
+from .training.tool import TRAINING
 from .transferbench.tool import TRANSFERBENCH
 
 TOOLS: dict[str, Tool[Any, Any]] = {tool.kind: tool for tool in list(globals().values()) if isinstance(tool, Tool)}

@@ -1,4 +1,4 @@
-"""Requirements of an edition that this collection does not run. Someone attests to them, with a file."""
+"""Requirements of an edition that this collection has not been set up to run. Someone attests to them, with a file."""
 
 from __future__ import annotations
 
@@ -29,10 +29,12 @@ def attested(attestation: Attestation, rule: Rule) -> Iterator[Finding]:
 
 def outstanding(rule: Rule) -> Finding:
     remedy = "Run it yourself and add its log to acceptance_attestations, or waive it."
-    return Finding(NOT_RUN, "outstanding: this collection does not run it", rule["requirement"], remedy=remedy)
+    if "model" in rule.limits:
+        remedy = f"To train here, set acceptance_training_image. Or: {remedy}"
+    return Finding(NOT_RUN, "outstanding: neither run here nor attested", rule["requirement"], remedy=remedy)
 
 
-CHECKS = [
+ATTESTED = (
     Check(
         "workload.*",
         "performance",
@@ -41,5 +43,6 @@ CHECKS = [
         {"requirement": values.text},
         evidence=EVIDENCE,
         missing=outstanding,
-    ),
-]
+    )
+)
+CHECKS = [ATTESTED]

@@ -11,12 +11,13 @@ from ...module_utils.tools.rccl.request import Launch
 from ...module_utils.tools.rccl.tool import program_of
 from ..checks.fabric.check import TESTS
 from ..checks.fabric.mesh import MESH
+from ..checks.training.recipe import MULTI_NODE
 from ..model.checks import Rule
 from .settings import NodeSettings
 
 
 def fabric_programs(rule: Rule, settings: NodeSettings) -> Iterator[list[str]]:
-    if rule.id not in TESTS or rule.id == MESH:  # That one says for itself that it lacks ping.
+    if rule.id not in TESTS or rule.id in (MESH, MULTI_NODE):  # Those say for themselves what they lack.
         return
     request, launcher, given = TESTS[rule.id].request(rule), settings["fabric_launcher"], settings["fabric_mpi_folder"]
     home, on_path = home_of(Launch(user=settings["fabric_user"])), [*(settings["fabric_path"] or []), ""]

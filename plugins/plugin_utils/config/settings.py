@@ -21,7 +21,8 @@ from .fabric import fill_in_options, with_config
 from .merging import merged
 from .profile import Profile, load_profile, shipped_check_ids
 from .site_checks import SITE_VARIABLES, SiteVariable, added_checks, with_site_checks
-from .variables import ACCEPTANCE, PREFIX, VARIABLES, local_path, read_variables, refuse_misspelt_names
+from .training import is_named, with_training
+from .variables import ACCEPTANCE, PREFIX, TRAINING, VARIABLES, local_path, read_variables, refuse_misspelt_names
 from .waivers_and_repairs import Repair, Waiver, with_known_checks
 
 MAX_ATTACHMENT_BYTES = 16 << 20
@@ -85,6 +86,7 @@ class SettingsReader:
         self.tags = tags or Tags()
         self._profiles: dict[str, Profile] = {}
         self._with_checks: dict[tuple[int, str], Profile] = {}
+        self._with_training: dict[tuple[int, str], Profile] = {}
         self._attachments: set[str] = set()
         self._configured: dict[tuple[int, str, str], tuple[RcclConfig, Profile]] = {}
 
@@ -106,6 +108,8 @@ class SettingsReader:
             profile = self._add_site_checks(
                 profile, variable, options.pop(variable.name.removeprefix(PREFIX)), recorded
             )
+        if is_named(options):
+            profile = self._add_training(profile, options)
         options["stages"] = self.tags.select(options["stages"], profile.stages)
         if not options["stages"]:
             raise BadInput("no stage is selected; see acceptance_stages, --tags and --skip-tags")
@@ -149,6 +153,12 @@ class SettingsReader:
         if key not in self._with_checks:
             self._with_checks[key] = within(variable.name, lambda it: with_site_checks(profile, it, variable), given)
         return self._with_checks[key]
+
+    def _add_training(self, profile: Profile, options: Facts) -> Profile:
+        key = id(profile), repr([options[name] for name in TRAINING])
+        if key not in self._with_training:
+            self._with_training[key] = with_training(profile, options)
+        return self._with_training[key]
 
     def _resolve_attestation(self, attestation: dict[str, str], profile: Profile) -> None:
         ids = {*profile.rules, *shipped_check_ids()}

@@ -9,7 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ...module_utils.tools.training.container import ENGINES
 from ..checks.rccl import runs
+from ..checks.training import recipe
 from ..model import values
 from ..model.values import BadInput, Converter, flag, list_of, mapping, optional, positive, text, within
 from .bmc import site_attributes
@@ -109,7 +111,7 @@ LOAD_TESTS = {
     "repairs": Variable(REPAIRS, "raw", "Each with date, ticket, by, action, and either finding or check. Optionally "
                         "subject and host", []),
     "attestations": Variable(list_of(_ATTESTATION), "raw", "Each with check, file, owner and statement, for a "
-                             "requirement that this collection does not run", []),
+                             "requirement that is not run here", []),
     "retired": Variable(_NAMES, "raw", "Hosts on record that no longer count, such as a returned server. The report "
                         "names them", [], fleet_wide=True),
 }
@@ -143,6 +145,24 @@ FABRIC = {
     "fabric_library_path": Variable(optional(list_of(absolute_path)), "raw", "Folders to put first in each rank's "
                                     "LD_LIBRARY_PATH"),
 }
+TRAINING = {
+    "training_image": Variable(optional(recipe.image), "str", "An image with MaxText that every node already has, such "
+                               "as rocm/jax-training:maxtext-v26.4. With neither this nor the next, no training starts"),
+    "training_python": Variable(optional(absolute_path), "str", "In place of an image, the Python of an environment on "
+                                "the node that has MaxText and JAX"),
+    "training_runtime": Variable(optional(values.one_of(*ENGINES, what="container engine")), "str", "docker or podman. "
+                                 "By default the first that has the image"),
+    "training_duration": Variable(optional(recipe.duration), "raw", "How long each node trains alone, such as 2h or "
+                                  "7200. By default the least that the profile takes"),
+    "training_cluster": Variable(flag, "bool", "Whether the cluster trains too. If not, its run is left to an "
+                                 "attestation", True),
+    "training_cluster_duration": Variable(optional(recipe.duration), "raw", "How long the cluster trains. By default the "
+                                          "least that the profile takes"),
+    "training_env": Variable(recipe.environment, "dict", "Variables for MaxText, over AMD's. They are recorded, so they "
+                             "must hold no secret", {}),
+    "training_mounts": Variable(list_of(recipe.mount), "raw", "More of the node's files for the container to read, each "
+                                "as PATH or PATH:PATH_INSIDE", []),
+}
 SLURM = {
     "slurm": Variable(flag, "bool", "Drain the node before any load, and return it to service once it is accepted. "
                       "Leave it off for nodes that Slurm does not manage", False),
@@ -165,7 +185,7 @@ REMEDIATION = {
 }
 # fmt: on
 
-ACCEPTANCE = {**RUN, **LOAD_TESTS, **FABRIC, **SLURM}
+ACCEPTANCE = {**RUN, **LOAD_TESTS, **FABRIC, **TRAINING, **SLURM}
 VARIABLES = {**ACCEPTANCE, **REMEDIATION}
 
 

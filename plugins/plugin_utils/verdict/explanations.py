@@ -6,13 +6,14 @@ import json
 import re
 
 from ...module_utils.collect.programs import LOGGING_VARIABLES, WITH_LOGGING
+from ..checks.training.recipe import MULTI_NODE
 from .entries import Entry, Kind
 from .identity import SCRIPT
 from .parts import PartKind, Slots
 from .setups import NIC, Setup
 
-ANOTHER_TEST = "extra_args|data_type|operation|programs|duration|label"
-MAY_USE_RCCL = ("rccl.", "fabric.rccl_", "agfhc.", "site.")
+ANOTHER_TEST = "extra_args|data_type|operation|programs|duration|label|maxtext"
+MAY_USE_RCCL = ("rccl.", "fabric.rccl_", "agfhc.", "site.", "workload.")
 HELD_AS_JSON = ("load", "env", "environment", "login environment")
 
 
@@ -43,7 +44,7 @@ def _can_bear(entry: Entry, key: str, slots: Slots) -> bool:
             return entry.kind == Kind.SHORTFALL and key.split()[1] in gpus
         return not gpus or key.split()[1] in gpus
     if key.startswith(SCRIPT):
-        return entry.rule.id.startswith(("rccl.", "fabric."))
+        return entry.rule.id.startswith(("rccl.", "fabric.", MULTI_NODE))
     guids = [part.serial for part in suspects.values() if part.kind == PartKind.NIC]
     return not key.startswith(NIC) or not guids or key.removeprefix(NIC) in guids
 

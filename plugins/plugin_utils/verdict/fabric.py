@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, TypedDict, cast
 
 from ...module_utils.base.facts import Inventory
 from ...module_utils.collect.nics import NicFacts
-from ..checks.catalog import check_for
+from ..checks.catalog import check_of
 from ..checks.fabric.check import TESTS
 from ..checks.fabric.findings import worst_of
 from ..checks.fabric.rails import nic_identity
@@ -25,7 +25,7 @@ from ..model.checks import (
 )
 from ..records.run import Evidence
 from .fabric_cluster import review_cluster
-from .fabric_plan import LAUNCH
+from .fabric_plan import LAUNCH, is_measured
 from .history import History
 from .identity import Identity
 from .network import changed_path, review_network
@@ -125,7 +125,7 @@ def _swapped_since_their_reading(history: History) -> list[str]:
 def unless_void(result: Result, node: NodeReport) -> Result:
     """A pass belongs to the NICs and paths that earned it, and counts only until someone asks for the test again."""
     history = node.history
-    if result.id not in TESTS or result.finding.status not in ACCEPTABLE or not result.evidence:
+    if not is_measured(result) or result.finding.status not in ACCEPTABLE or not result.evidence:
         return result
     then, now = result.evidence.data["nics"], nic_identity(cast(NicFacts, history.of_kind(NICS)[-1].data))
     # Every run reads the NICs' firmware and GUIDs, also without this stage.
@@ -187,7 +187,7 @@ def _earlier(node: NodeReport, rule: Rule) -> Iterator[Result]:
     """A failure that the ledger does not hold against this node is still worth a look once the test passes."""
     if any(result.id == rule.id and result.status not in ACCEPTABLE for result in node.results):
         return
-    check = check_for(rule.id)
+    check = check_of(rule)
     for piece in reversed(node.history.of_kind(check.evidence.format(id=rule.id))[:-1]):
         if piece.damage or node.history.identity_at(piece)["parts"] != node.history.identity["parts"]:
             continue

@@ -17,7 +17,7 @@ from ..checks.fabric.findings import MORE_NODES, slowest_rail, worst_of
 from ..checks.fabric.mesh import MESH
 from ..model.checks import ACCEPTABLE, NOT_RUN, PASS, WORST_FIRST, Finding, Rule, Status
 from ..model.text import host_list
-from .fabric_plan import together
+from .fabric_plan import is_measured, together
 from .results import Result, result_of, safely
 from .waivers import with_id
 
@@ -81,6 +81,7 @@ class _Check:
         self.judged: dict[tuple[str, str], _Judged] = {}
         for host, node in fleet.nodes.items():
             results = [result for result in node.results if result.id == check_id and not result.earlier]
+            results = list(filter(is_measured, results))
             if results and results[0].evidence and (data := results[0].evidence.data):
                 self.good += [host] * all(result.finding.status in ACCEPTABLE for result in results)
                 self._add(host, cast(Share, data), node.settings.profile.rules[check_id])

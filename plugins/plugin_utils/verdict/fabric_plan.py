@@ -11,11 +11,14 @@ from ...module_utils.tools.fabric.measurements import Measurement, node_at_fault
 from ...module_utils.tools.fabric.params import FabricNode, FabricParams, FabricRequest, Method, Soak
 from ...module_utils.tools.fabric.step import FabricResult
 from ...module_utils.tools.rccl.request import LaunchParams
-from ..checks.fabric.check import TESTS, Share
+from ..checks.attested import EVIDENCE as ATTESTATION
+from ..checks.fabric.check import TESTS, Share, is_fabric_test
 from ..checks.fabric.mesh import MESH
 from ..checks.rccl import runs
+from ..checks.training.recipe import MULTI_NODE, STARTING_S, params_of
 from ..config.settings import NodeSettings
 from ..model.checks import WAIVED, Rule
+from .results import Result
 
 LAUNCH_SETTINGS = ("launcher", "launcher_args", "user", "mpi_folder", "mpi_interface", "mpi_pml")
 RANK_SETTINGS = ("env", "env_script", "path", "library_path")
@@ -42,6 +45,11 @@ class FabricStep(TypedDict, total=False):
     result: FabricResult
 
 
+def is_measured(result: Result) -> bool:
+    """Whether it is of a fabric test, and not of an attestation in the place of one."""
+    return result.id in TESTS and not (result.evidence and result.evidence.kind == ATTESTATION.format(id=result.id))
+
+
 def alike(rule: Rule) -> str:
     """Nodes are tested together only if the same test and limits apply to them."""
     return json.dumps([rule.id, rule.gpu["device_id"], rule.limits], sort_keys=True)
@@ -58,6 +66,8 @@ def together(rule: Rule, settings: NodeSettings) -> str | None:
     """Names the nodes that one run must cover. None for a test of pairs or of sets of a fixed size."""
     if rule.id == MESH:
         return alike(rule) + _mesh_group(settings)
+    if rule.id == MULTI_NODE:
+        return alike(rule)
     request = TESTS[rule.id].request(rule)
     if request["test"] != Method.RCCL_SETS or request["nodes_per_run"]:
         return None
@@ -66,6 +76,8 @@ def together(rule: Rule, settings: NodeSettings) -> str | None:
 
 def _params(rule: Rule, request: FabricRequest, launch: LaunchParams) -> FabricParams:
     params: FabricParams = {**request, **FabricParams(launch=launch, check=rule.id)}
+    if rule.id == MULTI_NODE:
+        return {**params, "training": params_of(rule)}
     if "runs" not in request:
         for name in ("min_gbit_s", "require_memlock", "timeout_s"):
             if name in rule.limits:
@@ -90,7 +102,11 @@ def _step(rules: Mapping[str, Rule], members: Members, launch: LaunchParams) -> 
     """For nodes whose rules are alike. None if no node needs it, or if they are too few."""
     rule = next(iter(rules.values()))
     request, wanted = TESTS[rule.id].request(rule), set(rules) if rule.id in IN_EVERY_JOB else _wanted(rules, members)
-    if not wanted or len(rules) < (1 if request["test"] == Method.LAUNCH or request.get("loopback") else 2):
+    params, expected_s = _params(rule, request, launch), rule.limits.get("duration_s")
+    fewest = 1 if request["test"] == Method.LAUNCH or request.get("loopback") else 2
+    if training := params.get("training"):
+        fewest, expected_s = training["criteria"]["min_nodes"], training["duration_s"] + STARTING_S
+    if not wanted or len(rules) < fewest:
         return None
     nodes = {host: {**members[host][1], "results": {}, "wanted": host in wanted} for host in rules}
     for host in rules if rule.id == MESH else ():
@@ -100,9 +116,9 @@ def _step(rules: Mapping[str, Rule], members: Members, launch: LaunchParams) -> 
         "kind": "fabric",
         "check": rule.id,
         "request": request,
-        "params": _params(rule, request, launch),
+        "params": params,
         "order": rule.order,
-        "expected_s": rule.limits.get("duration_s") or 60 * (len(request.get("runs", [])) or 3),
+        "expected_s": expected_s or 60 * (len(request.get("runs", [])) or 3),
         "timeout_s": STEP_TIMEOUT_S,
         "stop_on_failure": False,
         "files": {"nodes.json": json.dumps(nodes)},
@@ -110,7 +126,7 @@ def _step(rules: Mapping[str, Rule], members: Members, launch: LaunchParams) -> 
 
 
 def enabled_tests(settings: NodeSettings) -> list[Rule]:
-    return [rule for rule in settings.profile.rules.values() if rule.id in TESTS and rule.enabled]
+    return [rule for rule in settings.profile.rules.values() if is_fabric_test(rule) and rule.enabled]
 
 
 def steps_for(head: NodeSettings, members: Members, ssh_config: str | None = None) -> list[FabricStep]:

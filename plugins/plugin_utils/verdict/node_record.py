@@ -21,6 +21,7 @@ from ..records.run import Damaged, Evidence, Run
 from .history import History
 from .results import RESTORE, safely
 from .step_findings import step_findings
+from .training import as_last_trained
 from .watch_rules import further_faults
 
 KEPT_LIMIT = "This limit is from an earlier run. To withdraw it, give it anew or set its variable empty."
@@ -136,7 +137,7 @@ class NodeRecord:
         """What the node is judged by. A test on record always counts: turning it off does not undo its failure."""
         return {
             rule.id: rule
-            for rule in self.settings.profile.rules.values()
+            for rule in (as_last_trained(it, self.history) for it in self.settings.profile.rules.values())
             if not check_of(rule).compares_results and (is_required(rule, self.settings) or self._has_run(rule))
         }
 

@@ -5,13 +5,16 @@ from __future__ import annotations
 from collections.abc import Collection
 
 from ...module_utils.base.job_store import PlanStep
+from ...module_utils.tools.training.tool import TRAINING
 from ..checks.fabric.check import TESTS
 from ..checks.fabric_watch import NODE_ERRORS
 from ..checks.nic import NIC_COUNTERS
 from ..config.criteria import origin_of
 from ..config.settings import NodeSettings
+from ..config.training import is_named
 from ..model.checks import ACCEPTABLE, FAIL, WAIVED
 from .fabric import unless_void
+from .fabric_plan import is_measured
 from .node_record import as_stored
 from .node_report import NodeReport, PlannedStep
 from .results import Result
@@ -49,7 +52,8 @@ def owed_steps(report: NodeReport, just_collected: Collection[str] = ()) -> list
 
     def is_owed(planned: PlannedStep) -> bool:
         due = (planned.outstanding or settings["force"]) and (planned.untried or planned.key not in just_collected)
-        return due and planned.rule.stage in settings["stages"]
+        named = planned.step.kind != TRAINING.kind or is_named(settings.options)  # It may only be on record.
+        return due and named and planned.rule.stage in settings["stages"]
 
     return [] if _obstacles(report) else [_plan_step(planned, settings) for planned in filter(is_owed, report.steps)]
 
@@ -79,5 +83,5 @@ def fabric_tests_done(report: NodeReport) -> dict[str, str]:
         open_ |= set(TESTS) if unwatched else {"fabric.rdma_host", "fabric.rccl_pairs"}
     if NODE_ERRORS in open_:
         open_ |= set(TESTS)
-    good = [result for result in results if result.id in TESTS and result.id not in open_ and not result.earlier]
+    good = [result for result in results if is_measured(result) and result.id not in open_ and not result.earlier]
     return {it.id: it.evidence.data["step_id"] if it.evidence and not it.waiver else WAIVED.value for it in good}

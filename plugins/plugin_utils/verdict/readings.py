@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import replace
 
 from ..checks.attested import EVIDENCE as ATTESTATION
-from ..checks.catalog import check_for
-from ..checks.fabric.check import TESTS
+from ..checks.catalog import check_for, check_of
+from ..checks.fabric.check import TESTS, is_fabric_test
 from ..checks.fabric_watch import NODE_ERRORS
 from ..config.waivers_and_repairs import ACCESS
 from ..model.checks import ACCEPTABLE, UNKNOWN, Finding, Rule, wants_load
@@ -28,7 +28,7 @@ class ReadingJudge:
         self.review, self.history = review, review.history
 
     def _reading_for(self, rule: Rule) -> Evidence | None:
-        check, current = check_for(rule.id), self.history.current
+        check, current = check_of(rule), self.history.current
         if check.evidence != INVENTORY:
             return next(reversed(self.history.of_kind(check.evidence.format(id=rule.id))), None)
         if current and check.at_rest and current.inventory.get("under_load"):
@@ -44,7 +44,7 @@ class ReadingJudge:
         return self.review.current(rule, piece) if piece and not gaps else list(map(self.review.waivers.applied, gaps))
 
     def _gaps(self, rule: Rule, piece: Evidence | None) -> list[Result]:
-        check = check_for(rule.id)
+        check = check_of(rule)
         if piece is None and check.evidence == INVENTORY:
             finding = Finding(UNKNOWN, "the node could not be examined", remedy=f"See {ACCESS}.")
             return [replace(result_of(rule, finding), waivable=False)]
@@ -56,7 +56,7 @@ class ReadingJudge:
 
     def _why_unusable(self, rule: Rule, piece: Evidence) -> list[Result]:
         """Empty if the reading describes the node as it is now."""
-        check = check_for(rule.id)
+        check = check_of(rule)
         if check.at_rest and any(job["running"] for job in piece.inventory.get("jobs") or [] if job["owner"]):
             return [replace(not_run(rule, "a test is running", "Run again when it has ended."), in_progress=True)]
         if check.at_rest and piece.inventory.get("slurm", {}).get("allocated"):
@@ -68,7 +68,7 @@ class ReadingJudge:
         is_attested = check.evidence == ATTESTATION
         if (is_attested or rule.id in (*TESTS, NODE_ERRORS)) and (void := self._why_void(rule, piece)):
             return [not_run(rule, void, "Repeat it.", waivable=is_attested)]
-        if rule.id in TESTS and (void := self.review.unlogged(piece, rule)):
+        if is_fabric_test(rule) and (void := self.review.unlogged(piece, rule)):
             return [not_run(rule, void, "Repeat it.")]
         if check.per_boot and _boot_id(self.history.inventory_at(piece)) != _boot_id(self.history.current):
             observed = f"the reading of {piece.recorded_at} is void: the node has rebooted since"
@@ -76,7 +76,7 @@ class ReadingJudge:
         return []
 
     def _changes(self, rule: Rule, piece: Evidence) -> list[str]:
-        variables = fabric_variables_changed(self.review.record, piece) if rule.id in TESTS else []
+        variables = fabric_variables_changed(self.review.record, piece) if is_fabric_test(rule) else []
         return what_changed(self.history.identity_at(piece), self.history.identity, rule.stage) + variables
 
     def _why_void(self, rule: Rule, piece: Evidence) -> str:

@@ -9,8 +9,8 @@ from extensions.simulator.fleet import write_node
 from tests.support import Site
 from tests.tool_runs import NO_TOOLS
 
-# An order is for a whole fleet, so tests/unit/test_delivery.py plants that fault.
-FAULTS = {name: fault for name, fault in all_faults().items() if fault.check != "order.parts"}
+# An order is for a whole fleet, so tests/unit/test_delivery.py plants that fault. Training has test_training.py.
+FAULTS = {name: fault for name, fault in all_faults().items() if not fault.check.startswith(("order.", "workload."))}
 HEALTHY = {
     "healthy": {},
     "healthy_rhel_intel": {"os_name": "rhel", "cpu": "intel"},

@@ -15,6 +15,7 @@ from ..context import TICK_S, StepContext
 from ..outcome import Outcome, ToolResult, outcome_of, problem_from
 from ..rccl.causes import NODE_FAULTS, WRONG_VALUES
 from ..rccl.completeness import RcclFacts
+from ..training.result import Training
 from .pairing import Pairing
 
 AT_ONCE = 64
@@ -51,6 +52,7 @@ class Details(RcclFacts, total=False):
     """A node that was named afterwards accounts for this failure."""
     mpi_started: bool
     rails: list[RailResult]
+    training: Training
     memlock: str
     mpi_partner: str
     not_probed: str

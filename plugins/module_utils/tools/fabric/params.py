@@ -7,6 +7,7 @@ from typing import TypedDict
 from ...base.words import Word
 from ..rccl.bandwidth import Thresholds
 from ..rccl.request import LaunchParams, RunParams
+from ..training.result import TrainingParams
 
 
 class Method(Word):
@@ -15,6 +16,7 @@ class Method(Word):
     RDMA = "rdma"
     RCCL_PAIRS = "rccl_pairs"
     RCCL_SETS = "rccl_sets"
+    TRAINING = "training"
     SOAK_TRIAL = "rehearsal"
 
 
@@ -73,6 +75,8 @@ class FabricRequest(TypedDict, total=False):
     runs: list[RunParams]
     by_group: bool
     nodes_per_run: int | None
+    # For training
+    load: dict[str, object]
 
 
 class Soak(FabricRequest):
@@ -86,6 +90,7 @@ class FabricParams(FabricRequest, total=False):
     """The head node adds these from `nodes.json`."""
     timeout_s: float
     run_s: float
+    training: TrainingParams
     # Limits only steer the choice of pairs. The controller judges every measurement again.
     require_memlock: bool
     min_gbit_s: float | None

@@ -21,6 +21,7 @@ from .mesh import probe_mesh
 from .params import FabricNode, FabricParams, Method, Soak
 from .perftest import RUN_S, run_perftest
 from .rccl_tests import fallback_env, measure_pairs, measure_sets, rccl_test
+from .training import measure_training
 
 NOTES = "notes.json"
 SOAK_TRIAL_S = 300
@@ -156,4 +157,5 @@ METHODS: dict[str, Callable[[Measurements, FabricParams, list[str]], list[str]]]
     Method.RDMA: _rdma,
     Method.RCCL_PAIRS: measure_pairs,
     Method.RCCL_SETS: measure_sets,
+    Method.TRAINING: measure_training,
 }

@@ -8,20 +8,39 @@ EXACT_STEPS = 100
 CURVE_POINTS = 256
 
 
-class TrainingParams(TypedDict):
+class Load(TypedDict):
+    """A stored result counts only while this is the same."""
+
     image: str | None
     python: str | None
     """Of an environment on the node, in place of an image."""
-    runtime: str | None
+    mounts: list[str]
+    env: dict[str, str]
     maxtext: dict[str, str]
     """MaxText's options, `model_name` and `hardware` among them."""
-    env: dict[str, str]
     duration_s: float
     """With 0, the image or environment is only looked for."""
+
+
+class Criteria(TypedDict):
+    """On the node they only decide whether to go on. The controller judges every run again."""
+
+    hardware: str
+    devices: int
+    min_parameters_billion: float
+    max_loss_rise_percent: float
+    min_nodes: int
+    rdma_networks: str | None
+    straggler_percent: float
+
+
+class TrainingParams(Load):
+    runtime: str | None
     start_s: float
     """How long the first step may take to come."""
     stall_s: float
     """And each later one."""
+    criteria: Criteria
 
 
 class Spread(TypedDict):
@@ -49,6 +68,8 @@ class Progress(TypedDict):
 class NodeAccount(TypedDict, total=False):
     """What one node saw. Which keys it has depends on how far it came."""
 
+    unheard: str
+    """It sent no report. These are the launcher's last words."""
     not_started: str
     """Why, such as a missing image."""
     image_id: str
@@ -71,7 +92,7 @@ class NodeAccount(TypedDict, total=False):
     error_kind: str
     """`gpu`, `memory`, `peer` or `other`."""
     networks: list[str]
-    """Those through which RCCL connected this node to others, such as IB or Socket."""
+    """Those through which RCCL connected this node to others, such as IB. Socket counts as soon as RCCL chose it."""
     gemm_tflops: float
     """Of its slowest device, with no traffic, straight after the last step."""
 
@@ -90,3 +111,30 @@ class Training(TypedDict, total=False):
     setup: str
     """A digest of the image, versions, devices, options, seeds and variables. Runs that share it should agree on the
     loss of each step, however many steps each has."""
+
+
+class RankOrder(TrainingParams):
+    """What each node is told."""
+
+    name: str
+    """Of the container. No other run has it."""
+    steps: int
+    deadline_s: float
+    hostnames: list[str]
+    """In the order of the ranks. Empty for a node that trains alone."""
+    coordinator: str
+    passed_on: list[str]
+    """Variables of the site's that a container is to have."""
+    root: str
+    folders: list[str]
+    """Where the container engine may be."""
+
+
+class RankReport(TypedDict, total=False):
+    """And what it answers."""
+
+    account: NodeAccount
+    progress: Progress
+    first_losses: list[float]
+    command: str
+    log: str

@@ -14,12 +14,15 @@ from ....module_utils.tools.fabric.pairing import NAMED
 from ....module_utils.tools.fabric.params import FabricRequest, Method
 from ....module_utils.tools.outcome import Outcome
 from ....module_utils.tools.rccl.request import RunParams
+from ....module_utils.tools.training.tool import load_in
 from ...model import values
 from ...model.checks import ACCEPTABLE, FAIL, NOT_RUN, PASS, UNKNOWN, UNTIL_SETUP_CHANGES, Check, Finding, Reason, Rule
 from ..rccl import runs
 from ..rccl.thresholds import collective
+from ..training.recipe import LAUNCH, MULTI_NODE, params_of
 from .findings import MeasurementJudge, Pairs, own_faults, rccl_findings, rdma_findings, undecided, with_devices
 from .mesh import MESH, NOT_REACHED, mesh_findings, never_probed
+from .training import node_findings, not_trained, run_findings
 
 EVIDENCE = "trials-{id}"
 PERFTEST_PROGRAMS = ("ib_write_bw", "ib_send_bw", "ib_write_lat", "ib_send_lat", "ib_read_lat")
@@ -196,7 +199,21 @@ TESTS = {
     "fabric.rccl_config": _rccl("The runs of the CVS configuration"),
     "fabric.rdma_soak": _rdma("RDMA soak"),
     "fabric.rccl_soak": _rccl("RCCL soak"),
+    MULTI_NODE: FabricTest(
+        "Llama trains across the cluster, over RDMA",
+        lambda rule: {"test": Method.TRAINING.value, "load": load_in(params_of(rule))},
+        lambda data, rule: node_findings(data["host"], data["trials"], rule),
+        run_findings,
+        {},
+        {},
+        not_trained,
+    ),
 }
+
+
+def is_fabric_test(rule: Rule) -> bool:
+    """The cluster's training is one only where an image or environment is named."""
+    return rule.id in TESTS and (rule.id != MULTI_NODE or LAUNCH in rule.limits)
 
 
 def _lasting(found: Finding) -> Finding:
@@ -216,8 +233,8 @@ def judge(data: Share, rule: Rule) -> Iterator[Finding]:
         yield Finding(NOT_RUN, "the test's settings have changed since it ran", remedy=remedy)
 
 
-CHECKS = [
-    Check(
+def check_of_test(check_id: str, test: FabricTest) -> Check:
+    return Check(
         check_id,
         "fabric",
         test.title,
@@ -228,5 +245,6 @@ CHECKS = [
         missing=test.missing,
         validate=test.request,
     )
-    for check_id, test in TESTS.items()
-]
+
+
+CHECKS = [check_of_test(check_id, test) for check_id, test in TESTS.items() if check_id != MULTI_NODE]

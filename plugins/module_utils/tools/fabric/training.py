@@ -1,0 +1,50 @@
+"""Training across the cluster. Nodes that spoil a run are left out, and the others try again."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ..context import StepContext
+from ..outcome import outcome_of
+from ..rccl.launch import across
+from ..rccl.request import Launch, LaunchParams
+from ..training.assessment import outcome, troubles
+from ..training.launch import Team, longest_s, run_steps, train
+from .launch_probe import short_name
+from .measurements import Details, Measurement, Measurements
+from .params import FabricParams
+
+ATTEMPTS = 3
+
+
+def _train(context: StepContext, params: FabricParams, members: Sequence[str]) -> Measurement:
+    nodes, wanted = [params["nodes"][name] for name in members], params["training"]
+    hostnames = [short_name(node["hostname"]) for node in nodes]
+    if len(set(hostnames)) < len(nodes):
+        return {**outcome_of([], ["training needs nodes whose host names differ"]), **Details(good=False)}
+    given: LaunchParams = {**params["launch"], "host_env": {node["address"]: node["env"] for node in nodes}}
+
+    def start_everywhere(line: str, timeout_s: float) -> Sequence[str]:
+        lines = {node["address"]: [f"export HOSTNAME; {line}"] for node in nodes}
+        return across(context.machine, Launch(**given), lines, 1, timeout_s).argv
+
+    team = Team(members, hostnames, nodes[0]["address"], list(given.get("env", {})), start_everywhere)
+    training = run_steps(context, wanted, team, 0)  # Or the others would wait in vain for a node without the image.
+    if not troubles(training, wanted["criteria"]):
+        training = train(context, wanted, team)
+    found = troubles(training, wanted["criteria"])
+    explained = bool(found) and all(trouble.node for trouble in found)
+    return {**outcome(training, wanted["criteria"]), **Details(training=training, good=not found, explained=explained)}
+
+
+def measure_training(measurements: Measurements, params: FabricParams, nodes: list[str]) -> list[str]:
+    healthy, wanted = nodes, params["training"]
+    for _attempt in range(ATTEMPTS):
+        if len(healthy) < wanted["criteria"]["min_nodes"]:
+            break
+        done = measurements.together(lambda context, them: _train(context, params, them), [healthy], longest_s(wanted))
+        if not done or not done[0].get("explained"):
+            break
+        named = {trouble.node for trouble in troubles(done[0]["training"], wanted["criteria"])}
+        healthy = [node for node in healthy if node not in named]
+    return [node for node in nodes if node not in healthy]
