@@ -112,7 +112,7 @@ argument_specs:
         type: raw
       acceptance_attestations:
         description: Each with check, file, owner and statement, for a requirement
-          that this collection does not run.
+          that is not run here.
         type: raw
       acceptance_retired:
         description: Hosts on record that no longer count, such as a returned server.
@@ -178,6 +178,38 @@ argument_specs:
         type: raw
       acceptance_fabric_library_path:
         description: Folders to put first in each rank's LD_LIBRARY_PATH.
+        type: raw
+      acceptance_training_image:
+        description: An image with MaxText that every node already has, such as rocm/jax-training:maxtext-v26.4.
+          With neither this nor the next, no training starts.
+        type: str
+      acceptance_training_python:
+        description: In place of an image, the Python of an environment on the node
+          that has MaxText and JAX.
+        type: str
+      acceptance_training_runtime:
+        description: docker or podman. By default the first that has the image.
+        type: str
+      acceptance_training_duration:
+        description: How long each node trains alone, such as 2h or 7200. By default
+          the least that the profile takes.
+        type: raw
+      acceptance_training_cluster:
+        description: Whether the cluster trains too. If not, its run is left to an
+          attestation.
+        type: bool
+        default: true
+      acceptance_training_cluster_duration:
+        description: How long the cluster trains. By default the least that the profile
+          takes.
+        type: raw
+      acceptance_training_env:
+        description: Variables for MaxText, over AMD's. They are recorded, so they
+          must hold no secret.
+        type: dict
+      acceptance_training_mounts:
+        description: More of the node's files for the container to read, each as PATH
+          or PATH:PATH_INSIDE.
         type: raw
       acceptance_slurm:
         description: Drain the node before any load, and return it to service once
