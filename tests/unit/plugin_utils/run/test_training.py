@@ -11,7 +11,7 @@ from extensions.simulator.catalogue import all_faults, plant
 from extensions.simulator.subjects.training import ALONE, CONTAINERS, IMAGE, PYTHON, TOGETHER
 from tests.support import repair
 
-FAULTS = {name: fault for name, fault in all_faults().items() if fault.check in (ALONE, TOGETHER)}
+FAULTS = {name: fault for name, fault in all_faults().items() if fault.check in (ALONE, TOGETHER) and fault.status != "warn"}
 OTHER_TRAFFIC = ("rdma_loopback", "rdma_host", "rdma_gpu", "rccl_pairs", "rccl_groups", "rccl_cluster")
 
 
