@@ -76,7 +76,11 @@ class _Run:
         sound = 0.01 + 12.25 * math.exp(-((step / 90) ** 2))
         if step >= self._first("nan_at"):
             return math.nan
-        return sound + min(max(step - self._first("diverges_at"), 0) / 4, 30) + 0.2 * (step >= self._first("loss_departs_at"))
+        return (
+            sound
+            + min(max(step - self._first("diverges_at"), 0) / 4, 30)
+            + 0.2 * (step >= self._first("loss_departs_at"))
+        )
 
     def connect(self) -> bool:
         """Returns whether the nodes could. One on TCP cannot talk to those on RDMA."""
@@ -92,7 +96,9 @@ class _Run:
         return agreed
 
     def log_step(self, step: int, noise: float) -> None:
-        speed = min(it.get("speed", 1) * (it.get("full_run_speed", 1) if self.options["steps"] > 12 else 1) for it in self.all)
+        speed = min(
+            it.get("speed", 1) * (it.get("full_run_speed", 1) if self.options["steps"] > 12 else 1) for it in self.all
+        )
         tflop = 6.4 * self.billions * self.tokens / 1000
         seconds = {0: 0.41, 1: 2}.get(step, 1) * max(tflop / TFLOPS, 1) / speed * noise
         loss = self.loss(step)
@@ -181,6 +187,12 @@ def training_nan_loss(node: Node) -> None:
 def training_diverges(node: Node) -> None:
     """The loss climbs from step 60, and MaxText ends with status 0."""
     node.set_knobs("training", diverges_at=60)
+
+
+@fault(ALONE, "warn", variables=TRAINING)
+def training_loss_departs(node: Node) -> None:
+    """From step 40 the loss is a little higher than on the other nodes, as after silent data corruption."""
+    node.set_knobs("training", loss_departs_at=40)
 
 
 @fault(ALONE, "unknown", variables=TRAINING)

@@ -29,6 +29,7 @@ from .fabric import review_fabric
 from .fabric_cluster import FabricFigures
 from .identity import gpu_addresses, gpu_serials
 from .ledger import Ledger
+from .losses import review_losses
 from .node import NodeJudge
 from .node_record import NodeRecord
 from .node_report import NodeReport, NodeReview
@@ -218,7 +219,7 @@ def judge_fleet(
     _find_parts_of_uncollected_jobs(fleet)
     review_fabric(fleet)
     sensors = [found for model in fleet.peer_groups(by_inventory_group=False) for found in review_sensors(model)]
-    for host, results in [*sensors, *outliers(nodes.values()), *drift(runs, nodes)]:
+    for host, results in [*sensors, *review_losses(nodes.values()), *outliers(nodes.values()), *drift(runs, nodes)]:
         fleet.add(host, results)
     expected_hosts: list[str] = next(
         (run.about["inventory_hosts"] for run in reversed(runs) if "inventory_hosts" in run.about), []

@@ -16,6 +16,7 @@ from ...model.checks import (
     UNTIL_SETUP_CHANGES,
     WARN,
     Finding,
+    Mender,
     Reason,
     Rule,
 )
@@ -54,7 +55,7 @@ def finding_of(trouble: Trouble, rule: Rule) -> Finding:
     if trouble.kind not in FAILURES:
         return found
     if trouble.kind == Kind.OVER_TCP:  # A later run over RDMA is the proof that it has been put right.
-        return replace(found, status=FAIL)
+        return replace(found, status=FAIL, mended_by=Mender.SITE)
     code = Reason.TOO_SLOW if trouble.kind == Kind.STRAGGLER else Reason.TEST_FAILED
     lasts = UNTIL_SETUP_CHANGES if trouble.node is not None or trouble.kind == Kind.BAD_LOSS else UNTIL_NEXT_READING
     return replace(found, status=FAIL, code=code, lasts=lasts)
@@ -69,7 +70,9 @@ def _remarks(training: Training) -> Iterator[Finding]:
     step_s, first, last = progress["step_s"], progress["first_loss"], progress["last_loss"]
     if step_s["p95"] > UNEVEN_ABOVE * step_s["median"]:
         observed = f"one step in twenty took {step_s['p95']:g} s or more, against a median of {step_s['median']:g} s"
-        yield Finding(WARN, observed, "even steps", remedy="See the GPUs' curves for throttling, and the NICs' counters.")
+        yield Finding(
+            WARN, observed, "even steps", remedy="See the GPUs' curves for throttling, and the NICs' counters."
+        )
     if last >= (first + progress["lowest_loss"]) / 2:
         observed = f"the loss ended at {last:g}; it began at {first:g} and was at best {progress['lowest_loss']:g}"
         yield Finding(WARN, observed, "a falling loss", remedy="Compare its curve with those of other runs.")
@@ -89,7 +92,10 @@ def of_a_sound_run(training: Training, rule: Rule) -> Iterator[Finding]:
         observed = f"it trained for {_span(progress['trained_s'])}, not {_span(rule['min_duration_s'])}"
         yield Finding(UNKNOWN, observed, expected, remedy="Run again, for longer.")
         return
-    metrics: Mapping[str, float] = {"training_tflops": tflops, "training_tokens_per_s": progress["tokens_per_s_per_gpu"]}
+    metrics: Mapping[str, float] = {
+        "training_tflops": tflops,
+        "training_tokens_per_s": progress["tokens_per_s_per_gpu"],
+    }
     if least and tflops < least:
         found = Finding(FAIL, f"{tflops:g} TFLOP/s for each GPU", f"at least {least:g}", remedy=SLOW, metrics=metrics)
         yield replace(found, lasts=UNTIL_SETUP_CHANGES, code=Reason.TOO_SLOW, level=-tflops)

@@ -45,7 +45,9 @@ FIXED = {
     "dataset_type": "synthetic",
     "jax_cache_dir": "''",
     "skip_jax_distributed_system": "true",
-    **dict.fromkeys(("enable_checkpointing", "enable_tensorboard", "enable_goodput_recording", "monitor_goodput"), "false"),
+    **dict.fromkeys(
+        ("enable_checkpointing", "enable_tensorboard", "enable_goodput_recording", "monitor_goodput"), "false"
+    ),
 }
 RESERVED = {*FIXED, "model_name", "hardware", "steps", "base_config", "base_output_directory", "metrics_file"}
 XLA_FLAGS = (
@@ -89,7 +91,9 @@ def _option(value: object) -> str:
     if not re.fullmatch(r"[a-z][a-z0-9_]{0,80}", name := values.text(value).lower()):
         raise BadInput(f"{name[:80]!r} is not the name of an option of MaxText")
     if name in RESERVED:
-        raise BadInput(f"{name} cannot be set here. See the limits model and hardware, and acceptance_training_duration")
+        raise BadInput(
+            f"{name} cannot be set here. See the limits model and hardware, and acceptance_training_duration"
+        )
     return name
 
 
@@ -149,7 +153,7 @@ def _limits(model: str, parameters_billion: float, hours: int) -> dict[str, Limi
 
 
 LIMITS: Mapping[str, dict[str, Limit]] = {
-    SINGLE_NODE: _limits(LLAMA_70B, 70, 1),
+    SINGLE_NODE: {**_limits(LLAMA_70B, 70, 1), "loss_tolerance_percent": (percentage, 1)},
     MULTI_NODE: {
         **_limits(LLAMA_405B, 405, 24),
         "min_nodes": (optional(values.count), None),
