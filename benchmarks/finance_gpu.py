@@ -27,7 +27,7 @@ from plugins.plugin_utils.checks.finance.sources import SOURCE_FOLDER, source_di
 
 TIMES_PYTORCH, LATTICE_SHARE = 3, 0.5
 # For each path or option. docs/finance.md says how they were counted.
-OPERATIONS = {"lmm": 110_000, "barrier": 32 * 1024 * 95, "binomial": 4 * 1024 * 1025 // 2}
+OPERATIONS = {"lmm": 2380 * (21 + 25), "barrier": 32 * 1024 * 95, "binomial": 4 * 1024 * 1025 // 2}
 UPLOADED_BYTES = {"black_scholes": 5 * 8}
 CPU_SIZES = {"lmm": 4096, "barrier": 32, "binomial": 128, "black_scholes": 16384}
 TIME_LIMIT_S = 600
