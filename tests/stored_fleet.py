@@ -79,7 +79,7 @@ class StoredFleet:
 
     def report(self, **shared):
         said, variables = [], self._variables(shared)
-        summary, _gate = closing.report(variables(None), variables, said.append)
+        summary = closing.report(closing.StoredFleet(variables(None), variables, said.append))
         return Outcome(summary["verdict"] == "accepted", "\n".join(said), self.results)
 
 

@@ -189,7 +189,11 @@ class Site:
             said += filter(None, [self._node(session, host).copies.send_those_due()])
         return Outcome(all(session.host(host)["result"]["passed"] for host in hosts), "\n".join(said), self.results)
 
+    def stored(self, say, **shared):
+        given = {f"acceptance_{name}": value for name, value in {"dir": str(self.results), **shared}.items()}
+        return closing.StoredFleet(given, self._variables(shared), say, lambda _pattern: list(self.nodes))
+
     def report(self, **shared):
-        said, given = [], {f"acceptance_{name}": value for name, value in {"dir": str(self.results), **shared}.items()}
-        summary, _gate = closing.report(given, self._variables(shared), said.append, lambda _pattern: list(self.nodes))
+        said = []
+        summary = closing.report(self.stored(said.append, **shared))
         return Outcome(summary["verdict"] == "accepted", "\n".join(said), self.results)

@@ -24,7 +24,7 @@ from ..config.order import Order
 from ..config.settings import NodeSettings
 from .files import DRAFT_PREFIX, digest, format_sums, iso_time, parse_sums, safe_name, write_whole
 from .raw_output import raw_text
-from .run import FORMAT, ORDER_FILE, SEAL, Evidence, Run, RunDetails, StoredHost, names_in, stamp_of
+from .run import FORMAT, ORDER_FILE, SEAL, Evidence, Run, RunDetails, names_in, stamp_of, stored_settings
 
 SEALS = "SEALS"
 # Another machine's controller cannot be asked whether it lives, but it touches its run at every poll.
@@ -71,12 +71,7 @@ class Archive:
     def open_run(
         self, settings: Mapping[str, NodeSettings], about: RunDetails, controller_pid: int, order: Order | None = None
     ) -> str:
-        keys = {id(node.profile): node.profile for node in settings.values()}
-        digests = {key: digest(json.dumps(profile.data, sort_keys=True).encode())[:12] for key, profile in keys.items()}
-        hosts: dict[str, StoredHost] = {
-            host: {"profile": digests[id(node.profile)], "options": node.options} for host, node in settings.items()
-        }
-        for host in hosts:
+        for host in settings:
             safe_name(host)
         with self.locked(exclusive=True):
             self.seal_abandoned_runs()
@@ -90,8 +85,7 @@ class Archive:
                 "opened_at": time.time(),
                 "controller": {"host": socket.gethostname(), "pid": controller_pid},
                 **about,
-                "profiles": {digests[key]: profile.data for key, profile in keys.items()},
-                "hosts": hosts,
+                **stored_settings(settings),
             }
             draft = self.folder / "open" / f"{DRAFT_PREFIX}{run_id}"
             draft.mkdir(parents=True)

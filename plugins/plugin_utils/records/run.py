@@ -13,6 +13,7 @@ import functools
 import json
 import os
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypedDict, cast
@@ -54,7 +55,27 @@ class StoredHost(TypedDict):
     options: Facts
 
 
-class RunDocument(RunDetails, total=False):
+class StoredSettings(TypedDict):
+    profiles: dict[str, ProfileData]
+    hosts: dict[str, StoredHost]
+
+
+def stored_settings(settings: Mapping[str, NodeSettings]) -> StoredSettings:
+    """Hosts mostly share a profile, so each is stored once."""
+    profiles = {id(node.profile): node.profile.data for node in settings.values()}
+    keys = {key: digest(json.dumps(data, sort_keys=True).encode())[:12] for key, data in profiles.items()}
+    return {
+        "profiles": {keys[key]: data for key, data in profiles.items()},
+        "hosts": {host: {"profile": keys[id(it.profile)], "options": it.options} for host, it in settings.items()},
+    }
+
+
+def read_settings(stored: StoredSettings) -> dict[str, NodeSettings]:
+    profiles = {key: Profile(data) for key, data in stored["profiles"].items()}
+    return {host: NodeSettings(profiles[it["profile"]], it["options"]) for host, it in stored["hosts"].items()}
+
+
+class RunDocument(RunDetails, StoredSettings, total=False):
     """run.json."""
 
     format: int
@@ -63,8 +84,6 @@ class RunDocument(RunDetails, total=False):
     opened_at: float
     """The same in seconds. Format 1 lacks it."""
     controller: Controller
-    profiles: dict[str, ProfileData]
-    hosts: dict[str, StoredHost]
     damage: str
     """Never stored. Says why the file could not be read; there are then no hosts and no profiles."""
 
@@ -245,12 +264,11 @@ class Run:
         return {*self.about["hosts"], *map(unquote, folders)}
 
     @functools.cached_property
-    def _profiles(self) -> dict[str, Profile]:
-        return {key: Profile(data) for key, data in self.about["profiles"].items()}
+    def _settings(self) -> dict[str, NodeSettings]:
+        return read_settings(self.about)
 
     def settings(self, host: str) -> NodeSettings | None:
-        stored = self.about["hosts"].get(host)
-        return NodeSettings(self._profiles[stored["profile"]], stored["options"]) if stored else None
+        return self._settings.get(host)
 
     def damaged_files(self) -> list[str]:
         """Damage outside the nodes' folders."""

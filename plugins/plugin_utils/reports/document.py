@@ -153,7 +153,19 @@ class RunEntry(TypedDict):
     sealed: bool
 
 
-class VerdictDocument(TypedDict):
+class Signoff(TypedDict):
+    buyer: str
+    vendor: str
+    order_number: str
+    release: str
+    """Of the collection that judged it."""
+
+
+class _InASignoff(TypedDict, total=False):
+    signoff: Signoff
+
+
+class VerdictDocument(_InASignoff):
     format: int
     verdict: Verdict
     simulated: bool

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping
-from dataclasses import replace
+import contextlib
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import TypedDict
@@ -23,10 +24,11 @@ from ..reports.pair_results import write_pair_results
 from ..reports.publish import publish, publish_into_run
 from ..reports.terminal import play_summary, summary
 from ..reports.verdict import run_entries, verdict_document
-from ..verdict.fleet import COVERAGE, Fleet, judge_fleet, obstacles, recorded_settings
+from ..verdict.fleet import COVERAGE, Fleet, judge_fleet, obstacles, recorded_settings, utc_today
 from ..verdict.for_the_node import ForTheNode
 from ..verdict.order import recorded_order, review_order
 from ..verdict.results import Verdict
+from ..verdict.terms import FleetTerms, Terms
 from .opening import Variables
 from .session import FleetState, HostState, Session
 from .slurm import drain_reason
@@ -147,44 +149,63 @@ def _order_now(
     return read_order(path, known, settings)
 
 
-def report(
-    shared: Mapping[str, object],
-    variables: Variables,
-    say: Say,
-    matching: Callable[[object], list[str]] | None = None,
-    delivery: Callable[[object], Delivery] | None = None,
-) -> tuple[Summary, bool]:
-    """Judge the stored evidence again, and say whether the gate is on.
+@dataclass
+class StoredFleet:
+    """The record in `acceptance_dir`, under what the inventory says today."""
 
-    `shared` holds the variables for hosts that the inventory does not have. `matching` gives a pattern's hosts.
-    """
-    reader = SettingsReader()
-    # Overrides and waivers are read for each host, against its own profile.
-    common = reader.read({name: value for name, value in shared.items() if name in REPORT_VARIABLES})
-    archive = Archive(common["dir"])
-    if not archive.runs():
-        raise BadInput(f"there are no runs in {archive.folder}; set acceptance_dir to the folder that accept.yml wrote")
-    with archive.locked(exclusive=True):
-        archive.seal_abandoned_runs()
-        archive.update_seals()
-        runs = archive.runs()
-        settings = {}
-        for host, recorded in recorded_settings(runs).items():
-            given = variables(host)
-            if given is None:
-                waivers = [{key: value for key, value in waiver.items() if value} for waiver in recorded.waivers]
-                given = {
-                    "acceptance_waivers": waivers,
-                    "acceptance_group": recorded["group"],
-                    **shared,
-                }
-            given = {"acceptance_stages": recorded["stages"], **given, "acceptance_attestations": []}
-            settings[host] = within(host, partial(reader.read, recorded=recorded), given)
+    shared: Mapping[str, object]
+    """The variables for hosts that the inventory does not have."""
+    variables: Variables
+    say: Say
+    matching: Callable[[object], list[str]] | None = None
+    """Gives a pattern's hosts."""
+    delivery: Callable[[object], Delivery] | None = None
+
+    def __post_init__(self) -> None:
+        self.reader = SettingsReader()
+        # Overrides and waivers are read for each host, against its own profile.
+        self.common = self.reader.read({name: it for name, it in self.shared.items() if name in REPORT_VARIABLES})
+        self.archive = Archive(self.common["dir"])
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[Terms]:
+        if not self.archive.runs():
+            raise BadInput(
+                f"there are no runs in {self.archive.folder}; set acceptance_dir to the folder that accept.yml wrote"
+            )
+        with self.archive.locked(exclusive=True):
+            self.archive.seal_abandoned_runs()
+            self.archive.update_seals()
+            yield self._terms(self.archive.runs())
+
+    def _settings(self, host: str, recorded: NodeSettings) -> NodeSettings:
+        given = self.variables(host)
+        if given is None:
+            waivers = [{key: value for key, value in waiver.items() if value} for waiver in recorded.waivers]
+            given = {"acceptance_waivers": waivers, "acceptance_group": recorded["group"], **self.shared}
+        given = {"acceptance_stages": recorded["stages"], **given, "acceptance_attestations": []}
+        return within(host, partial(self.reader.read, recorded=recorded), given)
+
+    def _terms(self, runs: list[Run]) -> Terms:
+        settings = {host: self._settings(host, recorded) for host, recorded in recorded_settings(runs).items()}
         pattern = next((run.about["host_pattern"] for run in reversed(runs) if "host_pattern" in run.about), None)
-        listed_now = matching(pattern) if matching and pattern else []
-        fleet = judge_fleet(archive, runs, settings, common["retired"], partial(_is_excluded, variables), listed_now)
-        known = delivery(pattern or list(settings)) if delivery else Delivery(listed_now, {})
-        review_order(fleet, _order_now(common["order"], runs, known, settings, say))
+        listed_now = self.matching(pattern) if self.matching and pattern else []
+        known = self.delivery(pattern or list(settings)) if self.delivery else Delivery(listed_now, {})
+        hosts = {*settings, *listed_now, *(host for run in runs for host in run.about.get("inventory_hosts", []))}
+        of_fleet = FleetTerms(
+            today=utc_today(),
+            retired=self.common["retired"] or [],
+            excluded=sorted(host for host in hosts if _is_excluded(self.variables, host)),
+            expected=listed_now,
+            order=_order_now(self.common["order"], runs, known, settings, self.say),
+        )
+        return Terms(settings, of_fleet)
+
+
+def report(stored: StoredFleet) -> Summary:
+    """Judge the stored evidence again."""
+    with stored.locked() as terms:
+        fleet = terms.judge(stored.archive)
         document = verdict_document(fleet)
-        say(summary(document, _publish(archive, fleet, document, say)))
-    return _summary(document, archive), common["gate"]
+        stored.say(summary(document, _publish(stored.archive, fleet, document, stored.say)))
+    return _summary(document, stored.archive)

@@ -199,8 +199,9 @@ def judge_fleet(
     retired: Collection[str] = (),
     is_excluded: Callable[[str], bool] = lambda _host: False,
     also_expected: Collection[str] = (),
+    today: str = "",
 ) -> Fleet:
-    today = utc_today()
+    today = today or utc_today()
     records = {}
     for host in sorted(settings):
         records[host] = NodeRecord(runs, host, settings[host])

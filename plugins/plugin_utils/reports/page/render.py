@@ -20,7 +20,7 @@ from markupsafe import Markup
 from ...model.text import counted, natural_order, not_real, plain
 from ...records.run import Evidence
 from ...verdict.node_report import NodeReport
-from .. import sections, signoff
+from .. import cover_sheet, sections, signoff
 from ..advice import advice
 from ..blocks import Packer, Section, Text
 from ..causes import causes
@@ -143,6 +143,8 @@ def report_html(view: View, verdict_sha256: str, bundles: dict[str, str]) -> byt
         withdrawn=signoff.withdrawn(document),
         repair_titles=signoff.REPAIR_TITLES,
         waiver_states=signoff.WAIVER_STATES,
+        parties=cover_sheet.parties(document),
+        what_is_signed=list(cover_sheet.what_is_signed(document)) if "signoff" in document else [],
         runs=view.runs,
         verdict_sha256=verdict_sha256,
         signs=SIGNS,
