@@ -9,7 +9,7 @@ DEMO := build/demo
 # Molecule and ansible-lint install a copy of the collection under ANSIBLE_HOME, which must not shadow the checkout.
 THROWAWAY_HOME = home=$$(mktemp -d) && trap 'rm -rf "$$home"' EXIT && export ANSIBLE_HOME=$$home &&
 
-.PHONY: demo test lint test-python test-molecule test-kernels test-system test-vm test-package test-simulation soak bench bench-gpu docs
+.PHONY: demo test lint test-python test-molecule test-kernels test-system test-vm test-training test-package test-simulation soak bench bench-gpu docs
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed; set PYTHON=")'
@@ -32,8 +32,8 @@ test: .venv/dev.installed
 # A simulated node is a thousand small files, so they are kept in memory where there is room and programs may run.
 MEMORY := $(shell ! grep -qs ' /dev/shm .*noexec' /proc/mounts && df -k /dev/shm | awk 'NR == 2 && $$4 > 4e6 {print $$6}')
 test-python test-molecule test-simulation soak: export TMPDIR := $(or $(MEMORY),$(TMPDIR),/tmp)
-test-python test-molecule test-system test-vm: export PYTHONPATH := $(CURDIR)/tests/bytecode_cache
-test-python test-molecule test-system test-vm: export BYTECODE_CACHE := $(CURDIR)/build/bytecode
+test-python test-molecule test-system test-vm test-training: export PYTHONPATH := $(CURDIR)/tests/bytecode_cache
+test-python test-molecule test-system test-vm test-training: export BYTECODE_CACHE := $(CURDIR)/build/bytecode
 unexport PYTHONDONTWRITEBYTECODE
 
 lint: .venv/dev.installed
@@ -64,6 +64,11 @@ test-system: .venv/dev.installed
 
 test-vm: .venv/dev.installed
 	$(BIN)/pytest --durations=10 tests/vm
+
+# Not in CI: it takes too long. Needs what .ci/run installs for the rig and the guest.
+test-training: .venv/dev.installed
+	sh .ci/install-maxtext.sh
+	$(BIN)/pytest --durations=10 tests/training
 
 build/core-oldest/installed: meta/requirements.txt
 	$(PYTHON) -m venv --clear $(@D)

@@ -65,7 +65,11 @@ def train(rig, tmp_path):
             "workload.jax_single_node": own,
             "workload.jax_multi_node": {**TOGETHER, **own},
         }
-        profile = {"extends": "mi355x", "stages": ["prerequisites", "health", "performance", "fabric"], "checks": checks}
+        profile = {
+            "extends": "mi355x",
+            "stages": ["prerequisites", "health", "performance", "fabric"],
+            "checks": checks,
+        }
         (tmp_path / "tiny.yml").write_text(json.dumps(profile))
         return rig.spawn(
             "accept.yml",

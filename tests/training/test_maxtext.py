@@ -12,6 +12,7 @@ import pytest
 from tests.system.rig import wait_until
 
 ALONE, TOGETHER = "workload.jax_single_node", "workload.jax_multi_node"
+LONG_STEPS = {"per_device_batch_size": 64}
 
 
 def entry(rig, name, check_id):
@@ -35,21 +36,16 @@ def processes(node, word):
 
 
 def trainer(node):
-    """Once it has logged a few steps."""
-
-    def stepping():
-        for pid in processes(node, b"\0train\0"):
-            with contextlib.suppress(OSError):
-                if Path(f"/proc/{pid}/cwd/metrics.json").read_text().count("\n") > 13:
-                    return pid
-        time.sleep(0.3)
-        return None
-
-    return wait_until(stepping, "the full run's first steps", 900)
+    """Once it has logged two steps of the short run, which LONG_STEPS makes last some seconds."""
+    (pid,) = wait_until(lambda: time.sleep(1) or processes(node, b"\0train\0"), "the training to start", 900)
+    metrics = Path(f"/proc/{pid}/cwd/metrics.json")
+    wait_until(lambda: metrics.exists() and metrics.read_text().count("\n") > 1, "its first steps", 900)
+    return pid
 
 
 def wait_until_clean(*nodes):
     def clean():
+        time.sleep(1)
         return not any(processes(node, b"acceptance-says") or processes(node, b'"hostnames"') for node in nodes)
 
     wait_until(clean, "the training's processes to end", 120)
@@ -82,7 +78,7 @@ def test_a_nan_loss_fails(rig, train):
 
 
 def test_a_slow_node_is_named_though_both_log_the_same_step_time(rig, train):
-    run = train("fabric", min_duration_s=10)
+    run = train("fabric", options=LONG_STEPS)
     pid = trainer(rig["node02"])
     with contextlib.suppress(ProcessLookupError):
         while True:
@@ -97,11 +93,15 @@ def test_a_slow_node_is_named_though_both_log_the_same_step_time(rig, train):
 
 @pytest.mark.parametrize(
     ("request_", "stall_s", "words"),
-    [(signal.SIGSTOP, 20, "stopped answering"), (signal.SIGSTOP, 150, "stopped answering"), (signal.SIGKILL, 150, "137")],
+    [
+        (signal.SIGSTOP, 40, "stopped answering"),
+        (signal.SIGSTOP, 150, "stopped answering"),
+        (signal.SIGKILL, 150, "137"),
+    ],
     ids=["frozen", "frozen until its peer gives up", "killed"],
 )
 def test_the_node_that_stops_is_named(rig, train, request_, stall_s, words):
-    run = train("fabric", min_duration_s=600, stall_s=stall_s)
+    run = train("fabric", options=LONG_STEPS, stall_s=stall_s)
     os.kill(trainer(rig["node02"]), request_)
     run.wait()
     assert [entry(rig, name, TOGETHER)["status"] for name in rig.nodes] == ["not_run", "fail"]
@@ -111,11 +111,13 @@ def test_the_node_that_stops_is_named(rig, train, request_, stall_s, words):
 
 @pytest.mark.parametrize("how", ["cancelled", "runner killed", "head node lost"])
 def test_nothing_is_left_on_any_node(rig, train, how):
-    run = train("fabric", min_duration_s=600, stall_s=30)
+    run = train("fabric", options=LONG_STEPS, min_duration_s=600, stall_s=60)
     trainer(rig["node02"])
     run.kill()
     if how == "runner killed":
-        (runner,) = (pid for pid, line in processes(rig["node01"], b"runner.zip").items() if b"fabric-watch" not in line)
+        (runner,) = (
+            pid for pid, line in processes(rig["node01"], b"runner.zip").items() if b"fabric-watch" not in line
+        )
         os.kill(runner, signal.SIGKILL)
     elif how == "head node lost":
         rig["node01"].cut_link()

@@ -34,15 +34,13 @@ def outstanding(rule: Rule) -> Finding:
     return Finding(NOT_RUN, "outstanding: neither run here nor attested", rule["requirement"], remedy=remedy)
 
 
-ATTESTED = (
-    Check(
-        "workload.*",
-        "performance",
-        "A workload that the edition requires is attested, with its log attached",
-        attested,
-        {"requirement": values.text},
-        evidence=EVIDENCE,
-        missing=outstanding,
-    )
+ATTESTED = Check(
+    "workload.*",
+    "performance",
+    "A workload that the edition requires is attested, with its log attached",
+    attested,
+    {"requirement": values.text},
+    evidence=EVIDENCE,
+    missing=outstanding,
 )
 CHECKS = [ATTESTED]

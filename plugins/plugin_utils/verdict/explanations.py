@@ -30,7 +30,7 @@ def _as_compared(entry: Entry, key: str, value: str) -> object:
     if key not in HELD_AS_JSON:
         return value.removesuffix(WITH_LOGGING)
     idle = f"{LOGGING_VARIABLES}|tcp_port|spelling" + ("" if entry.rule.id.startswith(MAY_USE_RCCL) else "|[NR]CCL_")
-    if entry.kind == Kind.FAULT:  # A smaller, shorter or different test may only hide it.
+    if entry.kind != Kind.SHORTFALL:  # A smaller, shorter or different test may only hide it.
         return _without(json.loads(value), f"{idle}|{ANOTHER_TEST}", (int, float)) or None
     return _without(json.loads(value), idle, ()) or None
 

@@ -24,6 +24,7 @@ from .entries import Entry, Kind
 from .identity import SCRIPT, Identity
 from .node_record import NodeRecord
 from .same_load import is_result_of, load_of, step_key
+from .training import by_image_id
 
 Setup = Mapping[str, str]
 DEVICE_ARGUMENTS = r"(?<!\S)(?:pci|\w*iommu|amdgpu|numa_balancing)\S*"
@@ -97,11 +98,11 @@ def _of_load(kind: str, params: Mapping[str, object]) -> dict[str, str]:
 def setup_at(entry: Entry, record: NodeRecord, piece: Evidence) -> Setup:
     setup = _of_node(entry, record.history.identity_at(piece))
     if piece.kind == STEP and "trial_for" not in piece.data:
-        return setup | _of_load(piece.step["kind"], piece.step["params"])
+        return setup | by_image_id(_of_load(piece.step["kind"], piece.step["params"]), [piece])
     if entry.rule.id in TESTS:
         settings = record.settings_behind(piece)
         rails = _rails_in_effect(record, settings, record.history.began_at(piece))
-        return setup | rails | _of_fabric(piece.data["request"], piece.data["nics"], settings)
+        return setup | rails | by_image_id(_of_fabric(piece.data["request"], piece.data["nics"], settings), [piece])
     return setup
 
 
@@ -109,11 +110,12 @@ def setup_now(entry: Entry, record: NodeRecord, rule: Rule) -> Setup:
     setup = _of_node(entry, record.history.identity)
     if steps := steps_that_retest(entry, rule):
         step = next((step for step in steps if is_result_of(entry.sightings[-1].step, rule, step)), steps[0])
-        return setup | _of_load(step.kind, step.params)
+        return setup | by_image_id(_of_load(step.kind, step.params), record.pieces(rule))
     if rule.id in TESTS and (readings := record.history.of_kind(NICS)):
         nics = nic_identity(cast(NicFacts, readings[-1].data))
         rails = _rails_in_effect(record, record.settings, math.inf)
-        return setup | rails | _of_fabric(TESTS[rule.id].request(rule), nics, record.settings)
+        of_fabric = _of_fabric(TESTS[rule.id].request(rule), nics, record.settings)
+        return setup | rails | by_image_id(of_fabric, record.pieces(rule))
     return setup
 
 

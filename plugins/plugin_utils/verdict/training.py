@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import json
+from collections.abc import Sequence
 from dataclasses import replace
 
-from ...module_utils.base.machine import Facts
 from ...module_utils.tools.training.assessment import FAILURES, Kind, troubles
+from ...module_utils.tools.training.result import Training
 from ..checks.attested import EVIDENCE as ATTESTATION
 from ..checks.fabric.check import EVIDENCE as SHARE
 from ..checks.training.recipe import LAUNCH, Launch, criteria_of
@@ -16,10 +18,25 @@ from ..records.run import Evidence
 from .history import History
 
 
+def _runs_in(piece: Evidence) -> list[Training]:
+    return [run["training"] for run in piece.data.get("trials", [piece.data]) if "training" in run]
+
+
+def by_image_id(setup: dict[str, str], pieces: Sequence[Evidence]) -> dict[str, str]:
+    """With the id that the image's name last stood for: a new name is no new setup, and a new image is one."""
+    for piece in reversed(pieces):
+        for run in reversed(_runs_in(piece)):
+            name = (piece.data.get("params") or piece.data["request"]["load"])["image"]
+            ids = [node["image_id"] for node in run["nodes"].values() if "image_id" in node]
+            if ids and (named := f'"image": {json.dumps(name)}') in setup["load"]:
+                return {**setup, "load": setup["load"].replace(named, f'"image": {json.dumps(ids[0])}')}
+    return setup
+
+
 def _went_wrong(piece: Evidence, rule: Rule) -> bool:
     """One that could not start, or was cancelled, tells nothing against the node."""
-    runs: list[Facts] = [run["training"] for run in piece.data.get("trials", [piece.data]) if "training" in run]
-    kinds = {trouble.kind for run in runs for trouble in troubles(run, criteria_of(rule))}  # type: ignore[arg-type]
+    runs = _runs_in(piece)
+    kinds = {trouble.kind for run in runs for trouble in troubles(run, criteria_of(rule))}
     least = rule["min_tflops_per_gpu"] or 0
     slow = any(run["progress"]["tflops_per_gpu"] < least for run in runs if "progress" in run)
     return slow or not kinds.isdisjoint((*FAILURES, Kind.CUT_SHORT))

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from ...base.machine import Machine
+from ...collect.network import address_for_peer
 from ..context import StepContext
 from ..outcome import outcome_of
 from ..rccl.launch import across
 from ..rccl.request import Launch, LaunchParams
+from ..rccl.srun import slurm_nodes
 from ..training.assessment import outcome, troubles
 from ..training.launch import Team, longest_s, run_steps, train
 from .launch_probe import short_name
@@ -15,6 +18,13 @@ from .measurements import Details, Measurement, Measurements
 from .params import FabricParams
 
 ATTEMPTS = 3
+
+
+def _coordinator(machine: Machine, launch: LaunchParams, first: str, second: str) -> str:
+    """How the others reach the first node. Slurm's name for it may be no address at all."""
+    listed = slurm_nodes(machine) if launch.get("launcher") == "srun" else {}
+    first, second = (listed[name].address if name in listed else name for name in (first, second))
+    return address_for_peer(machine, second, first)
 
 
 def _train(context: StepContext, params: FabricParams, members: Sequence[str]) -> Measurement:
@@ -28,7 +38,8 @@ def _train(context: StepContext, params: FabricParams, members: Sequence[str]) -
         lines = {node["address"]: [f"export HOSTNAME; {line}"] for node in nodes}
         return across(context.machine, Launch(**given), lines, 1, timeout_s).argv
 
-    team = Team(members, hostnames, nodes[0]["address"], list(given.get("env", {})), start_everywhere)
+    coordinator = _coordinator(context.machine, given, nodes[0]["address"], nodes[1]["address"])
+    team = Team(members, hostnames, coordinator, list(given.get("env", {})), start_everywhere)
     training = run_steps(context, wanted, team, 0)  # Or the others would wait in vain for a node without the image.
     if not troubles(training, wanted["criteria"]):
         training = train(context, wanted, team)

@@ -30,7 +30,9 @@ ERRORS = {
         r"JAX distributed service detected fatal errors|CoordinationServiceError|Gloo \w+ failed|"
         r"NCCL WARN (?:NET/|socket)|[NR]CCL operation .* failed|DEADLINE_EXCEEDED"
     ),
-    "other": re.compile(r"^(?:[\w.]+(?:Error|Exception)\b|Error|Fatal Python error|F[0-9]{4} |docker: )|Training stopped"),
+    "other": re.compile(
+        r"^(?:[\w.]+(?:Error|Exception)\b|Error|Fatal Python error|F[0-9]{4} |docker: )|Training stopped"
+    ),
 }
 
 

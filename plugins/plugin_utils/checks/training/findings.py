@@ -25,7 +25,7 @@ from ..evidence import not_verified
 from ..figures import SLOW
 from .recipe import criteria_of
 
-UNEVEN_ABOVE = 1.25
+UNEVEN_ABOVE = SPIKE_ABOVE = 1.25
 READ_THE_LOG = "Read MaxText's log in the evidence."
 PROVIDER = (
     "RCCL needs a verbs provider for the NIC where it runs. For bnxt_re and ionic the node's own is put in the "
@@ -73,8 +73,9 @@ def _remarks(training: Training) -> Iterator[Finding]:
         yield Finding(
             WARN, observed, "even steps", remedy="See the GPUs' curves for throttling, and the NICs' counters."
         )
-    if last >= (first + progress["lowest_loss"]) / 2:
-        observed = f"the loss ended at {last:g}; it began at {first:g} and was at best {progress['lowest_loss']:g}"
+    lowest, highest = progress["lowest_loss"], max(loss for _step, _seconds, loss in progress["curve"])
+    if last >= (first + lowest) / 2 or highest > SPIKE_ABOVE * first:
+        observed = f"the loss began at {first:g}, ranged from {lowest:g} to {highest:g} and ended at {last:g}"
         yield Finding(WARN, observed, "a falling loss", remedy="Compare its curve with those of other runs.")
     if len(nodes) > 1 and not all("gemm_tflops" in node for node in nodes.values()):
         yield not_verified("the nodes' own speeds were not measured, so no straggler could be named", READ_THE_LOG)

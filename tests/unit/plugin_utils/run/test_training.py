@@ -11,7 +11,9 @@ from extensions.simulator.catalogue import all_faults, plant
 from extensions.simulator.subjects.training import ALONE, CONTAINERS, IMAGE, PYTHON, TOGETHER
 from tests.support import repair
 
-FAULTS = {name: fault for name, fault in all_faults().items() if fault.check in (ALONE, TOGETHER) and fault.status != "warn"}
+FAULTS = {
+    name: fault for name, fault in all_faults().items() if fault.check in (ALONE, TOGETHER) and fault.status != "warn"
+}
 OTHER_TRAFFIC = ("rdma_loopback", "rdma_host", "rdma_gpu", "rccl_pairs", "rccl_groups", "rccl_cluster")
 
 
@@ -29,7 +31,7 @@ def make(make_site, tmp_path):
         (tmp_path / "site.yml").write_text(json.dumps({"extends": "mi355x", "stages": stages, "checks": checks}))
         site = make_site(count, faults)
         for variables in site.host_variables.values():
-            variables["profile"] = str(tmp_path / "site.yml")
+            variables.update(profile=str(tmp_path / "site.yml"), trial=False)
         return site
 
     return made
@@ -50,12 +52,14 @@ def runs_on(node):
 
 def test_a_node_trains_for_the_duration_with_steps_from_a_short_run_and_only_once(make):
     site = make()
-    run, node = site.accept(training_image=IMAGE, training_duration="2h"), site.nodes["node01"]
+    run, node = site.accept(training_image=IMAGE, training_duration="2h", trial=True), site.nodes["node01"]
     assert run.verdicts() == {"node01": "accepted"}
     assert "llama3.1-70b (70.554 billion parameters) trained for 2.1" in run.entry("node01", ALONE)["observed"]
     short, full = runs_on(node)
     assert short["steps"] == 12 and 7200 < (full["steps"] - 3) * 23.36 < 7700
-    assert {"training_tflops", "training_tokens_per_s"} <= {it["name"] for it in run.document["nodes"]["node01"]["metrics"]}
+    assert {"training_tflops", "training_tokens_per_s"} <= {
+        it["name"] for it in run.document["nodes"]["node01"]["metrics"]
+    }
     assert not node.listdir(CONTAINERS)
     assert site.accept(training_image=IMAGE, training_duration=7200, training_runtime="Docker").passed
     assert site.accept().verdicts() == {"node01": "accepted"} and len(runs_on(node)) == 2
@@ -100,12 +104,14 @@ def test_an_attestation_stands_where_training_could_not_start(make, tmp_path):
     assert site.accept(attestations=attestation(tmp_path, ALONE)).verdicts() == {"node01": "accepted"}
 
 
-def test_neither_luck_nor_a_smaller_test_closes_a_nan_but_another_image_does(make):
+def test_neither_a_new_tag_nor_a_smaller_test_closes_a_nan_but_another_image_does(make):
     site = make(1, {"node01": ["training_nan_loss"]})
     site.accept(training_image=IMAGE)
-    site.nodes["node01"].write_json("sim/knobs/training.json", {"images": {IMAGE: "5e" * 32, "newer": "7f" * 32}})
+    site.nodes["node01"].write_json(
+        "sim/knobs/training.json", {"images": {IMAGE: "5e" * 32, "retagged": "5e" * 32, "newer": "7f" * 32}}
+    )
     smaller = {ALONE: {"options": {"per_device_batch_size": 1}}}
-    assert site.accept(training_image=IMAGE, force=True).status("node01", ALONE) == "fail"
+    assert site.accept(training_image="retagged").status("node01", ALONE) == "fail"
     assert site.accept(training_image=IMAGE, overrides=smaller).status("node01", ALONE) == "fail"
     assert site.accept(training_image="newer", overrides={}).verdicts() == {"node01": "accepted"}
     assert site.accept().verdicts() == {"node01": "accepted"}
@@ -115,7 +121,11 @@ def test_a_smaller_model_or_fewer_gpus_pass_only_by_an_override_that_is_listed(m
     site = make()
     site.nodes["node01"].set_knobs("training", gpus=4)
     limits = {"options": {"override_model_config": True, "base_num_decoder_layers": 8}}
-    for more, words in (({}, "4 of gpu"), ({"devices": 4}, "7.055 billion"), ({"min_parameters_billion": 7}, "trained for")):
+    for more, words in (
+        ({}, "4 of gpu"),
+        ({"devices": 4}, "7.055 billion"),
+        ({"min_parameters_billion": 7}, "trained for"),
+    ):
         run = site.accept(training_image=IMAGE, overrides={ALONE: limits | more})
         limits |= more
         assert words in run.entry("node01", ALONE)["observed"] and run.passed == (words == "trained for")
@@ -136,7 +146,9 @@ def test_the_cluster_trains_over_rdma_with_each_nodes_nics_and_the_hosts_provide
 
 @pytest.mark.parametrize("name", [name for name, fault in FAULTS.items() if fault.check == TOGETHER])
 def test_the_node_that_spoils_the_clusters_run_is_named_and_the_others_go_on(make, name, tmp_path):
-    site = make(3, {"node02": [name]}, together=True, min_nodes=2, min_duration_s="1h", stall_s=1 if "stall" in name else 900)
+    site = make(
+        3, {"node02": [name]}, together=True, min_nodes=2, min_duration_s="1h", stall_s=1 if "stall" in name else 900
+    )
     run = site.accept(training_image=IMAGE)
     assert run.verdicts() == {"node01": "accepted", "node02": "rejected", "node03": "accepted"}
     assert not any(node.listdir(CONTAINERS) for node in site.nodes.values())
@@ -170,7 +182,7 @@ def test_a_nan_in_the_cluster_names_nobody_and_outlasts_a_lucky_run(make, tmp_pa
     assert "cannot tell which of node01, node02" in run.entry("node01", TOGETHER)["observed"]
     assert statuses(site.accept(attestations=attestation(tmp_path, TOGETHER)), TOGETHER) == ["unknown"] * 2
     site.nodes["node02"].remove("sim/knobs/training.json")
-    assert statuses(site.accept(training_image=IMAGE), TOGETHER) == ["unknown"] * 2
+    assert statuses(site.accept(training_image=IMAGE, training_cluster_duration="2h"), TOGETHER) == ["unknown"] * 2
     assert site.accept(training_image=IMAGE, repairs=[repair(TOGETHER)]).document["verdict"] == "accepted"
 
 
