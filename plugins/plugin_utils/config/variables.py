@@ -147,7 +147,7 @@ FABRIC = {
 }
 TRAINING = {
     "training_image": Variable(optional(recipe.image), "str", "An image with MaxText that every node already has, such "
-                               "as rocm/jax-training:maxtext-v26.4. With neither this nor the next, no training starts"),
+                               "as rocm/jax-training:maxtext-v26.4. Without this or the next, nothing trains"),
     "training_python": Variable(optional(absolute_path), "str", "In place of an image, the Python of an environment on "
                                 "the node that has MaxText and JAX"),
     "training_runtime": Variable(optional(values.one_of(*ENGINES, what="container engine")), "str", "docker or podman. "
@@ -156,12 +156,12 @@ TRAINING = {
                                   "7200. By default the least that the profile takes"),
     "training_cluster": Variable(flag, "bool", "Whether the cluster trains too. If not, its run is left to an "
                                  "attestation", True),
-    "training_cluster_duration": Variable(optional(recipe.duration), "raw", "How long the cluster trains. By default the "
-                                          "least that the profile takes"),
-    "training_env": Variable(recipe.environment, "dict", "Variables for MaxText, over AMD's. They are recorded, so they "
-                             "must hold no secret", {}),
-    "training_mounts": Variable(list_of(recipe.mount), "raw", "More of the node's files for the container to read, each "
-                                "as PATH or PATH:PATH_INSIDE", []),
+    "training_cluster_duration": Variable(optional(recipe.duration), "raw", "How long the cluster trains. By default "
+                                          "the least that the profile takes"),
+    "training_env": Variable(recipe.environment, "dict", "Variables for MaxText, over AMD's. They are recorded, so "
+                             "they must hold no secret", {}),
+    "training_mounts": Variable(list_of(recipe.mount), "raw", "More of the node's files for the container to read, "
+                                "each as PATH or PATH:PATH_INSIDE", []),
 }
 SLURM = {
     "slurm": Variable(flag, "bool", "Drain the node before any load, and return it to service once it is accepted. "

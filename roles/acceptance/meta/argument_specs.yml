@@ -181,7 +181,7 @@ argument_specs:
         type: raw
       acceptance_training_image:
         description: An image with MaxText that every node already has, such as rocm/jax-training:maxtext-v26.4.
-          With neither this nor the next, no training starts.
+          Without this or the next, nothing trains.
         type: str
       acceptance_training_python:
         description: In place of an image, the Python of an environment on the node

@@ -13,7 +13,7 @@ from .result import RankOrder
 
 ENGINES = ("docker", "podman")
 ANSWER_S = 60
-# As AMD runs the image. The engine keeps no log, which would grow for a day, and Podman's limit of 2,048 is too few threads.
+# As AMD runs the image, but with no log that grows for a day, and without Podman's limit of 2,048 threads.
 OPTIONS = (
     *("--rm", "--interactive", "--pull=never", "--log-driver=none", "--privileged", "--network=host", "--ipc=host"),
     *("--pids-limit=-1", "--ulimit=memlock=-1:-1", "--ulimit=nofile=65535:65535", "--entrypoint=python3"),

@@ -6,8 +6,6 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import TypedDict
 
-from ..remedies import PREPARE
-from ...model.checks import Mender
 from ....module_utils.tools.fabric.launch_probe import MPI_START_S
 from ....module_utils.tools.fabric.measurements import Measurement
 from ....module_utils.tools.fabric.pairing import NAMED
@@ -16,9 +14,22 @@ from ....module_utils.tools.outcome import Outcome
 from ....module_utils.tools.rccl.request import RunParams
 from ....module_utils.tools.training.tool import load_in
 from ...model import values
-from ...model.checks import ACCEPTABLE, FAIL, NOT_RUN, PASS, UNKNOWN, UNTIL_SETUP_CHANGES, Check, Finding, Reason, Rule
+from ...model.checks import (
+    ACCEPTABLE,
+    FAIL,
+    NOT_RUN,
+    PASS,
+    UNKNOWN,
+    UNTIL_SETUP_CHANGES,
+    Check,
+    Finding,
+    Mender,
+    Reason,
+    Rule,
+)
 from ..rccl import runs
 from ..rccl.thresholds import collective
+from ..remedies import PREPARE
 from ..training.recipe import LAUNCH, MULTI_NODE, params_of
 from .findings import MeasurementJudge, Pairs, own_faults, rccl_findings, rdma_findings, undecided, with_devices
 from .mesh import MESH, NOT_REACHED, mesh_findings, never_probed

@@ -29,8 +29,8 @@ UNEVEN_ABOVE = SPIKE_ABOVE = 1.25
 READ_THE_LOG = "Read MaxText's log in the evidence."
 PROVIDER = (
     "RCCL needs a verbs provider for the NIC where it runs. For bnxt_re and ionic the node's own is put in the "
-    "container, and must suit the image's libibverbs; mlx5 needs ibverbs-providers in the image. Try ibv_devices in it, "
-    "add what is missing with acceptance_training_mounts, and see that nothing sets NCCL_IB_DISABLE."
+    "container, and must suit the image's libibverbs; mlx5 needs ibverbs-providers in the image. Try ibv_devices in "
+    "it, add what is missing with acceptance_training_mounts, and see that nothing sets NCCL_IB_DISABLE."
 )
 REMEDIES = {
     Kind.BAD_LOSS: "A GPU may compute wrongly, or the image may be at fault. If other nodes pass with the same image, "
@@ -45,8 +45,8 @@ REMEDIES = {
     Kind.INTERRUPTED: "Find what ended it, then run again.",
     Kind.NOT_AS_REQUIRED: "See that JAX has its ROCm plugin and that nothing hides GPUs. To accept a smaller test, "
     "override the limits hardware, devices or min_parameters_billion.",
-    Kind.NO_SIGN_OF_RDMA: "Read RCCL's lines in the evidence. If they name a plugin that uses RDMA, add it to the limit "
-    "rdma_networks.",
+    Kind.NO_SIGN_OF_RDMA: "Read RCCL's lines in the evidence. If they name a plugin that uses RDMA, add it to the "
+    "limit rdma_networks.",
 }
 
 

@@ -10,12 +10,13 @@ from hypothesis import strategies as st
 
 # As MaxText 0.2.7 printed them for a tiny model on the CPU.
 PREFIX = "I1230 06:42:17.305494 139778291909952 metric_logger.py:318] "
+REST = "total_weights: 256, loss: 6.750, lm_loss: 6.750, perplexity: 853.735"
 REAL = [
-    "completed step: 0, seconds: 0.010, TFLOP/s/device: 0.018, Tokens/s/device: 25088.201, total_weights: 256, loss: 6.750",
-    "completed step: 1, seconds: 0.949, TFLOP/s/device: 0.000, Tokens/s/device: 269.681, total_weights: 256, loss: 6.750",
-    "completed step: 2, seconds: 0.133, TFLOP/s/device: 0.001, Tokens/s/device: 1925.304, total_weights: 256, loss: 6.750",
-    "completed step: 3, seconds: 0.080, TFLOP/s/device: 0.002, Tokens/s/device: 3195.207, total_weights: 256, loss: 6.750",
-    "completed step: 4, seconds: 0.101, TFLOP/s/device: 0.002, Tokens/s/device: 2531.921, total_weights: 256, loss: 6.750",
+    "completed step: 0, seconds: 0.010, TFLOP/s/device: 0.018, Tokens/s/device: 25088.201",
+    "completed step: 1, seconds: 0.949, TFLOP/s/device: 0.000, Tokens/s/device: 269.681",
+    "completed step: 2, seconds: 0.133, TFLOP/s/device: 0.001, Tokens/s/device: 1925.304",
+    "completed step: 3, seconds: 0.080, TFLOP/s/device: 0.002, Tokens/s/device: 3195.207",
+    "completed step: 4, seconds: 0.101, TFLOP/s/device: 0.002, Tokens/s/device: 2531.921",
 ]
 
 
@@ -33,7 +34,7 @@ def read(lines):
 
 
 def test_real_lines_give_figures_without_the_steps_that_compile():
-    progress = read(f"{PREFIX}{line}, lm_loss: 1.000, perplexity: 853.735" for line in REAL)["progress"]
+    progress = read(f"{PREFIX}{line}, {REST}" for line in REAL)["progress"]
     assert (progress["trained_s"], progress["step_s"]["max"], progress["last_loss"]) == (0.181, 0.101, 6.75)
     assert progress["tokens_per_s_per_gpu"] == pytest.approx(2 * 256 / 0.181, rel=0.01)
 
