@@ -17,6 +17,9 @@ class ActionModule(ControllerAction):
         preparation = Preparation(self.host, given, self.session.folder.with_name("instinct.acceptance-tools"))
         if args["step"] == "begin":
             return {"excluded": False, **preparation.begin(removing=args.get("state") == "absent")}
+        if args["step"] == "announce":
+            preparation.announce(args["survey"])
+            return {}
         if args["step"] == "plan":
             return preparation.plan(args["survey"])
         if args["step"] == "keep":

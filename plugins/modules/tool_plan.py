@@ -12,11 +12,12 @@ options:
   step:
     description:
       - V(begin) says what to ask the node, and V(plan) what to do about its answer.
+      - V(announce) comes between them, and tells the other hosts which tools this one needs.
       - V(keep) keeps the builds that were fetched, for the other nodes.
       - V(conclude) fails a node that is not ready.
     type: str
     required: true
-    choices: [begin, plan, keep, conclude]
+    choices: [begin, announce, plan, keep, conclude]
   state:
     description: With V(absent) the sources need not be there.
     type: str

@@ -54,7 +54,7 @@ SOURCES = {
 SCRIPTS = {
     "autogen.sh": "",
     "configure": 'echo "${1#--prefix=}" >prefix',
-    "install": 'root=$PWD\nuntil [ -e "$root/sim/node.json" ]; do root=${root%/*}; [ -n "$root" ] || exit 1; done\n'
+    "install": 'root=$PWD\nuntil [ -e "$root/sim/node.json" ]; do [ -n "$root" ] || exit 1; root=${root%/*}; done\n'
     '[ -e "$root/opt/rocm/bin/rvs" ] || { echo RVS is not installed; exit 1; }\n'
     '. ./stand-in-build\necho "AGFHC Installation Succeeded!"',
 }

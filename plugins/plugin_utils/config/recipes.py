@@ -19,6 +19,8 @@ class Recipe(TypedDict, total=False):
     programs: list[str]
     version: str
     source: ToolSource
+    across_nodes: bool
+    """The fabric stage starts it on every node by the path that it has on the head."""
     uses_mpi: bool
     uses_verbs: bool
     builds_with: list[str]

@@ -13,6 +13,7 @@ tools:
     source:
       url: https://download.open-mpi.org/release/open-mpi/v5.0/openmpi-5.0.10.tar.gz
       sha256: 5692cc80554a7117c99eaa725d35100edd8bbf73423a5e265ff867979192df7d
+    across_nodes: true
     builds_with: [gcc, g++, make, perl, bzip2]
     build: |
       ./configure --prefix="$HOME_OF_TOOL" --libdir="$HOME_OF_TOOL/lib" --enable-prte-prefix-by-default \
@@ -42,6 +43,7 @@ tools:
     source:
       git: https://github.com/ROCm/rccl-tests.git
       commit: 40b1b17901370a7880d4a56854b5361c89f8d324
+    across_nodes: true
     uses_mpi: true
     builds_with: [g++, make, perl]
     # The run path is what lets a rank find its libraries over ssh, where no profile is read.
@@ -61,6 +63,7 @@ tools:
     source:
       git: https://github.com/linux-rdma/perftest.git
       commit: 720b61082454e189b1f21835ec175536a944afc3
+    across_nodes: true
     uses_verbs: true
     builds_with: [gcc, g++, make, autoconf, automake, libtoolize, verbs.h, rdma_cma.h, umad.h, pci.h]
     runs_with: [libibverbs, librdmacm, libibumad, libpci, libnuma]

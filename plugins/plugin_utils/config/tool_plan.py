@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import posixpath
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import TypedDict
 
@@ -62,12 +62,27 @@ def _wanted_mpi(settings: NodeSettings) -> str:
 def question(settings: NodeSettings) -> Question:
     tools, packages = recipes()["tools"].values(), recipes()["packages"]
     files = {name: found for name, it in packages.items() if (found := it.get("header") or it.get("library"))}
+    required = required_programs(settings)
+    # One program answers for its whole build.
+    tried = ((next((it for it in tool["programs"] if it in required), ""), tool.get("serves_if")) for tool in tools)
     return {
-        "programs": {**{name: [name] for name in packages if name not in files}, **required_programs(settings)},
+        "programs": {**{name: [name] for name in packages if name not in files}, **required},
         "files": files,
-        "serves_if": {name: tool["serves_if"] for tool in tools if "serves_if" in tool for name in tool["programs"]},
+        "serves_if": {name: script for name, script in tried if name and script},
         "mpi_home": _wanted_mpi(settings),
     }
+
+
+def tools_for(settings: NodeSettings, survey: Survey, on_other_nodes: Collection[str] = ()) -> set[str]:
+    """Those that are lacking, our own, which may be out of date, and those that must lie where others have them."""
+    required, chosen = required_programs(settings), set()
+    for name, recipe in recipes()["tools"].items():
+        programs = [program for program in recipe["programs"] if program in required]
+        lacking = any(not survey["found"][it] or it in survey["unfit"] for it in programs)
+        shared = name in on_other_nodes and recipe.get("across_nodes") and _wanted_mpi(settings)
+        if programs and (lacking or shared or name in survey["installed"]["tools"]):
+            chosen.add(name)
+    return chosen
 
 
 def described(source: ToolSource) -> str:
@@ -87,6 +102,7 @@ class Planner:
     """The site's own, each file with its digest."""
     survey: Survey
     host: str
+    on_other_nodes: Collection[str]
     builder_of: Callable[[str], str]
     """By a build's id, the host that is to make it. Empty if the controller already has it."""
 
@@ -94,7 +110,7 @@ class Planner:
         """Raises BadInput where it is plain beforehand that the node could not be made ready."""
         plan, required = Plan(), required_programs(self.settings)
         needs = [name for name in (*required, *helpful_programs(self.settings)) if name in recipes()["packages"]]
-        for name in self._tools(required):
+        for name in self._tools():
             recipe = recipes()["tools"][name]
             if order := self._order(name, recipe):
                 plan.orders.append(order)
@@ -104,29 +120,20 @@ class Planner:
             raise BadInput(f"nothing was installed, because {'; '.join(self.survey['busy'])}")
         return plan
 
-    def _is_ours(self, tool: str) -> bool:
-        return tool in self.survey["installed"]["tools"]
-
     @property
     def _mpi_home(self) -> str:
         """A run with fewer stages does not take MPI away again."""
         had = (it["mpi_home"] for it in self.survey["installed"]["tools"].values() if it["mpi_home"])
         return _wanted_mpi(self.settings) or next(had, "")
 
-    def _tools(self, required: Iterable[str]) -> list[str]:
-        """Those that are lacking, and our own, which may be out of date."""
-        tools, chosen = recipes()["tools"], set()
-        for name, recipe in tools.items():
-            programs = [program for program in recipe["programs"] if program in required]
-            lacking = any(not self.survey["found"][it] or it in self.survey["unfit"] for it in programs)
-            if lacking or (programs and self._is_ours(name)):
-                chosen.add(name)
+    def _tools(self) -> list[str]:
+        tools, chosen = recipes()["tools"], tools_for(self.settings, self.survey, self.on_other_nodes)
         if self._mpi_home == OWN_MPI and any(tools[name].get("uses_mpi") for name in chosen):
             chosen.add(MPI)
         return [name for name in tools if name in chosen]
 
     def _order(self, name: str, recipe: Recipe) -> Order | None:
-        works = self._is_ours(name) and name not in self.survey["broken"]
+        works = name in self.survey["installed"]["tools"] and name not in self.survey["broken"]
         source = self.sources.get(name) or recipe.get("source")
         if not source and works:
             return None

@@ -16,7 +16,7 @@ from ...module_utils.remediation.tools.archives import MAX_ARCHIVE_BYTES, sha256
 from ...module_utils.remediation.tools.orders import Survey
 from ..config.recipes import recipes, tool_sources
 from ..config.settings import SettingsReader
-from ..config.tool_plan import Planner, question, shortfalls
+from ..config.tool_plan import Planner, question, shortfalls, tools_for
 from ..config.variables import PREFIX
 from ..model.values import BadInput, within
 
@@ -73,10 +73,16 @@ class Preparation:
     def _builder_of(self, build_id: str) -> str:
         return "" if self._kept(build_id).exists() else self._agreed(build_id, self.host)
 
+    def announce(self, survey: Survey) -> None:
+        """Tells the other hosts, before any of them plans."""
+        for name in tools_for(self.settings, survey):
+            self._agreed(f"needs-{name}", self.host)
+
     def plan(self, survey: Survey) -> dict[str, object]:
         if survey["obstacle"]:
             raise BadInput(survey["obstacle"])
-        plan = Planner(self.settings, self.sources(), survey, self.host, self._builder_of).plan()
+        elsewhere = [link.name.removeprefix("needs-") for link in self.shared.glob("needs-*")]
+        plan = Planner(self.settings, self.sources(), survey, self.host, elsewhere, self._builder_of).plan()
         rounds: list[list[dict[str, object]]] = [[], []]
         for order in plan.orders:
             record = order["record"]

@@ -7,7 +7,7 @@
   failed_when: false
   when: __prepare_module == 'apt' and __prepare_plan.packages | length > 0
 
-- name: Leave out the packages that cannot be had, or would replace the verbs library
+- name: Leave out the packages that cannot be had, or would replace the verbs library or ROCm
   instinct.acceptance.tool_install:
     step: vet
     manager: "{{ __prepare_node.manager }}"

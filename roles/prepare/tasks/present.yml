@@ -1,3 +1,8 @@
+- name: Tell the other nodes what this one lacks
+  instinct.acceptance.tool_plan:
+    step: announce
+    survey: "{{ __prepare_node }}"
+
 - name: Plan
   instinct.acceptance.tool_plan:
     step: plan

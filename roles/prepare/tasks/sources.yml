@@ -2,7 +2,7 @@
   ansible.builtin.copy:
     src: "{{ item.source.file }}"
     dest: "{{ item.dest }}"
-    mode: "0644"
+    mode: "0600"
     decrypt: false
   diff: false
   loop: "{{ __prepare_plan.downloads | selectattr('source.file', 'defined') }}"
@@ -14,7 +14,7 @@
     url: "{{ item.source.url }}"
     checksum: "sha256:{{ item.source.sha256 }}"
     dest: "{{ item.dest }}"
-    mode: "0644"
+    mode: "0600"
     decompress: false
     timeout: 60
   loop: "{{ __prepare_plan.downloads | selectattr('source.url', 'defined') }}"

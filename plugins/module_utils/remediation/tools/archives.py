@@ -24,7 +24,8 @@ def sha256_of(path: str) -> str:
 
 def _stays_in(folder: str, name: str) -> bool:
     """Links that were unpacked earlier are followed."""
-    return f"{os.path.realpath(os.path.join(folder, name))}/".startswith(f"{os.path.realpath(folder)}/")
+    path = os.path.realpath(os.path.join(folder, name))
+    return ".." not in name.split("/") and f"{path}/".startswith(f"{os.path.realpath(folder)}/")
 
 
 def unpack(archive: str, folder: str) -> None:
@@ -44,7 +45,7 @@ def unpack(archive: str, folder: str) -> None:
                 member.mode = member.mode & 0o755 | (0o700 if member.isdir() else 0o600)
                 member.uid, member.gid, member.uname, member.gname = os.geteuid(), os.getegid(), "", ""
                 opened.extract(member, folder)
-    except (tarfile.TarError, EOFError, KeyError, zlib.error, lzma.LZMAError) as error:
+    except (tarfile.TarError, EOFError, KeyError, RecursionError, zlib.error, lzma.LZMAError) as error:
         raise Unreadable(f"the archive is not a whole tar file, plain or with gzip, bzip2 or xz: {error}") from error
 
 

@@ -17,7 +17,7 @@ import time
 from collections.abc import Iterator, Sequence
 
 from ...base.facts import BuiltTool, InstalledTools
-from ...base.machine import OWN_PREFIX, Machine, Unreadable, decode, kill_group
+from ...base.machine import AGFHC_FOLDER, OWN_PREFIX, Machine, Unreadable, decode, kill_group
 from ...base.secrets import without_secrets
 from ...collect.programs import INSTALLED, installed_tools
 from ..activity import work_in_progress
@@ -30,12 +30,11 @@ MOST_JOBS, LOG_LINES = 32, 30
 STAND_IN_MARK = ".stand-in"
 # A binary from another node may want a library that this one lacks.
 CAN_START = """
-PATH=$STAGE/bin:$STAGE:$PATH
-export LD_LIBRARY_PATH=$STAGE/lib
-for name in $PROGRAMS; do
-  program=$(PATH=$STAGE/bin:$STAGE command -v "$name") || { echo "$name was not built"; exit 1; }
-  if ldd "$program" 2>&1 | grep 'not found'; then echo "$name lacks a library here"; exit 1; fi
-done
+cd "$STAGE"
+[ -x "${PROGRAMS%% *}" ] || cd bin
+export PATH=$PWD:$PATH LD_LIBRARY_PATH=$STAGE/lib
+for name in $PROGRAMS; do [ -x "$name" ] || { echo "$name was not built"; exit 1; }; done
+if ldd $PROGRAMS 2>&1 | grep '=> not found\\|version .* not found'; then exit 1; fi
 """
 
 
@@ -162,20 +161,24 @@ class Workshop:
                 origin = json.load(file)
             os.symlink(os.path.relpath(stage, self.prefix), link := f"{stage}.link")
             os.replace(link, f"{self.prefix}/{name}")
-        except BaseException:
+        except (Unreadable, OSError) as problem:
             shutil.rmtree(stage)
-            raise
+            kept = os.path.basename(archive)
+            raise Unreadable(
+                f"{problem}\nTo build it anew, delete {kept} from tool-builds on the controller."
+            ) from None
         self._note(name, {**record, "built_on": origin["built_on"], "built_at": origin["built_at"]})
         for other in os.listdir(builds):
             if other.startswith(f"{name}-") and other != os.path.basename(stage):
                 shutil.rmtree(f"{builds}/{other}", ignore_errors=True)
 
     def _run_installer(self, order: Order) -> None:
-        """It writes where it likes, so the old folder is set aside, and put back if the new one is no good."""
+        """It writes where it likes, so the old folder is copied, and put back if the new one is no good."""
         folder = self.machine.locate(order["record"]["installs_to"])
         aside = f"{folder}.before-prepare"
         if os.path.exists(folder) and not os.path.exists(aside):
-            os.rename(folder, aside)
+            shutil.rmtree(draft := f"{aside}.part", ignore_errors=True)
+            os.rename(shutil.copytree(folder, draft, symlinks=True), aside)
         try:
             with tempfile.TemporaryDirectory(dir=self.machine.locate(WORK)) as scratch:
                 self._run_recipe(order, scratch, folder)
@@ -206,9 +209,9 @@ class Workshop:
         shutil.rmtree(self.machine.locate(WORK))
 
     def remove(self) -> None:
-        for record in installed_tools(self.machine)["tools"].values():
-            if record["installs_to"] and self.machine.exists(record["installs_to"]):
-                shutil.rmtree(self.machine.locate(record["installs_to"]))
+        folders = [record["installs_to"] for record in installed_tools(self.machine)["tools"].values()]
+        if AGFHC_FOLDER in folders and self.machine.exists(AGFHC_FOLDER):
+            shutil.rmtree(self.machine.locate(AGFHC_FOLDER))
         shutil.rmtree(os.path.realpath(self.prefix), ignore_errors=True)  # It may be a mount point, which stays.
         if os.path.isdir(self.prefix) and (left := os.listdir(self.prefix)):
             raise Unreadable(f"{OWN_PREFIX} still holds {', '.join(left)}")

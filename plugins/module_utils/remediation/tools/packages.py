@@ -1,4 +1,4 @@
-"""Asks the package manager what it would do, so that it never gets to replace a NIC vendor's verbs library."""
+"""Asks the package manager what it would do, so that it never replaces a NIC vendor's verbs library, or ROCm."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ TIMEOUT_S = 1800
 LIBRARY_FOLDERS = ("/usr/lib/*-linux-gnu", "/usr/lib64", "/usr/lib", "/usr/local/lib*", "/usr/local/lib/*-linux-gnu")
 VERBS_FILES = ("libibverbs.so.1.*", "libmlx5.so.1.*", "lib*-rdmav*.so", "libibverbs/lib*-rdmav*.so")
 VERBS_PACKAGES = ("rdma-core", "ibverbs-providers", "libibverbs", "libibverbs1", "libmlx5-1")
+ROCM_PACKAGES = ("rocm-core", "amdgpu-dkms")
 STAND_IN = b"A stand-in from the instinct.acceptance simulator"
 MANAGERS = {
     "apt": ["apt-get", "--yes", "--no-install-recommends"],
@@ -48,6 +49,8 @@ def _objection(machine: Machine, manager: str, names: Sequence[str]) -> str:
             f"it would bring {', '.join(displaced)} over the node's verbs library, which may be the NIC vendor's. "
             "Install the vendor's own package for it or, if the library is the distribution's, this one by hand"
         )
+    if replaced := sorted(set(touched) & set(ROCM_PACKAGES)):
+        return f"it would bring {', '.join(replaced)}, and so another ROCm. Use the repository of the installed release"
     return ""
 
 

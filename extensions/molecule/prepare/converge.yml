@@ -1,0 +1,2 @@
+- name: Install the tools
+  ansible.builtin.import_playbook: instinct.acceptance.prepare
