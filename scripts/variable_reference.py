@@ -22,6 +22,7 @@ SECTIONS = [
     ("The fabric", "fabric.md", variables.FABRIC),
     ("Training", "training.md", variables.TRAINING),
     ("Slurm", "slurm.md", variables.SLURM),
+    ("Installing the test tools", "prepare.md", variables.PREPARATION),
     ("Remediation", "remediation.md", variables.REMEDIATION),
 ]
 STAGE_ROLES = ("prerequisites", "health", "host", "burn_in", "performance", "fabric", "supplemental", "finance")

@@ -12,8 +12,8 @@ options:
     type: path
   tool_folders:
     description:
-      - Folders to search for programs before C(/opt/rocm/bin), C(/opt/amd/agfhc), C(/opt/rccl-tests/build) and the
-        system's own.
+      - Folders to search for programs before those of the role C(prepare), C(/opt/rocm/bin), C(/opt/amd/agfhc),
+        C(/opt/rccl-tests/build) and the system's own.
     type: list
     elements: str
     default: []

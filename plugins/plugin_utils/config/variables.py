@@ -183,10 +183,14 @@ REMEDIATION = {
     "bios_tuning": Variable(flag, "raw", "Also stage AMD's BIOS advice", False),
     "rollback_force": Variable(flag, "raw", "Roll a file back although someone has edited it since", False),
 }
+PREPARATION = {
+    "tool_sources": Variable(None, "dict", "Where a tool comes from in place of its pinned source, by its name: a file "
+                             "on the controller, an address with its digest, or a commit. AGFHC always needs one"),
+}
 # fmt: on
 
 ACCEPTANCE = {**RUN, **LOAD_TESTS, **FABRIC, **TRAINING, **SLURM}
-VARIABLES = {**ACCEPTANCE, **REMEDIATION}
+VARIABLES = {**ACCEPTANCE, **PREPARATION, **REMEDIATION}
 
 
 def merges_into(name: str) -> str | None:
