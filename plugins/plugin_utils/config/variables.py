@@ -74,6 +74,8 @@ RUN = {
                        "default those that the profile requires. --tags and --skip-tags take the same names"),
     "dir": Variable(local_path, "path", "Where records and reports are kept on the controller, relative to the working "
                     "directory", "acceptance-results", fleet_wide=True),
+    "metrics_file": Variable(optional(local_path), "path", "Where the Prometheus text is written on the controller. By "
+                             "default metrics.prom in acceptance_dir", fleet_wide=True),
     "gate": Variable(flag, "bool", "Whether a node that did not pass fails the play", True),
     "group": Variable(optional(text), "str", "The peers that a node is compared and listed with. By default its "
                       "innermost inventory group, and of two equally deep ones the larger"),

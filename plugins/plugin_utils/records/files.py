@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import datetime
 import hashlib
 import os
 import re
+from collections.abc import Iterator
 from pathlib import Path
+from typing import BinaryIO
 from urllib.parse import quote
 
 from ..model.values import BadInput
@@ -24,10 +27,17 @@ def safe_name(name: str) -> str:
 
 
 def write_whole(path: Path, data: bytes, durable: bool = True) -> None:
-    draft = path.with_name(f"{DRAFT_PREFIX}{os.getpid()}-{path.name}")
+    with replacing(path, durable) as file:
+        file.write(data)
+
+
+@contextlib.contextmanager
+def replacing(path: Path, durable: bool = True) -> Iterator[BinaryIO]:
+    # The draft has another ending, since node_exporter reads every file that ends in .prom.
+    draft = path.with_name(f"{DRAFT_PREFIX}{os.getpid()}-{path.name}~")
     try:
         with draft.open("wb") as file:
-            file.write(data)
+            yield file
             if durable:
                 file.flush()
                 os.fsync(file.fileno())

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import gzip
 import hashlib
-import os
 import shutil
 import tarfile
 import zlib
@@ -12,7 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
 from ..model.values import BadInput
-from .files import DRAFT_PREFIX, format_sums, parse_sums
+from .files import format_sums, parse_sums, replacing
 from .run import SEAL
 
 FOLDER, SIGNATURES = "signoff", "signatures"
@@ -47,20 +46,12 @@ def changes(folder: Path) -> Iterator[str]:
 
 
 def pack(folder: Path, archive: Path) -> None:
-    draft = archive.with_name(f"{DRAFT_PREFIX}{os.getpid()}-{archive.name}")
-    try:
-        with draft.open("wb") as file:
-            with gzip.GzipFile("", "wb", 6, file) as packed, tarfile.open(fileobj=packed, mode="w") as tar:
-                for name in _files(folder):
-                    member, status = tarfile.TarInfo(f"{FOLDER}/{name}"), (folder / name).stat()
-                    member.size, member.mtime = status.st_size, int(status.st_mtime)
-                    with (folder / name).open("rb") as content:
-                        tar.addfile(member, content)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(archive)
-    finally:
-        draft.unlink(missing_ok=True)
+    with replacing(archive) as file, tarfile.open("", "w:gz", file, compresslevel=6) as tar:
+        for name in _files(folder):
+            member, status = tarfile.TarInfo(f"{FOLDER}/{name}"), (folder / name).stat()
+            member.size, member.mtime = status.st_size, int(status.st_mtime)
+            with (folder / name).open("rb") as content:
+                tar.addfile(member, content)
 
 
 def _place_of(member: tarfile.TarInfo, folder: Path) -> Path:

@@ -21,6 +21,7 @@ from ..reports.advice import advice_for
 from ..reports.document import VerdictDocument
 from ..reports.finance_files import write_gpu_records
 from ..reports.pair_results import write_pair_results
+from ..reports.prometheus import write_metrics
 from ..reports.publish import publish, publish_into_run
 from ..reports.terminal import play_summary, summary
 from ..reports.verdict import run_entries, verdict_document
@@ -34,7 +35,8 @@ from .session import FleetState, HostState, Session
 from .slurm import drain_reason
 
 Say = Callable[[str], None]
-REPORT_VARIABLES = ("acceptance_dir", "acceptance_gate", "acceptance_retired", "acceptance_order")
+FLEET_WIDE = ("acceptance_dir", "acceptance_retired", "acceptance_order", "acceptance_metrics_file")
+REPORT_VARIABLES = (*FLEET_WIDE, "acceptance_gate")
 
 
 class Summary(TypedDict):
@@ -60,8 +62,11 @@ def _summary(document: VerdictDocument, archive: Archive) -> Summary:
     }
 
 
-def _publish(archive: Archive, fleet: Fleet, document: VerdictDocument, say: Say) -> list[Path]:
+def _publish(
+    archive: Archive, fleet: Fleet, document: VerdictDocument, metrics_file: str | None, say: Say
+) -> list[Path]:
     document["runs"] = run_entries(archive.runs())
+    write_metrics(Path(metrics_file or archive.folder / "metrics.prom"), fleet, document, say)
     written = publish(archive.folder, fleet, document)
     write_pair_results(fleet, say)
     return written
@@ -121,7 +126,7 @@ def close_run(session: Session, variables: Variables, say: Say) -> Summary:
             write_gpu_records(folder, run_id, fleet)
             publish_into_run(folder, document)
         archive.seal(run_id)
-        written = _publish(archive, fleet, document, say)
+        written = _publish(archive, fleet, document, session.fleet.get("metrics_file"), say)
     states = {host: _final_state(fleet, host, state, session.fleet) for host, state in states.items()}
     for host, state in states.items():
         session.save_host(host, {**state, "advice": advice_for(document["nodes"][host])})
@@ -207,5 +212,6 @@ def report(stored: StoredFleet) -> Summary:
     with stored.locked() as terms:
         fleet = terms.judge(stored.archive)
         document = verdict_document(fleet)
-        stored.say(summary(document, _publish(stored.archive, fleet, document, stored.say)))
+        written = _publish(stored.archive, fleet, document, stored.common["metrics_file"], stored.say)
+    stored.say(summary(document, written))
     return _summary(document, stored.archive)

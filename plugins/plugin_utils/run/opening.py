@@ -52,6 +52,7 @@ def open_run(
         whole_fleet="host_pattern" in details,
         check_mode=details["check_mode"],
         dir=shared["dir"],
+        metrics_file=shared["metrics_file"],
         retired=shared["retired"],
         wait=shared["wait"],
         poll_seconds=shared["poll_seconds"],

@@ -5,9 +5,7 @@ from __future__ import annotations
 from ..config.signoff import PREFIX, SignoffOptions, read_signoff_options
 from ..model.values import within
 from .action import ControllerAction
-from .closing import StoredFleet
-
-FLEET_WIDE = ("acceptance_dir", "acceptance_retired", "acceptance_order")
+from .closing import FLEET_WIDE, StoredFleet
 
 
 class RecordAction(ControllerAction):

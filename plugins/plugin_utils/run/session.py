@@ -83,6 +83,7 @@ class FleetState(TypedDict, total=False):
     """False for a role in someone's own play, which may have only some of the hosts."""
     check_mode: bool
     dir: str
+    metrics_file: str | None
     retired: list[str]
     wait: bool
     poll_seconds: float

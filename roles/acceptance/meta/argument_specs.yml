@@ -30,6 +30,10 @@ argument_specs:
           to the working directory.
         type: path
         default: acceptance-results
+      acceptance_metrics_file:
+        description: Where the Prometheus text is written on the controller. By default
+          metrics.prom in acceptance_dir.
+        type: path
       acceptance_gate:
         description: Whether a node that did not pass fails the play.
         type: bool
