@@ -3,6 +3,8 @@
 import contextlib
 import json
 import os
+import re
+import shlex
 import signal
 import time
 from pathlib import Path
@@ -13,6 +15,14 @@ from tests.system.rig import wait_until
 
 ALONE, TOGETHER = "workload.jax_single_node", "workload.jax_multi_node"
 LONG_STEPS = {"per_device_batch_size": 64}
+STAND_IN_OPTIONS = {"model_name": "llama3.1-8b", "hardware": "cpu", "per_device_batch_size": 1, "max_target_length": 8}
+
+
+def shapes(log):
+    """The lines that are parsed, without their numbers."""
+    return {
+        re.sub(r"[0-9][0-9.]*", "N", it) for it in re.findall(r"metric_logger\.py.*|acceptance-says: ..versions.*", log)
+    }
 
 
 def entry(rig, name, check_id):
@@ -60,6 +70,10 @@ def test_each_node_trains_for_the_time_asked_and_computes_the_same_losses(rig, t
     assert first["progress"]["last_loss"] < first["progress"]["first_loss"]
     assert first["setup"] == second["setup"] and first["first_losses"][:15] == second["first_losses"][:15]
     assert first["first_losses"][0] == pytest.approx(first["progress"]["first_loss"], abs=0.0005)
+    real = next(rig.results.glob(f"runs/*/nodes/node01/{Path(entry(rig, 'node01', ALONE)['evidence']).stem}.txt"))
+    order = {"maxtext": {**STAND_IN_OPTIONS, "steps": 1}, "nodes": 1, "exact_steps": 1}
+    simulated = rig["node01"].ssh(f"/opt/maxtext/bin/python {shlex.quote(json.dumps(order))}").stdout
+    assert len(shapes(simulated)) == 3 and shapes(simulated) <= shapes(real.read_text())
     wait_until_clean(*rig.nodes.values())
 
 

@@ -58,4 +58,8 @@ def measure_training(measurements: Measurements, params: FabricParams, nodes: li
             break
         named = {trouble.node for trouble in troubles(done[0]["training"], wanted["criteria"])}
         healthy = [node for node in healthy if node not in named]
+        if not any(params["nodes"][node]["wanted"] for node in healthy):
+            for run in measurements.done:  # The others have their pass, and are spared another day.
+                run["members"] = [node for node in run["members"] if node not in healthy]
+            break
     return [node for node in nodes if node not in healthy]

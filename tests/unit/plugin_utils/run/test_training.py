@@ -144,7 +144,9 @@ def test_the_cluster_trains_over_rdma_with_each_nodes_nics_and_the_hosts_provide
     assert site.accept().document["verdict"] == "accepted" and len(runs_on(site.nodes["node02"])) == 2
 
 
-@pytest.mark.parametrize("name", [name for name, fault in FAULTS.items() if fault.check == TOGETHER])
+@pytest.mark.parametrize(
+    "name", [name for name, fault in FAULTS.items() if fault.check == TOGETHER and "tcp" not in name]
+)
 def test_the_node_that_spoils_the_clusters_run_is_named_and_the_others_go_on(make, name, tmp_path):
     site = make(
         3, {"node02": [name]}, together=True, min_nodes=2, min_duration_s="1h", stall_s=1 if "stall" in name else 900
@@ -153,6 +155,16 @@ def test_the_node_that_spoils_the_clusters_run_is_named_and_the_others_go_on(mak
     assert run.verdicts() == {"node01": "accepted", "node02": "rejected", "node03": "accepted"}
     assert not any(node.listdir(CONTAINERS) for node in site.nodes.values())
     assert statuses(site.accept(attestations=attestation(tmp_path, TOGETHER)), TOGETHER) == ["pass", "fail", "pass"]
+
+
+def test_peers_that_have_passed_do_not_train_again_until_the_named_node_is_mended(make):
+    site = make(3, {"node03": ["training_over_tcp"]}, together=True, min_nodes=2, min_duration_s="1h")
+    for _twice in range(2):
+        assert statuses(site.accept(training_image=IMAGE), TOGETHER) == ["pass", "pass", "fail"]
+    assert sum(run["steps"] > 12 for run in runs_on(site.nodes["node01"])) == 1
+    site.nodes["node03"].remove("sim/knobs/training.json")
+    run = site.accept(training_image=IMAGE)
+    assert run.document["verdict"] == "accepted" and "24 GPU devices" in run.entry("node01", TOGETHER)["observed"]
 
 
 def test_peers_that_are_too_few_without_the_straggler_are_incomplete(make):
