@@ -71,7 +71,7 @@ def _fleet_plot(model: str, label: str, runs: list[OwnRun], named: list[OwnRun])
         by_step[step].append(value)
     common = sorted(pair for pair in by_step.items() if 2 * len(pair[1]) > len(runs))
     low, high = (_thinned([(step, edge(found)) for step, found in common], FLEET_POINTS, edge) for edge in (min, max))
-    median = _thinned([(step, statistics.median(found)) for step, found in common], FLEET_POINTS, statistics.median)
+    median = _thinned([(step, statistics.median(found)) for step, found in common], FLEET_POINTS)
     band = Band(f"Range of {counted(len(runs), 'node')}", [(*lower, upper[1]) for lower, upper in zip(low, high)])
     lines = [Series(it.node.host, _thinned(CURVES[label](it.training["progress"]), FLEET_POINTS)) for it in named]
     return Plot(f"{model}: {label.lower()}", "Step", label, [Series("Median", median), *lines], band)
