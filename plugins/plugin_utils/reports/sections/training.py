@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import statistics
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from ....module_utils.tools.training.log import WARM_UP_STEPS
 from ....module_utils.tools.training.result import Progress, Training
@@ -39,11 +39,11 @@ def _row(run: OwnRun) -> tuple[Cell, ...]:
     return (status_cell(status), node_cell(run.node.host), *_figures(run.training))
 
 
-def _thinned(points: Points, most: int, pick: Callable[[Sequence[float]], float] = max) -> Points:
-    """Each point stands for a stretch of steps. By default it is their highest, so that no spike is lost."""
+def _thinned(points: Points, most: int) -> Points:
+    """Each point is the highest of a stretch of steps, so that no spike is lost."""
     size = -(-len(points) // most) or 1
     stretches = (points[at : at + size] for at in range(0, len(points), size))
-    return [(stretch[0][0], round(pick([point[1] for point in stretch]), 6)) for stretch in stretches]
+    return [(stretch[0][0], round(max(point[1] for point in stretch), 6)) for stretch in stretches]
 
 
 def _losses(progress: Progress) -> Points:
@@ -70,7 +70,7 @@ def _fleet_plot(model: str, label: str, runs: list[OwnRun], named: list[OwnRun])
     for step, value in (point for run in runs for point in CURVES[label](run.training["progress"])):
         by_step[step].append(value)
     common = sorted(pair for pair in by_step.items() if 2 * len(pair[1]) > len(runs))
-    low, high = (_thinned([(step, edge(found)) for step, found in common], FLEET_POINTS, edge) for edge in (min, max))
+    low, high = (_thinned([(step, edge(found)) for step, found in common], FLEET_POINTS) for edge in (min, max))
     median = _thinned([(step, statistics.median(found)) for step, found in common], FLEET_POINTS)
     band = Band(f"Range of {counted(len(runs), 'node')}", [(*lower, upper[1]) for lower, upper in zip(low, high)])
     lines = [Series(it.node.host, _thinned(CURVES[label](it.training["progress"]), FLEET_POINTS)) for it in named]
@@ -100,8 +100,9 @@ def _departures(view: View) -> dict[str, Series | None]:
             if left := departure(peers, run):
                 own = peers.losses[host]
                 gaps = [(step, abs(own[step] - usual.loss)) for step, usual in peers.usual.items() if step in own]
-                shown = [gap for gap in gaps if gap[0] <= 2 * left[0] + 10]
-                found[host] = Series(f"{host}, from step {left[0]}", _thinned(shown, FLEET_POINTS))
+                at = sum(step < left[0] for step, _gap in gaps)
+                shown = [(step, float(f"{gap:.3g}")) for step, gap in gaps[max(at - NODE_POINTS, 0) : at + NODE_POINTS]]
+                found[host] = Series(f"{host}, from step {left[0]}", shown)
     return found
 
 
