@@ -45,9 +45,14 @@ def processes(node, word):
     return found
 
 
+def starting_trainer(node):
+    (pid,) = wait_until(lambda: time.sleep(1) or processes(node, b"\0train\0"), "the training to start", 900)
+    return pid
+
+
 def trainer(node):
     """Once it has logged two steps of the short run, which LONG_STEPS makes last some seconds."""
-    (pid,) = wait_until(lambda: time.sleep(1) or processes(node, b"\0train\0"), "the training to start", 900)
+    pid = starting_trainer(node)
     metrics = Path(f"/proc/{pid}/cwd/metrics.json")
     wait_until(lambda: metrics.exists() and metrics.read_text().count("\n") > 1, "its first steps", 900)
     return pid
@@ -126,7 +131,7 @@ def test_the_node_that_stops_is_named(rig, train, request_, stall_s, words):
 @pytest.mark.parametrize("how", ["cancelled", "runner killed", "head node lost"])
 def test_nothing_is_left_on_any_node(rig, train, how):
     run = train("fabric", options=LONG_STEPS, min_duration_s=600, stall_s=60)
-    trainer(rig["node02"])
+    (trainer if how == "head node lost" else starting_trainer)(rig["node02"])
     run.kill()
     if how == "runner killed":
         (runner,) = (
