@@ -12,7 +12,7 @@ TEST = {
     "deadline": "20m",
     "expect": r"\.{6} PASSED$",
     "reject": r"\.{6} FAILED$",
-    "figures": {"hpl_gflops": {"after": r"^W[RC]\S+( +\S+){5} ", "at_least": 0.9 * GFLOPS}},
+    "figures": {"hpl_gflops": {"after": r"^W[RC]\S+( +\S+){5}", "at_least": 0.9 * GFLOPS}},
 }
 VARIABLES = {
     "acceptance_site_tests": {"hpl": TEST},

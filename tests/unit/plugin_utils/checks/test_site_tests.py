@@ -2,6 +2,7 @@ import math
 import re
 
 import pytest
+import yaml
 from ansible_collections.instinct.acceptance.plugins.module_utils.tools.site import tool
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.checks.site import load, printed
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.config.profile import load_profile
@@ -14,7 +15,7 @@ from hypothesis import strategies as st
 
 from extensions.simulator.subjects import site_load
 from tests.in_process import RunnerDied
-from tests.support import Site, repair
+from tests.support import ROOT, Site, repair
 
 PROFILE = load_profile("mi355x")
 TEST = {"command": "bench", "deadline": "1m", "expect": "^DONE$"}
@@ -270,3 +271,10 @@ def test_a_figure_is_compared_across_the_fleet(make_site, site):
     outcome = fleet.accept(site_tests={"hpl": test}, tool_folders=["/opt/rochpl"], **site.host_variables["node01"])
     assert [host for host in fleet.nodes if outcome.status(host, "node.outlier") == "warn"] == ["node03"]
     assert re.match(r"site\.hpl: hpl_gflops is .* below", outcome.entry("node03", "node.outlier")["observed"])
+
+
+def test_the_example_of_the_manual_is_valid_and_has_the_patterns_that_are_tested():
+    example = yaml.safe_load((ROOT / "docs/site-tests.md").read_text().split("```")[1].removeprefix("yaml"))
+    rule = SettingsReader().read(example).profile.rules["site.hpl"]
+    assert (rule["expect"], rule["reject"]) == (site_load.TEST["expect"], site_load.TEST["reject"])
+    assert rule["figures"]["hpl_gflops"]["after"] == site_load.TEST["figures"]["hpl_gflops"]["after"]
