@@ -26,7 +26,7 @@
   instinct.acceptance.tool_plan:
     step: keep
     build_ids: "{{ __prepare_built.results | select('changed') | map(attribute='item.order.id') }}"
-  when: __prepare_built is changed
+  when: __prepare_built.results | length > 0
 
 - name: Copy the builds
   ansible.builtin.copy:

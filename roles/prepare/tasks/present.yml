@@ -12,7 +12,7 @@
 - name: Show the plan
   ansible.builtin.debug:
     msg: "{{ __prepare_plan.lines }}"
-  changed_when: true
+  changed_when: ansible_check_mode
   when: __prepare_plan.lines | length > 0
 
 - name: Carry it out
