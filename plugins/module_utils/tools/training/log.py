@@ -27,7 +27,7 @@ ERRORS = {
     "gpu": re.compile(r"HW Exception|GPU Hang|Memory access fault|HSA_STATUS_ERROR_(?:EXC|MEMORY_AP|ILL)|ECC error"),
     "memory": re.compile(r"RESOURCE_EXHAUSTED|std::bad_alloc"),
     "peer": re.compile(
-        r"JAX distributed service detected fatal errors|CoordinationServiceError|Gloo \w+ failed|"
+        r"JAX distributed service detected fatal errors|CoordinationServiceError|Gloo [\w -]+ failed|"
         r"NCCL WARN (?:NET/|socket)|[NR]CCL operation .* failed|DEADLINE_EXCEEDED"
     ),
     "other": re.compile(
