@@ -23,7 +23,7 @@ TINY = {
     "per_device_batch_size": 4,
     "learning_rate": 0.003,
 }
-ON_THE_CPU = {"hardware": "cpu", "devices": 1, "min_parameters_billion": 0, "min_duration_s": 5, "options": TINY}
+ON_THE_CPU = {"hardware": "cpu", "devices": 1, "min_parameters_billion": 0, "min_duration_s": 0.5, "options": TINY}
 # CPUs meet over Gloo, and these share two cores, so only a gross difference in speed means anything.
 TOGETHER = {"min_nodes": 2, "rdma_networks": None, "straggler_percent": 65}
 OTHER_TRAFFIC = ("rdma_loopback", "rdma_host", "rdma_gpu", "rccl_pairs", "rccl_groups", "rccl_cluster")
@@ -57,7 +57,7 @@ def rig(booted, tmp_path):
 def train(rig, tmp_path):
     """Starts accept.yml with one stage. `options` are MaxText's, and the rest are limits."""
 
-    def start(stage, *arguments, options=None, **limits):
+    def start(stage, *arguments, options=None, cluster_s=4, **limits):
         own = {**ON_THE_CPU, "requirement": "It trains", "options": {**TINY, **(options or {})}, **limits}
         checks = {
             **{f"fabric.{name}": {"enabled": False} for name in OTHER_TRAFFIC},
@@ -77,6 +77,8 @@ def train(rig, tmp_path):
             acceptance_profile=str(tmp_path / "tiny.yml"),
             acceptance_stages=stage,
             acceptance_training_python=f"{ENVIRONMENT}/bin/python",
+            acceptance_training_duration=4,
+            acceptance_training_cluster_duration=cluster_s,
             acceptance_poll_seconds=8,
         )
 

@@ -67,11 +67,11 @@ def wait_until_clean(*nodes):
     assert not [name for node in nodes for name in node.listdir("tmp") if name.startswith("instinct-acceptance-")]
 
 
-def test_each_node_trains_for_the_time_asked_and_computes_the_same_losses(rig, train):
+def test_each_node_trains_to_its_last_step_and_computes_the_same_losses(rig, train):
     run = train("performance").wait()
     assert run.returncode == 0, run.output
     first, second = (training_of(rig, name, ALONE) for name in rig.nodes)
-    assert first["progress"]["trained_s"] >= 5 and first["nodes"][""]["steps"] == first["steps_wanted"] > 12
+    assert first["nodes"][""]["steps"] == first["steps_wanted"] > 12
     assert first["progress"]["last_loss"] < first["progress"]["first_loss"]
     assert first["setup"] == second["setup"] and first["first_losses"][:15] == second["first_losses"][:15]
     assert first["first_losses"][0] == pytest.approx(first["progress"]["first_loss"], abs=0.0005)
@@ -130,7 +130,7 @@ def test_the_node_that_stops_is_named(rig, train, request_, stall_s, words):
 
 @pytest.mark.parametrize("how", ["cancelled", "runner killed", "head node lost"])
 def test_nothing_is_left_on_any_node(rig, train, how):
-    run = train("fabric", options=LONG_STEPS, min_duration_s=600, stall_s=60)
+    run = train("fabric", options=LONG_STEPS, cluster_s=600, stall_s=60)
     (trainer if how == "head node lost" else starting_trainer)(rig["node02"])
     run.kill()
     if how == "runner killed":

@@ -1,6 +1,7 @@
 """The container's life cycle under Debian's Podman, in the QEMU guest.
 
-The image is the guest's own Python. A few lines take MaxText's place, since it would never start under emulation.
+The image is all but empty, and has the guest's own Python mounted. A few lines take MaxText's place, since it would
+never start under emulation.
 """
 
 import json
@@ -32,10 +33,8 @@ def main(argv):
 """,
 }
 IMPORT = """
-cd /; libraries=$(ldd usr/bin/python3 usr/lib/python3.11/lib-dynload/_ctypes.* | grep -o ' /[^ ]*' | sort -u)
-mkdir -p /var/tmp/empty/tmp; echo "from the node" >/root/mounted
-tar -ch usr/bin/python3 usr/lib/python3.11 lib64/ld-linux-x86-64.so.2 $libraries workspace -C /var/tmp/empty tmp |
-    podman import --change ENV=PATH=/usr/bin - localhost/tiny
+mkdir -p /var/tmp/image/tmp; cd /var/tmp/image; ln -s usr/lib usr/lib64 .; echo "from the node" >/root/mounted
+tar -c . | podman import --change ENV=PATH=/usr/bin - localhost/tiny
 """
 RUNNER = """
 import json, os, tempfile
@@ -73,7 +72,7 @@ def start(guest, pause_s, image="localhost/tiny", **limits):
         "profile": "mi355x-2026-07",
         "training_image": image,
         "training_env": {"PAUSE_S": pause_s},
-        "training_mounts": "/root/mounted:/mounted",
+        "training_mounts": ["/usr", "/workspace", "/root/mounted:/mounted"],
         "overrides": {SINGLE_NODE: limits},
     }
     rule = SettingsReader().read({f"acceptance_{name}": it for name, it in given.items()}).profile.rules[SINGLE_NODE]
@@ -85,15 +84,16 @@ def start(guest, pause_s, image="localhost/tiny", **limits):
 
 
 def result_once_clean(guest):
-    left = "systemctl is-active --quiet runner && echo runner; podman ps -aq; pgrep -f 'acceptance-say[s]'"
-    until(lambda: not guest.run(f"set +e; {left}", check=False), "the container and its processes to go")
+    guest.run("while systemctl is-active --quiet runner; do sleep 10; done")
+    left = "podman ps -aq; pgrep -f 'acceptance-say[s]' || true"
+    until(lambda: not guest.run(left), "the container and its processes to go")
     return json.loads(guest.run("cat /opt/result.json", check=False) or "null")
 
 
 def test_a_whole_run_names_its_image_and_leaves_nothing(guest):
     start(guest, 0)
     result = result_once_clean(guest)
-    assert (result["outcome"], result["training"]["steps_wanted"]) == ("passed", 16), result
+    assert (result["outcome"], result["training"]["steps_wanted"]) == ("passed", 16), result["raw"]
     assert result["training"]["nodes"][""]["image_id"].startswith(guest.run("podman images -q"))
     assert "from the node" in result["raw"][-1]["text"]
 
@@ -116,7 +116,7 @@ def test_a_stall_ends_at_its_deadline(guest):
 )
 def test_no_container_is_left(guest, blow):
     start(guest, 9000, stall_s=9000)
-    until(lambda: guest.run("ls /dev/shm/training", check=False), "the training to begin")
+    guest.run("until [ -e /dev/shm/training ]; do sleep 5; done")
     assert guest.run("podman ps --format '{{.Names}}'").startswith("instinct-acceptance-")
     guest.run(blow)
     assert (result_once_clean(guest) or {"outcome": "unknown"})["outcome"] == "unknown"

@@ -125,7 +125,9 @@ def train(context: StepContext, params: TrainingParams, team: Team) -> Training:
         progress = training["progress"]
         if not training["short"] and progress["trained_s"] >= params["duration_s"]:
             break
-        steps = math.ceil(MARGIN * params["duration_s"] / max(progress["step_s"]["median"], 0.001))
+        # The fastest step, since falling short costs a whole run. A freak one must not carry it past its deadline.
+        step_s = max(progress["step_s"]["min"], progress["step_s"]["median"] / 1.5, 0.001)
+        steps = math.ceil(MARGIN * params["duration_s"] / step_s)
         training = run_steps(context, params, team, max(steps, SHORT_STEPS) + log.WARM_UP_STEPS)
     return training
 
