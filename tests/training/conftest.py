@@ -25,7 +25,7 @@ TINY = {
 }
 ON_THE_CPU = {"hardware": "cpu", "devices": 1, "min_parameters_billion": 0, "min_duration_s": 0.5, "options": TINY}
 # CPUs meet over Gloo, and these share two cores, so only a gross difference in speed means anything.
-TOGETHER = {"min_nodes": 2, "rdma_networks": None, "straggler_percent": 65}
+TOGETHER = {"min_nodes": 2, "require_rdma": False, "straggler_percent": 65}
 OTHER_TRAFFIC = ("rdma_loopback", "rdma_host", "rdma_gpu", "rccl_pairs", "rccl_groups", "rccl_cluster")
 
 

@@ -157,7 +157,8 @@ LIMITS: Mapping[str, dict[str, Limit]] = {
     MULTI_NODE: {
         **_limits(LLAMA_405B, 405, 24),
         "min_nodes": (optional(values.count), None),
-        "rdma_networks": (optional(values.pattern), "IB|ANP"),
+        "require_rdma": (values.flag, True),
+        "rdma_networks": (values.pattern, "IB|ANP"),
         "straggler_percent": (percentage, 20),
     },
 }
@@ -171,7 +172,7 @@ def criteria_of(rule: Rule) -> Criteria:
         min_parameters_billion=rule["min_parameters_billion"],
         max_loss_rise_percent=rule["max_loss_rise_percent"],
         min_nodes=max(fewest, 2) if rule.id == MULTI_NODE else 1,
-        rdma_networks=rule.limits.get("rdma_networks"),
+        rdma_networks=rule["rdma_networks"] if rule.limits.get("require_rdma") else None,
         straggler_percent=rule.limits.get("straggler_percent", 100),
     )
 
