@@ -12,7 +12,7 @@ import pytest
 from extensions.simulator.fleet import node_names, write_fleet
 from extensions.simulator.subjects.host import write_os_release
 from extensions.simulator.subjects.image import source_files
-from tests.support import ROOT, run_playbook
+from tests.support import ROOT, Site, run_playbook
 
 RECORD = "opt/instinct-acceptance/installed.json"
 
@@ -24,15 +24,14 @@ def play(folder, playbook="prepare.yml", arguments="", **variables):
 def test_fresh_nodes_are_accepted_under_edition_2026_07_with_no_waiver_or_attestation(tmp_path):
     fresh = ["no_tools", "fresh_install_arguments", "wrong_environment"]
     nodes = write_fleet(tmp_path / "fleet", 4, dict.fromkeys(node_names(4), fresh))
-    site = {"acceptance_profile": "mi355x-2026-07", "acceptance_training_image": "rocm/jax-training:maxtext-v26.4"}
-    for playbook, more in (
-        ("prepare.yml", {}),
-        ("remediate.yml", {"acceptance_reboot": True, "acceptance_reboot_batch": 3}),
-        ("accept.yml", {"acceptance_overrides": {"agfhc.*": {"rest_s": 0}}}),
-    ):
-        run = play(tmp_path, playbook, **site, **more)
+    reboots = {"acceptance_reboot": True, "acceptance_reboot_batch": 3}
+    for playbook in ("prepare.yml", "remediate.yml"):
+        run = play(tmp_path, playbook, acceptance_profile="mi355x-2026-07", **reboots)
         assert run.passed, run.output
-    assert run.document["verdict"] == "accepted" and not run.document["waivers"]
+    # In this process, where the edition's rests take no time.
+    run = Site(tmp_path, nodes).accept(profile="mi355x-2026-07", training_image="rocm/jax-training:maxtext-v26.4")
+    assert run.document["verdict"] == "accepted", run.output
+    assert not run.document["waivers"] and not run.document["overrides"]
     assert not list(run.folder.glob("runs/*/nodes/*/*attestation*"))
     for host, node in nodes.items():
         assert [entry["status"] for entry in run.entries(host, "tools.installed")] == ["pass"]

@@ -24,6 +24,8 @@ rpm_of() {{
     printf "$2\n%%description\ns\n$3\n" >>/srv/spec
     rpmbuild -bb --quiet --define '_rpmdir /srv/rpms' /srv/spec
 }}
+rpm_of base '' %%files
+rpm -i /srv/rpms/*/base-*.rpm  # zypper cannot read an empty database.
 rpm_of rdma-core '' %%files
 rpm_of libibverbs-utils 'Requires: rdma-core' %%files
 rvs=/opt/rocm/bin/rvs
@@ -76,7 +78,8 @@ def test_real_dnf_and_zypper_install_and_remove_and_are_kept_from_the_verbs_libr
     assert run.returncode == 0, run.output
     assert "libibverbs-utils was left out: it would bring rdma-core" in " ".join(run.output.split())
     for node in rig.nodes.values():
-        assert node.ssh("sudo rpm -qa --qf '%{name} '").stdout.split() == ["rocm-validation-suite"], run.output
+        installed = node.ssh("sudo rpm -qa --qf '%{name} '").stdout.split()
+        assert sorted(installed) == ["base", "rocm-validation-suite"], run.output
     run = rig.play("prepare.yml", prepare_state="absent")
     assert run.returncode == 0 and not any(node.exists("opt/rocm/bin/rvs") for node in rig.nodes.values()), run.output
 

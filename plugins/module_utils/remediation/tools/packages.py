@@ -71,5 +71,6 @@ def vet(machine: Machine, manager: str, names: Sequence[str]) -> tuple[list[str]
 def change(machine: Machine, manager: str, names: Sequence[str], remove: bool) -> None:
     """For zypper, which ansible-core has no module for, and for the stand-ins."""
     action = ["remove"] if remove else INSTALL[manager]
-    if problem := _run(machine, manager, [*action, *["--assumeyes"] * (manager == "dnf"), *names]).problem:
-        raise Unreadable(problem)
+    answer = _run(machine, manager, [*action, *["--assumeyes"] * (manager == "dnf"), *names])
+    if answer.problem:  # zypper's last line only points at those before it.
+        raise Unreadable(f"{answer.problem} It had said: {' '.join((answer.stdout + answer.stderr).split())[-800:]}")
