@@ -20,7 +20,7 @@ from ...base.secrets import without_secret_arguments
 from ..context import StepContext
 from . import container, inside, log, rank, result
 from .assessment import troubles
-from .result import RankOrder, RankReport, Training, TrainingParams
+from .result import NodeAccount, RankOrder, RankReport, Training, TrainingParams
 
 SHORT_STEPS = 12
 MARGIN = 1.05
@@ -106,7 +106,7 @@ def run_steps(context: StepContext, params: TrainingParams, team: Team, steps: i
         "folders": [root + folder.lstrip("/") for folder in (*context.machine.tool_folders, *SYSTEM_FOLDERS)],
     }
     reports, last_words = _gather(context, team, order)
-    nodes = {name: reports[name]["account"] if name in reports else {"unheard": last_words} for name in team.names}
+    nodes = {name: reports[name]["account"] if name in reports else NodeAccount(unheard=last_words) for name in team.names}
     training = Training(model=params["maxtext"]["model_name"], steps_wanted=steps, short=short, nodes=nodes)
     if first := next((report for report in reports.values() if "progress" in report), None):
         machinery = [first["account"].get(key) for key in ("image_id", "versions", "platform", "all_devices")]
