@@ -106,7 +106,8 @@ def run_steps(context: StepContext, params: TrainingParams, team: Team, steps: i
         "folders": [root + folder.lstrip("/") for folder in (*context.machine.tool_folders, *SYSTEM_FOLDERS)],
     }
     reports, last_words = _gather(context, team, order)
-    nodes = {name: reports[name]["account"] if name in reports else NodeAccount(unheard=last_words) for name in team.names}
+    nodes = {name: NodeAccount(unheard=last_words) for name in team.names}
+    nodes.update({name: report["account"] for name, report in reports.items()})
     training = Training(model=params["maxtext"]["model_name"], steps_wanted=steps, short=short, nodes=nodes)
     if first := next((report for report in reports.values() if "progress" in report), None):
         machinery = [first["account"].get(key) for key in ("image_id", "versions", "platform", "all_devices")]

@@ -28,6 +28,8 @@ PASSED_ON = ("NCCL_", "RCCL_", "HSA_", "HIP_", "ROCR_", "GPU_", "IONIC_")
 HOST_ONLY = ("NCCL_NET_PLUGIN", "PATH", "LD_LIBRARY_PATH")
 # RCCL names the network of each connection only at this level.
 ALWAYS = {"NCCL_DEBUG": "INFO", "NCCL_DEBUG_SUBSYS": "INIT"}
+# With the second, Podman would keep its monitor in the job's unit, and a container would stay listed if both died.
+DROPPED = ("NCCL_DEBUG_FILE", "INVOCATION_ID")
 MAX_LINE_BYTES = 1 << 16
 LEAVE_S = 3
 
@@ -114,7 +116,7 @@ class Rank:
 
     def run(self) -> None:
         order, found = self.order, NodeAccount()
-        inherited = {name: value for name, value in os.environ.items() if name != "NCCL_DEBUG_FILE"}
+        inherited = {name: value for name, value in os.environ.items() if name not in DROPPED}
         own = {**order["env"], **ALWAYS}
         if order["image"]:
             engine, found["image_id"] = container.find_image(order)
