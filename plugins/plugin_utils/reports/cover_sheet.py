@@ -12,6 +12,7 @@ from ..records.run import SEAL
 from ..records.signatures import NAMESPACE
 from ..verdict.results import ACCEPTED
 from .document import VerdictDocument, WaiverState, hosts_by_verdict
+from .signoff import withdrawn
 
 PARTIES = {"buyer": "Buyer", "vendor": "Vendor", "order_number": "Order number"}
 HOW_TO_CHECK = f"""
@@ -60,6 +61,7 @@ def what_is_signed(document: VerdictDocument, most: int = sys.maxsize) -> Iterat
     yield f"Signed for {counted(len(accepted), 'accepted node')}: {host_list(accepted, most)}"
     waivers = [it for it in document["waivers"] if it["state"] == WaiverState.APPLIED]
     yield f"Under {counted(len(waivers), 'waiver')} and {counted(len(document['overrides']), 'override')}"
+    yield from (plain(f"Withdrawn: {text} ({host_list(hosts, most)})") for text, hosts in withdrawn(document).items())
     yield from (f"NOT signed for, {text}" for text in not_accepted(document, most))
     for how, hosts in (("retired", document["retired"]), ("excluded", document["excluded"])):
         yield from [f"NOT signed for, {how}: {host_list(hosts, most)}"] if hosts else []

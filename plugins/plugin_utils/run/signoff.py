@@ -22,7 +22,7 @@ from ..records.signatures import Signature, check_signatures, sign
 from ..reports.cover_sheet import PARTIES, cover_sheet, not_accepted, what_is_signed
 from ..reports.document import VerdictDocument, checks_by_host
 from ..reports.publish import publish
-from ..reports.signoff import named_by
+from ..reports.signoff import named_by, withdrawn
 from ..reports.verdict import verdict_document
 from ..verdict.results import ACCEPTED
 from ..verdict.terms import Terms
@@ -97,6 +97,7 @@ def _caveats(document: VerdictDocument) -> list[str]:
         *(["the evidence is simulated"] if document["simulated"] else []),
         *(f"{named_by(it)} is waived: {it['reason']}" for it in document["waivers"]),
         *(f"{it['check']} {it['limit']} is overridden with {it['value']}" for it in document["overrides"]),
+        *(f"withdrawn: {text}" for text in withdrawn(document)),
         *(f"{host} is left out" for host in (*document["retired"], *document["excluded"])),
     ]
 

@@ -106,14 +106,24 @@ class Ledger:
 
     def rule_on(self, entry: Entry, host: str) -> Rule:
         """What a re-test is held to. A criterion that the node failed stays until it passes."""
-        kept = entry.criterion.force == Force.KEPT
-        return entry.rule if kept else self.records[host].rule_in_place_of(entry.rule) or entry.rule
+        if entry.criterion.force == Force.KEPT:
+            return entry.rule
+        last = self.records[host].last_site_test(entry.rule)
+        return self.records[host].rule_in_place_of(entry.rule) or (last or entry).rule
 
     def in_force(self, entry: Entry) -> bool:
         """Whether it counts, if it is open. Leaving a check out does not undo the hardware fault that it found."""
         if entry.criterion.force != Force.WITHDRAWN:
             return True
-        return entry.kind == Kind.FAULT and not self.records[entry.host].rule_in_place_of(entry.rule)
+        record = self.records[entry.host]
+        if record.rule_in_place_of(entry.rule):
+            return False
+        if not (last := record.last_site_test(entry.rule)):
+            return entry.kind == Kind.FAULT
+        # It was edited and is gone now, so it counts as it did under its last wording.
+        failures = {(it.subject, it.code) for it in record.findings(entry.sightings[-1], last.rule) if it.lasts}
+        still_fails = (entry.finding.subject, entry.finding.code) in failures
+        return still_fails and (entry.kind == Kind.FAULT or last.force == Force.KEPT)
 
     def held_by(self, host: str) -> list[Held]:
         record, slots, held = self.records[host], self.parts.now(host), []

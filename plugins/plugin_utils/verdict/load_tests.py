@@ -45,7 +45,9 @@ class LoadTestJudge:
         return next((job for job, keys in jobs if (keys is None or key in keys) and job not in reported), None)
 
     def _changes(self, rule: Rule, piece: Evidence) -> list[str]:
-        return what_changed(self.history.identity_at(piece), self.history.identity, rule.stage)
+        """A move to a stage that less bears on does not bring a void pass back."""
+        then, stages = self.history.identity_at(piece), dict.fromkeys((rule.stage, piece.step["rule"]["stage"]))
+        return next(filter(None, (what_changed(then, self.history.identity, stage) for stage in stages)), [])
 
     def _why_void(self, rule: Rule, piece: Evidence) -> str:
         """Empty for a result that still counts."""

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 from ...module_utils.base.words import Word
 from ..checks.catalog import check_of, find_check
 from ..checks.event_log import EVENT_LOG
+from ..checks.site.load import SITE_TEST
 from ..config.criteria import Origin, changed_limits, changed_on_purpose, origin_of
 from ..config.profile import Profile
 from ..config.settings import NodeSettings
@@ -74,7 +75,9 @@ def watch_criteria(step: StoredStep, profile: Profile) -> Iterator[Criterion]:
 
 
 def is_required(rule: Rule, settings: NodeSettings) -> bool:
-    return rule.enabled and rule.stage in (*settings.profile.stages, *settings["stages"])
+    """A test that the inventory gives is owed whatever its stage."""
+    given = rule.id in settings.profile.data.get("inventory_tests", ())
+    return rule.enabled and (given or rule.stage in (*settings.profile.stages, *settings["stages"]))
 
 
 class NodeRecord:
@@ -145,6 +148,21 @@ class NodeRecord:
         """A site's query does not stand in for its test of the same name."""
         rule = self.rules.get(earlier.id)
         return rule if rule and check_of(rule) is check_of(earlier) else None
+
+    @functools.cached_property
+    def _last_site_tests(self) -> dict[str, Criterion]:
+        """Each as it was last given. It is WITHDRAWN if it was then taken away on purpose."""
+        last: dict[str, Criterion] = {}
+        for settings in (*self.earlier_settings.values(), self.settings):
+            for it in last.values():
+                if it.origin and changed_on_purpose(it.rule, it.origin, settings):
+                    it.force = Force.WITHDRAWN
+            for rule in (it for it in settings.profile.rules.values() if check_of(it) is SITE_TEST):
+                last[rule.id] = Criterion(rule, origin_of(settings, rule.id), Force.KEPT)
+        return last
+
+    def last_site_test(self, earlier: Rule) -> Criterion | None:
+        return self._last_site_tests.get(earlier.id) if check_of(earlier) is SITE_TEST else None
 
     def _has_run(self, rule: Rule) -> bool:
         kind = evidence_kind(rule)

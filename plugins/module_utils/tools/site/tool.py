@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import shlex
 import time
@@ -25,8 +26,13 @@ LINGER_S = 30
 SECRET_NAME = r"(?:token|passw(?:or)?d|passphrase|secret|credentials?|(?:api|access|secret|auth|private)[_-]?key)"
 SHORTEST_SECRET = 6
 _ASSIGNMENT = re.compile(r"(?:export +)?([A-Za-z_]\w*)=(['\"]?)(.*)\2")
-# A language model's tokens are figures, and no secrets.
-_COUNT_OF_TOKENS = re.compile(r"((?:tokens|token_|per_token)[\w./-]{0,40}=[-+]?(?:[0-9][0-9.,e+-]*|nan|inf))\b", re.I)
+# These are results, whatever their names: a mask would hide `bad_keys=3` from `reject`. So is a count of tokens.
+_RESULT = re.compile(
+    r"((?:tokens|token_|per_token)[\w./-]{0,40}=[-+]?[0-9][0-9.,e+-]*\b"
+    r"|(?<![\w.-])[\w.-]{1,80}=['\"]?[-+]?(?:[0-9]{1,5}(?:\.[0-9]+)?(?:e[-+][0-9]+)?|nan|inf|true|false|yes|no|ok|bad"
+    r"|pass(?:ed)?|fail(?:ed|ure)?|error|mismatch|wrong|corrupt(?:ed)?|invalid|missing)(?![^\s,;'\")\]}]))",
+    re.IGNORECASE,
+)
 
 
 class SiteParams(TypedDict):
@@ -67,9 +73,17 @@ def _inherited_secrets(machine: Machine) -> list[str]:
 def _masked(text: str, secrets: Collection[str] = ()) -> str:
     for secret in sorted(secrets, key=len, reverse=True):
         text = text.replace(secret, MASK)
-    pieces = _COUNT_OF_TOKENS.split(text)
+    pieces = _RESULT.split(text)
     pieces[::2] = map(without_secret_arguments, pieces[::2])
     return "".join(pieces)
+
+
+def _with_its_end(printed: str, log: str, secrets: Collection[str]) -> str:
+    """For output that is too long to keep: whole lines of its start, and of its end, where a tool gives its verdict."""
+    with open(log, "rb") as file:
+        file.seek(-MOST_CHARACTERS // 4, os.SEEK_END)
+        end = _masked("\n".join(file.read().decode(errors="replace").splitlines()[1:]), secrets)
+    return printed[: MOST_CHARACTERS // 2].rpartition("\n")[0] + f"\n[...]\n{end}\n"
 
 
 def _left_running(context: StepContext, mark: str) -> int:
@@ -96,6 +110,8 @@ def run_site_test(context: StepContext, params: SiteParams) -> SiteResult:
     with open(machine.locate(log), encoding="utf-8", errors="replace") as file:  # Again, for what came last.
         whole = file.read(2 * MOST_CHARACTERS)
     printed = _masked(whole, secrets)
+    if too_long := len(whole) > MOST_CHARACTERS:
+        printed = _with_its_end(printed, machine.locate(log), secrets)
     if secrets:
         machine.remove(log)
     context.keep({**completed.as_raw(), "text": printed[:MOST_CHARACTERS], "environment": {**own.env, **params["env"]}})
@@ -110,7 +126,7 @@ def run_site_test(context: StepContext, params: SiteParams) -> SiteResult:
         failures.append(ending)
     if left:
         doubts.append(Problem(ProblemCode.OTHER, f"the command ended while {left} of its processes still ran"))
-    if max(len(whole), len(printed)) > MOST_CHARACTERS:
+    if too_long or len(printed) > MOST_CHARACTERS:
         doubts.append(Problem(ProblemCode.CUT_SHORT, f"the command printed more than {MOST_CHARACTERS >> 20} MiB"))
     return {
         **begin(SiteResult, outcome_of(failures, doubts)),
@@ -136,7 +152,8 @@ def words_of(command: str) -> list[str]:
 
 def _load(params: SiteParams) -> Mapping[str, object]:
     """Any edit voids a pass, since we do not know all of bash. Only other words can explain the end of a failure."""
-    return {"words": words_of(params["command"]), "env": params["env"], "spelling": params["command"]}
+    given = {"env": params["env"], "secrets_file": params["secrets_file"]}
+    return {"words": words_of(params["command"]), **given, "spelling": params["command"]}
 
 
 SITE = Tool("site", run_site_test, salvage=_salvage, load=_load)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import math
 import re
 import shlex
@@ -27,7 +26,6 @@ from ...model.checks import (
 )
 from ...model.values import BadInput
 from ..comparisons import shortfall_percent
-from ..evidence import NoEvidence
 from ..step_evidence import StepEvidence, problems_of
 from . import printed
 from .printed import Figure
@@ -43,6 +41,10 @@ TAKE: dict[str, Callable[[Sequence[float]], float]] = {
     "sum": math.fsum,
 }
 REMEDY = "Read the command's output in the evidence, correct the cause and run again."
+AFTER_A_FAILURE = (
+    "Read the command's output in the evidence, and correct the cause. If that is a script, a file or an image, "
+    "say so in the test's env, such as REVISION: 2. The same test on the same setup is not run again."
+)
 # Values that are a variable, a path or a plain number are none.
 _SECRET = re.compile(
     rf"""(?:{SECRET_NAME}=|-{SECRET_NAME} +|bearer +)["']?(?![$/"'-]|[0-9.]{{1,5}}(?!\w))\S|://[^\s/:$]+:[^\s/$]+@""",
@@ -112,9 +114,8 @@ def _validate(rule: Rule) -> None:
     for name, figure in rule["figures"].items():
         if figure.get("at_least", 0) > figure.get("at_most", math.inf):
             raise BadInput(f"{name}: at_least is above at_most")
-        with contextlib.suppress(NoEvidence):
-            if list(printed.numbers(figure, rule["command"])):
-                raise BadInput(f"the figure {name} {echo}")
+        if any(isinstance(it, float) for it in printed.numbers(figure, rule["command"])):
+            raise BadInput(f"the figure {name} {echo}")
 
 
 def _steps(rule: Rule) -> list[Step]:
@@ -154,17 +155,16 @@ def _value(name: str, figure: Figure, found: Sequence[float]) -> float:
     return max(found) if is_a_time else min(found)
 
 
-def _of_figure(name: str, figure: Figure, text: str, rule: Rule) -> Finding:
-    found, expected = list[float](), _bounds(name, figure)
-    try:
-        for number in printed.numbers(figure, text):
-            if not math.isfinite(number):
-                return _failed(f"{name} is {number}", expected, rule, name)
-            found.append(number)
-    except NoEvidence as problem:
-        return Finding(UNKNOWN, f"{name}: {problem}", expected, name, problem.remedy)
-    if not found:
-        return Finding(UNKNOWN, f"{name}: the output has no /{figure['after']}/", expected, name, printed.MEND)
+def _of_figure(name: str, figure: Figure, text: str, rule: Rule, whole: bool = True) -> Finding:
+    """A number that fails by itself counts, although others are unclear or the output is not `whole`."""
+    read, expected = list(printed.numbers(figure, text)), _bounds(name, figure)
+    found, doubts = [it for it in read if not isinstance(it, str)], [it for it in read if isinstance(it, str)]
+    for number in (it for it in found if not math.isfinite(it)):
+        return _failed(f"{name} is {number}", expected, rule, name)
+    one_fails = figure.get("take", WORST) == WORST and any(_excess(figure, it) > 0 for it in found)
+    if not one_fails and (doubts or not found or not whole):
+        doubt = doubts[0] if doubts else f"the output has no /{figure['after']}/"
+        return Finding(UNKNOWN, f"{name}: {doubt}", expected, name, printed.MEND)
     value = _value(name, figure, found)
     observed = f"{name} {value:.12g}" + (f" ({figure.get('take', WORST)} of {len(found)})" if found[1:] else "")
     if _excess(figure, value) > 0:
@@ -206,6 +206,10 @@ def judge(result: SiteEvidence, rule: Rule) -> Iterator[Finding]:
             return
         yield Finding(PASS, f"it printed: {line}", expected)
         yield from (_of_figure(name, figure, text, rule) for name, figure in rule["figures"].items())
+    elif result["outcome"] != Outcome.FAILED:  # Or the run that is owed could pass by luck.
+        lines = text.rpartition("\n")[0]  # The last one may end within a number.
+        so_far = (_of_figure(name, figure, lines, rule, whole=False) for name, figure in rule["figures"].items())
+        yield from (it for it in so_far if it.status == FAIL)
 
 
 SITE_TEST = Check(
@@ -224,7 +228,7 @@ SITE_TEST = Check(
         "figures": values.mapping_of(_FIGURE, keys=_name),
         "remedy": values.text,
     },
-    defaults={"env": {}, "secrets_file": None, "takes": None, "reject": None, "figures": {}, "remedy": REMEDY},
+    defaults={"env": {}, "secrets_file": None, "takes": None, "reject": None, "figures": {}, "remedy": AFTER_A_FAILURE},
     steps=_steps,
     validate=_validate,
 )

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from typing import TypedDict
 
 from ...model import values
-from ..evidence import NoEvidence
 
 SEPARATORS = (",", "'", "_", " ")
 _COLOURS = re.compile(r"\x1b\[[0-9;?]{0,20}[A-Za-z]")
@@ -44,7 +43,8 @@ def cleaned(printed: str) -> str:
 
 
 def _line_at(text: str, position: int) -> str:
-    return (text[:position].rpartition("\n")[2][-120:] + text[position : position + 120].partition("\n")[0]).strip()
+    before, after = text[max(position - 120, 0) : position], text[position : position + 120]
+    return (before.rpartition("\n")[2] + after.partition("\n")[0]).strip()
 
 
 def line_matching(wanted: str, text: str) -> str:
@@ -53,8 +53,8 @@ def line_matching(wanted: str, text: str) -> str:
     return next((_line_at(text, found.end() - len(found[0].lstrip())) for found in matches), "")
 
 
-def numbers(figure: Figure, text: str) -> Iterator[float]:
-    """One for each match, NaN and infinity included. Raises NoEvidence at one that no clear number follows."""
+def numbers(figure: Figure, text: str) -> Iterator[float | str]:
+    """One for each match, NaN and infinity included. Where no clear number follows, what is wrong with it."""
     mark, unit = figure.get("thousands", ""), figure.get("unit", "")
     whole = rf"[1-9][0-9]{{0,2}}(?:{mark}[0-9]{{3}})+|[0-9]+" if mark else "[0-9]+"
     decimal = rf"(?:(?:{whole})(?:\.[0-9]+)?|\.[0-9]+)(?:e[-+]?[0-9]+)?"
@@ -72,4 +72,4 @@ def numbers(figure: Figure, text: str) -> Iterator[float]:
         else:
             yield float(found[1].replace(mark, ""))
             continue
-        raise NoEvidence(f"{problem}, in: {_line_at(text, label.end())}", MEND)
+        yield f"{problem}, in: {_line_at(text, label.end())}"

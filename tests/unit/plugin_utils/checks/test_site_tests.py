@@ -14,6 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from extensions.simulator.subjects import site_load
+from extensions.simulator.subjects.gpu import swap_gpu
 from tests.in_process import RunnerDied
 from tests.support import ROOT, Site, repair
 
@@ -52,6 +53,9 @@ def judged(text, **figure):
         ("rate: Infinity", {}, "fail", None),
         ("rate: 1e999", {}, "fail", None),
         ("rate: N/A\nrate: 170", {}, "unknown", None),
+        ("rate: N/A\nrate: 90", {}, "fail", 90),
+        ("rate: N/A\nrate: 90", {"take": "sum"}, "unknown", None),
+        ("rate: N/A\nrate: nan", {}, "fail", None),
         ("rate:\n170", {}, "unknown", None),
         ("speed: 170", {}, "unknown", None),
         ("rate: 100,500", {}, "unknown", None),
@@ -176,6 +180,7 @@ def test_it_runs_once_and_only_another_command_runs_it_again(site):
         ("", {"secrets_file": "/root/absent"}, "unknown", "No such file"),
         ("setsid sleep 600 &", {}, "unknown", "1 of its processes still ran"),
         ("yes | head -c 1100000", {}, "unknown", "more than 1 MiB"),
+        ("printf 'rate: 1'; exit 127", {}, "unknown", "exited 127"),
     ],
 )
 def test_the_right_words_do_not_pass_a_command_that_went_wrong(site, monkeypatch, script, changes, status, observed):
@@ -185,6 +190,50 @@ def test_the_right_words_do_not_pass_a_command_that_went_wrong(site, monkeypatch
     (entry,) = outcome.entries("node01", "site.own")
     assert (outcome.passed, entry["status"]) == (False, status)
     assert observed in entry["observed"]
+
+
+@pytest.mark.parametrize("script", ["yes | head -c 2200000; echo FAILED", "echo rate: 90; exit 127"])
+def test_a_failure_counts_in_a_run_that_gave_no_whole_answer(site, script):
+    site.bench(script)
+    assert verdict(site.accept(**own(reject="^FAILED$"))) == "rejected"
+
+
+def test_a_mask_hides_no_result():
+    results = "tokens_match=False bad_keys=3 verify_pass=0 key_check='FAILED' tokens_per_s=1,234,567.5"
+    assert tool._masked(results) == results
+    masked = tool._masked(f"cache_key={SECRET},status=FAILED password=123456 token=no{SECRET} secret=1-{SECRET}")
+    assert "status=FAILED" in masked and "123456" not in masked
+
+
+def test_a_test_is_owed_in_any_stage_and_a_void_pass_stays_void_in_another(site):
+    assert site.accept(**own(stage="supplemental")).status("node01", "site.own") == "not_run"
+    assert verdict(site.accept(**own())) == "accepted"
+    swap_gpu(site.nodes["node01"])
+    assert site.accept(**own(stage="host")).status("node01", "site.own") == "not_run"
+
+
+def test_a_test_that_lacked_its_secret_runs_again_with_it(site):
+    site.nodes["node01"].write("root/hf.env", f"HUB={SECRET}")
+    site.bench('[ -n "$HUB" ] && echo rate: 150 && echo DONE')
+    assert verdict(site.accept(**own())) == "rejected"
+    assert verdict(site.accept(**own(secrets_file="/root/hf.env"))) == "accepted"
+
+
+def test_an_edit_does_not_let_a_shortfall_go_with_a_forgotten_test(site, tmp_path):
+    site.bench("echo rate: 10; echo DONE")
+    site.accept(**own())
+    site.accept(**own(figures={"rate": RATE | {"at_least": 90}}))
+    assert verdict(site.accept()) == "rejected"
+    elsewhere = Site(tmp_path / "elsewhere", site.nodes)
+    elsewhere.host_variables = site.host_variables
+    assert verdict(elsewhere.accept()) == "rejected"
+    assert verdict(site.accept(site_tests={})) == "accepted"
+
+
+@pytest.mark.parametrize("mistake", [{"expect": "^FINISHED$"}, {"command": "bench; exit 2"}])
+def test_a_mistake_that_was_corrected_does_not_return_with_a_new_name(site, mistake):
+    assert verdict(site.accept(**own(**mistake))) == "rejected"
+    assert verdict(site.accept(**own())) == verdict(site.accept(site_tests={"other": TEST})) == "accepted"
 
 
 def test_a_deadline_that_is_raised_asks_for_another_run_and_is_listed(site):

@@ -261,6 +261,15 @@ def test_a_later_fault_leaves_the_archive_alone_and_bars_a_new_one_for_that_node
         assert "NOT signed for, rejected: node01" in text
 
 
+def test_each_signer_is_told_of_a_failure_that_was_withdrawn(week, make_site, tmp_path):
+    site, file = make_site(), tmp_path / "withdrawn.tar.gz"
+    site.accept(stages="prerequisites", overrides={"rocm.version": {"minimum": "99.0.0"}})
+    assert site.accept(trial=False, overrides={}).passed
+    sign(site, file, week.keys[BUYER], BUYER)
+    for text in (members(file)["README.txt"].decode(), sign(None, file, week.keys[VENDOR], VENDOR)[1]):
+        assert "Withdrawn: rocm.version, which had failed" in text
+
+
 def test_the_playbooks_need_no_inventory(week, tmp_path):
     given = {"signoff_file": str(tmp_path / "new.tar.gz"), "signoff_allowed_signers": str(week.allowed)}
     signer = {"signoff_key": str(week.keys[BUYER]), "signoff_signer": BUYER}
