@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from ...module_utils.base.cmdline import split
 from ...module_utils.base.facts import Gpu, Inventory
 from ..model import values
-from ..model.checks import FAIL, UNTIL_PARTS_CHANGE, WARN, Check, Finding, Reason, Rule
+from ..model.checks import FAIL, UNTIL_PARTS_CHANGE, WARN, Check, Finding, Mender, Reason, Rule
 from .evidence import demand, each_gpu, from_smi, host_of, not_recorded, not_verified, predates_ecc_blocks
 from .gpu import REPLACE
 
@@ -25,7 +25,8 @@ def reporting_off(facts: Inventory, gpu: Gpu, blocks: list[str]) -> Iterator[Fin
             if named
             else "Remove amdgpu's options ras_enable and ras_mask from /etc/modprobe.d, and read `dmesg | grep -i ras`."
         )
-        yield Finding(FAIL, f"error reporting is off for {', '.join(off)}", "ENABLED in amd-smi static", remedy=remedy)
+        observed, mender = f"error reporting is off for {', '.join(off)}", Mender.SITE if named else Mender.VENDOR
+        yield Finding(FAIL, observed, "ENABLED in amd-smi static", remedy=remedy, mended_by=mender)
 
 
 def _retired_pages(gpu: Gpu) -> int:

@@ -51,7 +51,7 @@ def count(facts: Inventory, rule: Rule) -> Iterator[Finding]:
         yield Finding(PASS, observed, expected)
     elif found.keys() & VIRTUAL_FUNCTIONS:
         remedy = "Test on bare metal, with SR-IOV unused: a virtual function hides links, bad pages and the power cap."
-        yield Finding(FAIL, observed, expected, remedy=remedy)
+        yield Finding(FAIL, observed, expected, remedy=remedy, mended_by=Mender.SITE)
     elif found and not found[wanted_id]:
         remedy = "This is another model. Compare the delivery with the order, or correct acceptance_profile."
         yield Finding(FAIL, observed, expected, remedy=remedy)
@@ -129,7 +129,8 @@ def vram(facts: Inventory, rule: Rule) -> list[Finding]:
         if size < floor:
             whole = (gpu["compute_partition"], gpu["memory_partition"]) == ("SPX", "NPS1")
             remedy, lasts = (REPLACE, UNTIL_PARTS_CHANGE) if whole else ("See gpu.partition.", UNTIL_NEXT_READING)
-            yield Finding(FAIL, f"{size} MiB", expected, address, remedy, lasts, code=Reason.PART_MISSING)
+            observed, mender = f"{size} MiB", Mender.VENDOR if whole else Mender.SITE
+            yield Finding(FAIL, observed, expected, address, remedy, lasts, code=Reason.PART_MISSING, mended_by=mender)
 
     return each_gpu(facts, rule, examine, expected)
 

@@ -208,6 +208,10 @@ class Run:
     def seal_digest(self) -> str | None:
         return digest(self._seal) if self._seal else None
 
+    @property
+    def has_lost_its_seal(self) -> bool:
+        return self.sealed and (not self._seal or self.listed_digest not in (None, self.seal_digest))
+
     @functools.cached_property
     def sums(self) -> dict[str, str]:
         return parse_sums(self._seal)
@@ -227,10 +231,8 @@ class Run:
     def read(self, name: str) -> bytes:
         """A file's bytes, checked against the seal."""
         place = f"runs/{self.id}/{name}"
-        if self.sealed and not self._seal:
-            raise Damaged(f"runs/{self.id}/{SEAL} is missing")
-        if self.sealed and self.listed_digest not in (None, self.seal_digest):
-            raise Damaged(f"runs/{self.id}/{SEAL} was altered")
+        if self.has_lost_its_seal:
+            raise Damaged(f"runs/{self.id}/{SEAL} {'was altered' if self._seal else 'is missing'}")
         if self.sealed and (name not in self.sums or ".." in name.split("/") or name.startswith("/")):
             raise Damaged(f"{place} is not covered by the seal")
         try:

@@ -180,8 +180,9 @@ def _cluster_results(archive: Archive, fleet: Fleet, expected_hosts: Collection[
     damage += [(run.id, text, Reason.OTHER) for run in fleet.runs for text in run.damaged_files()]
     findings = [Finding(UNKNOWN, text, expected, run_id, RESTORE, code=code) for run_id, text, code in damage]
     results = [with_id(Result(RECORD_INTEGRITY, "", OWN_RULE, finding), "") for finding in findings]
-    for host in fleet.nodes:  # A missing run may have held any node's fault.
-        fleet.add(host, [result for result in results if result.finding.code == Reason.RUN_MISSING])
+    lost = {*archive.missing_runs(), *(run.id for run in fleet.runs if run.has_lost_its_seal)}
+    for host in fleet.nodes:  # Nothing lists what such a run held, so that may have been any node's fault.
+        fleet.add(host, [result for result in results if result.finding.subject in lost])
     results = [waived_by_any(fleet, result) for result in results]
     if unseen := sorted(set(expected_hosts) - set(fleet.nodes) - set(fleet.retired)):
         observed = f"never examined: {', '.join(unseen[:8])}" + (

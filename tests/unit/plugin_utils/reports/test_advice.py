@@ -55,6 +55,15 @@ def test_prepare_is_named_only_for_what_it_can_install(outcome, make_site):
     assert entry.entry("node01", "tools.installed")["remedy"].startswith("Install /site/rvs")
 
 
+def test_a_setting_that_looks_like_a_fault_is_the_site_s(make_site):
+    faults = {"node01": ["virtual_functions"], "node02": ["gpu_partitioned", "vram_short"]}
+    site = make_site(4, faults | {host: ["ecc_reporting_off"] for host in ("node03", "node04")})
+    site.nodes["node03"].write("proc/cmdline", site.nodes["node03"].read("proc/cmdline") + " amdgpu.ras_enable=0")
+    outcome = site.accept(stages=INSPECTION)
+    assert (set(outcome.verdicts().values()), bundles(outcome)) == ({"rejected"}, ["node04"])
+    assert outcome.status("node02", "gpu.vram") == "fail"
+
+
 def test_an_earlier_bundle_goes_although_the_node_is_still_rejected(make_site):
     site = make_site(1, {"node01": ["ecc_uncorrectable"]})
     plant(site.nodes["node01"], "old_rocm")

@@ -261,13 +261,23 @@ def test_a_later_fault_leaves_the_archive_alone_and_bars_a_new_one_for_that_node
         assert "NOT signed for, rejected: node01" in text
 
 
+def test_no_node_is_signed_for_where_a_run_was_copied_without_its_files(week, tmp_path):
+    site = Site(tmp_path, week.site.nodes)
+    site.host_variables = week.site.host_variables
+    shutil.copytree(week.site.results, site.results)
+    (site.results / "runs/0002-emptied").mkdir()
+    with pytest.raises(BadInput, match=r"nothing was signed \(incomplete: node01, node02"):
+        sign(site, tmp_path / "partial.tar.gz", week.keys[BUYER], BUYER, accepted_only=True)
+
+
 def test_each_signer_is_told_of_a_failure_that_was_withdrawn(week, make_site, tmp_path):
     site, file = make_site(), tmp_path / "withdrawn.tar.gz"
-    site.accept(stages="prerequisites", overrides={"rocm.version": {"minimum": "99.0.0"}})
-    assert site.accept(trial=False, overrides={}).passed
+    test = {"command": "echo DONE; echo FAILED", "deadline": "1m", "expect": "^DONE$"}
+    assert not site.accept(trial=False, site_tests={"own": test | {"reject": "^FAILED$"}}).passed
+    assert site.accept(trial=False, site_tests={"own": test}).passed
     sign(site, file, week.keys[BUYER], BUYER)
     for text in (members(file)["README.txt"].decode(), sign(None, file, week.keys[VENDOR], VENDOR)[1]):
-        assert "Withdrawn: rocm.version, which had failed" in text
+        assert "Withdrawn: site.own, which had failed" in text
 
 
 def test_the_playbooks_need_no_inventory(week, tmp_path):
