@@ -3,7 +3,7 @@
 As in a real run, all nodes log the same losses and the step time of the slowest. The knobs of the topic `training`:
 
 images  id by name           speed    a factor      gpus  how many JAX sees      full_run_speed  a factor, after step 12
-nan_at, diverges_at, loss_departs_at, ends_at, crashes_at, hangs_at, freezes_at  the step at which that happens
+nan_at, diverges_at, loss_departs_at, misreads_loss_at, ends_at, crashes_at, hangs_at, freezes_at  the step of that
 no_verbs  RCCL finds no RDMA device        silent_rccl  it logs nothing          cpu  JAX lacks its ROCm plugin
 Those that name a step take effect only in the cluster's run if `only_together` is set.
 """
@@ -80,6 +80,7 @@ class _Run:
             sound
             + min(max(step - self._first("diverges_at"), 0) / 4, 30)
             + 0.2 * (step >= self._first("loss_departs_at"))
+            + 0.2 * (step == self.own.get("misreads_loss_at"))
         )
 
     def connect(self) -> bool:

@@ -6,7 +6,7 @@ import json
 import re
 
 from ...module_utils.collect.programs import LOGGING_VARIABLES, WITH_LOGGING
-from ..checks.training.recipe import MULTI_NODE
+from ..checks.training.recipe import MULTI_NODE, SINGLE_NODE
 from .entries import Entry, Kind
 from .identity import SCRIPT
 from .parts import PartKind, Slots
@@ -14,6 +14,15 @@ from .setups import NIC, Setup
 
 ANOTHER_TEST = "extra_args|data_type|operation|programs|duration|label|maxtext"
 MAY_USE_RCCL = ("rccl.", "fabric.rccl_", "agfhc.", "site.", "workload.")
+JAX_LOGGING = (
+    r"TF_CPP_|GLOG_|JAX_(?:LOG|DEBUG_|TRACEBACK_)|NVTE_(?:DEBUG|LOG_)|(?:HIPBLASLT|ROCBLAS)_(?:LOG|LAYER)|"
+    r"PYTHON(?:FAULTHANDLER|UNBUFFERED|WARNINGS)"
+)
+# What cannot bear on training. A node that trains alone uses no NIC, which the mounts are for.
+IDLE_IN_TRAINING = {
+    MULTI_NODE: f"|{JAX_LOGGING}|duration",
+    SINGLE_NODE: f"|{JAX_LOGGING}|duration|mounts|NCCL_(?:IB_|NET|SOCKET_)",
+}
 HELD_AS_JSON = ("load", "env", "environment", "login environment")
 
 
@@ -30,6 +39,9 @@ def _as_compared(entry: Entry, key: str, value: str) -> object:
     if key not in HELD_AS_JSON:
         return value.removesuffix(WITH_LOGGING)
     idle = f"{LOGGING_VARIABLES}|tcp_port|spelling" + ("" if entry.rule.id.startswith(MAY_USE_RCCL) else "|[NR]CCL_")
+    idle += IDLE_IN_TRAINING.get(entry.rule.id, "")
+    if entry.rule.id == MULTI_NODE:  # A straggler is measured apart from the model.
+        idle += "|maxtext"
     if entry.kind != Kind.SHORTFALL:  # A smaller, shorter or different test may only hide it.
         return _without(json.loads(value), f"{idle}|{ANOTHER_TEST}", (int, float)) or None
     return _without(json.loads(value), idle, ()) or None

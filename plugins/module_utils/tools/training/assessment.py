@@ -81,7 +81,10 @@ def _endings(training: Training) -> Iterator[Trouble]:
         yield from (Trouble(*endings[name], (name,)) for name in own)
     elif endings:
         odd = tuple(name for name in endings if _stands_out(nodes[name]))
-        worst = min((endings[name] for name in odd or endings), key=lambda ending: list(Kind).index(ending[0]))
+        stopped = [name for name in endings if nodes[name].get("ended_by") == "signal"]  # Their peers then lose them.
+        worst = min(
+            (endings[name] for name in odd or stopped or endings), key=lambda ending: list(Kind).index(ending[0])
+        )
         yield Trouble(*worst, odd or tuple(nodes))
 
 
@@ -89,9 +92,13 @@ def _losses(training: Training, criteria: Criteria) -> Iterator[Trouble]:
     everyone, progress = tuple(training["nodes"]), training.get("progress")
     if bad := next((node["bad_loss"] for node in training["nodes"].values() if "bad_loss" in node), None):
         yield Trouble(Kind.BAD_LOSS, f"the loss was {bad}", everyone)
-    elif progress and progress["last_loss"] > progress["first_loss"] * (1 + criteria["max_loss_rise_percent"] / 100):
-        text = f"the loss diverged, from {progress['first_loss']:g} to {progress['last_loss']:g}"
-        yield Trouble(Kind.BAD_LOSS, text, everyone)
+    elif progress:
+        first, lowest = progress["first_loss"], progress["lowest_loss"]
+        last = max(node.get("last_loss", progress["last_loss"]) for node in training["nodes"].values())
+        # A model that has collapsed guesses again as it did at first, so its loss need not pass the first one.
+        if last > first * (1 + criteria["max_loss_rise_percent"] / 100) - (first - lowest) / 4:
+            text = f"the loss diverged: it began at {first:g}, was {lowest:g} at its lowest and ended at {last:g}"
+            yield Trouble(Kind.BAD_LOSS, text, everyone)
 
 
 def _other_images(nodes: dict[str, NodeAccount]) -> Iterator[Trouble]:

@@ -16,10 +16,10 @@ from .result import CURVE_POINTS, NodeAccount, Progress, RankReport, Spread
 WARM_UP_STEPS = 3
 LAST_STEPS = 10
 KEPT_LINES, MAX_LINE = 60, 400
-_STEP = re.compile(r"completed step: ([0-9]{1,12})(, .*)")
+_STEP = re.compile(r"completed step: ([0-9]{1,12})(, .{0,400})")
 _FIELD = re.compile(r", ([\w/]+): (-?(?:[0-9]{1,40}(?:\.[0-9]+)?|nan|inf))(?=,|\s*$)")
 _PARAMETERS = re.compile(r"number parameters: ([0-9]{1,6}\.[0-9]+) billion")
-_CONNECTED = re.compile(r"NCCL INFO (?:Channel .* via NET/|Using network (?=Socket))([\w-]{1,40})")
+_CONNECTED = re.compile(r"NCCL INFO (?:Channel .{1,200}? via NET/|Using network (?=Socket))([\w-]{1,40})")
 _SAID = {"versions": str, "platform": str, "devices": int, "all_devices": int, "gemm_tflops": float}
 _IDLE_CHATTER = re.compile(r"Config param |NCCL INFO (?!NET/|Using network)")
 # The kind that comes first wins, and within a kind the first line.
@@ -55,16 +55,17 @@ class Log:
         if SAYS in line:
             with contextlib.suppress(ValueError, TypeError, AttributeError):
                 self._add_said(json.loads(line.partition(SAYS)[2]))
-            if line.endswith("{}"):
+            if not (line := line.removesuffix(f"{SAYS}{{}}")):
                 return
-        line = line[:MAX_LINE]
-        if step := _STEP.search(line):
+        # Threads share the output, so a line may hold the rest of another.
+        if networks := set(_CONNECTED.findall(line)).difference(self.account["networks"]):
+            self.account["networks"] = sorted([*self.account["networks"], *networks])[:8]
+        step, size, line = _STEP.search(line), _PARAMETERS.search(line), line[:MAX_LINE]
+        if step:
             self._add_step(int(step[1]), {name: float(value) for name, value in _FIELD.findall(step[2])})
-        elif size := _PARAMETERS.search(line):
+        elif size:
             self.account["parameters_billion"] = float(size[1])
-        elif (net := _CONNECTED.search(line)) and net[1] not in self.account["networks"]:
-            self.account["networks"] = sorted([*self.account["networks"], net[1]])[:8]
-        elif _IDLE_CHATTER.search(line):
+        elif _IDLE_CHATTER.search(line) and not networks:
             return
         elif kind := next((kind for kind, pattern in ERRORS.items() if pattern.search(line)), None):
             self._errors.setdefault(kind, line.strip())
@@ -89,6 +90,7 @@ class Log:
         self.account["steps"] += 1
         self._lowest = min(self._lowest, loss)
         self._latest.append(loss)
+        self.account["loss_sum"] = round(self.account.get("loss_sum", 0) + loss, 3)
         if step >= WARM_UP_STEPS:
             self._times[seconds] += 1
             self._tflop, self._tokens = self._tflop + tflops * seconds, self._tokens + tokens * seconds
@@ -120,6 +122,7 @@ class Log:
             report["account"].update({"error": self._errors[kind], "error_kind": kind})
         if (trained_s := sum(seconds * count for seconds, count in self._times.items())) > 0:
             report["progress"] = self._progress(trained_s)
+            report["account"]["last_loss"] = report["progress"]["last_loss"]
         if self._first_losses:
             report["first_losses"] = self._first_losses
         return report

@@ -87,6 +87,9 @@ class NodeAccount(TypedDict, total=False):
     """Its process no longer answered at all."""
     bad_loss: str
     """The first that was not finite, and its step."""
+    last_loss: float
+    loss_sum: float
+    """Of all steps. The nodes of a run should agree on it."""
     error: str
     """The line that says best what went wrong."""
     error_kind: str

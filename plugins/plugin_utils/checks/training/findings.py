@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import statistics
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
@@ -12,7 +13,6 @@ from ...model.checks import (
     NOT_RUN,
     PASS,
     UNKNOWN,
-    UNTIL_NEXT_READING,
     UNTIL_SETUP_CHANGES,
     WARN,
     Finding,
@@ -20,7 +20,7 @@ from ...model.checks import (
     Reason,
     Rule,
 )
-from ...model.text import counted
+from ...model.text import counted, host_list
 from ..evidence import not_verified
 from ..figures import SLOW
 from .recipe import criteria_of
@@ -57,8 +57,7 @@ def finding_of(trouble: Trouble, rule: Rule) -> Finding:
     if trouble.kind == Kind.OVER_TCP:  # A later run over RDMA is the proof that it has been put right.
         return replace(found, status=FAIL, mended_by=Mender.SITE)
     code = Reason.TOO_SLOW if trouble.kind == Kind.STRAGGLER else Reason.TEST_FAILED
-    lasts = UNTIL_SETUP_CHANGES if trouble.node is not None or trouble.kind == Kind.BAD_LOSS else UNTIL_NEXT_READING
-    return replace(found, status=FAIL, code=code, lasts=lasts)
+    return replace(found, status=FAIL, code=code, lasts=UNTIL_SETUP_CHANGES)
 
 
 def _span(seconds: float) -> str:
@@ -77,6 +76,10 @@ def _remarks(training: Training) -> Iterator[Finding]:
     if last >= (first + lowest) / 2 or highest > SPIKE_ABOVE * first:
         observed = f"the loss began at {first:g}, ranged from {lowest:g} to {highest:g} and ended at {last:g}"
         yield Finding(WARN, observed, "a falling loss", remedy="Compare its curve with those of other runs.")
+    sums = {name: node.get("loss_sum") for name, node in nodes.items()}
+    if odd := [name for name, own in sums.items() if own != statistics.mode(sums.values())]:
+        observed = f"{host_list(odd)} logged other losses than the rest of the run"
+        yield Finding(WARN, observed, "one loss for all", remedy="Corrupted data looks like this. Compare their logs.")
     if len(nodes) > 1 and not all("gemm_tflops" in node for node in nodes.values()):
         yield not_verified("the nodes' own speeds were not measured, so no straggler could be named", READ_THE_LOG)
 

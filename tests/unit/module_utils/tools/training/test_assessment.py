@@ -46,6 +46,10 @@ KILLED = {"steps": 40, "exit_code": 137}
         ({"steps": 99}, {}, [("cut_short", "b")]),
         ({"exit_code": 1}, {}, [("crashed", "b")]),
         ({"unheard": "its daemon died"}, {**WAITS, "ended_by": "signal"}, [("interrupted", "b")]),
+        ({**WAITS, "ended_by": "signal"}, LOST_A_PEER, [("interrupted", "abc")]),
+        ({"last_loss": 30.0}, {}, [("bad_loss", "abc")]),
+        ({"last_loss": 11.76}, {"last_loss": 11.76}, [("bad_loss", "abc")]),
+        ({"last_loss": 7.0}, {"last_loss": 7.0}, []),
         ({"networks": ["IB", "Socket"]}, {}, [("over_tcp", "b")]),
         ({**WAITS, "networks": ["Socket"]}, WAITS, [("over_tcp", "b")]),
         ({"networks": ["IB", "Pigeon"]}, {}, [("no_sign_of_rdma", "b")]),
@@ -58,5 +62,6 @@ KILLED = {"steps": 40, "exit_code": 137}
 )
 def test_a_node_is_named_only_by_what_it_alone_shows(second, others, expected):
     nodes = {name: {**SOUND, **(second if name == "b" else others)} for name in "abc"}
-    training = {"steps_wanted": 100, "nodes": nodes, "progress": {"first_loss": 12.0, "last_loss": 3.0}}
+    progress = {"first_loss": 12.0, "lowest_loss": 1.0, "last_loss": 3.0}
+    training = {"steps_wanted": 100, "nodes": nodes, "progress": progress}
     assert [(it.kind.value, "".join(it.suspects)) for it in troubles(training, CRITERIA)] == expected

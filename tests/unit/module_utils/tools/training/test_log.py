@@ -63,6 +63,13 @@ def test_only_a_connection_is_a_sign_of_rdma(line, networks):
     assert read([f"gpu01:7:301 [0] NCCL INFO {line}"])["account"]["networks"] == networks
 
 
+def test_lines_that_ran_together_hide_no_step_network_or_error():
+    via = "gpu01:7:301 [0] NCCL INFO Channel 00/0 : 0[5000] -> 8[5000] [send] via NET/{}/0".format
+    lines = ["=" * 5000 + step(0), via("Socket") + via("IB") + step(1), "Memory access fault acceptance-says: {}"]
+    account = read(lines)["account"]
+    assert (account["steps"], account["networks"], account["error_kind"]) == (2, ["IB", "Socket"], "gpu")
+
+
 def test_a_long_run_gives_a_small_report():
     report = read(step(number, seconds=1 + number % 20 / 10) for number in range(20_000))
     assert len(json.dumps(report)) < 30_000 and report["account"]["steps"] == 20_000
