@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import json
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING
@@ -47,6 +48,8 @@ def with_training(profile: Profile, options: Facts) -> Profile:
             duration_s=duration_s,
         )
         data["checks"][check_id] |= {**PLACES[check_id], LAUNCH: launch}
+        own = [*(f"{name}={value}" for name, value in sorted(launch["env"].items())), *launch["mounts"]]
+        data["notes"] += [f"{check_id} has the site's own variables or mounts: {', '.join(own)}"] * bool(own)
     return Profile(data)
 
 
@@ -57,6 +60,14 @@ def training_warnings(settings: Mapping[str, NodeSettings]) -> Iterator[str]:
         yield f"The profile {name} asks for no training, so none will start. mi355x-2026-07 and mi350x-2026-07 do."
     rules = [node.profile.rules.get(MULTI_NODE) for node in named if "fabric" in node["stages"]]
     needs = Counter((too_few(it), criteria_of(it)["min_nodes"]) for it in rules if it and LAUNCH in it.limits)
+    launches = [it[LAUNCH] for it in rules if it and LAUNCH in it.limits]
+    if differing := [
+        name for name in Launch.__annotations__ if len({json.dumps(it[name], sort_keys=True) for it in launches}) > 1
+    ]:
+        yield (
+            f"{MULTI_NODE} takes one run across the nodes, but their acceptance_training_* variables differ in: "
+            f"{', '.join(differing)}. Only nodes that have the same train together."
+        )
     for (text, fewest), count in needs.items():
         if count < fewest:
             yield f"{MULTI_NODE} will not start: {text}, and this run has {count}. {MORE_NODES}"

@@ -15,6 +15,7 @@ from ...module_utils.tools.rccl.bandwidth import busbw_at, judged_placement
 from ..checks.fabric.check import TESTS, Share
 from ..checks.fabric.findings import MORE_NODES, slowest_rail, worst_of
 from ..checks.fabric.mesh import MESH
+from ..checks.training.recipe import MULTI_NODE
 from ..model.checks import ACCEPTABLE, NOT_RUN, PASS, WORST_FIRST, Finding, Rule, Status
 from ..model.text import host_list
 from .fabric_plan import is_measured, together
@@ -117,6 +118,8 @@ class _Check:
         for parts in (parts for key, parts in steps.items() if key and len(parts) > 1):
             observed = "tested only apart: " + "; ".join(host_list(hosts) for hosts in parts.values())
             remedy = "Run the fabric stage without --limit."
+            if any(rule.id == MULTI_NODE for rule in self.rules.values()):
+                remedy += " Give all these nodes the same acceptance_training_* variables."
             found = Finding(NOT_RUN, observed, "one run across them all", remedy=remedy)
             yield found, [host for hosts in parts.values() for host in hosts]
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections import defaultdict
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import TypedDict, cast
 
 from ...module_utils.tools.fabric.measurements import Measurement, node_at_fault
@@ -15,6 +16,7 @@ from ..checks.attested import EVIDENCE as ATTESTATION
 from ..checks.fabric.check import TESTS, Share, is_fabric_test
 from ..checks.fabric.mesh import MESH
 from ..checks.rccl import runs
+from ..checks.training import recipe
 from ..checks.training.recipe import MULTI_NODE, STARTING_S, params_of
 from ..config.settings import NodeSettings
 from ..model.checks import WAIVED, Rule
@@ -66,8 +68,8 @@ def together(rule: Rule, settings: NodeSettings) -> str | None:
     """Names the nodes that one run must cover. None for a test of pairs or of sets of a fixed size."""
     if rule.id == MESH:
         return alike(rule) + _mesh_group(settings)
-    if rule.id == MULTI_NODE:
-        return alike(rule)
+    if rule.id == MULTI_NODE:  # Only an override, which the sign-off lists, may divide the cluster.
+        return alike(replace(rule, limits={**rule.limits, recipe.LAUNCH: None}))
     request = TESTS[rule.id].request(rule)
     if request["test"] != Method.RCCL_SETS or request["nodes_per_run"]:
         return None

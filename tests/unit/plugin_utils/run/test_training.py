@@ -198,6 +198,40 @@ def test_a_nan_in_the_cluster_names_nobody_and_outlasts_a_lucky_run(make, tmp_pa
     assert site.accept(training_image=IMAGE, repairs=[repair(TOGETHER)]).document["verdict"] == "accepted"
 
 
+def test_neither_logging_nor_settings_for_the_nics_close_a_nodes_own_nan(make):
+    site = make(1, {"node01": ["training_nan_loss"]})
+    site.accept(training_image=IMAGE)
+    site.nodes["node01"].remove("sim/knobs/training.json")
+    given = {"training_env": {"JAX_DEBUG_NANS": 1, "NCCL_IB_TIMEOUT": 22}, "training_mounts": ["/etc/libibverbs.d"]}
+    run = site.accept(training_image=IMAGE, force=True, **given)
+    assert run.status("node01", ALONE) == "fail"
+    assert any("NCCL_IB_TIMEOUT=22, /etc/libibverbs.d" in note["text"] for note in run.document["notes"])
+
+
+@pytest.mark.parametrize(("knobs", "status"), [({"speed": 0.7}, "fail"), ({"hangs_at": 30}, "unknown")])
+def test_a_straggler_or_a_hang_outlasts_a_lucky_run_of_another_length_and_batch(make, knobs, status):
+    site = make(2, together=True, min_nodes=2, min_duration_s="1h", stall_s=1 if "hangs_at" in knobs else 900)
+    site.nodes["node02"].set_knobs("training", **knobs)
+    site.accept(training_image=IMAGE)
+    site.nodes["node02"].remove("sim/knobs/training.json")
+    smaller = {TOGETHER: {"options": {"per_device_batch_size": 1}, "stall_s": 900}}
+    run = site.accept(training_image=IMAGE, training_cluster_duration="2h", overrides=smaller)
+    assert run.status("node02", TOGETHER) == status
+
+
+def test_a_cluster_that_its_variables_divide_is_incomplete_and_a_loss_of_one_nodes_own_warns(make):
+    site = make(4, together=True, min_nodes=2, min_duration_s="1h")
+    site.nodes["node02"].set_knobs("training", misreads_loss_at=20)
+    for host in ("node03", "node04"):
+        site.host_variables[host]["training_mounts"] = ["/etc/libibverbs.d"]
+    run = site.accept(training_image=IMAGE)
+    assert (run.document["verdict"], statuses(run, TOGETHER)) == ("incomplete", ["warn", "warn", "pass", "pass"])
+    assert "node02 logged other losses" in run.entry("node01", TOGETHER)["observed"]
+    given = {"acceptance_profile": "mi355x-2026-07"}
+    nodes = {tag: SettingsReader().read({**given, "acceptance_training_image": f"jax:{tag}"}) for tag in "abcd"}
+    assert "differ in: image" in next(training_warnings(nodes))
+
+
 def test_a_cluster_that_is_too_small_is_told_so_and_may_attest(make, tmp_path):
     given = {"acceptance_profile": "mi355x-2026-07", "acceptance_training_image": IMAGE}
     (warning,) = training_warnings(dict.fromkeys("abc", SettingsReader().read(given)))
