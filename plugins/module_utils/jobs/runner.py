@@ -116,7 +116,8 @@ class Runner:
                 self.store.write(f"{folder}/{LOAD_FILE}", result)
             result["watch"] = watch.finish()
             is_last = self.cancelled or position + 1 == len(self.plan["steps"])
-            if step["rest_s"] and not is_last and not _reason_to_stop(step, result, trouble):
+            has_run = any("exit_code" in entry for entry in result["raw"])  # A missing tool heats nothing.
+            if step["rest_s"] and has_run and not is_last and not _reason_to_stop(step, result, trouble):
                 watch.begin_rest()
                 self._rest(step["rest_s"], watch)
                 result.update(

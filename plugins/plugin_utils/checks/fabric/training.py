@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from ....module_utils.tools.fabric.measurements import Measurement
 from ....module_utils.tools.training.assessment import FAILURES, troubles
-from ...model.checks import FAIL, NOT_RUN, UNKNOWN, UNTIL_NEXT_READING, Finding, Reason, Rule
+from ...model.checks import FAIL, NOT_RUN, UNKNOWN, Finding, Reason, Rule
 from ...model.text import host_list
 from ..training.findings import finding_of, findings_of, of_a_sound_run
 from ..training.recipe import criteria_of
@@ -49,8 +49,7 @@ def _of_one_run(host: str, run: Measurement, rule: Rule) -> Iterator[Finding]:
         yield Finding(NOT_RUN, f"{too_few(rule)}, and {len(training['nodes'])} took part", remedy=MORE_NODES)
     else:
         for own in of_a_sound_run(training, rule):
-            shared = replace(own, lasts=UNTIL_NEXT_READING)
-            yield _undecided(shared, tuple(training["nodes"])) if own.status == FAIL else own
+            yield _undecided(own, tuple(training["nodes"])) if own.status == FAIL else own
 
 
 def node_findings(host: str, runs: list[Measurement], rule: Rule) -> Iterator[Finding]:

@@ -67,6 +67,12 @@ def test_a_plan_runs_in_order_with_its_rests(jobs):
     assert "result" not in jobs.status(job["id"], known=[job["steps"][0]["id"]])["steps"][0]
 
 
+def test_no_rest_follows_a_tool_that_is_not_installed(node, jobs):
+    node.remove("opt/amd/agfhc")
+    job = ended(jobs, jobs.start([step(rest_s=3600), step("xgmi_lvl1")]))
+    assert job["state"] == "finished" and "not installed" in job["steps"][0]["result"]["problems"][0]
+
+
 def test_one_job_at_a_time(jobs, hung):
     with pytest.raises(Busy, match=hung):
         jobs.start([step()])

@@ -219,6 +219,15 @@ def test_a_straggler_or_a_hang_outlasts_a_lucky_run_of_another_length_and_batch(
     assert run.status("node02", TOGETHER) == status
 
 
+def test_a_cluster_under_the_sites_speed_is_not_accepted_by_luck(make):
+    site = make(2, together=True, min_nodes=2, min_duration_s="1h", min_tflops_per_gpu=800)
+    site.nodes["node02"].set_knobs("training", full_run_speed=0.7)
+    assert site.accept(training_image=IMAGE).document["verdict"] == "rejected"
+    site.nodes["node02"].remove("sim/knobs/training.json")
+    assert statuses(site.accept(training_image=IMAGE), TOGETHER) == ["unknown"] * 2
+    assert site.accept(training_image=IMAGE, repairs=[repair(TOGETHER)]).document["verdict"] == "accepted"
+
+
 def test_a_cluster_that_its_variables_divide_is_incomplete_and_a_loss_of_one_nodes_own_warns(make):
     site = make(4, together=True, min_nodes=2, min_duration_s="1h")
     site.nodes["node02"].set_knobs("training", misreads_loss_at=20)

@@ -1,0 +1,2 @@
+bugfixes:
+  - A plan no longer rests after a step whose tool is not installed.
