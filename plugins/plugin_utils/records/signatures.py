@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 import subprocess
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote, unquote
@@ -58,9 +59,11 @@ def _checked(folder: Path, file: Path, allowed_signers: Path | None) -> Signatur
     if good.returncode or not (key := re.search(r"SHA256:\S+", good.stdout)):
         raise BadInput(f"{name} is no signature of this {SEAL}: one of the two was altered")
     if allowed_signers:
-        known = _ssh_keygen(folder, "verify", "-s", file, "-f", allowed_signers, "-I", signer)
+        with tempfile.NamedTemporaryFile() as clean:  # To ssh-keygen, a BOM is part of the first name.
+            Path(clean.name).write_text(allowed_signers.read_text("utf-8-sig", "replace"), "utf-8")
+            known = _ssh_keygen(folder, "verify", "-s", file, "-f", clean.name, "-I", signer)
         if known.returncode:
-            remarks = "".join(f" ({line})" for line in known.stderr.splitlines()[:2])
+            remarks = "".join(f" ({line.replace(f'{clean.name}:', 'line ')})" for line in known.stderr.splitlines()[:2])
             raise BadInput(f"unknown signer: {allowed_signers} does not allow {signer} with the key {key[0]}{remarks}")
     return Signature(signer, key[0])
 

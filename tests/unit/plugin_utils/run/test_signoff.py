@@ -158,6 +158,11 @@ def test_the_list_and_the_signatures_are_needed_whole(week, tmp_path, name, chan
         verify(week, packed(tmp_path / "changed.tar.gz", contents))
 
 
+def test_the_allowed_signers_may_be_saved_by_any_editor(week, tmp_path):
+    (tmp_path / "allowed").write_text(week.allowed.read_text(), "utf-8-sig", newline="\r")
+    assert verify(week, week.file, allowed_signers=tmp_path / "allowed")["signers"] == [BUYER]
+
+
 def test_an_unknown_signer_is_named(week, copy):
     sign(None, copy, week.keys["stranger"], VENDOR)
     with pytest.raises(BadInput, match=f"unknown signer: .* does not allow {VENDOR} with the key SHA256:"):
