@@ -43,7 +43,8 @@ def nodes(all_nodes):
 
 class Job:
     def __init__(self, nodes, count, checks, variables=None, **node_changes):
-        overrides = {check_id: {"enabled": check_id in checks, **checks.get(check_id, {})} for check_id in TESTS}
+        in_profile = (check_id for check_id in TESTS if check_id.startswith("fabric."))  # It asks for no training.
+        overrides = {check_id: {"enabled": check_id in checks, **checks.get(check_id, {})} for check_id in in_profile}
         self.settings = SettingsReader().read({"acceptance_overrides": overrides, **(variables or {})})
         entry = {"group": "", "rails": RAILS, "env": {}, "results": {}}
         members = {
