@@ -28,7 +28,7 @@ def test_provisioning_branches_on_the_result_and_nothing_else_leaks(installed):
     ansibles_own = ("ansible_", "inventory_", "group", "playbook_dir", "discovered_", "omit")
     public = {name for name in names if not name.startswith(("__", *ansibles_own))}
     documented = {f"{role}_result" for role in ("acceptance", "remedy_kernel", "remedy_os", "remedy_bios")}
-    assert public - {"acceptance_sysroot", "acceptance_profile"} == documented
+    assert public - {"acceptance_sysroot", "acceptance_tool_sources", "acceptance_profile"} == documented
 
 
 def test_an_infra_repository_tests_its_role_on_the_simulator(installed):

@@ -9,6 +9,7 @@ import tarfile
 import zlib
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
+from typing import BinaryIO, cast
 
 from ..model.values import BadInput
 from .files import format_sums, parse_sums, replacing
@@ -82,9 +83,7 @@ def _extract(tar: tarfile.TarFile, folder: Path) -> None:
         except (FileExistsError, NotADirectoryError):
             raise BadInput(f"its member {member.name!r} is there twice") from None
         with file:
-            content = tar.extractfile(member)
-            assert content
-            shutil.copyfileobj(content, file)
+            shutil.copyfileobj(cast(BinaryIO, tar.extractfile(member)), file)
 
 
 def unpack(archive: Path, folder: Path) -> None:

@@ -8,7 +8,7 @@ import shutil
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TypedDict
+from typing import TypedDict, cast
 
 from ..config.signoff import PREFIX, SignoffOptions
 from ..config.version import collection_version
@@ -149,7 +149,6 @@ def _tell(say: Say, headline: str, document: VerdictDocument, signatures: list[S
 
 def sign_off(options: SignoffOptions, stored: Callable[[], StoredFleet], say: Say, check_mode: bool = False) -> Signed:
     """Freezes the record, unless the archive exists. Then signs."""
-    assert options.key
     if not options.file.parent.is_dir() or options.file.is_dir():
         raise BadInput(f"{PREFIX}file: {options.file} must name a file in a folder that exists")
     with _workspace() as folder:
@@ -157,7 +156,7 @@ def sign_off(options: SignoffOptions, stored: Callable[[], StoredFleet], say: Sa
         document, signatures = _examine(folder, options) if exists else (_freeze(stored(), folder, options), [])
         if check_mode:
             return _tell(say, f"Would sign {options.file} as {options.signer}.", document, signatures, True)
-        own = sign(folder, options.key, options.signer)
+        own = sign(folder, cast(Path, options.key), options.signer)
         if own in signatures:
             headline = f"{options.file} already has this signature. To freeze today's record, name another file."
             return _tell(say, headline, document, signatures, False)

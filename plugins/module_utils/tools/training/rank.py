@@ -17,6 +17,7 @@ import socket
 import subprocess
 import time
 import zlib
+from typing import BinaryIO, cast
 
 from . import container
 from .inside import START
@@ -98,15 +99,15 @@ class Rank:
             env=env,
             start_new_session=True,
         )
-        assert process.stdin and process.stdout
+        given, output = cast(BinaryIO, process.stdin), cast(BinaryIO, process.stdout)
         try:
-            found.update(self._follow(process.stdout.fileno()))
+            found.update(self._follow(output.fileno()))
             with contextlib.suppress(subprocess.TimeoutExpired):
                 found["exit_code"] = None if "ended_by" in found else process.wait(container.ANSWER_S)
             report = self.log.report()
             self.send({**report, "account": {**report["account"], **found}, "command": shlex.join(command)})
         finally:
-            process.stdin.close()
+            given.close()
             with contextlib.suppress(subprocess.TimeoutExpired):
                 process.wait(LEAVE_S)
             if self.order["image"]:
