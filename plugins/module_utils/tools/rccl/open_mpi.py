@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import posixpath
 import re
 from collections.abc import Sequence
@@ -72,6 +73,8 @@ def mpirun_command(machine: Machine, launch: Launch, routes: Sequence[Route]) ->
         "plm_rsh_no_tree_spawn": "1",
         "plm_rsh_args": SSH_OPTIONS + (f" -F {machine.locate(launch.ssh_config)}" if launch.ssh_config else ""),
         "orte_keep_fqdn_hostnames": "1",
+        # By default all share one folder, and an Open MPI 4 that starts beside another can fail to create it.
+        "orte_top_session_dir": f"/tmp/ompi.acceptance-{os.urandom(6).hex()}",
         "oob_tcp_if_include": launch.mpi_interface or network,
         "btl_tcp_if_include": launch.mpi_interface,
         "pml": launch.mpi_pml,
