@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import gzip
-import hashlib
 import shutil
 import tarfile
 import zlib
@@ -11,6 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from typing import BinaryIO, cast
 
+from ...module_utils.remediation.tools.archives import sha256_of
 from ..model.values import BadInput
 from .files import format_sums, parse_sums, replacing
 from .run import SEAL
@@ -24,11 +24,8 @@ def _files(folder: Path) -> list[str]:
 
 
 def _digests(folder: Path) -> dict[str, str]:
-    found = {}
-    for name in (name for name in _files(folder) if name != SEAL and not name.startswith(f"{SIGNATURES}/")):
-        with (folder / name).open("rb") as file:
-            found[name] = hashlib.file_digest(file, "sha256").hexdigest()
-    return found
+    covered = (name for name in _files(folder) if name != SEAL and not name.startswith(f"{SIGNATURES}/"))
+    return {name: sha256_of(str(folder / name)) for name in covered}
 
 
 def list_contents(folder: Path) -> None:
