@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import base64
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from typing import NamedTuple, Union
 
@@ -29,8 +29,16 @@ def node_cell(host: str) -> Cell:
     return ("node", host)
 
 
-def evidence_cell(label: str) -> Cell:
-    return ("evidence", label)
+class Citation(NamedTuple):
+    path: str
+    check_id: str
+    subject: str
+    observed: str
+
+
+def evidence_cell(path: str | None, check_id: str = "", subject: str = "", observed: str = "") -> Cell:
+    """A link to evidence, by its path. With a finding's words, it opens at the line that decided that finding."""
+    return Citation(path, check_id, subject, observed) if path else None
 
 
 @dataclass(frozen=True)
@@ -175,6 +183,8 @@ class Packer:
     def __init__(self) -> None:
         self.shared: list[object] = []
         self._places: dict[object, int] = {}
+        self.cite: Callable[[Citation], object] = lambda citation: citation.path
+        """What the page that is being packed calls a piece of evidence."""
 
     def _share(self, value: object) -> int:
         place = self._places.setdefault(value, len(self.shared))
@@ -182,8 +192,13 @@ class Packer:
             self.shared.append(value)
         return place
 
+    def _cell(self, cell: Cell) -> object:
+        if isinstance(cell, (int, float)):
+            return ("number", figure(cell))
+        return self.cite(cell) if isinstance(cell, Citation) else cell
+
     def _row(self, row: Sequence[Cell]) -> int:
-        return self._share(tuple(("number", figure(cell)) if isinstance(cell, (int, float)) else cell for cell in row))
+        return self._share(tuple(map(self._cell, row)))
 
     def _points(self, points: Sequence[Sequence[float]]) -> list[int]:
         """By coordinate, since curves share their sizes."""

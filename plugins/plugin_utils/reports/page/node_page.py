@@ -47,7 +47,7 @@ def _what_next(check: CheckEntry) -> str:
     )
 
 
-def _findings(entry: NodeEntry, cite: dict[str, Cell]) -> Table:
+def _findings(entry: NodeEntry) -> Table:
     rows = [
         (
             status_cell(check["status"]),
@@ -58,7 +58,7 @@ def _findings(entry: NodeEntry, cite: dict[str, Cell]) -> Table:
             check["expected"],
             _what_next(check),
             ("aside", check["source"]),
-            cite.get(check.get("evidence", "")),
+            evidence_cell(check.get("evidence"), check["id"], check["subject"], check["observed"]),
         )
         for check in worst_first(entry["checks"])
         if check["status"] != PASS
@@ -66,7 +66,7 @@ def _findings(entry: NodeEntry, cite: dict[str, Cell]) -> Table:
     return Table(("Status", "Check", "Observed", "Expected", "To do", "Source of the rule", "Evidence"), rows)
 
 
-def _passes(entry: NodeEntry, cite: dict[str, Cell]) -> Table:
+def _passes(entry: NodeEntry) -> Table:
     rows = [
         (
             status_cell(PASS),
@@ -74,7 +74,7 @@ def _passes(entry: NodeEntry, cite: dict[str, Cell]) -> Table:
             (f"{check['subject']}: " if check["subject"] else "") + check["observed"],
             "" if check["expected"] in check["observed"] else check["expected"],
             ("aside", check["source"]),
-            cite.get(check.get("evidence", "")),
+            evidence_cell(check.get("evidence")),
         )
         for check in entry["checks"]
         if check["status"] == PASS
@@ -124,7 +124,7 @@ def _gpus(node: NodeReport, entry: NodeEntry) -> Section:
     return Section("GPUs", [Table((*columns, *columns_too), rows, caption)])
 
 
-def _attempts(entry: NodeEntry, cite: dict[str, Cell]) -> Table:
+def _attempts(entry: NodeEntry) -> Table:
     rows = [
         (
             code_cell(attempt["recorded_at"]),
@@ -132,7 +132,7 @@ def _attempts(entry: NodeEntry, cite: dict[str, Cell]) -> Table:
             code_cell(attempt["id"]),
             (f"{attempt['subject']}: " if attempt["subject"] else "") + attempt["observed"],
             attempt["note"],
-            cite.get(attempt["evidence"]),
+            evidence_cell(attempt["evidence"], attempt["id"], attempt["subject"], attempt["observed"]),
         )
         for attempt in entry["attempts"]
     ]
@@ -141,13 +141,12 @@ def _attempts(entry: NodeEntry, cite: dict[str, Cell]) -> Table:
 
 def own_sections(node: NodeReport, entry: NodeEntry, subjects: list[Section]) -> Iterator[Section]:
     """`entry` is the node in verdict.json, and `subjects` is what the files in `sections/` add."""
-    cite = {piece.path: evidence_cell(f"E{number}") for number, piece in enumerate(listed_evidence(node), 1)}
     yield Section("", [_system(entry)])
-    if (findings := _findings(entry, cite)).rows:
+    if (findings := _findings(entry)).rows:
         yield Section("Findings", [*map(Text, filter(None, [advice_for(entry)])), findings])
     yield _gpus(node, entry)
     yield from subjects
     if entry["attempts"]:
-        yield Section("Attempts", [_attempts(entry, cite)])
-    if (passes := _passes(entry, cite)).rows:
+        yield Section("Attempts", [_attempts(entry)])
+    if (passes := _passes(entry)).rows:
         yield Section("Checks passed", [passes])

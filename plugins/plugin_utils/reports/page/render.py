@@ -65,6 +65,8 @@ def _subject_sections(function: str, *arguments: object) -> Iterator[Section]:
 def _node_data(view: View, node: NodeReport, packer: Packer, texts: dict[str, str], bundle: str | None) -> _NodePage:
     entry = view.document["nodes"][node.host]
     subjects = list(_subject_sections("node_sections", view, node))
+    labels = {piece.path: ("evidence", f"E{number}") for number, piece in enumerate(listed_evidence(node), 1)}
+    packer.cite = lambda citation: labels.get(citation.path)
     return {
         "host": node.host,
         "verdict": entry["verdict"],
