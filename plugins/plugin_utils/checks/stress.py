@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import statistics
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
@@ -21,15 +20,18 @@ from ..model.checks import (
     WARN,
     Blames,
     Check,
+    Comparison,
     Finding,
     Reason,
     Rule,
     Step,
 )
 from ..model.text import counted, figure
+from .comparisons import FEWEST_PEERS
 from .evidence import not_verified
 from .figures import Limit, converters_and_defaults, percentage
 from .host_parts import dimm_named
+from .medians import Middle, median_without, middle_of
 from .remedies import PREPARE
 from .step_evidence import StepEvidence
 
@@ -91,31 +93,42 @@ def cpu(result: HostStep, rule: Rule) -> Iterator[Finding]:
             yield Finding(PASS, observed, EXPECTED, metrics={"bogo_ops_per_s": figures["bogo_ops_per_s"]})
 
 
-class Peers:
-    """The rates of drives, by model. A drive with data reads its flash, while a blank one need not."""
-
-    def __init__(self, drives: Iterable[DriveFigures]) -> None:
-        self.rates: dict[tuple[str, str, bool], list[float]] = defaultdict(list)
-        for drive in drives:
-            for name, rate in drive["rates"].items() if drive["model"] else ():
-                self.rates[drive["model"], name, drive["in_use"]].append(rate)
-
-    def of(self, drive: DriveFigures, name: str) -> tuple[list[float], bool]:
-        """The rates of the others, and whether they are enough alike, and enough, to reject it by."""
-        alike = list(self.rates[drive["model"], name, drive["in_use"]])
-        if drive["model"]:
-            alike.remove(drive["rates"][name])
-        return (alike, True) if alike[1:] else (alike + self.rates[drive["model"], name, not drive["in_use"]], False)
+def _peer_names(drive: DriveFigures, rate: str) -> tuple[str, str]:
+    """Of the drives like it, and of all of its model. A drive with data reads its flash, while a blank one need not."""
+    return f"{rate} {'in use' if drive['in_use'] else 'blank'} {drive['model']}", f"{rate} any {drive['model']}"
 
 
-def _if_slow(address: str, drive: DriveFigures, name: str, peers: Peers, rule: Rule, where: str) -> Iterator[Finding]:
-    others, decisive = peers.of(drive, name)
-    rate, median = drive["rates"][name], statistics.median(others or [0])
+def _rates(result: HostStep) -> Iterator[tuple[str, float]]:
+    for drive in (drive for drive in result.get("drives", {}).values() if drive["model"]):
+        for name, rate in drive["rates"].items():
+            yield from ((peers, rate) for peers in _peer_names(drive, name))
+
+
+def _usual_rate(rates: list[float]) -> Middle | None:
+    return middle_of(rates) if len(rates) > 1 else None
+
+
+def _usual_in_node(result: HostStep) -> dict[str, Middle]:
+    rates = defaultdict(list)
+    for name, rate in _rates(result):
+        rates[name].append(rate)
+    return {name: usual for name, found in rates.items() if (usual := _usual_rate(found))}
+
+
+def _if_slow(
+    address: str, drive: DriveFigures, name: str, usual: Mapping[str, Middle], rule: Rule, where: str
+) -> Iterator[Finding]:
+    alike, of_model = map(usual.get, _peer_names(drive, name))
+    decisive = alike is not None and alike["count"] >= FEWEST_PEERS
+    if not (peers := alike if decisive else of_model):
+        return
+    rate = drive["rates"][name]
+    median = median_without(rate, peers)
     fails = decisive and 100 * rate < rule["fail_below_percent"] * median
     if fails or 100 * rate < rule["warn_below_percent"] * median:
         observed = (
             f"{drive['model']}, serial {drive['serial']}: {name.removesuffix('_mbps')} at {figure(rate)} MB/s, against "
-            f"a median of {figure(median)} MB/s for {counted(len(others), 'other')} of its model in {where}"
+            f"a median of {figure(median)} MB/s for {counted(peers['count'] - 1, 'other')} of its model in {where}"
         )
         expected = f"at least {rule['fail_below_percent' if fails else 'warn_below_percent']:g} % of that median"
         status, lasts = (FAIL, UNTIL_SETUP_CHANGES) if fails else (WARN, UNTIL_NEXT_READING)
@@ -125,10 +138,10 @@ def _if_slow(address: str, drive: DriveFigures, name: str, peers: Peers, rule: R
 def nvme(result: HostStep, rule: Rule) -> Iterator[Finding]:
     yield from _what_went_wrong(result, rule, DRIVE, Blames.ITS_SUBJECT)
     drives = result.get("drives", {})
-    peers = Peers(drives.values())
+    usual = _usual_in_node(result)
     for address, drive in drives.items() if "trial_for" not in result else ():
         for name in drive["rates"]:
-            yield from _if_slow(address, drive, name, peers, rule, "this node")
+            yield from _if_slow(address, drive, name, usual, rule, "this node")
     if result["outcome"] != Outcome.PASSED:
         return
     for part in result["inventory"].get("hardware", {}).get("drives", []):
@@ -145,18 +158,14 @@ def nvme(result: HostStep, rule: Rule) -> Iterator[Finding]:
         yield not_verified("no drive was written: none of this node's is in write_serials", "Check the serial numbers.")
 
 
-def drives_of_fleet(results: Mapping[str, HostStep], rule: Rule) -> dict[str, list[Finding]]:
+def _slow_in_fleet(result: HostStep, usual: Mapping[str, Middle], rule: Rule) -> Iterator[Finding]:
     """For what a node cannot show alone: it has too few drives of the model, or most of them are slow."""
-    tested = {host: it.get("drives", {}) for host, it in results.items() if "trial_for" not in it}
-    fleet = Peers(drive for drives in tested.values() for drive in drives.values())
-    found: dict[str, list[Finding]] = defaultdict(list)
-    for host, drives in tested.items():
-        own = Peers(drives.values())
-        for address, drive, name in ((at, it, name) for at, it in drives.items() for name in it["rates"]):
+    own = _usual_in_node(result)
+    for address, drive in result["drives"].items():
+        for name in drive["rates"]:
             said = {it.status for it in _if_slow(address, drive, name, own, rule, "")}
-            slow = _if_slow(address, drive, name, fleet, rule, "the fleet")
-            found[host] += [it for it in slow if not said & {FAIL, it.status}]
-    return found
+            slow = _if_slow(address, drive, name, usual, rule, "the fleet")
+            yield from (it for it in slow if not said & {FAIL, it.status})
 
 
 def _check(
@@ -166,7 +175,7 @@ def _check(
     judge: Callable[[HostStep, Rule], Iterable[Finding]],
     options: Mapping[str, Limit],
     limits: Mapping[str, Limit],
-    compare: Callable[[Mapping[str, HostStep], Rule], Mapping[str, list[Finding]]] | None = None,
+    *comparisons: Comparison,
 ) -> Check:
     """`options` reach the tool, so that changing one calls for a new run."""
     options = {**options, "path": (values.optional(values.text), None)}
@@ -178,7 +187,7 @@ def _check(
         return [Step(kind, {it: rule[it] for it in options}, rule["seconds"] + written_mib / 1000, timeout_s)]
 
     converters, defaults = converters_and_defaults(every)
-    return Check(f"stress.{name}", "host", title, judge, converters, defaults, steps=steps, compare=compare)
+    return Check(f"stress.{name}", "host", title, judge, converters, defaults, steps=steps, comparisons=comparisons)
 
 
 def _serial(value: object) -> str:
@@ -217,6 +226,6 @@ CHECKS = [
             "write_mib": (values.count, 65536),
         },
         {"fail_below_percent": (values.number, 60), "warn_below_percent": (values.number, 80)},
-        drives_of_fleet,
+        Comparison(_rates, _usual_rate, _slow_in_fleet),
     ),
 ]

@@ -167,6 +167,20 @@ class Step:
 
 
 @dataclass(frozen=True)
+class Comparison:
+    """How a load test is held against the same test on other nodes. Its failures go into the ledger like any other."""
+
+    figures: Callable[[Any], Iterable[tuple[str, Any]]]
+    """Those of one result, each after a name that all which compare share."""
+    usual: Callable[[list[Any]], object]
+    """Sums up the figures of one name as JSON. None where they are too few."""
+    judge: Callable[[Any, Mapping[str, Any], Rule], Iterable[Finding]]
+    """Takes a result, and what is usual by name."""
+    timeless: bool = False
+    """Figures cannot change with time, so later tests of the peers also bear on a test that was repeated since."""
+
+
+@dataclass(frozen=True)
 class Check:
     id: str
     """`topic.name`, or `topic.*` for a family whose members the profile names."""
@@ -185,6 +199,8 @@ class Check:
     """What to say while there is no such evidence."""
     compare: Callable[[Mapping[str, Any], Rule], Mapping[str, list[Finding]]] | None = None
     """Takes the current evidence of a group of peers by host name, and returns more findings by host name."""
+    comparisons: tuple[Comparison, ...] = ()
+    """For a load test, in place of `compare`."""
     validate: Callable[[Rule], object] | None = None
     """Raises BadInput for limits that do not go together. A load test's `steps` serves for this."""
     excuse: Callable[[Any, Rule], Any] | None = None

@@ -137,10 +137,9 @@ def repair_entries(fleet: Fleet) -> list[RepairEntry]:
         for piece in node.history.with_copies(REPAIR):
             if not (listed := entry(repair_in(piece)))["findings"]:
                 listed["state"] = RepairState.UNUSED
-        in_the_ledger = [(piece, answered.id) for piece, answered in fleet.ledger.repairs_on(host)]
-        for piece, finding in (*in_the_ledger, *node.repaired_comparisons):
+        for piece, answered in fleet.ledger.repairs_on(host):
             listed = entry(repair_in(piece))
             listed["state"] = RepairState.APPLIED
             listed["hosts"] = list(dict.fromkeys([*listed["hosts"], host]))
-            listed["findings"] = list(dict.fromkeys([*listed["findings"], finding]))
+            listed["findings"] = list(dict.fromkeys([*listed["findings"], answered.id]))
     return list(found.values())

@@ -20,7 +20,7 @@ from ..config.settings import NodeSettings
 from ..records.archive import history_of
 from ..records.kinds import CONTACT, INVENTORY, OWED
 from ..verdict.fabric import running_job
-from ..verdict.fleet import judge_node, utc_today
+from ..verdict.fleet import judge_node, recorded_settings, utc_today
 from ..verdict.history import History, own_jobs
 from ..verdict.node_report import NodeReport
 from . import hand_over
@@ -30,7 +30,7 @@ from .event_log import add_event_log
 from .fabric_watch import take_in_watches
 from .job_key import remove_leftover_keys
 from .node_copies import NodeCopies
-from .related_hosts import related_settings
+from .related_hosts import relations
 from .session import Session, settings_of
 
 Call = Callable[[str, Mapping[str, object], bool], Facts]
@@ -73,8 +73,11 @@ class NodeRun:
     def judge(self) -> NodeReport:
         with self.session.archive.locked():
             runs = self.session.archive.runs()
-            settings = {self.host: self.settings, **related_settings(self.session, runs, self.host)}
-            return judge_node(runs, self.host, settings, utc_today())
+            fleet = relations(self.session, runs)
+            others = fleet["hosts"].get(self.host, [])
+            recorded = recorded_settings(runs) if others else {}
+            settings = {self.host: self.settings, **{other: recorded[other] for other in others}}
+            return judge_node(runs, self.host, settings, fleet["usual"], utc_today())
 
     def lost_contact(self, problem: Exception) -> None:
         what = "the module failed" if isinstance(problem, ModuleFailed) else "unreachable"

@@ -1,28 +1,35 @@
-"""A node's plan depends on the findings of every host that ever held one of its parts."""
+"""A node's plan depends on the findings of every host that ever held one of its parts, and on its peers' figures."""
 
 from __future__ import annotations
 
 import fcntl
 import json
+from typing import TypedDict
 
-from ..config.settings import NodeSettings
-from ..records.archive import history_of
 from ..records.run import Run
-from ..verdict.fleet import recorded_settings
-from ..verdict.history import History
+from ..verdict.fleet import recorded_settings, usual_in
+from ..verdict.node_record import NodeRecord
 from ..verdict.parts import Parts
+from ..verdict.peer_tests import Usual
 from .session import Session
 
 
-def related_settings(session: Session, runs: list[Run], host: str) -> dict[str, NodeSettings]:
+class Relations(TypedDict):
+    hosts: dict[str, list[str]]
+    """For each host, the others that ever held one of its parts."""
+    usual: dict[str, Usual]
+
+
+def relations(session: Session, runs: list[Run]) -> Relations:
     """The first host to ask, once all have been read, works it out for all."""
     with (session.folder / "related.json").open("a+") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
         if not file.seek(0, 2):
-            hosts = {name for run in runs for name in run.hosts}
-            related = Parts({name: History(history_of(runs, name)) for name in hosts}).related_hosts()
-            json.dump({name: sorted(others) for name, others in related.items()}, file)
+            records = {host: NodeRecord(runs, host, own) for host, own in recorded_settings(runs).items()}
+            related = Parts({host: record.history for host, record in records.items()}).related_hosts()
+            json.dump(
+                Relations(hosts={host: sorted(it) for host, it in related.items()}, usual=usual_in(records)), file
+            )
         file.seek(0)
-        others = json.load(file).get(host, [])
-    settings = recorded_settings(runs) if others else {}
-    return {other: settings[other] for other in others}
+        found: Relations = json.load(file)
+    return found

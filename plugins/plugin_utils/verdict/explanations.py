@@ -23,6 +23,7 @@ IDLE_IN_TRAINING = {
     MULTI_NODE: f"|{JAX_LOGGING}|duration",
     SINGLE_NODE: f"|{JAX_LOGGING}|duration|mounts|NCCL_(?:IB_|NET|SOCKET_)",
 }
+OF_THE_GPU_STACK = ("GPU ", "ROCm", "driver", "environment", "login environment")
 HELD_AS_JSON = ("load", "env", "environment", "login environment")
 
 
@@ -50,6 +51,8 @@ def _as_compared(entry: Entry, key: str, value: str) -> object:
 def _can_bear(entry: Entry, key: str, slots: Slots) -> bool:
     """Where the finding names GPUs or NICs, what is done to the others cannot."""
     suspects = {slot: part for slot, part in slots.items() if part in entry.suspects.values()}
+    if entry.is_of_a_host_part and key.startswith(OF_THE_GPU_STACK):
+        return False
     if key.startswith("GPU "):
         gpus = [slot for slot, part in suspects.items() if part.kind == PartKind.GPU]
         if key.endswith("power cap"):

@@ -34,7 +34,8 @@ from .node import NodeJudge
 from .node_record import NodeRecord
 from .node_report import NodeReport, NodeReview
 from .outliers import outliers
-from .peers import compare_peers
+from .peer_tests import Usual, usual_by_occasion
+from .peers import compare_readings, compare_tests
 from .results import OWN_RULE, RESTORE, Result, Verdict, result_of, verdict_of
 from .thermal import review_sensors
 from .waivers import Waivers, with_id
@@ -90,36 +91,37 @@ def recorded_settings(runs: list[Run]) -> dict[str, NodeSettings]:
     return {**found, **(dict.fromkeys(lost, SettingsReader().read({})) if lost else {})}
 
 
-def judge_node(runs: list[Run], host: str, settings: Mapping[str, NodeSettings], today: str) -> NodeReport:
+def _ledger_of(records: Mapping[str, NodeRecord], usual: Mapping[str, Usual]) -> Ledger:
+    for record in records.values():
+        record.peers.usual = usual
+    return Ledger(records)
+
+
+def usual_in(records: Mapping[str, NodeRecord]) -> dict[str, Usual]:
+    return usual_by_occasion([record.peers for record in records.values()])
+
+
+def judge_node(
+    runs: list[Run], host: str, settings: Mapping[str, NodeSettings], usual: Mapping[str, Usual], today: str
+) -> NodeReport:
     """`settings` holds the host's own, and those of each host that ever held one of its parts."""
-    ledger = Ledger({name: NodeRecord(runs, name, own) for name, own in settings.items()})
+    ledger = _ledger_of({name: NodeRecord(runs, name, own) for name, own in settings.items()}, usual)
     return NodeJudge(NodeReview(ledger, host, today)).judge()
 
 
 def _compare_groups(fleet: Fleet) -> None:
-    flagged = set()
     groups, models = fleet.peer_groups(), fleet.peer_groups(by_inventory_group=False)
-    across = [compare_peers(peers) for peers in models] if len(groups) > len(models) else []
-    for found in [compare_peers(peers) for peers in groups]:
-        for host, results in found.items():
-            fleet.add(host, results)
-            flagged |= {(host, result.id, result.finding.subject) for result in results if result.status != PASS}
+    by_host = [{node.host: node for node in peers} for peers in models if len(groups) > len(models)]
+    across = [found for nodes in by_host for found in (*compare_readings(nodes), *compare_tests(nodes))]
+    for host, result in [found for peers in groups for found in compare_readings({it.host: it for it in peers})]:
+        fleet.add(host, [result])
+    results = ((host, result) for host, node in fleet.nodes.items() for result in node.results)
+    flagged = {(host, it.id, it.finding.subject) for host, it in results if it.status != PASS} if across else ()
     # Groups may differ on purpose, so a difference between them is only worth a look.
-    for found in across:
-        for host, results in found.items():
-            fleet.add(
-                host,
-                [
-                    replace(
-                        result,
-                        finding=replace(
-                            result.finding, status=WARN, observed=f"{result.finding.observed} (unlike other groups)"
-                        ),
-                    )
-                    for result in results
-                    if result.status not in ACCEPTABLE and (host, result.id, result.finding.subject) not in flagged
-                ],
-            )
+    for host, result in across:
+        if result.status not in ACCEPTABLE and (host, result.id, result.finding.subject) not in flagged:
+            observed = f"{result.finding.observed} (unlike other groups)"
+            fleet.add(host, [replace(result, finding=replace(result.finding, status=WARN, observed=observed))])
 
 
 def _holders(fleet: Fleet) -> Holders:
@@ -208,7 +210,8 @@ def judge_fleet(
         records[host] = NodeRecord(runs, host, settings[host])
         if len(records) % NODES_BETWEEN_FREEZES == 0:
             gc.freeze()  # Or the collector walks all the evidence read so far, again and again.
-    ledger, excluded = Ledger(records), [host for host in records if host not in retired and is_excluded(host)]
+    ledger = _ledger_of(records, usual_in(records))
+    excluded = [host for host in records if host not in retired and is_excluded(host)]
     gc.freeze()
     nodes = {
         host: NodeJudge(NodeReview(ledger, host, today)).judge()

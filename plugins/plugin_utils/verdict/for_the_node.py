@@ -17,6 +17,7 @@ from .ledger import By, Ledger
 from .node_record import Force, as_stored
 from .node_report import NodeReport
 from .parts import SYSTEM
+from .peer_tests import PEERS
 
 
 class ForTheNode:
@@ -71,7 +72,10 @@ class ForTheNode:
             )
             # The copy that was left with the reading knows nothing of the readings before.
             needs_past = entry.finding.lasts and entry.rule.id.startswith("host.") and "past" not in piece.data
-            if needs_rule or needs_past or ((entry.finding.lasts or "rules" in piece.data) and not self._has(piece)):
+            # The node's own job shows nothing wrong with a test that failed only beside its peers.
+            needs_peers = not piece.is_copy and self.ledger.comparison_behind(entry)
+            lacks = needs_rule or needs_past or needs_peers
+            if lacks or ((entry.finding.lasts or "rules" in piece.data) and not self._has(piece)):
                 pieces[piece.path] = entry.host, piece
             if needs_rule:
                 rules[piece.path][entry.rule.id] = as_stored(entry.rule, self._origin(entry))
@@ -86,6 +90,7 @@ class ForTheNode:
                 "identity": identity,
                 "inherited": inherited,
                 "rules": kept,
+                **({PEERS: usual} if (usual := self.ledger.records[host].peers.held_to.get(path)) else {}),
             }
             copy = StoredCopy(kind=piece.kind, label=piece.label, run=self.run_id, recorded_at=piece.seconds, data=data)
             yield [piece.uid, kept], copy

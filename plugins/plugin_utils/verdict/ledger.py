@@ -15,7 +15,7 @@ from ...module_utils.base.words import Word
 from ..checks.sensors import can_show_again
 from ..checks.step_evidence import StepEvidence
 from ..config.waivers_and_repairs import Repair, decision_of, is_for_host, names_finding
-from ..model.checks import UNTIL_SETUP_CHANGES, Blames, Finding, Rule
+from ..model.checks import UNTIL_SETUP_CHANGES, Blames, Comparison, Finding, Rule
 from ..records.files import iso_time
 from ..records.kinds import CLOSED, REPAIR, STEP
 from ..records.run import Evidence
@@ -169,7 +169,7 @@ class Ledger:
                     yield Closing(Cause(By(by), repair), note)
 
     def _closings(self, entry: Entry, part: Part, host: str) -> Iterator[Closing]:
-        record, rule = self.records[host], self.rule_on(entry, host)
+        record = self.records[host]
         for piece in self._retests(entry, host):
             slots, contents = self.parts.at(host, piece), self.parts.contents_at(host, piece)
             unread = (
@@ -181,7 +181,7 @@ class Ledger:
             if not (cause := self._cause(entry, part, host, piece, began, slots, setup)):
                 continue
             speaks_for_itself = (entry.kind, entry.criterion.force, entry.host) == (Kind.GAP, Force.CURRENT, host)
-            if speaks_for_itself or self._passed(entry, record.findings(piece, rule), piece, slots):
+            if speaks_for_itself or self._passed(entry, host, piece, slots):
                 yield Closing(cause, piece)
             elif any(self._takes_over(later, entry, part, piece) for later in self.entries_of(host)):
                 yield Closing(Cause(By.REPEAT, cause.repair), piece)
@@ -202,10 +202,16 @@ class Ledger:
         began = self.records[host].history.run_that_began(piece)
         return began >= last.run or began > self.records[entry.host].history.run_that_first_knew(last)
 
-    @staticmethod
-    def _passed(entry: Entry, findings: list[Finding], piece: Evidence, slots: Slots) -> bool:
+    def comparison_behind(self, entry: Entry) -> Comparison | None:
+        """Of a test that failed beside the node's peers."""
+        return self.records[entry.host].peers.comparison_behind(entry.finding, entry.sightings[0], entry.rule)
+
+    def _passed(self, entry: Entry, host: str, piece: Evidence, slots: Slots) -> bool:
         """Another GPU's trouble does not hold this one back, unless the test does not tell them apart."""
-        subject = entry.subject_among(slots)
+        record, subject = self.records[host], entry.subject_among(slots)
+        if (comparison := self.comparison_behind(entry)) and not record.peers.had_peers(comparison, piece):
+            return False
+        findings = record.findings(piece, self.rule_on(entry, host))
         measured = can_show_again(
             entry.finding, cast(StepEvidence, entry.sightings[0].data), cast(StepEvidence, piece.data)
         )
@@ -247,14 +253,11 @@ class Ledger:
         """The run of each, with the parts that were in the node."""
         found = []
         for host in self._hosts_of(entry):
-            record, rule = self.records[host], self.rule_on(entry, host)
             for piece in self._retests(entry, host):
                 slots = self.parts.at(host, piece)
-                if self._one_was_replaced(entry, slots, piece.run) and self._passed(
-                    entry, record.findings(piece, rule), piece, slots
-                ):
+                if self._one_was_replaced(entry, slots, piece.run) and self._passed(entry, host, piece, slots):
                     found.append((piece.run, set(slots.values())))
-            for note in record.history.with_copies(CLOSED):
+            for note in self.records[host].history.with_copies(CLOSED):
                 if note.data["findings"].get(entry.id) in (By.REPLACEMENT, By.REPAIR):
                     found.append((note.run, set(self.parts.at(host, note).values())))
         return found

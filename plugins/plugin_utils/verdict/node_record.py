@@ -20,6 +20,7 @@ from ..records.archive import history_of
 from ..records.kinds import COPY, INVENTORY, STEP, StoredRule, StoredStep
 from ..records.run import Damaged, Evidence, Run
 from .history import History
+from .peer_tests import PeerTests
 from .results import RESTORE, safely
 from .step_findings import step_findings
 from .training import as_last_trained
@@ -86,6 +87,7 @@ class NodeRecord:
         self.earlier_settings = {run.id: stored for run in runs if (stored := run.settings(host))}
         self.runs = [run for run in runs if run.id in self.earlier_settings]
         self.ever_selected = {stage for it in (*self.earlier_settings.values(), settings) for stage in it["stages"]}
+        self.peers = PeerTests(self.history, settings, self.earlier_settings)
         self._findings: dict[tuple[str, int], tuple[Rule, list[Finding]]] = {}
 
     def settings_behind(self, test: Evidence) -> NodeSettings | None:
@@ -116,6 +118,7 @@ class NodeRecord:
         if kept := self._kept_watch_rules(piece, rule):
             faults = further_faults(self._step_findings(piece, rule, kept), findings)
             findings += [replace(it, remedy=f"{it.remedy} {KEPT_LIMIT}") for it in faults]
+        findings += self.peers.findings(piece, rule)
         return [replace(finding, observed=before + finding.observed + after) for finding in findings]
 
     def _step_findings(self, piece: Evidence, rule: Rule, kept: dict[str, Rule]) -> list[Finding]:

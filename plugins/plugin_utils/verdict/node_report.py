@@ -71,8 +71,6 @@ class NodeReport:
     failed_tests: list[str] = field(default_factory=list)
     """Checks whose uncured fault forbids more load, unless it is forced."""
     slots: Slots = field(default_factory=dict)
-    repaired_comparisons: list[tuple[Evidence, str]] = field(default_factory=list)
-    """Each repair that answered a failure against the node's peers, with that finding's id."""
     comparison: Callable[[str], Rule | None] | None = None
 
     def rule_that_compares(self, check_id: str) -> Rule | None:
@@ -168,6 +166,8 @@ class NodeReview:
         finding = replace(entry.finding, subject=held.subject, metrics={})
         if held.cause:
             finding = _awaiting_retest(held, entry.rule)
+            if self.ledger.comparison_behind(entry):
+                finding = replace(finding, remedy=f"{finding.remedy} Its peers need the same test and setup.")
         else:
             place = "" if entry.host == self.host else f"while in {entry.host}: "
             remedy = f"{finding.remedy} {_what_closes(entry, self.settings.profile.rules.get(entry.rule.id))}"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from .records import (
     ChangedLine,
@@ -58,9 +58,9 @@ def unrepeatable(changes: Sequence[ChangedLine], launches: Sequence[LaunchLine],
     return ""
 
 
-def agreed_digest(digests: Mapping[str, str]) -> str | None:
+def agreed_digest(digests: Collection[str]) -> str | None:
     """The digest of a strict majority."""
-    for digest, holders in Counter(digests.values()).most_common(1):
+    for digest, holders in Counter(digests).most_common(1):
         if 2 * holders > len(digests):
             return digest
     return None
@@ -71,7 +71,7 @@ def compare_outputs(gpus: Mapping[str, GpuRecord], sizes: Sequence[int]) -> None
     for size in sizes:
         sound = {address: gpu["output_digests"] for address, gpu in gpus.items() if not gpu["faults"]}
         digests = {address: outputs[str(size)] for address, outputs in sound.items() if str(size) in outputs}
-        agreed = agreed_digest(digests)
+        agreed = agreed_digest(digests.values())
         for address, digest in digests.items():
             differ = f"its outputs at size {size_label(size)} differ from those of"
             if agreed is None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import statistics
-from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
@@ -23,6 +22,7 @@ from ...model.checks import (
     UNTIL_PARTS_CHANGE,
     UNTIL_SETUP_CHANGES,
     Check,
+    Comparison,
     Finding,
     Rule,
     Step,
@@ -30,7 +30,7 @@ from ...model.checks import (
 from ..evidence import gpus_of
 from ..step_evidence import codes_of
 from .sources import read_sources, source_digest
-from .speed import FinanceEvidence, compare_speeds, judge_speed, milliseconds, setup_of, times_of
+from .speed import SPEED_OF_NODES, FinanceEvidence, judge_speed, milliseconds, setup_of, times_of
 
 RIGHT_ANSWERS = "right answers, identical to the bit in every call"
 RUN_AGAIN = "Read the program's output in the evidence, correct the cause, then run again."
@@ -113,27 +113,26 @@ def judge(result: FinanceEvidence, rule: Rule) -> Iterator[Finding]:
         yield Finding(PASS, observed, RIGHT_ANSWERS, metrics={"median_time_ms": median_s * 1e3})
 
 
-def _compare_outputs(results: Mapping[str, FinanceEvidence]) -> Iterator[tuple[str, Finding]]:
+def _outputs(result: FinanceEvidence) -> Iterator[tuple[str, str]]:
+    gpus = result.get("gpus", {}).values() if result.get("backend") == "hip" else ()
+    if sound := next((gpu for gpu in gpus if not gpu["faults"] and not gpu["doubts"]), None):
+        work = [result["build"]["key"], result["params"]["run_key"], result["params"]["sizes"]]
+        yield digest_of(work), digest_of(sound["output_digests"])
+
+
+def _agreed_outputs(digests: list[str]) -> str | None:
+    """Empty without a majority."""
+    return (agreed_digest(digests) or "") if len(digests) > 1 else None
+
+
+def _other_outputs(result: FinanceEvidence, agreed: Mapping[str, str], _rule: Rule) -> Iterator[Finding]:
     """GPUs that agree within a node could still share a fault of their host."""
-    by_work: dict[str, dict[str, str]] = defaultdict(dict)
-    for host, result in results.items():
-        for gpu in [gpu for gpu in result["gpus"].values() if not gpu["faults"] and not gpu["doubts"]][:1]:
-            work = [result["build"]["key"], result["params"]["run_key"], result["params"]["sizes"]]
-            by_work[digest_of(work)][host] = digest_of(gpu["output_digests"])
-    for digests in by_work.values():
-        agreed = agreed_digest(digests)
-        for host in (host for host, digest in digests.items() if digest != agreed):
+    for work, digest in _outputs(result):
+        if agreed.get(work, digest) != digest:
+            status, lasts = (FAIL, UNTIL_SETUP_CHANGES) if agreed[work] else (UNKNOWN, UNTIL_NEXT_READING)
             observed = "its outputs differ from those of other nodes with the same build"
             remedy = "Compare the ROCm packages of the nodes, and test the host's memory."
-            yield host, Finding(FAIL if agreed else UNKNOWN, observed, "outputs identical to the bit", remedy=remedy)
-
-
-def compare(evidence: Mapping[str, FinanceEvidence], rule: Rule) -> dict[str, list[Finding]]:
-    results = {host: result for host, result in evidence.items() if result.get("backend") == "hip"}
-    findings = defaultdict(list)
-    for host, finding in (*_compare_outputs(results), *compare_speeds(results, rule)):
-        findings[host].append(finding)
-    return findings
+            yield Finding(status, observed, "outputs identical to the bit", "", remedy, lasts)
 
 
 CHECKS = [
@@ -172,6 +171,6 @@ CHECKS = [
             "timeout_s": None,
         },
         steps=steps,
-        compare=compare,
+        comparisons=(Comparison(_outputs, _agreed_outputs, _other_outputs, timeless=True), SPEED_OF_NODES),
     ),
 ]

@@ -3,14 +3,25 @@
 from __future__ import annotations
 
 import statistics
-from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
 from ....module_utils.tools.finance.build import digest_of
 from ....module_utils.tools.finance.method import MIN_PEERS, median_of_peers, sound_times
 from ....module_utils.tools.finance.records import FinanceParams, FinanceResult
 from ....module_utils.tools.finance.step import with_serial
-from ...model.checks import FAIL, UNKNOWN, UNTIL_NEXT_READING, UNTIL_SETUP_CHANGES, WARN, Finding, Reason, Rule, Status
+from ...model.checks import (
+    FAIL,
+    UNKNOWN,
+    UNTIL_NEXT_READING,
+    UNTIL_SETUP_CHANGES,
+    WARN,
+    Comparison,
+    Finding,
+    Reason,
+    Rule,
+    Status,
+)
+from ..medians import Middle, median_without, middle_of
 from ..step_evidence import StepEvidence
 
 CONDITIONS = ("compute_partition", "memory_partition", "power_cap_w")
@@ -94,14 +105,25 @@ def _outpaced(times: Mapping[str, float], rule: Rule) -> Iterator[Finding]:
         yield Finding(WARN, observed, "GPUs of like speed", remedy=SLOW_NODE)
 
 
-def compare_speeds(results: Mapping[str, FinanceEvidence], rule: Rule) -> Iterator[tuple[str, Finding]]:
-    """Finds a node whose GPUs are all slow together."""
-    by_setup: dict[str, dict[str, float]] = defaultdict(dict)
-    for host, result in results.items():
-        if times := times_of(result):
-            by_setup[setup_of(result)][host] = statistics.median(times.values())
-    for medians in by_setup.values():
-        for host, time_s in medians.items():
-            usual_s = median_of_peers(medians, host)
-            if usual_s and (slow := _slowness(time_s, usual_s, "the median of the other nodes", rule)):
-                yield host, Finding(slow[0], f"its median GPU takes {slow[1]}", slow[2], remedy=SLOW_NODE)
+def _node_time(result: FinanceEvidence) -> Iterator[tuple[str, float]]:
+    if result.get("backend") == "hip" and (times := times_of(result)):
+        yield setup_of(result), statistics.median(times.values())
+
+
+def _usual_time(times: list[float]) -> Middle | None:
+    return middle_of(times) if len(times) > MIN_PEERS else None
+
+
+def _slow_node(result: FinanceEvidence, usual: Mapping[str, Middle], rule: Rule) -> Iterator[Finding]:
+    """Its GPUs are all slow together."""
+    for setup, time_s in _node_time(result):
+        usual_s = setup in usual and median_without(time_s, usual[setup])
+        if usual_s and (slow := _slowness(time_s, usual_s, "the median of the other nodes", rule)):
+            status, observed, expected = slow
+            lasts = UNTIL_SETUP_CHANGES if status == FAIL else UNTIL_NEXT_READING
+            yield Finding(
+                status, f"its median GPU takes {observed}", expected, "", SLOW_NODE, lasts, code=Reason.TOO_SLOW
+            )
+
+
+SPEED_OF_NODES = Comparison(_node_time, _usual_time, _slow_node)

@@ -3,10 +3,15 @@ from unittest import mock
 
 import pytest
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.checks.finance import check
-from ansible_collections.instinct.acceptance.plugins.plugin_utils.checks.finance.check import compare
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.checks.finance.speed import setup_of
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.config.profile import load_profile
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.model.values import BadInput
+from ansible_collections.instinct.acceptance.plugins.plugin_utils.records.run import Evidence
+from ansible_collections.instinct.acceptance.plugins.plugin_utils.verdict.peer_tests import (
+    ComparedTest,
+    comparisons_of,
+    usual_among,
+)
 
 from extensions.simulator.fleet import write_node
 from extensions.simulator.subjects.pci import GPUS
@@ -125,8 +130,13 @@ def test_without_a_compiler_there_is_no_evidence():
 
 
 def compared(results):
-    found = compare(dict(zip("abcd", results)), load_profile("mi355x").rules["finance.lmm"])
-    return {host: [finding.status for finding in each] for host, each in found.items()}
+    rule = load_profile("mi355x").rules["finance.lmm"]
+    usual = usual_among([ComparedTest(Evidence("step", 0, "", "", it, label=rule.id)) for it in results])
+    found = {
+        host: [finding.status for it in comparisons_of(rule.id) for finding in it.judge(result, usual, rule)]
+        for host, result in zip("abcd", results)
+    }
+    return {host: statuses for host, statuses in found.items() if statuses}
 
 
 def test_a_slow_node_among_others(result):
