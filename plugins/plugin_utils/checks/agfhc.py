@@ -27,6 +27,10 @@ from .evidence import not_verified
 from .step_evidence import StepEvidence, codes_of, problems_of
 
 EXPECTED = "every test executed and passed"
+NO_SLOT = (
+    " GPU-NN is AGFHC's own number: it is neither an OAM slot nor a PCI address, so pull no module by it. To find the "
+    "module, exchange two and run again with acceptance_force=true: if the number changes, it is one of those two."
+)
 DEADLINE_FACTOR, DEADLINE_SLACK_S = 1.5, 1800
 
 
@@ -90,7 +94,8 @@ def _failure(result: AgfhcEvidence, problems: str) -> Finding:
         remedy = "AGFHC itself failed. Check its installation and run again."
         return Finding(FAIL, problems, EXPECTED, remedy=remedy, mended_by=Mender.SITE)
     subjects = sorted({subject for test in _failed_tests(result) for subject in test["subjects"]})
-    remedy = "Send AGFHC's log folder to the server's maker. GPU-NN is AGFHC's own numbering."
+    remedy = "Send AGFHC's log folder to the server's maker."
+    remedy += NO_SLOT if any(subject.startswith("GPU") for subject in subjects) else ""
     elsewhere = [subject for subject in subjects if not subject.startswith("GPU") and subject != "PROGRAM"]
     blames = Blames.ITS_SUBJECT if elsewhere else Blames.ANY_GPU
     return Finding(

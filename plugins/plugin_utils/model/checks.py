@@ -46,6 +46,8 @@ class Reason(Word):
 
     OTHER = ""
     NOT_RUN_YET = "not_run_yet"
+    BLOCKED = "blocked"
+    NODES_LEFT_OUT = "nodes_left_out"
     NOT_UNDERSTOOD = "not_understood"
     RUN_MISSING = "run_missing"
     CANNOT_TELL_WHICH_NODE = "cannot_tell_which_node"
@@ -118,6 +120,8 @@ class Finding:
     """Where that is not the check's own."""
     lacks: str = ""
     """A program that is not installed. If `prepare` can install it, that becomes the remedy."""
+    blockers: tuple[str, ...] = ()
+    """With BLOCKED: the node's checks that kept this one from a result."""
 
 
 class GpuModel(TypedDict, total=False):

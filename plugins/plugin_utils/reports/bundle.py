@@ -8,7 +8,7 @@ import time
 import zipfile
 from collections.abc import Callable, Iterator
 
-from ...module_utils.base.facts import Gpu, Hop
+from ...module_utils.base.facts import Hop
 from ...module_utils.base.secrets import without_secrets
 from ...module_utils.jobs.curves import GPU_COLUMNS
 from ..model.checks import FAIL, PASS, Mender
@@ -17,18 +17,22 @@ from ..records.files import digest, format_sums, safe_name, write_whole
 from ..records.kinds import INVENTORY, STEP
 from ..records.run import Damaged, Evidence, names_in
 from ..verdict.node_report import NodeReport
-from ..verdict.results import CheckEntry
+from ..verdict.parts import PartKind
+from ..verdict.results import CheckEntry, PlacedPart
 from .advice import FOLDER, needs_the_vendor
 from .causes import worst_first
 from .curves import curves_of
-from .document import NodeEntry
+from .document import EventKind, NodeEntry
+from .labels import NOUNS, finding_text, how_to_narrow, part_label, slot_text
 from .redaction import NodeNames
+from .story import event_line
 from .tables import csv_bytes
 from .view import View
 
 PAGE = "FAULT.txt"
 # Other evidence is shared with other nodes, or is the site's own paperwork.
 OWN_KINDS = (INVENTORY, STEP)
+OWN_AFFAIRS = (EventKind.WAIVER, EventKind.EXPIRY, EventKind.NOW)
 
 
 def _fields(*pairs: tuple[str, object]) -> list[str]:
@@ -40,10 +44,25 @@ def _hop(hop: Hop) -> str:
     return " ".join([f"{hop['address']}: {link}".replace("None", "?"), *(hop.get("errors") or [])])
 
 
-def _gpu_at_fault(node: NodeReport, address: str) -> Gpu | None:
-    """As it was last seen: it may have left the bus. A finding's subject is the slot that its GPU is in now."""
+def _pcie_path(node: NodeReport, address: str) -> list[Hop]:
+    """As it was last seen: the GPU may have left the bus."""
     readings = (piece.inventory.get("gpus") or {} for piece in reversed(node.history.inventories))
-    return next((gpus[address] for gpus in readings if address in gpus), None)
+    return next((gpus[address].get("hops") or [] for gpus in readings if address in gpus), [])
+
+
+def _part(part: PlacedPart) -> list[str]:
+    is_gpu = part["kind"] == PartKind.GPU
+    unread = "none on record" if part.get("missing") else "could not be read"
+    return _fields(
+        ("PCI address", part["slot"]) if is_gpu else (NOUNS[part["kind"]].replace("drive", "Drive"), part["slot"]),
+        ("PCI address", part.get("address")),
+        ("OAM slot", part.get("oam_id")),
+        ("Bay", part.get("bay")),
+        ("Interface", part.get("interface")),
+        ("GPU serial" if is_gpu else "Part serial", part["serial"] or unread),
+        ("Missing", "it is not seen in this slot now" if part.get("missing") else None),
+        ("Was in", slot_text(part["was"]) if "was" in part else None),
+    )
 
 
 def _site_limits(entry: NodeEntry, check_id: str) -> Iterator[str]:
@@ -53,24 +72,26 @@ def _site_limits(entry: NodeEntry, check_id: str) -> Iterator[str]:
 
 def _fault(number: int, check: CheckEntry, node: NodeReport, entry: NodeEntry) -> Iterator[str]:
     piece = {piece.path: piece for piece in node.history.evidence}.get(check.get("evidence", ""))
-    gpu, part = _gpu_at_fault(node, check["subject"]), node.slots.get(check["subject"])
-    serial = part.serial if part else None
+    parts = check.get("parts", [])
     yield f"{number}. {check['id']}"
     yield from _fields(
         ("Finding", check.get("finding")),
         ("Observed", check["observed"]),
         ("Expected", check["expected"]),
-        ("PCI address" if gpu else "Subject", check["subject"]),
-        ("OAM slot", gpu and gpu.get("oam_id")),
-        ("GPU serial", gpu and (serial or "could not be read")),
-        ("Part serial", None if gpu else serial),
+        ("Subject", None if check["subject"] in (part["slot"] for part in parts) else check["subject"]),
+    )
+    for part in parts:
+        yield from _part(part)
+    yield from _fields(
+        *(("Suspect", part_label(part)) for part in check.get("suspects", [])),
+        ("To narrow it", how_to_narrow(check)),
         ("Recorded", check.get("recorded_at")),
         ("Rule from", check["source"]),
         ("Remedy", check["remedy"]),
         ("Evidence", f"evidence/{_stem(piece)}.*" if piece and piece.kind in OWN_KINDS else None),
     )
-    if gpu and "pcie" in check["id"]:
-        yield from _fields(*(("PCIe path", _hop(hop)) for hop in gpu.get("hops") or []))
+    if "pcie" in check["id"]:
+        yield from _fields(*(("PCIe path", _hop(hop)) for hop in _pcie_path(node, check["subject"])))
     yield from _site_limits(entry, check["id"])
     yield ""
 
@@ -96,11 +117,11 @@ def _system(node: NodeReport, entry: NodeEntry) -> Iterator[str]:
         *((name, tool.get("version")) for name, tool in (facts.get("tools") or {}).items()),
     )
     yield from ("", "GPUS", f"  {'OAM':<5}{'PCI address':<15}{'Serial':<18}{'Unique id':<19}VBIOS")
-    for address, gpu in entry["gpus"].items():
-        oam, serial, unique, vbios = (
-            "-" if it is None else str(it) for it in (gpu["oam_id"], gpu["serial"], gpu["unique_id"], gpu["vbios"])
-        )
-        yield f"  {oam:<5}{address:<15}{serial:<18}{unique:<19}{vbios}"
+    for slot in entry["gpu_slots"]:
+        gpu = dict(entry["gpus"].get(slot["slot"], {}))
+        fields = (slot.get("oam_id"), slot["slot"] or None, slot["serial"], gpu.get("unique_id"), gpu.get("vbios"))
+        oam, address, serial, unique, vbios = ("-" if it is None else str(it) for it in fields)
+        yield f"  {oam:<5}{address:<15}{serial:<18}{'MISSING' if slot.get('missing') else f'{unique:<19}{vbios}'}"
 
 
 def _sources(files: dict[str, bytes]) -> Iterator[str]:
@@ -111,7 +132,7 @@ def _sources(files: dict[str, bytes]) -> Iterator[str]:
 
 
 def _in_brief(check: CheckEntry) -> str:
-    return f"{' '.join(filter(None, [check['id'], check['subject']]))}: {check['observed']}"
+    return f"{check['id']}: {finding_text(check['subject'], check['observed'], check.get('parts', []))}"
 
 
 def _page(entry: NodeEntry, judged_at: str, node: NodeReport, files: dict[str, bytes], left_out: list[str]) -> str:
@@ -129,6 +150,7 @@ def _page(entry: NodeEntry, judged_at: str, node: NodeReport, files: dict[str, b
             status = str(check.get("waived_status", check["status"])).replace("_", " ")
             lines.append(f"  {status}: {_in_brief(check)}")
         lines.append("")
+    lines += ["HISTORY", *(f"  {event_line(event)}" for event in entry["story"]), ""]
     lines += _system(node, entry)
     if entry["attempts"]:
         lines += ["", "ATTEMPTS"]
@@ -198,6 +220,7 @@ def _anonymous(entry: NodeEntry, hide: Callable[[str], str]) -> NodeEntry:
     return {
         **entry,
         "checks": checks,
+        "story": [{**it, "text": hide(it["text"])} for it in entry["story"] if it["kind"] not in OWN_AFFAIRS],
         "attempts": [
             {**it, "subject": hide(it["subject"]), "observed": hide(it["observed"])} for it in entry["attempts"]
         ],

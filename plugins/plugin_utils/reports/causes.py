@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Mapping
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
-from ..config.waivers_and_repairs import ACCESS, Waiver
-from ..model.checks import FAIL, NOT_RUN, PASS, UNKNOWN, WORST_FIRST, Status
+from ..config.waivers_and_repairs import ACCESS
+from ..model.checks import ACCEPTABLE, FAIL, NOT_RUN, PASS, UNKNOWN, WORST_FIRST, Reason, Status
+from ..model.text import counted, host_list
 from ..verdict.results import CheckEntry
-from .document import NodeEntry, VerdictDocument, checks_by_host
+from .document import VerdictDocument, checks_by_host
+from .labels import excuse, how_to_narrow, suspicion, what_was_seen
 
-
-def waiver_text(waiver: Waiver) -> str:
-    return f"{waiver['reason']} ({waiver['owner']}, until {waiver['expires']})"
+MOST_SUSPECTS_OF_A_KIND = 8
 
 
 @dataclass
@@ -22,6 +21,8 @@ class Cause:
     check_ids: list[str]
     entries: list[tuple[str, CheckEntry]] = field(default_factory=list)
     """Each host with one of its check results."""
+    blocked: dict[str, dict[str, None]] = field(default_factory=dict)
+    """By host, the checks that have no result because of this."""
 
     @property
     def hosts(self) -> list[str]:
@@ -35,8 +36,22 @@ class Cause:
 
     @property
     def waivers(self) -> list[str]:
-        waivers = (entry["waiver"] for _host, entry in self.entries if "waiver" in entry)
-        return list(dict.fromkeys(map(waiver_text, waivers)))
+        return list(dict.fromkeys(filter(None, (excuse(entry) for _host, entry in self.entries))))
+
+    @property
+    def consequences(self) -> list[str]:
+        hosts = defaultdict(list)
+        for host, ids in self.blocked.items():
+            hosts[f"{counted(len(ids), 'check')} ({host_list(ids, 6)})"].append(host)
+        return [f"Blocks {checks} on {host_list(names)}" for checks, names in hosts.items()]
+
+    @property
+    def suspects(self) -> list[str]:
+        """Those of the first findings that have several, then how to narrow them down."""
+        unsure = [(host, it) for host, it in self.entries if "suspects" in it and it["status"] in (FAIL, UNKNOWN)]
+        lists = list(dict.fromkeys(f"{host}: {suspicion(it, MOST_SUSPECTS_OF_A_KIND)}" for host, it in unsure))
+        more = [f"{len(lists) - 2} more lists of suspects are in results.csv."] if lists[2:] else []
+        return [*lists[:2], *more, *dict.fromkeys(how_to_narrow(it) for _host, it in unsure)]
 
     @property
     def where_to_look(self) -> list[str]:
@@ -49,15 +64,13 @@ class Cause:
                 ]
         return []
 
-    def observations(self, nodes: Mapping[str, NodeEntry]) -> dict[str, list[str]]:
+    def observations(self, _nodes: object = None) -> dict[str, list[str]]:
         """Hosts by what was seen on them: the most common first, and a line for each part before any gets a second."""
         turns: dict[str, int] = {}
         lines_of_part = Counter[tuple[str, str]]()
         seen: dict[str, dict[str, str | None]] = {}
         for host, entry in self.entries:
-            subject = entry["subject"] if entry["subject"] not in entry["observed"] or ":" in entry["subject"] else ""
-            text = f"{gpu_label(nodes.get(host), subject)}: " if subject else ""
-            text += entry["observed"] + (f" (on {entry['recorded_at']})" if entry.get("earlier") else "")
+            text = what_was_seen(entry)
             if entry["expected"] and len(self.check_ids) == 1:
                 text += f"; expected {entry['expected']}"
             seen.setdefault(text, {})[host] = entry.get("finding") if entry["status"] == FAIL else None
@@ -75,26 +88,31 @@ def worst_first(entries: list[CheckEntry]) -> list[CheckEntry]:
     return sorted(entries, key=lambda entry: WORST_FIRST.index(entry["status"]))
 
 
-def causes(document: VerdictDocument) -> list[Cause]:
+def _key(entry: CheckEntry) -> tuple[str, str]:
     """Checks that lack a result for one and the same reason make one cause."""
+    by_reason = entry["status"] == NOT_RUN or (entry["status"] == UNKNOWN and entry["id"] != ACCESS)
+    return entry["status"], entry["observed"] if by_reason else entry["id"]
+
+
+def causes(document: VerdictDocument) -> list[Cause]:
+    return causes_among(checks_by_host(document))
+
+
+def causes_among(by_host: list[tuple[str, list[CheckEntry]]]) -> list[Cause]:
+    """A blocked check is folded under the worst of its blockers. It is a cause only if none of them is listed."""
     found: dict[tuple[str, str], Cause] = {}
-    for host, entries in checks_by_host(document):
-        for entry in entries:
-            if entry["status"] == PASS:
+    for host, entries in by_host:
+        # The cluster's row for nodes that it left out only repeats their own results.
+        notable = [it for it in entries if it["status"] != PASS and it.get("code") != Reason.NODES_LEFT_OUT]
+        roots = [it for it in worst_first(notable) if it["status"] not in ACCEPTABLE and "blocked_by" not in it]
+        for entry in notable:
+            blockers = entry.get("blocked_by", ()) if "waiver" not in entry else ()
+            root = next((it for it in roots if it["id"] in blockers), entry) if blockers else entry
+            cause = found.setdefault(_key(root), Cause(root["status"], []))
+            if root is not entry:
+                cause.blocked.setdefault(host, {})[entry["id"]] = None
                 continue
-            by_reason = entry["status"] == NOT_RUN or (entry["status"] == UNKNOWN and entry["id"] != ACCESS)
-            key = (entry["status"], entry["observed"] if by_reason else entry["id"])
-            cause = found.setdefault(key, Cause(entry["status"], []))
             if entry["id"] not in cause.check_ids:
                 cause.check_ids.append(entry["id"])
             cause.entries.append((host, entry))
     return sorted(found.values(), key=lambda cause: (WORST_FIRST.index(cause.status), -len(cause.hosts)))
-
-
-def gpu_label(node: NodeEntry | None, address: str) -> str:
-    """The address with what a technician needs to find the module."""
-    if not node or not (gpu := node["gpus"].get(address)):
-        return address
-    details = [f"OAM {gpu['oam_id']}"] if gpu["oam_id"] is not None else []
-    details += [f"serial {gpu['serial']}"] if gpu["serial"] else []
-    return f"{address} ({', '.join(details)})" if details else address

@@ -13,6 +13,7 @@ from ..records.signatures import NAMESPACE
 from ..verdict.results import ACCEPTED
 from .document import VerdictDocument, WaiverState, hosts_by_verdict
 from .signoff import withdrawn
+from .story import accepted_after_work, in_brief
 
 PARTIES = {"buyer": "Buyer", "vendor": "Vendor", "order_number": "Order number"}
 HOW_TO_CHECK = f"""
@@ -59,6 +60,8 @@ def what_is_signed(document: VerdictDocument, most: int = sys.maxsize) -> Iterat
     yield from parties(document)
     yield plain(f"Judged {document['generated_at']} by instinct.acceptance {signoff['release']}")
     yield f"Signed for {counted(len(accepted), 'accepted node')}: {host_list(accepted, most)}"
+    for host in accepted_after_work(document)[:most]:
+        yield plain(f"{host} was accepted after {in_brief(document['nodes'][host]) or 'a re-test'}")
     waivers = [it for it in document["waivers"] if it["state"] == WaiverState.APPLIED]
     yield f"Under {counted(len(waivers), 'waiver')} and {counted(len(document['overrides']), 'override')}"
     yield from (plain(f"Withdrawn: {text} ({host_list(hosts, most)})") for text, hosts in withdrawn(document).items())

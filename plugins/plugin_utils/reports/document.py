@@ -15,7 +15,7 @@ from ..verdict.fabric_cluster import FabricFigures
 from ..verdict.ledger import By
 from ..verdict.node_report import Attempt, Metric
 from ..verdict.parts import PartKind
-from ..verdict.results import CheckEntry, Verdict
+from ..verdict.results import CheckEntry, PlacedPart, Verdict
 from .finance_rows import Row
 
 FORMAT = 1
@@ -49,6 +49,29 @@ class GpuEntry(TypedDict):
     vbios: str | None
 
 
+class EventKind(Word):
+    ARRIVAL = "arrival"
+    FAULT = "fault"
+    SHORTFALL = "shortfall"
+    CONDITION = "condition"
+    REPLACEMENT = "replacement"
+    MOVE = "move"
+    REPAIR = "repair"
+    WAIVER = "waiver"
+    EXPIRY = "expiry"
+    CLOSING = "closing"
+    WITHDRAWAL = "withdrawal"
+    TESTS = "tests"
+    NOW = "now"
+
+
+class Event(TypedDict):
+    at: str
+    kind: EventKind
+    text: str
+    findings: list[str]
+
+
 class NodeEntry(TypedDict):
     verdict: Verdict
     simulated: bool
@@ -63,6 +86,8 @@ class NodeEntry(TypedDict):
     metrics: list[Metric]
     attempts: list[Attempt]
     finance: list[Row]
+    gpu_slots: list[PlacedPart]
+    story: list[Event]
 
 
 class _WithFabric(TypedDict, total=False):

@@ -9,6 +9,7 @@ from ..model.checks import FAIL, NOT_RUN, UNKNOWN, WAIVED
 from ..model.text import plain
 from ..verdict.results import CheckEntry
 from .document import VerdictDocument, checks_by_host
+from .labels import part_label, suspects_text, waiver_text
 
 # A check that was not run is an error, not a skip: CI servers show skips as success.
 _ELEMENTS = {FAIL: "failure", UNKNOWN: "error", NOT_RUN: "error", WAIVED: "skipped"}
@@ -19,6 +20,13 @@ def _test_case(suite: ElementTree.Element, host: str, entry: CheckEntry) -> None
     case = ElementTree.SubElement(suite, "testcase", classname=plain(host), name=plain(name))
     keys = ("status", "observed", "expected", "remedy", "command", "raw")
     details = [f"{key}: {plain(str(value))}" for key in keys if (value := entry.get(key))]
+    about = {
+        "finding": entry.get("finding"),
+        "parts": ", ".join(map(part_label, entry.get("parts", []))),
+        "suspects": suspects_text(entry.get("suspects", [])),
+        "expired waiver": "expired_waiver" in entry and waiver_text(entry["expired_waiver"]),
+    }
+    details += [f"{key}: {plain(text)}" for key, text in about.items() if text]
     if "waiver" in entry:
         details.append(plain(f"waived by {entry['waiver']['owner']}: {entry['waiver']['reason']}"))
     if element := _ELEMENTS.get(entry["status"]):

@@ -8,14 +8,17 @@ import re
 from collections.abc import Iterable, Iterator
 
 from ..checks.order.found import found_parts
+from ..model.checks import PASS
 from ..model.text import natural_order, not_real, plain
 from ..verdict.fleet import Fleet
-from .causes import waiver_text
+from ..verdict.parts import PartKind
 from .document import VerdictDocument, checks_by_host
+from .labels import part_label, suspects_text, waiver_text
 
 _OF_NODE = ("group", "verdict", "profile")
 _OF_CHECK = ("id", "stage", "status", "subject", "observed", "expected", "remedy", "source", "recorded_at", "evidence")
 COLUMNS = ("node", *_OF_NODE, "check", *_OF_CHECK[1:], "gpu_serial", "oam_id", "waiver", "simulated", "finding")
+COLUMNS_OF_PARTS = ("parts", "suspects", "blocked_by", "expired_waiver")
 METRIC_COLUMNS = ("node", "group", "check", "subject", "metric", "value", "simulated")
 PART_COLUMNS = ("host", "part", "quantity", "model", "serial", "slot", "note")
 _LIKE_A_NUMBER = re.compile(r"[0-9.,:/%+ -]+(?:[eE][+-]?[0-9]+)?")
@@ -42,9 +45,14 @@ def _result_rows(document: VerdictDocument) -> Iterator[list[object]]:
         node = None if entries is document["cluster"]["checks"] else document["nodes"][host]
         about = node or document
         first = [host, *map(about.get, _OF_NODE)]
+        fitted = {gpu["slot"]: [gpu] for gpu in node["gpu_slots"] if gpu["slot"]} if node else {}
         for entry in entries:
-            gpu, waiver = node["gpus"].get(entry["subject"]) if node else None, entry.get("waiver")
-            place = (gpu["serial"], gpu["oam_id"]) if gpu else (None, None)
+            # A pass counts only for the parts that are fitted now.
+            parts = fitted.get(entry["subject"], []) if entry["status"] == PASS else entry.get("parts", [])
+            gpus, waiver = [part for part in parts if part["kind"] == PartKind.GPU], entry.get("waiver")
+            place = (
+                " ".join(str(it) for gpu in gpus if (it := gpu.get(key)) is not None) for key in ("serial", "oam_id")
+            )
             yield [
                 *first,
                 *map(entry.get, _OF_CHECK),
@@ -52,11 +60,15 @@ def _result_rows(document: VerdictDocument) -> Iterator[list[object]]:
                 waiver_text(waiver) if waiver else None,
                 about["simulated"],
                 entry.get("finding"),
+                ", ".join(map(part_label, entry.get("parts", []))),
+                suspects_text(entry.get("suspects", [])),
+                " ".join(entry.get("blocked_by", [])),
+                waiver_text(entry["expired_waiver"]) if "expired_waiver" in entry else None,
             ]
 
 
 def results_csv(document: VerdictDocument) -> bytes:
-    return csv_bytes(COLUMNS, _result_rows(document))
+    return csv_bytes((*COLUMNS, *COLUMNS_OF_PARTS), _result_rows(document))
 
 
 def metrics_csv(document: VerdictDocument) -> bytes:

@@ -14,7 +14,9 @@ from ..verdict.entries import Kind
 from .advice import advice
 from .causes import Cause, causes
 from .document import NodeEntry, OnHosts, VerdictDocument, hosts_by_verdict
+from .labels import excuse
 from .signoff import exceptions
+from .story import accepted_after_work
 
 WIDTH = 110
 MOST_LINES_PER_CAUSE = 8
@@ -34,15 +36,18 @@ def _wrapped(text: str, indent: int) -> str:
     )
 
 
-def _cause_lines(cause: Cause, nodes: Mapping[str, NodeEntry]) -> Iterator[str]:
+def _cause_lines(cause: Cause) -> Iterator[str]:
     ids = ", ".join(cause.check_ids[:4]) + (f" and {len(cause.check_ids) - 4} more" if len(cause.check_ids) > 4 else "")
     yield ""
     yield _wrapped(f"{cause.status.upper().replace('_', ' ')}  {ids}  ({counted(len(cause.hosts), 'node')})", 0)
-    observations = cause.observations(nodes)
+    observations = cause.observations()
     for text, hosts in list(observations.items())[:MOST_LINES_PER_CAUSE]:
         yield _wrapped(f"{host_list(hosts)}: {text}", 2)
     if len(observations) > MOST_LINES_PER_CAUSE:
         yield f"  ... and {len(observations) - MOST_LINES_PER_CAUSE} more in report.html"
+    expired = dict.fromkeys(excuse(entry) for _host, entry in cause.entries if "expired_waiver" in entry)
+    for text in (*cause.suspects, *list(expired)[:3], *cause.consequences[:3]):
+        yield _wrapped(text, 2)
     for pointer in cause.where_to_look:
         yield _wrapped(textwrap.shorten(pointer, 4 * WIDTH), 2)
     for remedy in cause.remedies[:3]:
@@ -82,9 +87,11 @@ def _text(document: VerdictDocument, title: str, hosts: Mapping[str, list[str]],
     headline += f"  [{not_real(document)}]" if document["simulated"] else ""
     lines = ["", "=" * len(headline), headline, "=" * len(headline)]
     lines += [_wrapped(f"{word}: {host_list(names, 24)}", 0) for word, names in hosts.items() if names]
+    if mended := accepted_after_work(document):
+        lines.append(_wrapped(f"accepted after a failure or a change of parts: {host_list(mended, 24)}", 0))
     found = causes(document)
     for cause in found[:MOST_CAUSES]:
-        lines += _cause_lines(cause, document["nodes"])
+        lines += _cause_lines(cause)
     if len(found) > MOST_CAUSES:
         lines += ["", f"... and {len(found) - MOST_CAUSES} more causes in report.html"]
     lines += _lines_to_paste(document)

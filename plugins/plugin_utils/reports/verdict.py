@@ -15,7 +15,7 @@ from ..checks.order.check import ORDER, WITHOUT_ORDER
 from ..config.criteria import OVERRIDES
 from ..config.site_checks import SITE_VARIABLES
 from ..config.waivers_and_repairs import Waiver
-from ..model.checks import UNKNOWN
+from ..model.checks import PASS, UNKNOWN
 from ..model.text import host_list, natural_order
 from ..records.files import iso_time
 from ..records.kinds import STEP
@@ -24,6 +24,7 @@ from ..records.run import Run
 from ..verdict.fleet import Fleet
 from ..verdict.node_report import Metric, NodeReport
 from ..verdict.results import CheckEntry, Result, Verdict
+from ..verdict.waivers import Waivers
 from .document import (
     FORMAT,
     ClusterEntry,
@@ -38,6 +39,8 @@ from .document import (
 )
 from .finance_rows import current_rows
 from .ledger_entries import finding_entries, part_entries, repair_entries
+from .places import Places
+from .story import Story
 
 T = TypeVar("T")
 
@@ -68,6 +71,17 @@ def _entry(result: Result) -> CheckEntry:
     return entry
 
 
+def _explained(result: Result, places: Places) -> CheckEntry:
+    """With the parts behind it, and the waiver that would excuse it had it not expired."""
+    entry = _entry(result)
+    if result.status == PASS:
+        return entry
+    at_any_date = Waivers(places.ledger, places.host, today="")
+    if not result.waiver and (waiver := at_any_date.applied(result, places.entries.get(result.finding_id)).waiver):
+        entry["expired_waiver"] = waiver
+    return {**entry, **places.blame(result)}
+
+
 def _gpu(gpu: Gpu) -> GpuEntry:
     return GpuEntry(
         device_id=gpu.get("device_id"),
@@ -78,7 +92,9 @@ def _gpu(gpu: Gpu) -> GpuEntry:
     )
 
 
-def _node(node: NodeReport) -> NodeEntry:
+def _node(story: Story, now: str) -> NodeEntry:
+    node, places = story.node, story.places
+    checks = [_explained(result, places) for result in node.shown]
     facts, profile = node.history.last_known, node.settings.profile
     return {
         "verdict": node.verdict,
@@ -90,7 +106,7 @@ def _node(node: NodeReport) -> NodeEntry:
         "overrides": profile.data["overrides"],
         "system": _system(facts),
         "gpus": {at: _gpu(gpu) for at, gpu in (facts.get("gpus") or {}).items()},
-        "checks": [_entry(result) for result in node.shown],
+        "checks": checks,
         "metrics": [
             Metric(id=result.id, subject=result.finding.subject, name=name, value=value)
             for result in node.results
@@ -100,6 +116,8 @@ def _node(node: NodeReport) -> NodeEntry:
         + node.sensor_figures,
         "attempts": node.attempts,
         "finance": current_rows(node),
+        "gpu_slots": places.gpu_slots(),
+        "story": story.events(checks, now),
     }
 
 
@@ -177,7 +195,12 @@ def _changed_orders(fleet: Fleet) -> Iterator[Statement]:
 
 
 def verdict_document(fleet: Fleet) -> VerdictDocument:
-    nodes = {host: _node(fleet.nodes[host]) for host in sorted(fleet.nodes, key=natural_order)}
+    now, findings, repairs = iso_time(time.time()), finding_entries(fleet), repair_entries(fleet)
+    by_id = {finding["id"]: finding for finding in findings}
+    nodes = {
+        host: _node(Story(fleet.nodes[host], Places(fleet.ledger, host), by_id, repairs), now)
+        for host in sorted(fleet.nodes, key=natural_order)
+    }
     verdicts = Counter(node["verdict"] for node in nodes.values())
 
     def each(read: Callable[[NodeReport], T]) -> dict[str, T]:
@@ -190,7 +213,7 @@ def verdict_document(fleet: Fleet) -> VerdictDocument:
         "verdict": fleet.verdict,
         "simulated": any(node["simulated"] for node in nodes.values()),
         "replay": any(node["replay"] for node in nodes.values()),
-        "generated_at": iso_time(time.time()),
+        "generated_at": now,
         "counts": {verdict: verdicts[verdict] for verdict in Verdict},
         "nodes": nodes,
         "cluster": _cluster(fleet),
@@ -205,7 +228,7 @@ def verdict_document(fleet: Fleet) -> VerdictDocument:
         "retired": fleet.retired,
         "excluded": fleet.excluded,
         "runs": run_entries(fleet.runs),
-        "findings": finding_entries(fleet),
+        "findings": findings,
         "parts": part_entries(fleet),
-        "repairs": repair_entries(fleet),
+        "repairs": repairs,
     }

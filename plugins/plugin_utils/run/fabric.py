@@ -109,7 +109,7 @@ class FabricStage:
             return {"phase": Phase.READY, "job": job}
         facts, report = self.node.read_nics(), self.node.judge()
         if obstacles := fabric_obstacles(report):
-            return {"phase": Phase.READY, "blocked": f"blocked by {', '.join(obstacles[:4])}"}
+            return {"phase": Phase.READY, "blocked": obstacles}
         entry = self._entry(facts, report)
         start = NodeAtStart(
             identity=report.history.identity,
@@ -159,6 +159,7 @@ class FabricStage:
         closing = {
             "job": None,
             "reason": self._reason(orders),
+            "blockers": self._blockers(orders),
             "repeats": repeats,
             "cancelled": ending.get("cancelled"),
         }
@@ -170,10 +171,14 @@ class FabricStage:
         counters = {"before": plan["counters"], "after": after, "rebooted": rebooted}
         self.node.record_reading(NIC_COUNTERS, {**counters, "identity": plan["identity"]})
 
+    def _blockers(self, orders: Orders) -> list[str]:
+        left_out = orders["ending"].get("left_out", {}).get(self.node.host)
+        return self.own.get("blocked") or ([left_out] if left_out else [])
+
     def _reason(self, orders: Orders) -> str:
         """Why this node has no result for a test, should it lack one."""
-        left_out = orders["ending"].get("left_out", {}).get(self.node.host)
-        reason = self.own.get("blocked") or (left_out and f"blocked by {left_out}") or orders["ending"]["reason"]
+        blockers = self._blockers(orders)
+        reason = f"blocked by {', '.join(blockers[:4])}" if blockers else orders["ending"]["reason"]
         usual = (
             "this run only collected an earlier job" if orders["job_id"] else "too few healthy nodes were in the run"
         )

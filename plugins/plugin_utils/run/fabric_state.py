@@ -61,7 +61,7 @@ class FabricState(TypedDict, total=False):
     phase: Phase
     job: FabricJob
     """An earlier run's, which this host is part of."""
-    blocked: str
+    blocked: list[str]
     """Why it may not take part. If it may, it has the next four."""
     node: FabricNode
     start: NodeAtStart

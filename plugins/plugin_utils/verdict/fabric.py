@@ -30,7 +30,7 @@ from .history import History
 from .identity import Identity
 from .network import changed_path, review_network
 from .node_report import NodeReport
-from .results import Result, result_of, safely
+from .results import Result, blocked, result_of, safely
 
 if TYPE_CHECKING:
     from .fleet import Fleet
@@ -59,6 +59,8 @@ class FabricPlan(NodeAtStart, total=False):
     job: FabricJob | None
     reason: str
     """Why tests did not run."""
+    blockers: list[str]
+    """The node's own checks behind that reason, if any are. Format 1 lacks it."""
     key: str | None
     repeats: list[str]
     """The checks that `acceptance_force` asked for again."""
@@ -180,7 +182,8 @@ def _explained(result: Result, history: History) -> Result:
     if job := plans[-1].data["job"]:
         return replace(result, finding=_awaited(job), in_progress=True)
     before = "" if result.finding.code == Reason.NOT_RUN_YET else f"{result.finding.observed}; "
-    return replace(result, finding=Finding(NOT_RUN, before + plans[-1].data["reason"], remedy="Deal with that first."))
+    finding = Finding(NOT_RUN, before + plans[-1].data["reason"], remedy="Deal with that first.")
+    return replace(result, finding=blocked(finding, plans[-1].data.get("blockers", ())))
 
 
 def _earlier(node: NodeReport, rule: Rule) -> Iterator[Result]:

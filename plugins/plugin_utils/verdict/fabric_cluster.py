@@ -16,7 +16,7 @@ from ..checks.fabric.check import TESTS, Share
 from ..checks.fabric.findings import MORE_NODES, slowest_rail, worst_of
 from ..checks.fabric.mesh import MESH
 from ..checks.training.recipe import MULTI_NODE
-from ..model.checks import ACCEPTABLE, NOT_RUN, PASS, WORST_FIRST, Finding, Rule, Status
+from ..model.checks import ACCEPTABLE, FAIL, NOT_RUN, PASS, WARN, WORST_FIRST, Finding, Reason, Rule, Status, worst
 from ..model.text import host_list
 from .fabric_plan import is_measured, together
 from .results import Result, result_of, safely
@@ -123,10 +123,23 @@ class _Check:
             found = Finding(NOT_RUN, observed, "one run across them all", remedy=remedy)
             yield found, [host for hosts in parts.values() for host in hosts]
 
+    def _among_the_rest(self) -> Finding:
+        """No pass while it rejects a node, or lacks one. Their own results answer for those nodes."""
+        check_id, good = next(iter(self.rules.values())).id, set(self.good)
+        observed, left_out = f"passed on {len(good)} of {len(self.fleet.nodes)} nodes", defaultdict(list)
+        for host, node in self.fleet.nodes.items():
+            statuses = [result.finding.status for result in node.results if result.id == check_id]
+            if statuses and worst(statuses) not in ACCEPTABLE:
+                left_out["failed on" if worst(statuses) == FAIL else "has no result for"].append(host)
+        if not left_out:
+            return Finding(PASS, observed)
+        but = " and ".join(f"{what} {host_list(hosts)}" for what, hosts in sorted(left_out.items()))
+        return Finding(WARN, f"{but}; {observed}", "a pass on every node", code=Reason.NODES_LEFT_OUT)
+
     def results(self) -> list[Result]:
         found = [*self.unexplained(), *self.uncovered()]
         if self.good and not found:
-            found = [(Finding(PASS, f"passed on {len(self.good)} of {len(self.fleet.nodes)} nodes"), [])]
+            found = [(self._among_the_rest(), [])]
         rule = next(iter(self.rules.values()))
         results = [_waived_by_all(result_of(rule, finding), hosts, self.fleet) for finding, hosts in found]
         return sorted(results, key=lambda result: WORST_FIRST.index(result.status))[:MOST_LISTED]

@@ -25,7 +25,7 @@ from .identity import what_changed
 from .ledger import Held
 from .node_record import is_required
 from .node_report import NodeReview, PlannedStep, not_run_yet, run_stage, summary
-from .results import Result, not_run, result_of
+from .results import Result, blocked, not_run, result_of
 from .same_load import is_result_of, step_key
 from .setups import steps_that_retest
 
@@ -149,6 +149,7 @@ class LoadTestJudge:
         prefix = "" if result.finding.code == Reason.NOT_RUN_YET else f"{result.finding.observed}; "
         if blockers := self.review.report.blockers + self.review.report.failed_tests:
             finding = Finding(NOT_RUN, f"{prefix}blocked by {', '.join(blockers[:4])}", remedy="Deal with that first.")
+            finding = blocked(finding, dict.fromkeys(blockers))
         elif plan and plan["reason"] and any(key.partition(" ")[0] == result.id for key in plan["keys"]):
             status = UNKNOWN if plan["state"] == REFUSED else NOT_RUN
             finding = Finding(status, prefix + plan["reason"], remedy="Deal with that, then run again.")

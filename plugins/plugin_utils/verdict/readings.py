@@ -14,7 +14,7 @@ from ..records.kinds import INVENTORY
 from ..records.run import Evidence
 from .identity import what_changed
 from .node_report import NodeReview, not_run_yet, run_stage, summary
-from .results import RESTORE, Result, not_run, result_of
+from .results import RESTORE, Result, blocked, not_run, result_of
 from .setups import fabric_variables_changed
 from .waivers import with_id
 
@@ -47,7 +47,7 @@ class ReadingJudge:
         check = check_of(rule)
         if piece is None and check.evidence == INVENTORY:
             finding = Finding(UNKNOWN, "the node could not be examined", remedy=f"See {ACCESS}.")
-            return [replace(result_of(rule, finding), waivable=False)]
+            return [replace(result_of(rule, blocked(finding, [ACCESS])), waivable=False)]
         if piece is None:
             return [result_of(rule, check.missing(rule))] if check.missing else [not_run_yet(rule, waivable=True)]
         if piece.damage:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypedDict
 
 from ...module_utils.base.words import Word
@@ -41,7 +41,42 @@ class Verdict(Word):
 ACCEPTED, REJECTED, INCOMPLETE = Verdict
 
 
-class _WhereTheyApply(TypedDict, total=False):
+class _OfAGpu(TypedDict, total=False):
+    oam_id: int
+
+
+class FormerPlace(_OfAGpu):
+    slot: str
+
+
+class _Whereabouts(FormerPlace, total=False):
+    address: str
+    interface: str
+    """This and `address` are a NIC's."""
+    bay: str
+    missing: bool
+    was: FormerPlace
+    """Where it was at the time of the finding, if it has moved since."""
+
+
+class PlacedPart(_Whereabouts):
+    """A part, where a technician finds it. `slot` is the ledger's, and empty for a GPU that was never read."""
+
+    kind: str
+    serial: str | None
+
+
+class Blame(TypedDict, total=False):
+    parts: list[PlacedPart]
+    """Those that the finding names or misses."""
+    suspects: list[PlacedPart]
+    """The others in the node that the ledger holds it against."""
+
+
+class _WhereTheyApply(Blame, total=False):
+    code: Reason
+    blocked_by: list[str]
+    expired_waiver: Waiver
     finding: str
     evidence: str
     recorded_at: str
@@ -109,6 +144,10 @@ class Result:
             entry["mended_by"] = self.mended_by
         if finding.lacks and self.mended_by == Mender.PREPARE:
             entry.update({"mended_by": Mender.PREPARE, "remedy": installed_by_prepare(finding.lacks)})
+        if finding.code and self.status != PASS:
+            entry["code"] = finding.code
+        if finding.blockers:
+            entry["blocked_by"] = list(finding.blockers)
         if self.finding_id:
             entry["finding"] = self.finding_id
         if self.evidence:
@@ -131,6 +170,10 @@ def not_run(rule: Rule, reason: str, remedy: str, waivable: bool = False, code: 
     return Result(
         rule.id, rule.stage, rule.source, Finding(NOT_RUN, reason, remedy=remedy, code=code), waivable=waivable
     )
+
+
+def blocked(finding: Finding, blockers: Iterable[str]) -> Finding:
+    return replace(finding, code=Reason.BLOCKED, blockers=names) if (names := tuple(blockers)) else finding
 
 
 def safely(judge: Callable[[], Iterable[Finding]]) -> list[Finding]:

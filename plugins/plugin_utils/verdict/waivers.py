@@ -41,6 +41,12 @@ class Waivers:
                 return replace(result, waiver=waiver)
         return result
 
+    def excuses(self, waiver: Waiver, entry: Entry) -> bool:
+        """For a waiver that the node may no longer have."""
+        subjects = [entry.finding.subject, entry.subject_among(self.ledger.parts.now(self.host))]
+        named = is_for_host(waiver, self.host) and names_finding(waiver, entry.id, entry.check_id, subjects)
+        return named and waiver["expires"] >= self.today and self._covers(waiver, entry)
+
     def _covers(self, waiver: Waiver, entry: Entry | None) -> bool:
         """A fault that it does not name must have been on this node by the end of the first run that had the waiver."""
         if "finding" in waiver or not entry or not entry.finding.lasts:

@@ -9,9 +9,12 @@ from ...checks.catalog import find_check
 from ...checks.comparisons import DRIFT, OUTLIER
 from ...model.checks import PASS, STAGES, WORST_FIRST
 from ...model.text import natural_order
-from ..document import NodeEntry, VerdictDocument
+from ..document import EventKind, NodeEntry, VerdictDocument
+from ..labels import part_label
+from ..story import in_brief, was_worked_on
 
 COMPARED = "compared"
+_ROUTINE = (EventKind.ARRIVAL, EventKind.TESTS, EventKind.NOW)
 _RANK: dict[str, int] = {status: rank for rank, status in enumerate(WORST_FIRST)}
 
 
@@ -22,10 +25,13 @@ class Row:
     statuses: list[str]
     """By column. Empty where the node has no such check."""
     search_text: str
+    history: str
+    """Its story in brief."""
+    repaired: bool
 
     @property
     def clean(self) -> bool:
-        return set(self.statuses) <= {PASS, ""}
+        return set(self.statuses) <= {PASS, ""} and not self.repaired
 
 
 @dataclass(frozen=True)
@@ -59,12 +65,16 @@ def _row(host: str, node: NodeEntry, columns: list[str]) -> Row:
     # A check's worst result comes first.
     statuses: dict[str, str] = {entry["id"]: entry["status"] for entry in reversed(node["checks"])}
     words = [host, node["group"], node["system"].get("product_serial")]
-    words += [gpu["serial"] or gpu["unique_id"] for gpu in node["gpus"].values()]
+    words += [serial for gpu in node["gpus"].values() for serial in (gpu["serial"], gpu["unique_id"])]
     for entry in node["checks"]:
         if entry["status"] != PASS:
-            words += [entry["id"], entry["subject"], entry["observed"][:160]]
+            words += [entry["id"], entry["subject"], entry["observed"][:160], entry.get("finding")]
+            words += map(part_label, entry.get("parts", []))
+    for event in node["story"] if was_worked_on(node) else ():
+        words += [event["text"][:240], *event["findings"]] if event["kind"] not in _ROUTINE else []
     search_text = " ".join(dict.fromkeys(str(word) for word in words if word))
-    return Row(host, node["verdict"], [statuses.get(check_id, "") for check_id in columns], search_text)
+    cells = [statuses.get(check_id, "") for check_id in columns]
+    return Row(host, node["verdict"], cells, search_text, in_brief(node), was_worked_on(node))
 
 
 def groups(document: VerdictDocument, columns: list[str]) -> list[Group]:

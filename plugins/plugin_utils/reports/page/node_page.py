@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from typing import Literal
 
 from ....module_utils.base.facts import Gpu
 from ...model.checks import FAIL, PASS, worst
 from ...records.kinds import OWED, PLAN, SEEN, WAIVER
 from ...records.run import Evidence
 from ...verdict.node_report import NodeReport
-from ...verdict.results import CheckEntry
+from ...verdict.results import CheckEntry, PlacedPart
 from ..advice import advice_for
 from ..blocks import Cell, Pairs, Section, Table, Text, code_cell, evidence_cell, status_cell
-from ..causes import gpu_label, waiver_text, worst_first
+from ..causes import causes_among
 from ..document import NodeEntry
+from ..labels import excuse, how_to_narrow, suspicion, waiver_text, what_was_seen
+from ..story import TITLES
 
 
 def listed_evidence(node: NodeReport) -> list[Evidence]:
@@ -38,13 +41,14 @@ def _system(entry: NodeEntry) -> Pairs:
     )
 
 
-def _what_next(check: CheckEntry) -> str:
+def _what_next(check: CheckEntry, blocks: Collection[str]) -> str:
     if waiver := check.get("waiver"):
         was = check["waived_status"].replace("_", " ")
         return f"Waived ({was}): {waiver_text(waiver)}"
-    return check["remedy"] + (
-        f" (Finding {check['finding']})" if check["status"] == FAIL and "finding" in check else ""
-    )
+    sentences = [check["remedy"], how_to_narrow(check), excuse(check) and f"{excuse(check)}."]
+    sentences += [f"Until then it blocks {', '.join(blocks)}."] if blocks else []
+    sentences += [f"(Finding {check['finding']})"] if check["status"] == FAIL and "finding" in check else []
+    return " ".join(filter(None, sentences))
 
 
 def _findings(entry: NodeEntry) -> Table:
@@ -52,16 +56,14 @@ def _findings(entry: NodeEntry) -> Table:
         (
             status_cell(check["status"]),
             code_cell(check["id"]),
-            (f"{gpu_label(entry, check['subject'])}: " if check["subject"] else "")
-            + check["observed"]
-            + (f" (on {check['recorded_at']})" if check.get("earlier") else ""),
+            what_was_seen(check) + (f". {suspicion(check)}" if "suspects" in check else ""),
             check["expected"],
-            _what_next(check),
+            _what_next(check, cause.blocked.get("", {}) if check is cause.entries[-1][1] else {}),
             ("aside", check["source"]),
             evidence_cell(check.get("evidence"), check["id"], check["subject"], check["observed"]),
         )
-        for check in worst_first(entry["checks"])
-        if check["status"] != PASS
+        for cause in causes_among([("", entry["checks"])])
+        for _host, check in cause.entries
     ]
     return Table(("Status", "Check", "Observed", "Expected", "To do", "Source of the rule", "Evidence"), rows)
 
@@ -93,33 +95,40 @@ def _link(gpu: Gpu) -> str | None:
     return f"{slowest[0]:g} GT/s x{slowest[1]}" if slowest else None
 
 
-def _gpu_row(address: str, gpu: Gpu, checks: list[CheckEntry]) -> tuple[Cell, ...]:
-    against = [check for check in checks if check["subject"] == address and check["status"] != PASS]
+def _gpu_row(slot: PlacedPart, gpu: Gpu, checks: list[CheckEntry]) -> tuple[Cell, ...]:
+    def naming(key: Literal["parts", "suspects"]) -> list[CheckEntry]:
+        place = slot["slot"], slot.get("oam_id")
+        return [it for it in checks if any((part["slot"], part.get("oam_id")) == place for part in it.get(key, []))]
+
+    named, suspected = naming("parts"), naming("suspects")
+    ids = [*(check["id"] for check in named), *(f"a suspect of {check['id']}" for check in suspected)]
+    serial = code_cell(slot["serial"])
+    if slot.get("missing"):
+        serial = f"missing; last seen: {slot['serial']}" if slot["serial"] else "missing"
     counters = gpu.get("counters") or {}
     heat = [it for sample in gpu.get("idle_samples") or [] if (it := sample.get("hotspot_c")) is not None]
     return (
-        gpu.get("oam_id"),
-        code_cell(address),
-        code_cell(gpu.get("serial")),
+        slot.get("oam_id"),
+        code_cell(slot["slot"]),
+        serial,
         code_cell(gpu.get("unique_id")),
         code_cell(gpu.get("vbios")),
         _link(gpu),
         max(heat, default=None),
         counters.get("ecc_correctable"),
         counters.get("ecc_uncorrectable"),
-        status_cell(worst(check["status"] for check in against)) if against else "",
-        ", ".join(dict.fromkeys(check["id"] for check in against)),
+        status_cell(worst(check["status"] for check in named)) if named else "",
+        ", ".join(dict.fromkeys(ids)),
     )
 
 
 def _gpus(node: NodeReport, entry: NodeEntry) -> Section:
     gpus = node.history.last_known.get("gpus") or {}
-    if not gpus:
+    if not entry["gpu_slots"]:
         return Section("GPUs", [Text("No GPU of this node is on record.")])
     columns = ("OAM", "PCI address", "Serial", "Unique id", "VBIOS", "PCIe path", "Hotspot, °C")
     columns_too = ("ECC corrected", "ECC uncorrected", "Findings", "")
-    by_slot = sorted(gpus, key=lambda address: (gpus[address].get("oam_id") is None, gpus[address].get("oam_id") or 0))
-    rows = [_gpu_row(address, gpus[address], entry["checks"]) for address in by_slot]
+    rows = [_gpu_row(slot, gpus.get(slot["slot"], {}), entry["checks"]) for slot in entry["gpu_slots"]]
     caption = "" if node.history.current else f"As last seen, at {node.history.inventories[-1].recorded_at}"
     return Section("GPUs", [Table((*columns, *columns_too), rows, caption)])
 
@@ -144,6 +153,11 @@ def own_sections(node: NodeReport, entry: NodeEntry, subjects: list[Section]) ->
     yield Section("", [_system(entry)])
     if (findings := _findings(entry)).rows:
         yield Section("Findings", [*map(Text, filter(None, [advice_for(entry)])), findings])
+    if story := entry["story"]:
+        rows = [
+            (code_cell(it["at"]), TITLES[it["kind"]], it["text"], code_cell(" ".join(it["findings"]))) for it in story
+        ]
+        yield Section("History", [Table(("When", "Event", "What happened", "Findings"), rows)])
     yield _gpus(node, entry)
     yield from subjects
     if entry["attempts"]:
