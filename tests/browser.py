@@ -16,15 +16,16 @@ def chromium():
 
 
 @contextlib.contextmanager
-def opened(browser, report, **options):
+def opened(browser, report, place="", **options):
     """Fails on any request but the file's own, on any message in the console and on any dialog."""
     trouble, address = [], report.as_uri()
-    with browser.new_context(viewport={"width": 1366, "height": 768}, offline=True, **options) as context:
+    with browser.new_context(**{"viewport": {"width": 1366, "height": 768}, **options}, offline=True) as context:
+        context.set_default_timeout(15_000)
         page = context.new_page()
-        page.on("request", lambda request: request.url == address or trouble.append(request.url))
+        page.on("request", lambda request: request.url.partition("#")[0] == address or trouble.append(request.url))
         page.on("console", lambda message: trouble.append(message.text))
         page.on("pageerror", lambda error: trouble.append(str(error)))
         page.on("dialog", lambda dialog: (trouble.append(dialog.message), dialog.dismiss()))
-        page.goto(address)
+        page.goto(address + place)
         yield page
     assert trouble == []

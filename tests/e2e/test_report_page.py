@@ -78,13 +78,10 @@ def test_a_cell_leads_to_the_finding_the_gpu_and_the_raw_evidence(page, fleet):
     assert gpus.count() == 8
     assert serial in gpus.filter(has_text="fail").inner_text()
     page.click("tr.target [data-evidence]")
-    page.click("#node summary:text('lspci')")
-    assert "LnkSta:" in page.inner_text("#node pre:visible")
+    assert page.inner_text("#node mark >> nth=1").strip() == '"width": 8,'
     for link in page.locator("#node a:not([href^='#'])").evaluate_all("links => links.map(a => a.pathname)"):
         assert Path(unquote(link)).is_file()
     assert page.is_visible(".simulated")
-    page.go_back()
-    page.wait_for_selector("#matrix")
 
 
 def test_curves_are_drawn_against_the_limit_and_the_band(page):
@@ -137,9 +134,8 @@ def test_markup_in_names_logs_and_reasons_stays_text(browser, tmp_path):
         assert host in page.inner_text("#node h1")
         assert SHOWN in page.inner_text("#node tr:has-text('rocm.version')")
         assert SHOWN[:70] in page.inner_text("#node tr:has-text('log.kernel')")
-        page.click("#node [data-evidence] >> nth=0")
-        page.click("#node summary:text('dmesg')")
-        assert SHOWN[:70] in page.inner_text("#node pre:visible")
+        page.click("#node tr:has-text('log.kernel') [data-evidence]")
+        assert SHOWN[:70] in page.inner_text("#node mark")
         assert page.locator("img").count() == 0
 
 
@@ -148,6 +144,7 @@ def test_the_heatmap_marks_the_slow_pair_with_a_sign(browser, tmp_path):
     site.accept(stages="prerequisites")
     pairs = [
         {
+            "check": "fabric.rccl_pairs",
             "test": "rccl",
             "nodes": list(nodes),
             "round": 1,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from ...module_utils.tools.agfhc.assessment import name_of_test, skip_problem
 from ...module_utils.tools.agfhc.output import TestRecord, reports_failed_test
@@ -23,6 +24,7 @@ from ..model.checks import (
     Rule,
     Step,
 )
+from ..model.clues import Clue
 from .evidence import not_verified
 from .step_evidence import StepEvidence, codes_of, problems_of
 
@@ -32,6 +34,10 @@ NO_SLOT = (
     "module, exchange two and run again with acceptance_force=true: if the number changes, it is one of those two."
 )
 DEADLINE_FACTOR, DEADLINE_SLACK_S = 1.5, 1800
+FAILED_TESTS = (
+    Clue(("agfhc -",), line=r"FAIL\S*: +[a-z]"),
+    Clue(("results.json",), line='"state": "failed"'),
+)
 
 
 class AgfhcEvidence(AgfhcResult, StepEvidence):
@@ -98,9 +104,8 @@ def _failure(result: AgfhcEvidence, problems: str) -> Finding:
     remedy += NO_SLOT if any(subject.startswith("GPU") for subject in subjects) else ""
     elsewhere = [subject for subject in subjects if not subject.startswith("GPU") and subject != "PROGRAM"]
     blames = Blames.ITS_SUBJECT if elsewhere else Blames.ANY_GPU
-    return Finding(
-        FAIL, problems, EXPECTED, ":".join(subjects), remedy, UNTIL_PARTS_CHANGE, code=Reason.TEST_FAILED, blames=blames
-    )
+    found = Finding(FAIL, problems, EXPECTED, ":".join(subjects), remedy, UNTIL_PARTS_CHANGE, code=Reason.TEST_FAILED)
+    return replace(found, blames=blames, clues=FAILED_TESTS)
 
 
 def _coverage(result: AgfhcEvidence, rule: Rule) -> Iterator[Finding]:

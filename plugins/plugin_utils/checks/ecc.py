@@ -8,11 +8,19 @@ from ...module_utils.base.cmdline import split
 from ...module_utils.base.facts import Gpu, Inventory
 from ..model import values
 from ..model.checks import FAIL, UNTIL_PARTS_CHANGE, WARN, Check, Finding, Mender, Reason, Rule
+from ..model.clues import Clues, in_amd_smi, in_facts, key
 from .evidence import demand, each_gpu, from_smi, host_of, not_recorded, not_verified, predates_ecc_blocks
 from .gpu import REPLACE
 
 EXPECTED = "no uncorrectable memory error"
 MEMORY_BLOCK, XGMI_BLOCK = "UMC", "XGMI_WAFL"
+UNCORRECTED = "uncorrectable|deferred"
+
+
+def counts_of(address: str, gpu: Gpu, kinds: str, *block: str) -> Clues:
+    """Where errors of these kinds are counted. A count of ten digits is amd-smi's way to give none."""
+    line = rf'"(?:total_)?(?:{kinds})(?:_count)?": "?[1-9]\d{{0,8}}\b'
+    return in_amd_smi("metric", gpu.get("smi_index"), *block, line=line), in_facts("gpus", address, *block, line=line)
 
 
 def reporting_off(facts: Inventory, gpu: Gpu, blocks: list[str]) -> Iterator[Finding]:
@@ -26,7 +34,8 @@ def reporting_off(facts: Inventory, gpu: Gpu, blocks: list[str]) -> Iterator[Fin
             else "Remove amdgpu's options ras_enable and ras_mask from /etc/modprobe.d, and read `dmesg | grep -i ras`."
         )
         observed, mender = f"error reporting is off for {', '.join(off)}", Mender.SITE if named else Mender.VENDOR
-        yield Finding(FAIL, observed, "ENABLED in amd-smi static", remedy=remedy, mended_by=mender)
+        clue = in_amd_smi("static", gpu.get("smi_index"), line=f'(?:{"|".join(map(key, off))})"(?:DISABLED|NONE)')
+        yield Finding(FAIL, observed, "ENABLED in amd-smi static", remedy=remedy, mended_by=mender, clues=(clue,))
 
 
 def _retired_pages(gpu: Gpu) -> int:
@@ -48,13 +57,16 @@ def _faults(gpu: Gpu, most_retired: float) -> Iterator[str]:
 
 def _errors(address: str, gpu: Gpu, rule: Rule) -> Iterator[Finding]:
     corrected, retired = gpu.get("counters", {}).get("ecc_correctable") or 0, _retired_pages(gpu)
+    pages = (in_facts("gpus", address, "bad_pages", line=r'": [1-9]'),)
     if faults := ", ".join(_faults(gpu, rule["max_retired_pages"])):
         counted = any(gpu.get("counters", {}).get(f"ecc_{kind}") for kind in ("uncorrectable", "deferred"))
         code = Reason.ERRORS_COUNTED if counted else Reason.BAD_PAGES
-        yield Finding(FAIL, faults, EXPECTED, address, REPLACE, UNTIL_PARTS_CHANGE, code=code)
+        clues = counts_of(address, gpu, UNCORRECTED) if counted else pages
+        yield Finding(FAIL, faults, EXPECTED, address, REPLACE, UNTIL_PARTS_CHANGE, code=code, clues=clues)
     elif corrected or retired:
         observed = f"{corrected} corrected ECC errors, {retired} retired pages"
-        yield Finding(WARN, observed, "none", address, "Watch whether the counts grow during burn-in.")
+        clues = counts_of(address, gpu, "correctable") if corrected else pages
+        yield Finding(WARN, observed, "none", address, "Watch whether the counts grow during burn-in.", clues=clues)
         if retired and gpu.get("bad_page_threshold_exceeded") is None:
             observed = "amd-smi does not say whether the retired pages exceed the GPU's own threshold"
             yield not_verified(observed, "They were held to the limit max_retired_pages. See log.driver as well.")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
@@ -18,7 +19,8 @@ from ..model.checks import (
     Reason,
     Rule,
 )
-from .ecc import XGMI_BLOCK, reporting_off
+from ..model.clues import Clue, Clues, in_amd_smi, in_facts, key, number
+from .ecc import UNCORRECTED, XGMI_BLOCK, counts_of, reporting_off
 from .evidence import (
     NoEvidence,
     demand,
@@ -41,12 +43,24 @@ def _place(hop: Hop, address: str) -> str:
     return "at the GPU" if hop["address"] == address else f"at bridge {hop['address']}"
 
 
-def _errors(observed: str, expected: str, address: str, remedy: str = RESEAT) -> Finding:
-    return Finding(FAIL, observed, expected, address, remedy, UNTIL_PARTS_CHANGE, code=Reason.ERRORS_COUNTED)
+def _errors(observed: str, expected: str, address: str, clues: Clues, remedy: str = RESEAT) -> Finding:
+    code = Reason.ERRORS_COUNTED
+    return Finding(FAIL, observed, expected, address, remedy, UNTIL_PARTS_CHANGE, code=code, clues=clues)
 
 
-def _degraded(observed: str, expected: str, address: str, remedy: str = RESEAT) -> Finding:
-    return Finding(FAIL, observed, expected, address, remedy, UNTIL_PARTS_CHANGE, code=Reason.LINK_DEGRADED)
+def _degraded(observed: str, expected: str, address: str, clues: Clues, remedy: str = RESEAT) -> Finding:
+    return replace(_errors(observed, expected, address, clues, remedy), code=Reason.LINK_DEGRADED)
+
+
+def _at_hop(address: str, hop: Hop, in_lspci: str, as_recorded: str) -> Clues:
+    """lspci is run for AMD's devices only."""
+    in_the_facts = in_facts("gpus", address, "hops", item=("address", hop["address"]), line=as_recorded)
+    return Clue(("lspci",), (f"^{re.escape(hop['address'])} ",), in_lspci), in_the_facts
+
+
+def _link_state(address: str, hop: Hop) -> Clues:
+    in_lspci = rf"LnkSta:.*Speed {number(hop['speed_gts'] or 0)}GT/s.*Width x{hop['width']}\b"
+    return _at_hop(address, hop, in_lspci, '"(?:speed_gts|width)"')
 
 
 def _is_slow(speed_gts: float | None, width: int | None, rule: Rule) -> bool:
@@ -57,18 +71,21 @@ def _link_faults(address: str, gpu: Gpu, rule: Rule, expected: str) -> Iterator[
     hops = gpu["hops"][::-1]
     for hop in hops:
         if not hop["responding"]:
-            yield _degraded(f"no answer {_place(hop, address)}", expected, address)
+            clues = _at_hop(address, hop, r"Unknown header type 7f|\(rev ff\)", '"responding": false')
+            yield _degraded(f"no answer {_place(hop, address)}", expected, address, clues)
             return
         if "FatalErr" in (hop["errors"] or []):
-            yield _errors(f"FatalErr+ {_place(hop, address)}", "FatalErr-", address)
+            clues = _at_hop(address, hop, r"DevSta:.*\sFatalErr\+", '"FatalErr"')
+            yield _errors(f"FatalErr+ {_place(hop, address)}", "FatalErr-", address, clues)
     if slow := [hop for hop in hops if _is_slow(hop["speed_gts"], hop["width"], rule)]:
         observed = ", ".join(f"{hop['speed_gts'] or 0:g} GT/s x{hop['width']} {_place(hop, address)}" for hop in slow)
+        clues = _link_state(address, slow[0])
         if any(_is_slow(hop["max_speed_gts"], hop["max_width"], rule) for hop in slow):
             remedy = "A port is limited to this. Set the PCIe generation and bifurcation in the BIOS."
-            yield Finding(FAIL, observed, expected, address, remedy)
+            yield Finding(FAIL, observed, expected, address, remedy, clues=clues)
         else:
             blames = Blames.ITS_SUBJECT_OR_THE_HOST if slow[0] is hops[0] else Blames.ITS_SUBJECT  # The root port.
-            yield replace(_degraded(observed, expected, address), blames=blames)
+            yield replace(_degraded(observed, expected, address, clues), blames=blames)
 
 
 def pcie_link(facts: Inventory, rule: Rule) -> list[Finding]:
@@ -99,13 +116,20 @@ def aer_errors(hop: Hop) -> str:
     return f"{' and '.join(counts)} AER errors" if counts else ""
 
 
+def _aer_counts(address: str, hop: Hop, kinds: str) -> Clues:
+    return (in_facts("gpus", address, "hops", item=("address", hop["address"]), line=f'"(?:{kinds})": [1-9]'),)
+
+
 def _aer_findings(address: str, gpu: Gpu) -> Iterator[Finding]:
     for hop in gpu["hops"]:
         if errors := aer_errors(hop):
-            yield _errors(f"{errors} {_place(hop, address)}", "none", address)
+            yield _errors(
+                f"{errors} {_place(hop, address)}", "none", address, _aer_counts(address, hop, "fatal|nonfatal")
+            )
         elif hop["aer"]["correctable"]:
             observed = f"{hop['aer']['correctable']} corrected AER errors {_place(hop, address)}"
-            yield Finding(WARN, observed, "none", address, "Watch whether the count grows during burn-in.")
+            remedy = "Watch whether the count grows during burn-in."
+            yield Finding(WARN, observed, "none", address, remedy, clues=_aer_counts(address, hop, "correctable"))
     if blind := sum(None in hop["aer"].values() for hop in gpu["hops"]):
         observed = f"Linux has no AER counters for {blind} of the {len(gpu['hops'])} devices from GPU to root port"
         yield not_verified(observed, "This is usual where the firmware handles AER. Read the BMC's event log.")
@@ -120,7 +144,8 @@ def pcie_errors(facts: Inventory, rule: Rule) -> list[Finding]:
         counts = {name: (gpu.get("counters") or {}).get(f"pcie_{name}") for name in RETRY_COUNTERS}
         for name, count in counts.items():
             if count and count > rule["max_retries"]:
-                yield _errors(f"{name}_count is {count}", limit, address)
+                clue = in_amd_smi("metric", gpu.get("smi_index"), line=key(f"{name}_count") + number(count))
+                yield _errors(f"{name}_count is {count}", limit, address, (clue,))
             elif count and name == "replay_roll_over":  # Four replays of one packet failed, and the link retrained.
                 yield Finding(WARN, f"{name}_count is {count}", "0", address, "Watch whether it grows during burn-in.")
         for name, count in counts.items():
@@ -135,7 +160,8 @@ def pcie_errors(facts: Inventory, rule: Rule) -> list[Finding]:
 def _xgmi_errors(facts: Inventory, address: str, gpu: Gpu, expected: str) -> Iterator[Finding]:
     counters = gpu.get("counters") or {}
     if errors := (counters.get("xgmi_uncorrectable") or 0) + (counters.get("xgmi_deferred") or 0):
-        yield _errors(f"{errors} uncorrectable xGMI errors", expected, address, BASEBOARD)
+        clues = counts_of(address, gpu, UNCORRECTED, XGMI_BLOCK)
+        yield _errors(f"{errors} uncorrectable xGMI errors", expected, address, clues, BASEBOARD)
     elif counters.get("xgmi_correctable"):
         yield Finding(WARN, f"{counters['xgmi_correctable']} corrected xGMI errors", expected, address, BASEBOARD)
     yield from reporting_off(facts, gpu, [XGMI_BLOCK])
@@ -151,12 +177,14 @@ def _lost_links(gpu: Gpu, rule: Rule) -> int:
 
 def _links_lost(facts: Inventory, rule: Rule, observed: str, expected: str, address: str) -> Finding:
     """With a peer off the bus or without its driver, that is the fault, and gpu.count or gpu.driver reports it."""
+    clues = (in_amd_smi("xgmi", facts["gpus"][address].get("smi_index"), "link_status", line=r'["/]D["/]'),)
     if sum(gpu["driver"] == "amdgpu" for gpu in facts["gpus"].values()) < rule.gpu["count"]:
-        return Finding(FAIL, observed, expected, address, BASEBOARD)
+        return Finding(FAIL, observed, expected, address, BASEBOARD, clues=clues)
     # A link shows at both its ends. Only a GPU that has half of the ends that are down can be behind all of them.
     lost = {at: _lost_links(gpu, rule) for at, gpu in facts["gpus"].items()}
     causes = tuple(at for at, count in lost.items() if 2 * count >= sum(lost.values()))
-    return replace(_degraded(observed, expected, address, BASEBOARD), lasts=UNTIL_ANY_PART_CHANGES, victim_of=causes)
+    found = _degraded(observed, expected, address, clues, BASEBOARD)
+    return replace(found, lasts=UNTIL_ANY_PART_CHANGES, victim_of=causes)
 
 
 def _xgmi_states(facts: Inventory, address: str, gpu: Gpu, rule: Rule, expected: str) -> Iterator[Finding]:
@@ -217,7 +245,9 @@ def _xgmi_speed(address: str, gpu: Gpu, speeds: Mapping[str, tuple[float, float]
     least_rate = max(rule["min_rate_gbps"], *(speed[0] for speed in speeds.values()))
     if 0 < rate < least_rate or 0 < width < rule["width"]:
         expected = f"{least_rate:g} Gb/s x{rule['width']}, and no GPU slower than the others"
-        yield _degraded(observed, expected, address, BASEBOARD)
+        name, figure = ("xgmi_rate_gbps", rate) if 0 < rate < least_rate else ("xgmi_width", width)
+        clue = in_facts("gpus", address, line=key(name) + number(figure))
+        yield _degraded(observed, expected, address, (clue,), BASEBOARD)
     elif 0 < rate < (rule["rate_gbps"] or 0):
         remedy = "Ask the server's maker whether this rate is intended."
         yield Finding(WARN, observed, f"{rule['rate_gbps']} Gb/s", remedy=remedy)

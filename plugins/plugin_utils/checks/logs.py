@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 from ...module_utils.base.facts import Gpu, Inventory, LogEntry
@@ -39,6 +41,7 @@ from ..model.checks import (
     Rule,
     Status,
 )
+from ..model.clues import FACTS, quoting
 from .evidence import need
 from .sensors import COOLANT, WHOLE_NODE, are_most
 
@@ -180,9 +183,10 @@ def log_findings(entries: list[LogEntry], limits: Mapping[str, Any], gpus: Mappi
         if category == THROTTLED and are_most(throttled, len(gpus)):
             remedy = f"{throttled} GPUs logged this. {WHOLE_NODE[COOLANT]}"
         blames = Blames.THE_MEMORY if subject == HOST and category in _OF_CPU_OR_MEMORY else Blames.ITS_SUBJECT
-        yield Finding(
-            status, _observed(group), EXPECTED, subject, remedy, lasts, code=code, blames=blames, victim_of=causes
-        )
+        # Only the log's last lines are kept as text.
+        clues = quoting(group[0]["line"]), quoting(json.dumps(group[0]["line"]), FACTS)
+        found = Finding(status, _observed(group), EXPECTED, subject, remedy, lasts, code=code, blames=blames)
+        yield replace(found, victim_of=causes, clues=clues if group[0]["line"] else ())
 
 
 def _judge(facts: Inventory, rule: Rule, driver_only: bool) -> Iterator[Finding]:

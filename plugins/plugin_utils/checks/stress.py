@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
 
 from ...module_utils.tools.gpu_results import sentence_for
 from ...module_utils.tools.host.drives import DriveFigures, DrivesResult
@@ -26,6 +27,7 @@ from ..model.checks import (
     Rule,
     Step,
 )
+from ..model.clues import in_facts
 from ..model.text import counted, figure
 from .comparisons import FEWEST_PEERS
 from .evidence import not_verified
@@ -63,11 +65,13 @@ def _what_went_wrong(result: HostStep, rule: Rule, remedy: str, blames: Blames) 
         observed = f"during the test: {counts} at {errors['label']}"
         expected = f"no uncorrected error, and at most {rule['max_corrected']:g} corrected"
         subject = dimm["slot"] if (dimm := dimm_named(result["inventory"], errors["label"])) else HOST
+        clues = (in_facts("memory_errors", item=("label", errors["label"]), line='corrected": [1-9]'),)
         if errors["uncorrected"] or errors["corrected"] > rule["max_corrected"]:
-            code, blames = Reason.ERRORS_COUNTED, Blames.THE_MEMORY
-            yield Finding(FAIL, observed, expected, subject, DIMM, UNTIL_PARTS_CHANGE, code=code, blames=blames)
+            found = Finding(FAIL, observed, expected, subject, DIMM, UNTIL_PARTS_CHANGE, code=Reason.ERRORS_COUNTED)
+            yield replace(found, blames=Blames.THE_MEMORY, clues=clues)
         else:
-            yield Finding(WARN, observed, expected, subject, "These were corrected. Report them if they keep coming.")
+            remedy = "These were corrected. Report them if they keep coming."
+            yield Finding(WARN, observed, expected, subject, remedy, clues=clues)
 
 
 def memory(result: HostStep, rule: Rule) -> Iterator[Finding]:

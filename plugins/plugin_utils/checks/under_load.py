@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -38,6 +38,7 @@ from ..model.checks import (
     Finding,
     Reason,
 )
+from ..model.clues import Clues, in_facts, key
 from .gpu import REPLACE
 from .links import BASEBOARD, RESEAT, RETRY_COUNTERS
 from .logs import log_findings
@@ -86,6 +87,10 @@ def _too_many_retries(watch: WatchResult, address: str, at_rest: Gpu | None, mos
     }
 
 
+def _counts(when: str, address: str, names: Iterable[str]) -> Clues:
+    return (in_facts("watch", when, "counters", address, line=f"(?:{'|'.join(map(key, names))})[1-9]"),)
+
+
 def _gpu_counters(watch: WatchResult, address: str, at_rest: Gpu | None, limits: Limits) -> Iterator[Finding]:
     grown = growth(watch["before"]["counters"].get(address, {}), watch["after"]["counters"].get(address, {}))
     observed = f"{period_of(watch)}: {describe_growth(grown)}"
@@ -99,14 +104,17 @@ def _gpu_counters(watch: WatchResult, address: str, at_rest: Gpu | None, limits:
             RESEAT,
             UNTIL_PARTS_CHANGE,
             code=Reason.ERRORS_COUNTED,
+            clues=_counts("after", address, retries),
         )
+    fault = Finding(FAIL, observed, EXPECTED, address, REPLACE, UNTIL_PARTS_CHANGE, code=Reason.ERRORS_COUNTED)
     if set(grown) & set(FATAL_COUNTERS):
-        yield Finding(FAIL, observed, EXPECTED, address, REPLACE, UNTIL_PARTS_CHANGE, code=Reason.ERRORS_COUNTED)
+        yield replace(fault, clues=_counts("after", address, grown))
     elif counted := _beyond(counted_before(watch, address), at_rest):
         observed = f"as the test began: {describe_counts(counted)}"
-        yield Finding(FAIL, observed, EXPECTED, address, REPLACE, UNTIL_PARTS_CHANGE, code=Reason.ERRORS_COUNTED)
+        yield replace(fault, observed=observed, clues=_counts("before", address, counted))
     elif set(grown) - set(retries):
-        yield Finding(WARN, observed, EXPECTED, address, "These were corrected. Report them if they keep coming.")
+        remedy = "These were corrected. Report them if they keep coming."
+        yield Finding(WARN, observed, EXPECTED, address, remedy, clues=_counts("after", address, grown))
 
 
 def _bad_links(watch: WatchResult, gpus: Mapping[str, Gpu], limits: Limits) -> Iterator[tuple[str, str, str]]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypedDict
 
 from ...module_utils.base.words import Word
+from .clues import Clues
 from .values import Converter
 
 STAGES = ("prerequisites", "health", "host", "burn_in", "performance", "fabric", "supplemental")
@@ -122,6 +123,8 @@ class Finding:
     """A program that is not installed. If `prepare` can install it, that becomes the remedy."""
     blockers: tuple[str, ...] = ()
     """With BLOCKED: the node's checks that kept this one from a result."""
+    clues: Clues = field(default=(), compare=False)
+    """Where the evidence shows it."""
 
 
 class GpuModel(TypedDict, total=False):

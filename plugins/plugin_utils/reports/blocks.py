@@ -12,7 +12,7 @@ from ..model.checks import PASS
 from ..model.text import figure
 
 Cell = Union[str, float, None, tuple[str, ...]]
-"""Text, a number, nothing, or what one of the four functions below returns."""
+"""Text, a number, nothing, or what one of the functions below returns."""
 
 
 def status_cell(status: str) -> Cell:
@@ -23,6 +23,11 @@ def status_cell(status: str) -> Cell:
 def code_cell(text: object) -> Cell:
     """An address, serial number or version, in fixed width."""
     return ("code", str(text)) if text else None
+
+
+def remedy_cell(text: str) -> Cell:
+    """Our own words, with what is to be typed between backticks. In any other cell a backtick is only a backtick."""
+    return ("remedy", text) if "`" in text else text
 
 
 def node_cell(host: str) -> Cell:

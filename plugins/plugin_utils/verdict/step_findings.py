@@ -13,6 +13,7 @@ from ..checks.sensors import JUDGES, THROTTLING, idle_gpus, lowered_caps
 from ..checks.step_evidence import StepEvidence
 from ..checks.under_load import findings_under_load
 from ..model.checks import ACCEPTABLE, FAIL, PASS, UNKNOWN, Finding, GpuModel, Reason, Rule
+from ..model.clues import FACTS, Clue
 from ..records.kinds import StoredStep
 from .results import safely
 from .watch_rules import Rules, watch_limits
@@ -53,5 +54,5 @@ def step_findings(stored: StoredStep, facts: Inventory, rule: Rule, rules: Rules
             yield from (replace(it, reported_under=other) for it in check_for(other.id).judge(result, other))
         yield Finding(PASS, "")
 
-    watched = safely(seen_by_the_watch)
+    watched = [replace(it, clues=it.clues or (Clue((FACTS,)),)) for it in safely(seen_by_the_watch)]
     return [*_tool_findings(result, rule), *(finding for finding in watched if finding.status != PASS)]

@@ -26,6 +26,7 @@ from ...model.checks import (
     Reason,
     Rule,
 )
+from ...model.clues import Clue, Clues, number, quoting
 from ..rccl.judge import SLOW_FABRIC, judge_run
 from ..remedies import PREPARE
 
@@ -38,6 +39,13 @@ def worst_of(findings: Iterable[Finding]) -> Finding:
     return min(findings, key=lambda found: (WORST_FIRST.index(found.status), found.lasts != UNTIL_PARTS_CHANGE))
 
 
+def _in_output_of(measurement: Measurement, clues: Clues, *words: str) -> Clues:
+    """The head node keeps all runs of a test together. A command has the nodes' addresses, often their names."""
+    names = [f"{host}:" for host in measurement.get("members", ())]
+    named = [clue._replace(output=(*words, *names)) for clue in clues or [Clue()]]
+    return (*named, *(clue._replace(output=words) for clue in clues))
+
+
 def rccl_findings(measurement: Measurement, rule: Rule) -> list[Finding]:
     """Only corruption lasts here. Any other failure does once the pairs have shown which node it belongs to."""
     name = " ".join(filter(None, (measurement.get("collective"), measurement.get("label"))))
@@ -47,6 +55,7 @@ def rccl_findings(measurement: Measurement, rule: Rule) -> list[Finding]:
             observed=f"{name}: {found.observed}" if name else found.observed,
             lasts=found.lasts if found.lasts == UNTIL_PARTS_CHANGE else UNTIL_NEXT_READING,
             metrics={f"{measurement['collective']}_{metric}": value for metric, value in found.metrics.items()},
+            clues=_in_output_of(measurement, found.clues),
         )
         for found in judge_run(measurement, rule.limits)
     ]
@@ -66,7 +75,8 @@ def _rail_findings(rail: RailResult, least: float | None) -> Iterator[Finding]:
     place = f"{rail['program']} on rail {rail['rail']}"
     if rail["problem"]:
         remedy = rail["remedy"] or "Run it by hand on this rail."
-        yield Finding(FAIL if rail["broken"] else UNKNOWN, f"{place}: {rail['problem']}", remedy=remedy)
+        status, clues = FAIL if rail["broken"] else UNKNOWN, (quoting(rail["problem"]),)
+        yield Finding(status, f"{place}: {rail['problem']}", remedy=remedy, clues=clues)
     elif least and (rail["gbit_s"] or 0) < least:
         remedy = f"Check this NIC's cable, transceiver and switch port. If every rail is slow: {SLOW_FABRIC}"
         yield Finding(
@@ -75,6 +85,7 @@ def _rail_findings(rail: RailResult, least: float | None) -> Iterator[Finding]:
             remedy=remedy,
             code=Reason.TOO_SLOW,
             level=-(rail["gbit_s"] or 0),
+            clues=(Clue(line=rf"^\s*\d+\s+\d+\s+\S+\s+{number(rail['gbit_s'] or 0)}"),),
         )
 
 
@@ -83,7 +94,12 @@ def rdma_findings(measurement: Measurement, rule: Rule) -> list[Finding]:
     least = rule["min_gbit_s"]
     expected = f"at least {least:g} Gb/s on every rail" if least else "every run ends without an error"
     findings = [
-        replace(found, expected=expected, subject=str(rail["rail"]))
+        replace(
+            found,
+            expected=expected,
+            subject=str(rail["rail"]),
+            clues=_in_output_of(measurement, found.clues, f"{rail['program']} -d {rail['devices'][0]} "),
+        )
         for rail in measurement.get("rails", [])
         for found in _rail_findings(rail, least)
     ]

@@ -8,7 +8,8 @@ from dataclasses import replace
 from ....module_utils.tools.rccl.bandwidth import busbw_at, judged_placement, minimums
 from ....module_utils.tools.rccl.causes import WRONG_VALUES
 from ....module_utils.tools.rccl.completeness import RcclResult
-from ....module_utils.tools.rccl.request import size_label
+from ....module_utils.tools.rccl.output import Row, halves
+from ....module_utils.tools.rccl.request import is_rounded_from, size_label
 from ...model.checks import (
     FAIL,
     PASS,
@@ -23,6 +24,7 @@ from ...model.checks import (
     Reason,
     Status,
 )
+from ...model.clues import Clue, Clues, number, quoting
 from . import curve
 from .runs import Limits
 
@@ -39,7 +41,22 @@ DEEP_DIP = (
 
 
 def judge_run(result: RcclResult, limits: Limits) -> list[Finding]:
-    return list(_measured(result, limits)) if result["outcome"] == "passed" else [_incomplete(result)]
+    if result["outcome"] == "passed":
+        return list(_measured(result, limits))
+    wrong = [row for row in result.get("rows") or () if any(half["wrong"] for half in halves([row]))]
+    error = [quoting(diagnosis["error"])] if (diagnosis := result.get("diagnosis")) and diagnosis.get("error") else []
+    return [replace(_incomplete(result), clues=(*_row_clues(wrong[:1]), *error))]
+
+
+def _row_clues(rows: list[Row]) -> Clues:
+    """A row is known by its size and rates, and by its times unless they are long enough to have an exponent."""
+
+    def figures(row: Row) -> Iterator[float]:
+        for half in halves([row]):
+            yield from [half["time_us"]] * (half["time_us"] < 1e7)
+            yield from (half["algbw_gbps"], half["busbw_gbps"])
+
+    return tuple(Clue(line=".*".join(map(number, (row["size_bytes"], *figures(row))))) for row in rows)
 
 
 def _incomplete(result: RcclResult) -> Finding:
@@ -64,7 +81,8 @@ def _measured(result: RcclResult, limits: Limits) -> Iterator[Finding]:
         yield _unlimited(result, PASS, "a whole run with no wrong values; no bandwidth limit is set")
     if limits["min_average_busbw_gbps"]:
         average, least = result["average_busbw_gbps"], limits["min_average_busbw_gbps"]
-        yield _compared(result, average, least, "on average", "average_busbw_gbps")
+        clue = Clue(line=f"Avg bus bandwidth.*{number(average or 0)}")
+        yield replace(_compared(result, average, least, "on average", "average_busbw_gbps"), clues=(clue,))
     if limits["thresholds"]:
         yield from _against_table(result, limits)
     if result["wrong_values"] is None:
@@ -90,7 +108,11 @@ def _metric(result: RcclResult, size: int) -> str:
 
 
 def _against(result: RcclResult, size: int, least: float) -> Finding:
-    return _compared(result, busbw_at(result, size), least, _at(result, size), _metric(result, size))
+    busbw, name = busbw_at(result, size), result["collective"]
+    of_size = (row for row in result["rows"] if is_rounded_from(row["size_bytes"], size, name, result["rank_count"]))
+    judged = [row for row in of_size if (half := row[judged_placement(name)]) and half["busbw_gbps"] == busbw]
+    found = _compared(result, busbw, least, _at(result, size), _metric(result, size))
+    return replace(found, clues=_row_clues(judged[-1:]))
 
 
 def _compared(result: RcclResult, busbw: float | None, least: float, where: str, metric: str) -> Finding:

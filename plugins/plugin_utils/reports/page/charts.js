@@ -19,9 +19,12 @@ const html = (tag, attributes = {}, ...children) => fill(document.createElement(
 const svg = (tag, attributes = {}, ...children) =>
   fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
-const COLOURS = ["#1d5490", "#b3261e", "#7d5400", "#5b3d9e", "#256b3d", "#a23a78"];
+const COLOURS = ["blue", "red", "amber", "violet", "green", "pink"].map((name) => `var(--${name})`);
 const MARKS = ["M-2 0a2 2 0 104 0a2 2 0 10-4 0", "M-3-3h6v6h-6z", "M0-4l4 7h-8z", "M0-4l4 4-4 4-4-4z", "M0 4l4-7h-8z", "M-4-1h8v2h-8z"];
-const BAND = "#cfdded";
+const BAND = "var(--band)";
+const mix = (colour, percent) => `color-mix(in srgb, var(--${colour}) ${Math.round(percent)}%, var(--paper))`;
+// A picture is drawn to fit a phone, since shrinking it would shrink its labels.
+const pictureWidth = () => Math.max(280, Math.min(600, document.documentElement.clientWidth - 24));
 const short = (value) => Math.abs(value) >= 1e6 ? value.toExponential(0) : String(Number(value.toPrecision(4)));
 const extent = (values) => values.reduce(([low, high], value) => [Math.min(low, value), Math.max(high, value)], [Infinity, -Infinity]);
 
@@ -30,12 +33,12 @@ function bytes(size) {
   return `${short(size / 1024 ** power)} ${["B", "KiB", "MiB", "GiB", "TiB"][power]}`;
 }
 
-function axis(values, scale, from, to) {
+function axis(values, scale, from, to, mostTicks = 7) {
   const ticks = [];
   let [low, high] = extent(scale === "linear" ? [0, ...values] : values.filter((value) => value > 0));
   let along = (value) => value;
   if (scale === "linear") {
-    const rough = (high - low || 1) / 6, power = 10 ** Math.floor(Math.log10(rough));
+    const rough = (high - low || 1) / (mostTicks - 1), power = 10 ** Math.floor(Math.log10(rough));
     const step = power * [1, 2, 5, 10].find((factor) => factor * power >= rough);
     [low, high] = [Math.floor(low / step) * step, (Math.floor(high / step) + 1) * step];
     for (let tick = low; tick < high + step / 2; tick += step) ticks.push(tick);
@@ -45,7 +48,7 @@ function axis(values, scale, from, to) {
     along = (value) => Math.log2(Math.max(value, least)) / Math.log2(base);
     [low, high] = [Math.floor(along(low) + 1e-9), Math.ceil(along(high) - 1e-9)];
     if (low === high) low -= 1;
-    for (let power = high; power >= low; power -= Math.ceil((high - low) / 7)) ticks.push(base ** power);
+    for (let power = high; power >= low; power -= Math.ceil((high - low) / mostTicks)) ticks.push(base ** power);
     along = (value) => Math.max(low, Math.log2(Math.max(value, Number.MIN_VALUE)) / Math.log2(base));
   }
   const place = (value) => Number((from + (along(value) - low) / (high - low) * (to - from)).toFixed(1));
@@ -58,9 +61,9 @@ function key(name, ...shapes) {
 
 // Each series is {name, style, points: [[x, y], ...]}, and the band is {name, points: [[x, low, high], ...]}.
 function drawPlot([caption, xLabel, yLabel, xScale, yScale], series, band) {
-  const [width, height, left, right, top, bottom] = [600, 280, 52, 576, 10, 240];
+  const width = pictureWidth(), [height, left, right, top, bottom] = [280, 52, width - 24, 10, 240];
   const all = [...series.flatMap((one) => one.points), ...(band ? band.points : [])];
-  const x = axis(all.map((point) => point[0]), xScale, left, right);
+  const x = axis(all.map((point) => point[0]), xScale, left, right, Math.min(7, Math.floor(width / 75)));
   const y = axis(all.flatMap((point) => point.slice(1)), yScale, bottom, top);
   const path = (points) => points.map(([at, value]) => `${x.place(at)},${y.place(value)}`).join(" ");
   const shapes = [
@@ -82,7 +85,7 @@ function drawPlot([caption, xLabel, yLabel, xScale, yScale], series, band) {
   let lines = 0, limits = 0;
   for (const { name, style, points } of series) {
     const isLimit = style === "limit", number = isLimit ? limits++ : lines++;
-    const colour = isLimit ? "#1c2128" : COLOURS[number % COLOURS.length];
+    const colour = isLimit ? "var(--ink)" : COLOURS[number % COLOURS.length];
     const pen = { fill: "none", stroke: style === "points" ? "none" : colour, "stroke-width": isLimit ? 1 : 1.4 };
     if (isLimit) pen["stroke-dasharray"] = ["7 3", "2 3", "7 3 2 3"][number % 3];
     const mark = (across, down, tip) => svg("path",
@@ -100,14 +103,15 @@ function drawPlot([caption, xLabel, yLabel, xScale, yScale], series, band) {
 
 // Each spot is {row, column, status, value}. What did not pass carries its sign, however small the cells are.
 function drawHeatmap([caption, unit, ...labels], spots, signs) {
-  const count = labels.length, cell = Math.min(46, 520 / count), side = cell * count, roomy = cell >= 30;
   const names = labels.map((label) => label.length > 22 ? `${label.slice(0, 10)}…${label.slice(-11)}` : label);
   const margin = 10 + 6.8 * extent(names.map((name) => name.length))[1];
+  const room = pictureWidth() < 600 ? Math.max(pictureWidth() - margin - 6, 160) : 520;
+  const count = labels.length, cell = Math.min(46, room / count), side = cell * count, roomy = cell >= 30;
   const [low, high] = extent(spots.filter((spot) => spot.status === "pass" && spot.value !== null).map((spot) => spot.value));
   // The scale spans at least a fifth of the best value, so that noise looks even.
   const span = Math.max(high - low, high / 5) || 1;
-  const shade = (value) => `hsl(212 45% ${Math.round(95 - 25 * (1 - (high - value) / span))}%)`;
-  const shapes = [svg("rect", { width: side, height: side, fill: "none", stroke: "#d5dae0" })], flags = [];
+  const shade = (value) => mix("cold", 100 - 85 * (high - value) / span);
+  const shapes = [svg("rect", { width: side, height: side, fill: "none", stroke: "var(--rule)" })], flags = [];
   names.forEach((name, index) => {
     if (index % Math.ceil(13 / cell)) return;
     const middle = (index + 0.5) * cell + 4;

@@ -8,6 +8,7 @@ import hashlib
 import importlib
 import json
 import pkgutil
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
@@ -15,35 +16,36 @@ from typing import TypedDict
 from urllib.parse import quote
 
 import jinja2
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from ...model.text import counted, natural_order, not_real, plain
 from ...records.run import Evidence
 from ...verdict.node_report import NodeReport
 from .. import cover_sheet, sections, signoff
 from ..advice import advice
-from ..blocks import Packer, Section, Text
+from ..blocks import Citation, Packer, Section, Text
 from ..causes import causes
 from ..document import CLUSTER
 from ..view import View
 from . import matrix
 from .node_page import listed_evidence, own_sections
-from .raw_evidence import embedded_texts
+from .raw_evidence import RawEvidence
 
 HERE = Path(__file__).parent
+SCRIPTS = ("charts.js", "sensors.js", "blocks.js", "evidence.js", "node.js", "filter.js", "report.js")
 SIGNS = {"pass": "✓", "warn": "!", "fail": "✕", "unknown": "?", "not_run": "○", "waived": "W"}
 SIGNS.update(accepted=SIGNS["pass"], rejected=SIGNS["fail"], incomplete=SIGNS["unknown"])
 _CELLS = {"": "<td>", **{status: f"<td class={status}>{sign}" for status, sign in SIGNS.items()}}
 
 
 class _NodePage(TypedDict):
-    """What report.js draws a node's page from."""
+    """What node.js draws a node's page from."""
 
     host: str
     verdict: str
     bundle: str | None
     sections: list[object]
-    evidence: list[tuple[str, str, str, str | None, list[str]]]
+    evidence: list[tuple[object, ...]]
 
 
 @functools.cache
@@ -62,20 +64,37 @@ def _subject_sections(function: str, *arguments: object) -> Iterator[Section]:
             yield Section(subject.__name__.rpartition(".")[2], [Text(problem)])
 
 
-def _node_data(view: View, node: NodeReport, packer: Packer, texts: dict[str, str], bundle: str | None) -> _NodePage:
-    entry = view.document["nodes"][node.host]
-    subjects = list(_subject_sections("node_sections", view, node))
-    labels = {piece.path: ("evidence", f"E{number}") for number, piece in enumerate(listed_evidence(node), 1)}
-    packer.cite = lambda citation: labels.get(citation.path)
+def _labels(view: View) -> dict[str, tuple[str, str]]:
+    """By the evidence's path: the node whose page lists it, and what it is called there."""
+    return {
+        piece.path: (node.host, f"E{number}")
+        for node in view.nodes
+        for number, piece in enumerate(listed_evidence(node), 1)
+    }
+
+
+def _link(raw: RawEvidence, page_of: str | None, citation: Citation) -> tuple[str, ...] | None:
+    host, label = raw.view.once(_labels).get(citation.path, ("", ""))
+    return ("evidence", label, raw.place_of(citation), *[host] * (host != page_of)) if label else None
+
+
+def _evidence(raw: RawEvidence, piece: Evidence) -> tuple[object, ...]:
+    """As `drawEvidence` takes it. What a large fleet mostly lacks comes last, and is then left off."""
+    listed, step = (_title(piece), piece.path, piece.damage, _others(raw.view, piece)), raw.step_behind(piece)
+    more = (raw.texts.get(piece.path), piece.path in raw.whole, step and raw.view.once(_labels).get(step.path))
+    return listed + more if any(more) else listed
+
+
+def _node_data(raw: RawEvidence, node: NodeReport, packer: Packer, bundle: str | None) -> _NodePage:
+    entry = raw.view.document["nodes"][node.host]
+    subjects = list(_subject_sections("node_sections", raw.view, node))
+    packer.cite = functools.partial(_link, raw, node.host)
     return {
         "host": node.host,
         "verdict": entry["verdict"],
         "bundle": bundle,
         "sections": packer.pack(list(own_sections(node, entry, subjects))),
-        "evidence": [
-            (_title(piece), piece.path, piece.damage, texts.get(piece.path), _others(view, piece))
-            for piece in listed_evidence(node)
-        ],
+        "evidence": [_evidence(raw, piece) for piece in listed_evidence(node)],
     }
 
 
@@ -90,11 +109,12 @@ def _others(view: View, piece: Evidence) -> list[str]:
 
 
 def _script_data(view: View, bundles: dict[str, str]) -> Markup:
-    packer, texts = Packer(), embedded_texts(view)
+    packer, raw = Packer(), RawEvidence(view)
+    packer.cite = functools.partial(_link, raw, None)
     data = {
         "signs": SIGNS,
         "sections": packer.pack(list(_subject_sections("fleet_sections", view))),
-        "nodes": [_node_data(view, node, packer, texts, bundles.get(node.host)) for node in view.nodes],
+        "nodes": [_node_data(raw, node, packer, bundles.get(node.host)) for node in view.nodes],
         "shared": packer.shared,
     }
     return Markup(json.dumps(data, separators=(",", ":"), default=str).replace("<", "\\u003c"))
@@ -102,6 +122,15 @@ def _script_data(view: View, bundles: dict[str, str]) -> Markup:
 
 def _as_text(value: object) -> object:
     return plain(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+def _with_code(remedy: str) -> Markup:
+    """What is to be typed stands between backticks."""
+    return Markup(re.sub("`([^`]+)`", r'<code class="typed">\1</code>', str(escape(plain(remedy)))))
+
+
+def _in_css_string(text: str) -> Markup:
+    return Markup("".join(it if it.isalnum() else f"\\{ord(it):06x} " for it in text))
 
 
 @functools.cache
@@ -116,6 +145,8 @@ def _template() -> jinja2.Template:
     )
     environment.filters.update(
         counted=counted,
+        with_code=_with_code,
+        in_css_string=_in_css_string,
         named_by=signoff.named_by,
         limit=signoff.limit_text,
         in_order=lambda hosts: sorted(hosts, key=natural_order),
@@ -128,7 +159,7 @@ def _template() -> jinja2.Template:
 
 def report_html(view: View, verdict_sha256: str, bundles: dict[str, str]) -> bytes:
     """`bundles` holds the path of each vendor bundle, by host."""
-    document, script = view.document, _asset("charts.js", "sensors.js", "report.js")
+    document, script = view.document, _asset(*SCRIPTS)
     stages = matrix.columns_by_stage(document)
     columns = [check_id for ids in stages.values() for check_id in ids]
     page = _template().render(

@@ -1,10 +1,10 @@
 // Muted, so that a GPU with a finding stands out among them.
-const LINE_COLOURS = ["#6b93bd", "#79a88a", "#9b8bc0", "#5fa9b3", "#8d99a6", "#4f6f96", "#a3b17a", "#b58fae"];
-const TONES = { fail: "#b3261e", warn: "#c77700", unknown: "#5b3d9e", not_run: "#4d5660", waived: "#1d5490" };
+const LINE_COLOURS = ["#6189b5", "#5f9472", "#9381bb", "#4796a1", "#808c99", "#5b7aa3", "#87964f", "#a97ea1"];
+const TONES = { fail: "var(--red)", warn: "var(--amber)", unknown: "var(--violet)", not_run: "var(--quiet)", waived: "var(--blue)" };
 
 // Each line is {name, status, values}, with null where there is no figure. Spans and marks are as in blocks.py.
 function drawTimeline([caption, limit], times, lines, spans, marks, signs) {
-  const [width, height, left, right, top, bottom] = [600, 236, 44, 590, 26, 200];
+  const width = pictureWidth(), [height, left, right, top, bottom] = [236, 44, width - 10, 26, 200];
   const total = spans.at(-1)[2] || 1;
   const [perUnit, unit] = total >= 7200 ? [3600, "hours"] : total >= 120 ? [60, "minutes"] : [1, "seconds"];
   const across = (seconds) => Number((left + seconds / total * (right - left)).toFixed(1));
@@ -15,7 +15,7 @@ function drawTimeline([caption, limit], times, lines, spans, marks, signs) {
     spans.map(([name, from, to], number) => {
       const room = Math.floor((across(to) - across(from)) / 5.8), label = name.length <= room ? name : name.replace(/^\w+\./, "");
       return svg("g", {}, svg("title", {}, name),
-        svg("rect", { x: across(from), y: top - 16, width: across(to) - across(from), height: bottom - top + 16, fill: number % 2 ? "#fff" : "#f1f4f7" }),
+        svg("rect", { x: across(from), y: top - 16, width: across(to) - across(from), height: bottom - top + 16, fill: number % 2 ? "var(--paper)" : "var(--wash)" }),
         label.length <= room && svg("text", { x: across((from + to) / 2), y: top - 5, "text-anchor": "middle" }, label));
     }),
     scale.ticks.map((tick) => [
@@ -36,7 +36,7 @@ function drawTimeline([caption, limit], times, lines, spans, marks, signs) {
   const keys = lines.map(({ name, status }, number) =>
     key(status === "pass" ? name : html("b", {}, `${signs[status]} ${name}`), svg("line", { ...pens[number], x1: 0, x2: 24, y1: 5, y2: 5 })));
   if (limit) {
-    const pen = { stroke: "#1c2128", "stroke-dasharray": "7 3" };
+    const pen = { stroke: "var(--ink)", "stroke-dasharray": "7 3" };
     shapes.push(svg("line", { ...pen, x1: left, x2: right, y1: down(limit[1]), y2: down(limit[1]) }));
     keys.push(key(`${limit[0]}, ${limit[1]}`, svg("line", { ...pen, x1: 0, x2: 24, y1: 5, y2: 5 })));
   }
@@ -46,8 +46,8 @@ function drawTimeline([caption, limit], times, lines, spans, marks, signs) {
     const middle = (spans[span][1] + spans[span][2]) / 2, near = times.findIndex((time) => time >= middle);
     const value = lines[line]?.values[near] ?? null;
     shapes.push(svg("g", { class: "mark", transform: `translate(${across(value === null ? middle : times[near])} ${value === null ? top + 9 : down(value)})` },
-      svg("title", {}, text), svg("circle", { r: 7, fill: TONES[status], stroke: "#fff" }),
-      svg("text", { y: 3.5, "text-anchor": "middle", "font-size": 10, style: "fill: #fff; font-weight: 700" }, signs[status])));
+      svg("title", {}, text), svg("circle", { r: 7, fill: TONES[status], stroke: "var(--paper)" }),
+      svg("text", { y: 3.5, "text-anchor": "middle", "font-size": 10, style: "fill: var(--paper); font-weight: 700" }, signs[status])));
   }
   const picture = svg("svg", { viewBox: `0 0 ${width} ${height}`, width, role: "img", "aria-label": plain(caption) }, shapes);
   return html("figure", { class: "timeline" }, html("figcaption", {}, caption), picture, html("div", { class: "keys" }, keys));
@@ -61,7 +61,7 @@ function drawRacks({ slots, racks, unit }, signs, nodeLink) {
   const all = known(racks.flatMap((rack) => rack.values)).sort((one, other) => one - other), usual = all[all.length >> 1];
   const shade = (value) => {
     const excess = Math.max(-1, Math.min(1, (value - usual) / 20));
-    return excess > 0 ? `hsl(${Math.round(45 - 35 * excess)} 92% ${Math.round(96 - 36 * excess)}%)` : `hsl(210 55% ${Math.round(97 + 24 * excess)}%)`;
+    return mix(excess > 0 ? "hot" : "cold", 8 + 92 * Math.abs(excess));
   };
   const cell = (value, status) => html("td", value === null ? {} : { style: `background: ${shade(value)}`, class: status ? "flagged" : "" },
     status && signs[status], value ?? "–");

@@ -179,14 +179,14 @@ def test_altered_evidence_reaches_neither_the_page_nor_a_bundle(stored):
         path.write_text("forged")
     outcome = stored.report()
     trial_and_test = [it for it in page_data(outcome.folder)["nodes"][2]["evidence"] if it[0] == "agfhc.all_lvl5"]
-    assert [("was altered" in entry[2], entry[3]) for entry in trial_and_test] == [(True, None)] * 2
+    assert [("was altered" in entry[2], entry[4:]) for entry in trial_and_test] == [(True, [])] * 2
     assert "forged" not in "".join(members(outcome.folder / "vendor/node03.zip").values())
 
 
 def test_with_little_room_the_raw_text_of_faults_is_embedded_first(stored, monkeypatch):
     monkeypatch.setattr(raw_evidence, "MOST_EMBEDDED_BYTES", 15_000)
     nodes = page_data(stored.report().folder)["nodes"]
-    embedded = [(node["host"], entry[0]) for node in nodes for entry in node["evidence"] if entry[3]]
+    embedded = [(node["host"], entry[0]) for node in nodes for entry in node["evidence"] if entry[4:]]
     assert embedded == [("node02", "inventory"), ("node03", "rccl.all_reduce")]
 
 
