@@ -21,6 +21,7 @@ These belong to every profile:
 | Check | Passes when |
 |---|---|
 | `node.access` | The node answered at the last attempt, with root privileges. It cannot be waived |
+| `node.in_service` | Listed only [in service](monitoring.md): it was accepted with these GPUs. It cannot be waived |
 | `record.integrity` | Listed only when evidence does not match its seal, or a run is missing |
 | `fleet.coverage` | Listed only while a host of the inventory has never been examined |"""
 MOST_CHARACTERS = 90

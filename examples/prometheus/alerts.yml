@@ -14,6 +14,18 @@ groups:
           severity: warning
         annotations:
           summary: "{{ $labels.check }} could not be judged on {{ $labels.host }}."
+      - alert: AcceptanceLostInService
+        expr: instinct_acceptance_node_verdict{verdict="incomplete"} == 1 and on (host) instinct_acceptance_new_findings
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.host }} is in service without being accepted. It may owe a test of a new or repaired part."
+      - alert: AcceptanceDrift
+        expr: instinct_acceptance_open_findings{check="node.drift", status="warn"} > 0
+        labels:
+          severity: info
+        annotations:
+          summary: "The parts, software, settings or error counts of {{ $labels.host }} have changed since its sign-off."
       - alert: AcceptanceReadingStale
         expr: time() - instinct_acceptance_last_reading_timestamp_seconds > 2 * 86400
         labels:

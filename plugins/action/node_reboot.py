@@ -30,6 +30,7 @@ class ActionModule(RunAction):
             return self.call_module("node_reboot", {**arguments, "sysroot": sysroot})
 
         on_record = work_on_record(str(self.setting("dir")), self.host)
+        on_record += ["acceptance_in_service is set for it"] if self.setting("in_service") else []
         node = Reboot(call, reconnect, local, sysroot, Machine().read_value(BOOT_ID), on_record)
         try:
             if values.known_name(args.get("step"), ("probe", "reboot"), "step") == "probe":

@@ -18,6 +18,10 @@ options:
     description: Run C(modprobe amdgpu) first if a GPU has no driver. Never in check mode.
     type: bool
     default: false
+  earlier_boot:
+    description: A boot id. If the node has rebooted since, the journal from that boot on is read too.
+    type: str
+    version_added: "1.1.0"
   programs:
     version_added: "1.1.0"
   scripts:
@@ -135,8 +139,15 @@ bios:
 kernel_log:
   description: C(entries) samples every kind of complaint since boot, each with C(severity), C(category), C(address),
     C(line) and a C(count) of events. C(gap) says why the log is not whole, and is empty when it is.
+    C(span_s) has the seconds since boot of its first and last line.
   returned: with subset V(kernel_log), when a log could be read
   type: dict
+earlier_log:
+  description: As the C(entries) of RV(kernel_log), for the boots from O(earlier_boot) up to this one.
+  returned: when the node has rebooted since O(earlier_boot), and the journal has kept that boot
+  type: list
+  elements: dict
+  version_added: "1.1.0"
 jobs:
   description: Test jobs that are running or not yet collected.
   returned: with subset V(jobs)
@@ -209,7 +220,7 @@ def act(params: InventoryParams, check_mode: bool) -> Inventory:
 
 def main() -> None:
     options = {**INVENTORY_OPTIONS, **{name: {"type": "bool", "default": False} for name in ("load_driver", "record")}}
-    module = AnsibleModule(options, supports_check_mode=True)
+    module = AnsibleModule({**options, "earlier_boot": {"type": "str"}}, supports_check_mode=True)
     try:
         module.exit_json(**act(module.params, module.check_mode))
     except Unreadable as problem:

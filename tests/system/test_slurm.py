@@ -14,8 +14,9 @@ import pytest
 from ansible_collections.instinct.acceptance.plugins.module_utils.base.machine import Machine, Unreadable
 from ansible_collections.instinct.acceptance.plugins.module_utils.jobs.slurm import Slurm, update
 
+from extensions.simulator.catalogue import plant
 from extensions.simulator.fleet import write_fleet
-from tests.support import Site, run_playbook
+from tests.support import Site, run_playbook, waiver
 
 NEEDED = ("slurmctld", "scontrol", "salloc", "scancel", "munged")
 CONFIGURATION = """
@@ -167,6 +168,42 @@ def test_only_accepted_nodes_that_we_drained_return_to_service(slurmctld, tmp_pa
         0,
         1,
     ]
+
+
+def test_in_service_only_a_node_with_a_failure_is_drained_and_its_job_goes_on(slurmctld, tmp_path):
+    nodes, variables = write_fleet(tmp_path, 4), {"acceptance_in_service": "yes", "acceptance_slurm": True}
+    profile = short_profile(tmp_path)
+    assert Site(tmp_path, nodes).accept(profile=profile, trial=False).passed
+
+    def day(**more):
+        variables.update(acceptance_profile=profile, acceptance_slurm_become=False, **more)
+        return run_playbook("accept.yml", tmp_path / "inventory.yml", tmp_path / "results", **variables)
+
+    for name in ("node01", "node02"):
+        allocate(name)
+        plant(nodes[name], "gpu_busy")
+    plant(nodes["node02"], "gpu_hot")
+    scontrol("update", "NodeName=node03", "State=DRAIN", "Reason=fan swap")
+    change({"node04": "under test"})
+
+    first = day(acceptance_force=True)
+
+    assert not first.passed
+    assert re.findall(r"fatal: \[(\w+)\]", first.output) == ["node02"]
+    assert list(first.verdicts().values()) == ["accepted", "rejected", "accepted", "accepted"]
+    states = [state_of(name) for name in nodes]
+    assert states == [
+        ("mixed", "none"),
+        ("draining", f"{OURS}rejected: gpu.idle"),
+        ("drained", "fan swap"),
+        ("drained", f"{OURS}under test"),
+    ]
+    assert day().passed
+    assert [state_of(name) for name in nodes] == states
+    assert day(acceptance_waivers=[waiver("gpu.idle")]).passed
+    assert state_of("node02") == ("mixed", "none")
+    assert subprocess.check_output(["squeue", "-h", "-o", "%T"], text=True).split() == ["RUNNING"] * 2
+    assert [len(node.listdir("var/lib/instinct-acceptance/jobs")) for node in nodes.values()] == [1] * 4
 
 
 def test_no_node_is_touched_when_slurm_does_not_answer(slurmctld, tmp_path):

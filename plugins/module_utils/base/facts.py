@@ -272,7 +272,12 @@ class LogEntry(_LogLine, total=False):
     """What `count` counts. Format 1 has no unit, and counts lines."""
 
 
-class KernelLog(TypedDict):
+class _Span(TypedDict, total=False):
+    span_s: list[float]
+    """The seconds since boot of the first and the last line, where all between them were read."""
+
+
+class KernelLog(_Span):
     sources: list[str]
     gap: str
     entries: list[LogEntry]
@@ -298,6 +303,21 @@ class SlurmState(TypedDict, total=False):
     """Why no load may start on the node. Empty when it may."""
 
 
+class _OfTheReadingBefore(TypedDict, total=False):
+    rebooted: bool
+    log_until_s: float
+
+
+class SinceBefore(_OfTheReadingBefore):
+    """The controller adds this to a reading that is taken in service."""
+
+    counted_at: float
+    counts: dict[str, int]
+    """The corrected errors that there were then, in this boot."""
+    days: float
+    """Since then, and at least 1."""
+
+
 class BaseFacts(TypedDict, total=False):
     """What the inventory of the GPUs and that of the NICs have in common."""
 
@@ -321,6 +341,7 @@ class Inventory(BaseFacts, total=False):
     os_settings: OsSettings
     next_boot: NextBoot
     kernel_log: KernelLog
+    earlier_log: list[LogEntry]
     jobs: list[OutstandingJob]
     oldest_job_age_s: float
     job_ids: list[str]
@@ -334,6 +355,7 @@ class Inventory(BaseFacts, total=False):
     # The controller adds these before it stores the inventory.
     under_load: bool
     in_fabric_job: bool
+    in_service: SinceBefore
     slurm: SlurmState
     become_problem: str
     bios_setup: dict[str, str | None]

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import re
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TypedDict
@@ -13,7 +15,7 @@ from ..base.machine import Machine, Unreadable
 from ..base.options import SYSROOT_OPTIONS
 from . import host, pci, smi
 from .hardware import collect_hardware
-from .kernel_log.read import read_since_boot
+from .kernel_log.read import read_earlier_boots, read_since_boot
 from .network_settings.adapters import collect_network
 from .os_settings import collect_os_settings
 from .programs import digest_of_script, find_programs
@@ -69,6 +71,7 @@ INVENTORY_OPTIONS = {
 class InventoryParams(TypedDict, total=False):
     subsets: list[str]
     load_driver: bool
+    earlier_boot: str | None
     timeout_s: float
     programs: dict[str, list[str] | str]
     scripts: list[str]
@@ -140,6 +143,11 @@ def take_inventory(params: InventoryParams, may_load_driver: bool) -> Inventory:
     facts = gather(machine, SUBSETS if "all" in subsets else subsets, params.get("timeout_s", 60), programs)
     if scripts := params.get("scripts"):
         facts["scripts"] = {path: digest_of_script(machine, path) for path in scripts}
+    if (boot := params.get("earlier_boot")) and boot != machine.read_value(host.BOOT_ID):
+        if not re.fullmatch("[0-9a-f]{32}", boot.replace("-", "")):
+            raise Unreadable(f"earlier_boot: {boot[:80]!r} is not a boot id")
+        with contextlib.suppress(Unreadable):
+            facts["earlier_log"] = read_earlier_boots(machine, boot)
     if refusal:
         facts["unreadable"]["modprobe"] = refusal
     facts["driver_loaded_now"] = loading and not refusal and not was_loaded

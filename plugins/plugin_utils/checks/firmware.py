@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from ...module_utils.base.facts import Gpu, Inventory
 from ...module_utils.base.version_text import is_placeholder
 from ..model import values
-from ..model.checks import FAIL, PASS, UNKNOWN, Check, Finding, Rule
+from ..model.checks import FAIL, PASS, UNKNOWN, Check, Finding, Reason, Rule
 from .evidence import NoEvidence, each_gpu, from_smi, gpus_of, host_of, need, not_verified
 
 REMEDY = "Have the server's maker bring this firmware in line, with its own packages only."
@@ -35,7 +35,8 @@ def compare_versions(versions_by_host: Mapping[str, Mapping[str, str]]) -> dict[
             if usual is None:
                 expected = f"one version across the group, which is split between {', '.join(sorted(counts)[:4])}"
                 remedy = "Name the right version in the limit `baseline`, or bring the group in line."
-                findings[host].append(Finding(UNKNOWN, f"{component} {version}", expected, component, remedy))
+                split = Finding(UNKNOWN, f"{component} {version}", expected, component, remedy, code=Reason.UNDECIDED)
+                findings[host].append(split)
             elif version != usual:
                 expected = f"{usual}, as on {counts[usual]} of {len(versions)} nodes"
                 findings[host].append(Finding(FAIL, f"{component} {version}", expected, component, REMEDY))

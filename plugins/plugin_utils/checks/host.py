@@ -54,7 +54,7 @@ def supported_os(facts: Inventory, rule: Rule) -> Iterator[Finding]:
         yield Finding(PASS, observed, expected)
     elif row and (gap := _gap_in_table(release, rocm, row, rule)):
         remedy = f"Look in AMD's matrix for ROCm {rocm}. If it lists this OS, add it to the limit `also`."
-        yield Finding(UNKNOWN, f"{observed}, and the table {gap}", expected, remedy=remedy)
+        yield Finding(UNKNOWN, f"{observed}, and the table {gap}", expected, remedy=remedy, code=Reason.UNDECIDED)
     else:
         yield Finding(FAIL, observed, expected, remedy="Install an operating system that AMD lists for this ROCm.")
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from ...module_utils.base.machine import Facts
 from ..checks.catalog import check_for
-from ..model.checks import STAGES
+from ..model.checks import INSPECTION_STAGES, STAGES
 from ..model.values import BadInput, known_name, within
 from .criteria import stated_in
 from .cvs.rccl_config import RcclConfig, read_rccl_config
@@ -111,6 +111,8 @@ class SettingsReader:
         if is_named(options):
             profile = self._add_training(profile, options)
         options["stages"] = self.tags.select(options["stages"], profile.stages)
+        if options["in_service"]:
+            options.update(stages=list(INSPECTION_STAGES), force=False)
         if not options["stages"]:
             raise BadInput("no stage is selected; see acceptance_stages, --tags and --skip-tags")
         if "fabric" in options["stages"] and "nic.ports" not in profile.rules:

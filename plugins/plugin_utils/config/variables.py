@@ -72,6 +72,8 @@ RUN = {
     "overrides": Variable(mapping, "dict", "Changes to limits, by check id. Each appears in the report", {}),
     "stages": Variable(list_of(STAGE, commas=True), "raw", "The stages to run, as a list or comma-separated. By "
                        "default those that the profile requires. --tags and --skip-tags take the same names"),
+    "in_service": Variable(flag, "bool", "The node may be busy, and no load starts, whatever the stages. The run fails "
+                           "only for what has newly gone wrong", False),
     "dir": Variable(local_path, "path", "Where records and reports are kept on the controller, relative to the working "
                     "directory", "acceptance-results", fleet_wide=True),
     "metrics_file": Variable(optional(local_path), "path", "Where the Prometheus text is written on the controller. By "

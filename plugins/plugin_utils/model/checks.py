@@ -64,6 +64,8 @@ class Reason(Word):
     LOGGED = "logged"
     TEST_FAILED = "test_failed"
     TOO_SLOW = "too_slow"
+    UNDECIDED = "undecided"  # The facts were read, and the criterion does not settle them.
+    LEFT_IN_SERVICE = "left_in_service"  # A warning that an ordinary run would not pass.
 
 
 class Blames(Word):

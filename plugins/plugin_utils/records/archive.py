@@ -24,7 +24,7 @@ from ..config.order import Order
 from ..config.settings import NodeSettings
 from .files import DRAFT_PREFIX, digest, format_sums, iso_time, parse_sums, safe_name, write_whole
 from .raw_output import raw_text
-from .run import FORMAT, ORDER_FILE, SEAL, Evidence, Run, RunDetails, names_in, stamp_of, stored_settings
+from .run import FORMAT, ORDER_FILE, SEAL, Evidence, Run, RunDetails, SignedOff, names_in, stamp_of, stored_settings
 
 SEALS = "SEALS"
 # Another machine's controller cannot be asked whether it lives, but it touches its run at every poll.
@@ -94,6 +94,12 @@ class Archive:
                 write_whole(draft / ORDER_FILE, json.dumps(order).encode())
             draft.rename(draft.with_name(run_id))
         return run_id
+
+    def add_signoff(self, signoff: SignedOff, verdict: bytes) -> None:
+        run_id = self.open_run({}, {"check_mode": False, "signoff": signoff}, os.getpid())
+        with self.locked(exclusive=True):
+            write_whole(self.folder / "open" / run_id / "verdict.json", verdict)
+            self.seal(run_id)
 
     def touch(self, run_id: str) -> None:
         with contextlib.suppress(FileNotFoundError):

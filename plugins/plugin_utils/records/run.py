@@ -23,6 +23,7 @@ from ...module_utils.base.facts import Inventory
 from ...module_utils.base.machine import Facts
 from ..config.profile import Profile, ProfileData
 from ..config.settings import NodeSettings
+from ..config.waivers_and_repairs import Waiver
 from ..model.values import BadInput
 from .files import digest, iso_time, parse_sums, safe_name
 from .kinds import StoredContact, StoredPlan, StoredStep
@@ -32,9 +33,18 @@ SEAL = "SHA256SUMS"
 ORDER_FILE = "order.json"
 
 
+class SignedOff(TypedDict):
+    file: str
+    signer: str
+    waivers: dict[str, list[Waiver]]
+    """By accepted host, those that it was signed under."""
+
+
 class RunDetails(TypedDict, total=False):
     """What the play adds to run.json."""
 
+    signoff: SignedOff
+    """Of the record of a sign-off. That has no hosts, and its verdict.json is the one that was signed."""
     check_mode: bool
     user: str
     host_pattern: object
@@ -271,6 +281,9 @@ class Run:
 
     def settings(self, host: str) -> NodeSettings | None:
         return self._settings.get(host)
+
+    def was_in_service(self, host: str) -> bool:
+        return bool((settings := self.settings(host)) and settings["in_service"])
 
     def damaged_files(self) -> list[str]:
         """Damage outside the nodes' folders."""

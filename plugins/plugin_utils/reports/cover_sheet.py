@@ -12,6 +12,7 @@ from ..records.run import SEAL
 from ..records.signatures import NAMESPACE
 from ..verdict.results import ACCEPTED
 from .document import VerdictDocument, WaiverState, hosts_by_verdict
+from .in_service import LENIENCY, hosts_in_service
 from .signoff import withdrawn
 from .story import accepted_after_work, in_brief
 
@@ -62,6 +63,8 @@ def what_is_signed(document: VerdictDocument, most: int = sys.maxsize) -> Iterat
     yield f"Signed for {counted(len(accepted), 'accepted node')}: {host_list(accepted, most)}"
     for host in accepted_after_work(document)[:most]:
         yield plain(f"{host} was accepted after {in_brief(document['nodes'][host]) or 'a re-test'}")
+    if serving := hosts_in_service(document):
+        yield f"{LENIENCY} ({host_list(serving, most)})"
     waivers = [it for it in document["waivers"] if it["state"] == WaiverState.APPLIED]
     yield f"Under {counted(len(waivers), 'waiver')} and {counted(len(document['overrides']), 'override')}"
     yield from (plain(f"Withdrawn: {text} ({host_list(hosts, most)})") for text, hosts in withdrawn(document).items())

@@ -13,7 +13,7 @@ from ..config.waivers_and_repairs import Repair, Waiver
 from ..verdict.entries import Kind
 from ..verdict.fabric_cluster import FabricFigures
 from ..verdict.ledger import By
-from ..verdict.node_report import Attempt, Metric
+from ..verdict.node_report import Attempt, InService, Metric
 from ..verdict.parts import PartKind
 from ..verdict.results import CheckEntry, PlacedPart, Verdict
 from .finance_rows import Row
@@ -72,7 +72,11 @@ class Event(TypedDict):
     findings: list[str]
 
 
-class NodeEntry(TypedDict):
+class _WhileInService(TypedDict, total=False):
+    in_service: InService
+
+
+class NodeEntry(_WhileInService):
     verdict: Verdict
     simulated: bool
     replay: bool

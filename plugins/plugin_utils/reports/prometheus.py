@@ -25,6 +25,7 @@ HELP = {
     "node_verdict": "1 for the verdict that the node has.",
     "last_reading_timestamp_seconds": "When the node was last read, or 0 if it never was.",
     "open_findings": "Results other than a pass. The cluster's own have the host (cluster).",
+    "new_findings": "Failures and gaps that the run before did not have. Only a node in service has this.",
     "waiver_expiry_timestamp_seconds": "When the first of the waivers that the node relies on ends.",
     "figure": "A measured figure. Its name ends in its unit.",
 }
@@ -45,6 +46,8 @@ def _of_node(host: str, node: NodeEntry, read_at: float) -> Iterator[Sample]:
     )
     yield from (("node_verdict", {"host": host, "verdict": it}, it == node["verdict"]) for it in Verdict)
     yield "last_reading_timestamp_seconds", {"host": host}, int(read_at)
+    if "in_service" in node:
+        yield "new_findings", {"host": host}, len(node["in_service"]["new"])
     if last_days := [it["waiver"]["expires"] for it in node["checks"] if "waiver" in it]:
         yield "waiver_expiry_timestamp_seconds", {"host": host}, _seconds(f"{min(last_days)}T23:59:59Z")
     for it in itertools.islice(node["metrics"], MAX_FIGURES):

@@ -38,6 +38,7 @@ from .document import (
     WaiverState,
 )
 from .finance_rows import current_rows
+from .in_service import LENIENCY
 from .ledger_entries import finding_entries, part_entries, repair_entries
 from .places import Places
 from .story import Story
@@ -96,7 +97,7 @@ def _node(story: Story, now: str) -> NodeEntry:
     node, places = story.node, story.places
     checks = [_explained(result, places) for result in node.shown]
     facts, profile = node.history.last_known, node.settings.profile
-    return {
+    entry: NodeEntry = {
         "verdict": node.verdict,
         "simulated": bool(facts.get("simulated", node.settings["sysroot"])),
         "replay": bool(facts.get("replay")),
@@ -119,6 +120,7 @@ def _node(story: Story, now: str) -> NodeEntry:
         "gpu_slots": places.gpu_slots(),
         "story": story.events(checks, now),
     }
+    return {**entry, "in_service": node.in_service} if node.in_service else entry
 
 
 def _with_hosts(by_host: Mapping[str, Iterable[T]]) -> list[tuple[T, list[str]]]:
@@ -221,6 +223,7 @@ def verdict_document(fleet: Fleet) -> VerdictDocument:
         "waivers": [_waiver(fleet, waiver, hosts) for waiver, hosts in waivers],
         "notes": [
             *_statements(each(lambda node: node.settings.profile.data["notes"])),
+            *_statements(each(lambda node: [LENIENCY] if node.in_service else [])),
             *_uneven_criteria(fleet),
             *_changed_orders(fleet),
         ],

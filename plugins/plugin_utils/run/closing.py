@@ -20,6 +20,7 @@ from ..records.run import Run
 from ..reports.advice import advice_for
 from ..reports.document import VerdictDocument
 from ..reports.finance_files import write_gpu_records
+from ..reports.in_service import what_is_new
 from ..reports.pair_results import write_pair_results
 from ..reports.prometheus import write_metrics
 from ..reports.publish import publish, publish_into_run
@@ -29,6 +30,7 @@ from ..verdict.fleet import COVERAGE, Fleet, judge_fleet, obstacles, recorded_se
 from ..verdict.for_the_node import ForTheNode
 from ..verdict.order import recorded_order, review_order
 from ..verdict.results import Verdict
+from ..verdict.service import note_new_failures
 from ..verdict.terms import FleetTerms, Terms
 from .opening import Variables
 from .session import FleetState, HostState, Session
@@ -121,6 +123,7 @@ def close_run(session: Session, variables: Variables, say: Say) -> Summary:
             archive, runs, settings, retired, lambda host: host not in states and _is_excluded(variables, host)
         )
         review_order(fleet, recorded_order(runs))
+        note_new_failures(runs, fleet.nodes, fleet.cluster)
         document = verdict_document(fleet)
         if folder.is_dir():
             write_gpu_records(folder, run_id, fleet)
@@ -136,6 +139,8 @@ def close_run(session: Session, variables: Variables, say: Say) -> Summary:
         stages = {host: state["options"]["stages"] for host, state in states.items()}
         not_passed = {host: state["result"]["checks_not_passed"] for host, state in states.items()}
         say(play_summary(document, stages, not_passed, written))
+    if lines := what_is_new(document, [host for host, state in states.items() if state["options"]["in_service"]]):
+        say("\n".join(lines))
     return _summary(document, archive)
 
 
@@ -189,6 +194,7 @@ class StoredFleet:
             waivers = [{key: value for key, value in waiver.items() if value} for waiver in recorded.waivers]
             given = {"acceptance_waivers": waivers, "acceptance_group": recorded["group"], **self.shared}
         given = {"acceptance_stages": recorded["stages"], **given, "acceptance_attestations": []}
+        given["acceptance_in_service"] = recorded["in_service"]  # It says how the node was read, which is past.
         return within(host, partial(self.reader.read, recorded=recorded), given)
 
     def _terms(self, runs: list[Run]) -> Terms:

@@ -12,6 +12,7 @@ from ...module_utils.base.machine import Facts
 from ...module_utils.collect.nics import NicFacts
 from ...module_utils.jobs.status import JobsReply
 from ..checks.bmc import EVIDENCE as BMC
+from ..checks.evidence import host_of
 from ..checks.nic import NICS
 from ..config import bmc
 from ..config.fabric import declared_for_nics
@@ -21,7 +22,7 @@ from ..records.archive import history_of
 from ..records.kinds import CONTACT, INVENTORY, OWED
 from ..verdict.fabric import running_job
 from ..verdict.fleet import judge_node, recorded_settings, utc_today
-from ..verdict.history import History, own_jobs
+from ..verdict.history import History, has_a_slurm_job, own_jobs
 from ..verdict.node_report import NodeReport
 from . import hand_over
 from .attestations import record_attestations
@@ -31,6 +32,7 @@ from .fabric_watch import take_in_watches
 from .job_key import remove_leftover_keys
 from .node_copies import NodeCopies
 from .related_hosts import relations
+from .service import add_faults_from_before_the_reboot, since_before
 from .session import Session, settings_of
 
 Call = Callable[[str, Mapping[str, object], bool], Facts]
@@ -87,8 +89,10 @@ class NodeRun:
     def _inventory(self) -> Inventory:
         arguments = {"timeout_s": self.settings["tool_timeout_seconds"], "programs": needed_programs(self.settings)}
         arguments["scripts"] = sourced_scripts(self.settings)
+        if self.settings["in_service"]:
+            arguments["earlier_boot"] = host_of(self.history().last_known).get("boot_id")
         try:
-            return cast(Inventory, self.call("gpu_inventory", load_driver=True, **arguments))
+            return cast(Inventory, self.call("gpu_inventory", load_driver=not self.settings["in_service"], **arguments))
         except BecomeFailed as refusal:
             # What any user can see may be enough to reject the node, though never to accept it.
             try:
@@ -111,13 +115,21 @@ class NodeRun:
         add_event_log(facts, self._bmc_variable)
         if self.settings["slurm"]:
             facts["slurm"] = self.state.get("slurm") or {"obstacle": "Slurm, which was not asked"}
-        facts["under_load"] = after_load or bool(own_jobs(facts) or facts.get("slurm", {}).get("allocated"))
+        if self.settings["in_service"]:
+            previous = next(reversed(self.history().inventories), None)
+            add_faults_from_before_the_reboot(facts, previous)
+            facts["in_service"] = since_before(facts, previous)
+        facts["under_load"] = after_load or bool(own_jobs(facts)) or has_a_slurm_job(facts)
         self.record_reading(INVENTORY, {**facts, **(more or {})})
+
+    def _in_service(self) -> Facts:
+        """For evidence other than an inventory."""
+        return {"in_service": since_before({}, None)} if self.settings["in_service"] else {}
 
     def read_nics(self) -> NicFacts:
         self.record(OWED, {}, NICS)
         facts = self.call("nic_inventory", timeout_s=self.settings["tool_timeout_seconds"])
-        facts.update(declared_for_nics(self.settings.options))
+        facts.update(declared_for_nics(self.settings.options), **self._in_service())
         self.record_reading(NICS, facts)
         return cast(NicFacts, facts)
 
@@ -158,13 +170,15 @@ class NodeRun:
                 facts, in_fabric_job, {"in_fabric_job": in_fabric_job, **bmc.settings_in_effect(reading)}
             )
             remove_leftover_keys(self)
+            if self.settings["in_service"] and facts["privileged"] and self.history().of_kind(NICS):
+                self.read_nics()  # Otherwise only the fabric stage would, and a reboot voids that reading.
         except (Unreachable, ModuleFailed) as problem:
             self.lost_contact(problem)
             self.state["reached"] = False
             self.save()
             return {"reached": False}
         if reading:
-            self.record(BMC, {**reading, "host_serial": facts["host"]["dmi"]["product_serial"]})
+            self.record(BMC, {**reading, "host_serial": facts["host"]["dmi"]["product_serial"], **self._in_service()})
         record_attestations(self)
         self._note_jobs(facts)
         self.state["missing_programs"] = [name for name, path in facts.get("programs", {}).items() if not path]

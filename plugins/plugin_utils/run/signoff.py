@@ -12,15 +12,17 @@ from typing import TypedDict, cast
 
 from ..config.signoff import PREFIX, SignoffOptions
 from ..config.version import collection_version
+from ..config.waivers_and_repairs import decision_of
 from ..model.checks import ACCEPTABLE
 from ..model.text import host_list, plain
 from ..model.values import BadInput, within
 from ..records import frozen
 from ..records.archive import SEALS, Archive
-from ..records.run import FORMAT, SEAL
+from ..records.run import FORMAT, SEAL, SignedOff
 from ..records.signatures import Signature, check_signatures, sign
 from ..reports.cover_sheet import PARTIES, cover_sheet, not_accepted, what_is_signed
 from ..reports.document import VerdictDocument, checks_by_host
+from ..reports.in_service import hosts_in_service
 from ..reports.publish import publish
 from ..reports.signoff import named_by, withdrawn
 from ..reports.verdict import verdict_document
@@ -97,6 +99,7 @@ def _caveats(document: VerdictDocument) -> list[str]:
         *(["the evidence is simulated"] if document["simulated"] else []),
         *(f"{named_by(it)} is waived: {it['reason']}" for it in document["waivers"]),
         *(f"{it['check']} {it['limit']} is overridden with {it['value']}" for it in document["overrides"]),
+        *(f"{host} was judged in service" for host in hosts_in_service(document)),
         *(f"withdrawn: {text}" for text in withdrawn(document)),
         *(f"{host} is left out" for host in (*document["retired"], *document["excluded"])),
     ]
@@ -147,13 +150,25 @@ def _tell(say: Say, headline: str, document: VerdictDocument, signatures: list[S
     }
 
 
+def _put_on_record(archive: Archive, document: VerdictDocument, options: SignoffOptions) -> None:
+    """Runs in service compare each node with this."""
+    waivers = {
+        host: list({decision_of(it["waiver"]): it["waiver"] for it in node["checks"] if "waiver" in it}.values())
+        for host, node in document["nodes"].items()
+        if node["verdict"] == ACCEPTED
+    }
+    signoff = SignedOff(file=options.file.name, signer=options.signer, waivers=waivers)
+    archive.add_signoff(signoff, json.dumps(document).encode())
+
+
 def sign_off(options: SignoffOptions, stored: Callable[[], StoredFleet], say: Say, check_mode: bool = False) -> Signed:
     """Freezes the record, unless the archive exists. Then signs."""
     if not options.file.parent.is_dir() or options.file.is_dir():
         raise BadInput(f"{PREFIX}file: {options.file} must name a file in a folder that exists")
     with _workspace() as folder:
         exists = options.file.exists()
-        document, signatures = _examine(folder, options) if exists else (_freeze(stored(), folder, options), [])
+        record = None if exists else stored()
+        document, signatures = (_freeze(record, folder, options), []) if record else _examine(folder, options)
         if check_mode:
             return _tell(say, f"Would sign {options.file} as {options.signer}.", document, signatures, True)
         own = sign(folder, cast(Path, options.key), options.signer)
@@ -163,6 +178,8 @@ def sign_off(options: SignoffOptions, stored: Callable[[], StoredFleet], say: Sa
         for other in (it for it in signatures if own.signer == it.signer or own.key == it.key):
             raise BadInput(f"{other.signer} has signed with the key {other.key}; each party needs its own name and key")
         frozen.pack(folder, options.file)
+        if record:
+            _put_on_record(record.archive, document, options)
     headline = (
         f"Added a signature to {options.file}, which stays as it was frozen." if exists else f"Wrote {options.file}."
     )

@@ -113,6 +113,8 @@ class Handover:
         drain, undrain = {}, []
         for host, state in self.states.items():
             result, name = state["result"], state["slurm"]["name"]
+            if state["options"]["in_service"] and state["slurm"]["reason"].endswith(f": {UNDER_TEST}"):
+                continue  # Another run has the node.
             if self._missed_forced_test(state):
                 self._fail(host)  # Its earlier results hold, but the new test that was asked for did not happen.
                 drain[name] = "waiting to be tested again"

@@ -1,4 +1,4 @@
-"""`node.drift`: what has changed since the run in which the node was first accepted."""
+"""`node.drift`: what has changed since the node was signed for, or else first accepted."""
 
 from __future__ import annotations
 
@@ -6,19 +6,17 @@ import json
 import statistics
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from typing import TypedDict
 
-from ...module_utils.base.facts import Gpu
+from ...module_utils.base.facts import Gpu, Inventory
 from ..checks.comparisons import DRIFT, ERRORS, FIRMWARE, PARTS, PERFORMANCE, SETTINGS, compared_with, shortfall_percent
-from ..config.waivers_and_repairs import ACCESS
 from ..model.checks import FAIL, PASS, WARN, Finding, Rule
 from ..model.text import figure
-from ..records.run import Damaged, Evidence, Run
-from .identity import Identity, gpu_serials
-from .node_report import Metric, NodeReport
+from ..records.run import Evidence, Run
+from .acceptances import Acceptance, acceptances
+from .identity import Identity, gpu_addresses, gpu_serials, nics_of
+from .node_report import NodeReport
 from .outliers import samples_of
-from .results import ACCEPTED, CheckEntry, Result
+from .results import Result
 
 SECTIONS = {"parts": PARTS, "software": FIRMWARE, "setup": SETTINGS}
 INTENDED = "If this was intended, set accepted_since of node.drift to the date of the change."
@@ -31,61 +29,16 @@ _SERIOUS = ("uncorrectable", "deferred", "retired", "pending", "unreservable")
 UNREAD = "not on record"
 
 
-@dataclass(frozen=True)
-class Baseline:
-    run: str
-    reading: Evidence
-    evidence: dict[str, Evidence]
-    """What the verdict rested on, by path."""
-    metrics: dict[tuple[str, str, str], list[float]]
+def _baselines(runs: list[Run], nodes: Mapping[str, NodeReport], since: Mapping[str, str]) -> dict[str, Acceptance]:
+    """The latest sign-off, or else the first acceptance: a slow decline would pass from each run to the next."""
 
+    def may_be_in(run: Run, host: str) -> bool:
+        return run.id < nodes[host].history.evidence[-1].run and run.about.get("started_at", "") >= since[host]
 
-class _SealedNode(TypedDict):
-    """What is read of a node in an earlier verdict.json."""
-
-    verdict: str
-    simulated: bool
-    checks: list[CheckEntry]
-    metrics: list[Metric]
-
-
-def _accepted_in(run: Run) -> dict[str, _SealedNode]:
-    """By host, from the verdict that was sealed with the run."""
-    try:
-        content = run.read("verdict.json") if run.sealed else b""
-        nodes = json.loads(content)["nodes"] if b'"verdict": "accepted"' in content else {}
-    except Damaged:
-        return {}  # An interrupted run has no verdict, and record.integrity answers for an altered one.
-    return {host: entry for host, entry in nodes.items() if entry["verdict"] == ACCEPTED}
-
-
-def _baseline(run: Run, entry: _SealedNode, node: NodeReport) -> Baseline | None:
-    cited = {check.get("evidence"): check["id"] for check in entry["checks"]}
-    evidence = {piece.path: piece for piece in node.history.evidence if piece.path in cited and not piece.damage}
-    access = next(check.get("evidence") for check in entry["checks"] if check["id"] == ACCESS)
-    if access not in evidence or entry["simulated"] != bool(node.history.last_known.get("simulated")):
-        return None
-    metrics = defaultdict(list)
-    for metric in entry["metrics"]:
-        metrics[metric["id"], metric["subject"], metric["name"]].append(metric["value"])
-    return Baseline(run.id, evidence[access], evidence, metrics)
-
-
-def _baselines(runs: list[Run], nodes: dict[str, tuple[NodeReport, Rule]]) -> Iterator[tuple[str, Baseline]]:
-    """The first acceptance, not the latest: a slow decline would pass from each run to the next."""
-    waiting = dict(nodes)
-    for run in runs:
-        started = run.about.get("started_at", "")
-        wanted = [
-            host
-            for host, (node, rule) in waiting.items()
-            if run.id < node.history.evidence[-1].run and started >= (rule["accepted_since"] or "")
-        ]
-        accepted = _accepted_in(run) if wanted else {}
-        for host in (host for host in wanted if host in accepted):
-            if baseline := _baseline(run, accepted[host], waiting[host][0]):
-                del waiting[host]
-                yield host, baseline
+    signed = dict(acceptances((run for run in reversed(runs) if "signoff" in run.about), nodes, may_be_in))
+    unsigned = {host: node for host, node in nodes.items() if host not in signed}
+    # accepted_since owns up to a change, which must not take a new burn-in.
+    return signed | dict(acceptances(runs, unsigned, may_be_in, also_in_service=lambda host: bool(since[host])))
 
 
 def _flattened(name: str, value: object) -> Iterator[tuple[str, str]]:
@@ -129,13 +82,43 @@ def _identity_in_run(node: NodeReport, inventory: Evidence) -> Identity:
     return {**node.history.identity_at(inventory), "setup": setup}
 
 
-def _configuration(node: NodeReport, baseline: Baseline) -> Iterator[tuple[str, str, str]]:
+def _serial(identity: Identity, address: str) -> str:
+    serials = dict(gpu_serials(identity, address))
+    return serials.get("serial") or min(serials.values(), default="none")
+
+
+def _other_gpus(then: Identity, now: Identity, facts_then: Inventory) -> Iterator[tuple[str, str]]:
+    """By address, each that is gone, new or replaced. Its firmware and settings are then no news."""
+    for address in sorted(gpu_addresses(then) | gpu_addresses(now)):
+        if gpu_serials(then, address).isdisjoint(gpu_serials(now, address)):
+            oam = facts_then.get("gpus", {}).get(address, {}).get("oam_id")
+            change = f"GPU {address}: serial was {_serial(then, address)}, is {_serial(now, address)}"
+            yield address, change + ("" if oam is None else f" (OAM {oam:g})")
+
+
+def _other_small_parts(then: Identity, now: Identity) -> Iterator[str]:
+    """Of the kinds that were read both times."""
+    before, after = (
+        {**it.get("small_parts", {}), **{f"nic {at}": guid for at, (_name, guid) in nics_of(it).items()}}
+        for it in (then, now)
+    )
+    kinds = {key.split()[0] for key in before} & {key.split()[0] for key in after}
+    for key in before | after:
+        if " " in key and key.split()[0] in kinds and before.get(key) != after.get(key):
+            yield f"{key}: serial was {before.get(key, 'none')}, is {after.get(key, 'none')}"
+
+
+def _configuration(node: NodeReport, baseline: Acceptance) -> Iterator[tuple[str, str, str]]:
     then, now = (_identity_in_run(node, piece) for piece in (baseline.reading, node.history.inventories[-1]))
+    other_gpus = dict(_other_gpus(then, now, baseline.reading.inventory))
+    yield from ((PARTS, PARTS, text) for text in (*other_gpus.values(), *_other_small_parts(then, now)))
+    told = tuple(f"GPU {address} " for address in other_gpus)
     for section, kind in SECTIONS.items():
         if then[section] != now[section]:
+            before = {name: text for name, text in then[section].items() if not name.startswith(told)}
             # A family that is read for the first time, by a newer release or a BMC added since, has not changed.
-            comparable = {name: text for name, text in now[section].items() if name in then[section] or kind == PARTS}
-            changes = _changes(_spelt_out(then[section]), _spelt_out(comparable))
+            comparable = {name: text for name, text in now[section].items() if name in before}
+            changes = _changes(_spelt_out(before), _spelt_out(comparable))
             yield from ((kind, kind, text) for text in changes)
 
 
@@ -144,7 +127,7 @@ def _counts(gpu: Gpu) -> dict[str, int]:
     return {name: count for name, count in {**(gpu.get("counters") or {}), **pages}.items() if isinstance(count, int)}
 
 
-def _errors(node: NodeReport, baseline: Baseline, rule: Rule) -> Iterator[tuple[str, str, str]]:
+def _errors(node: NodeReport, baseline: Acceptance, rule: Rule) -> Iterator[tuple[str, str, str]]:
     then, now = baseline.reading.inventory, node.history.last_known
     rebooted = then["host"].get("boot_id") != now["host"].get("boot_id")
     identities = node.history.identity_at(baseline.reading), node.history.identity
@@ -160,8 +143,8 @@ def _errors(node: NodeReport, baseline: Baseline, rule: Rule) -> Iterator[tuple[
                 yield ERRORS, address, f"{name}: {new} new, {count} in all"
 
 
-def _judge(node: NodeReport, baseline: Baseline, rule: Rule) -> list[Result]:
-    when = f"when accepted on {baseline.reading.recorded_at[:10]} (run {baseline.run.partition('-')[0]})"
+def _judge(node: NodeReport, baseline: Acceptance, rule: Rule) -> list[Result]:
+    when = f"when {baseline.when}"
 
     def drifted(kind: str, subject: str, observed: str, stage: str, evidence: Evidence | None) -> Result:
         finding = Finding(FAIL if kind in rule["fail_on"] else WARN, observed, f"as {when}", subject, REMEDIES[kind])
@@ -189,11 +172,12 @@ def _judge(node: NodeReport, baseline: Baseline, rule: Rule) -> list[Result]:
 
 def drift(runs: list[Run], nodes: Mapping[str, NodeReport]) -> Iterator[tuple[str, list[Result]]]:
     """Nothing for a node that has not been examined since it was accepted."""
-    watched = {
-        host: (node, rule)
+    rules = {
+        host: rule
         for host, node in nodes.items()
         if (rule := node.rule_that_compares(DRIFT)) and rule.enabled and node.history.current
     }
-    for host, baseline in _baselines(runs, watched):
-        node, rule = watched[host]
-        yield host, _judge(node, baseline, rule)
+    since = {host: rule["accepted_since"] or "" for host, rule in rules.items()}
+    for host, baseline in _baselines(runs, {host: nodes[host] for host in rules}, since).items():
+        nodes[host].baseline = baseline.reading
+        yield host, _judge(nodes[host], baseline, rules[host])

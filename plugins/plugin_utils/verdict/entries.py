@@ -29,6 +29,7 @@ from ..model.checks import (
 )
 from ..records.kinds import CLOSED, INVENTORY, REPAIR, STEP
 from ..records.run import Evidence
+from .history import has_a_slurm_job
 from .identity import Identity, identity_of, nics_of
 from .node_record import Criterion, Force, NodeRecord
 from .parts import OF_THE_HOST, SMALL, TRANSCEIVER_OF, PartKind, Parts, Slots
@@ -106,7 +107,8 @@ class Entry:
 
 def passes(findings: list[Finding], subject: str) -> bool:
     """For one subject, or without one, for all."""
-    return all(it.status in ACCEPTABLE for it in findings if not subject or it.subject in ("", subject))
+    own = (it for it in findings if not subject or it.subject in ("", subject))
+    return all(it.status in ACCEPTABLE and it.code != Reason.LEFT_IN_SERVICE for it in own)
 
 
 def to_be_entered(rule: Rule, piece: Evidence, findings: list[Finding]) -> list[Finding]:
@@ -115,7 +117,7 @@ def to_be_entered(rule: Rule, piece: Evidence, findings: list[Finding]) -> list[
         return [it for it in findings if it.status in (FAIL, UNKNOWN)]
     facts = piece.inventory
     if check_for(rule.id).at_rest:
-        at_work = any(job["running"] for job in facts.get("jobs") or []) or facts.get("slurm", {}).get("allocated")
+        at_work = any(job["running"] for job in facts.get("jobs") or []) or has_a_slurm_job(facts)
         if at_work or facts.get("in_fabric_job"):
             return []
     left_for_another_check = piece.is_copy and rule.id not in piece.data.get("rules", {})
@@ -187,7 +189,10 @@ class Opener:
             if own and piece.path not in own and not (unbroken and criterion.force == Force.KEPT):
                 continue
             findings = self.record.findings(piece, rule)
-            unbroken = [it for it in unbroken if not passes(findings, it.finding.subject)]
+            in_service = "in_service" in piece.data  # Such a reading is no re-test, so it ends no fault.
+            unbroken = [
+                it for it in unbroken if (in_service and it.finding.lasts) or not passes(findings, it.finding.subject)
+            ]
             for finding, new in list(self._candidates(criterion, piece, findings)):
                 entry = next((it for it in unbroken if self._is_same_state(it, new)), None)
                 if entry:

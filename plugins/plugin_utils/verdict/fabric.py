@@ -132,11 +132,13 @@ def unless_void(result: Result, node: NodeReport) -> Result:
     then, now = result.evidence.data["nics"], nic_identity(cast(NicFacts, history.of_kind(NICS)[-1].data))
     # Every run reads the NICs' firmware and GUIDs, also without this stage.
     then, now = then | _nics_at_rest(history.facts_at(result.evidence)), now | _nics_at_rest(history.last_known)
+    if history.in_service:  # Other firmware, or another path, is drift.
+        then, now = ({at: nic.split()[0] for at, nic in nics.items()} for nics in (then, now))
     if changed := [address for address in then if then[address] != now.get(address)]:
         observed = f"the result is void: the NIC at {changed[0]} was {then[changed[0]]}"
     elif swapped := _swapped_since_their_reading(history):
         observed = f"the result is void: {swapped[0]} is another NIC now"
-    elif moved := changed_path(node, result.id, result.evidence):
+    elif not history.in_service and (moved := changed_path(node, result.id, result.evidence)):
         observed = f"the result is void: {moved}"
     elif _was_to_be_repeated(result.id, result.evidence, history):
         observed = f"the result of {result.evidence.recorded_at} was to be repeated"

@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
+from ..checks.in_service import as_drift
 from ..config.settings import NodeSettings, SettingsReader
 from ..config.waivers_and_repairs import RECORD_INTEGRITY
 from ..model.checks import (
@@ -37,6 +38,7 @@ from .outliers import outliers
 from .peer_tests import Usual, usual_by_occasion
 from .peers import compare_readings, compare_tests
 from .results import OWN_RULE, RESTORE, Result, Verdict, result_of, verdict_of
+from .service import review_service
 from .thermal import review_sensors
 from .waivers import Waivers, with_id
 
@@ -66,6 +68,8 @@ class Fleet:
         return verdict_of(result.status for result in results) if self.nodes else verdict_of([])
 
     def add(self, host: str, results: Iterable[Result]) -> None:
+        if self.nodes[host].history.in_service:
+            results = (replace(it, finding=as_drift(it.id, it.stage, it.finding)) for it in results)
         self.nodes[host].results += map(self.waivers(host).applied, results)
 
     def waivers(self, host: str) -> Waivers:
@@ -226,6 +230,8 @@ def judge_fleet(
     sensors = [found for model in fleet.peer_groups(by_inventory_group=False) for found in review_sensors(model)]
     for host, results in [*sensors, *review_losses(nodes.values()), *outliers(nodes.values()), *drift(runs, nodes)]:
         fleet.add(host, results)
+    for host, results in review_service(runs, nodes):
+        fleet.add(host, results)
     expected_hosts: list[str] = next(
         (run.about["inventory_hosts"] for run in reversed(runs) if "inventory_hosts" in run.about), []
     )
@@ -253,4 +259,6 @@ def obstacles(fleet: Fleet, node: NodeReport, check_mode: bool) -> list[Result]:
         left_out = check_mode and result.status == NOT_RUN and result.stage not in INSPECTION_STAGES
         return not left_out and not (result.in_progress and (check_mode or not node.settings["wait"]))
 
+    if node.in_service and node.settings["in_service"]:
+        return [result for result in (*node.shown, *fleet.cluster) if result.finding_id in node.in_service["new"]]
     return [result for result in (*node.shown, *fleet.cluster) if counts(result)]

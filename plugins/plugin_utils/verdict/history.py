@@ -125,6 +125,11 @@ class History:
     def last_known(self) -> Inventory:
         return self.inventories[-1].inventory if self.inventories else {}
 
+    @property
+    def in_service(self) -> bool:
+        """Whether it was last read in service."""
+        return "in_service" in self.last_known
+
     def inventory_at(self, piece: Evidence) -> Evidence | None:
         """The last one before it. A copy goes with the one that listed it, which is recorded after it."""
         if piece.is_copy and (listed := next((it for it in self.inventories if it.run >= piece.run), None)):
@@ -223,3 +228,8 @@ class History:
 
 def own_jobs(facts: Inventory) -> list[OutstandingJob]:
     return [job for job in facts.get("jobs") or [] if job["owner"] == OWNER]
+
+
+def has_a_slurm_job(facts: Inventory) -> bool:
+    """In service that is normal, and the checks look at each GPU's use instead."""
+    return bool(facts.get("slurm", {}).get("allocated")) and "in_service" not in facts

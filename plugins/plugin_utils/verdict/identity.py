@@ -22,6 +22,7 @@ BEARS_ON_LOAD = ("power cap", "partition")
 MEASURE_SPEED = ("performance", "fabric", "supplemental")
 SCRIPT = "the script "
 NO_SERIAL = "no serial"
+IN_SERVICE = "in_service"
 # The inventory's list of each kind of small part, and the stage whose passes belong to those.
 SMALL_PARTS = {
     "cpu": ("hardware", "cpus", "host"),
@@ -96,6 +97,7 @@ def identity_of(facts: Inventory) -> Identity:
         "setup": _readable(_setup(facts)),
         "nics": _readable({f"{it['address']} {name}": it["guid"] for name, it in nics.items() if "address" in it}),
         "small_parts": small_parts_of(facts),
+        **({IN_SERVICE: {}} if IN_SERVICE in facts else {}),
     }
 
 
@@ -125,9 +127,15 @@ def _without_gpus(identity: Identity) -> Identity:
     return {name: {key: section[key] for key in kept if key in section} for name, section in identity.items()}
 
 
+def _parts_alone(identity: Identity) -> Identity:
+    return {**identity, "software": {"origin": identity["software"]["origin"]}, "setup": {}}
+
+
 def what_changed(then: Identity, now: Identity, stage: str = "") -> list[str]:
     """Why a result from `then` no longer holds. What was not read both times cannot be shown to be the same."""
     small_parts = list(_small_parts_changed(then, now, stage)) if stage else []
+    if IN_SERVICE in now:  # Any other change is drift.
+        then, now = _parts_alone(then), _parts_alone(now)
     if stage == "host":
         then, now = _without_gpus(then), _without_gpus(now)
     read_in_full = "login environment" in then["setup"]  # Format 1 read less, and its passes still count.

@@ -138,6 +138,8 @@ class Ledger:
             if uncleared:
                 setup, latest = setup_now(entry, record, self.rule_on(entry, host)), record.history.evidence[-1]
                 causes = [self._cause(entry, part, host, latest, latest.stamp + 1, slots, setup) for part in uncleared]
+                if record.history.in_service:  # An update is drift, and asks for no re-test.
+                    causes = [None if it and it.by == By.SETUP else it for it in causes]
                 held.append(
                     Held(entry, entry.subject_among(slots), causes[0] if all(causes) and entry.finding.lasts else None)
                 )
@@ -176,6 +178,8 @@ class Ledger:
                 {slots[slot] for slot in contents.unread if slot in slots and slots[slot].serial} if contents else ()
             )
             if part not in slots.values() or (part in unread and len(entry.suspects) == 1):
+                continue
+            if entry.finding.lasts and "in_service" in piece.data:
                 continue
             began, setup = record.history.began_at(piece), setup_at(entry, record, piece)
             if not (cause := self._cause(entry, part, host, piece, began, slots, setup)):

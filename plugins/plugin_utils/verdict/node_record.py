@@ -7,10 +7,13 @@ import functools
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from typing import cast
 
+from ...module_utils.base.facts import Inventory
 from ...module_utils.base.words import Word
 from ..checks.catalog import check_of, find_check
 from ..checks.event_log import EVENT_LOG
+from ..checks.in_service import judged_in_service
 from ..checks.site.load import SITE_TEST
 from ..config.criteria import Origin, changed_limits, changed_on_purpose, origin_of
 from ..config.profile import Profile
@@ -22,6 +25,7 @@ from ..records.run import Damaged, Evidence, Run
 from .history import History
 from .peer_tests import PeerTests
 from .results import RESTORE, safely
+from .signed_waivers import signed_waivers, with_waivers
 from .step_findings import step_findings
 from .training import as_last_trained
 from .watch_rules import further_faults
@@ -46,7 +50,12 @@ class Criterion:
 
 
 def read_by(rule: Rule, evidence: dict[str, object]) -> list[Finding]:
-    return safely(lambda: check_of(rule).judge(evidence, rule))
+    def judge(facts: object) -> list[Finding]:
+        return safely(lambda: check_of(rule).judge(facts, rule))
+
+    if "in_service" in evidence:
+        return safely(lambda: judged_in_service(cast(Inventory, evidence), rule, judge))
+    return judge(evidence)
 
 
 def evidence_kind(rule: Rule) -> str:
@@ -85,6 +94,9 @@ class NodeRecord:
     def __init__(self, runs: list[Run], host: str, settings: NodeSettings) -> None:
         self.host, self.settings, self.history = host, settings, History(history_of(runs, host))
         self.earlier_settings = {run.id: stored for run in runs if (stored := run.settings(host))}
+        self.signed_waivers = signed_waivers(runs, host)
+        if settings["in_service"]:
+            self.settings = with_waivers(settings, self.signed_waivers.values())
         self.runs = [run for run in runs if run.id in self.earlier_settings]
         self.ever_selected = {stage for it in (*self.earlier_settings.values(), settings) for stage in it["stages"]}
         self.peers = PeerTests(self.history, settings, self.earlier_settings)

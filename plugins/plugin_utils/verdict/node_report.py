@@ -55,6 +55,14 @@ class Metric(TypedDict):
     value: float
 
 
+class InService(TypedDict):
+    accepted_at: str | None
+    """When the node was read for its latest acceptance."""
+    signed_at: str | None
+    new: list[str]
+    """The ids of the failures and gaps that the verdict before its latest run did not have."""
+
+
 @dataclass
 class NodeReport:
     host: str
@@ -71,6 +79,9 @@ class NodeReport:
     failed_tests: list[str] = field(default_factory=list)
     """Checks whose uncured fault forbids more load, unless it is forced."""
     slots: Slots = field(default_factory=dict)
+    in_service: InService | None = None
+    baseline: Evidence | None = None
+    """The reading that node.drift compares it with."""
     comparison: Callable[[str], Rule | None] | None = None
 
     def rule_that_compares(self, check_id: str) -> Rule | None:

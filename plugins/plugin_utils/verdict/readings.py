@@ -12,6 +12,7 @@ from ..config.waivers_and_repairs import ACCESS
 from ..model.checks import ACCEPTABLE, UNKNOWN, Finding, Rule, wants_load
 from ..records.kinds import INVENTORY
 from ..records.run import Evidence
+from .history import has_a_slurm_job
 from .identity import what_changed
 from .node_report import NodeReview, not_run_yet, run_stage, summary
 from .results import RESTORE, Result, blocked, not_run, result_of
@@ -32,9 +33,8 @@ class ReadingJudge:
         if check.evidence != INVENTORY:
             return next(reversed(self.history.of_kind(check.evidence.format(id=rule.id))), None)
         if current and check.at_rest and current.inventory.get("under_load"):
-            quiet = next(
-                (piece for piece in reversed(self.history.inventories) if not piece.inventory.get("under_load")), None
-            )
+            at_rest = (it for it in reversed(self.history.inventories) if not it.inventory.get("under_load"))
+            quiet = next((it for it in at_rest if self.history.in_service or "in_service" not in it.data), None)
             if quiet and not what_changed(self.history.identity_at(quiet), self.history.identity):
                 return quiet
         return current
@@ -59,7 +59,7 @@ class ReadingJudge:
         check = check_of(rule)
         if check.at_rest and any(job["running"] for job in piece.inventory.get("jobs") or [] if job["owner"]):
             return [replace(not_run(rule, "a test is running", "Run again when it has ended."), in_progress=True)]
-        if check.at_rest and piece.inventory.get("slurm", {}).get("allocated"):
+        if check.at_rest and has_a_slurm_job(piece.inventory):
             return [not_run(rule, "a Slurm job is running", "Run again when it has ended.")]
         if piece.kind != INVENTORY and (changes := self._changes(rule, piece)):
             return [not_run(rule, f"the result of {piece.recorded_at} is void: {summary(changes)}", "Repeat it.", True)]

@@ -11,6 +11,7 @@ from ..records.archive import Archive
 from ..records.run import StoredSettings, read_settings, stored_settings
 from .fleet import Fleet, judge_fleet
 from .order import review_order
+from .service import note_new_failures
 
 
 class FleetTerms(TypedDict):
@@ -44,4 +45,5 @@ class Terms:
             archive, archive.runs(), self.settings, terms["retired"], is_excluded, terms["expected"], terms["today"]
         )
         review_order(fleet, terms["order"])
+        note_new_failures(fleet.runs, fleet.nodes, fleet.cluster)
         return fleet

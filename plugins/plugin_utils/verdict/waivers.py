@@ -57,7 +57,8 @@ class Waivers:
         # A note is older than that run if the node brought it from another record.
         note = next((it for it in record.history.with_copies(WAIVER) if it.data["decision"] == decision), None)
         before_note = not note or piece.stamp < note.stamp or _own_run(piece) == _own_run(note)
-        return piece.run <= next(runs, piece.run) and before_note
+        signed = record.signed_waivers.get(decision)
+        return piece.run <= next(runs, piece.run) and before_note and (not signed or piece.run < signed.run)
 
     def _has(self, settings: NodeSettings, decision: str) -> bool:
         return any(is_for_host(waiver, self.host) and decision_of(waiver) == decision for waiver in settings.waivers)

@@ -25,6 +25,11 @@ argument_specs:
         description: The stages to run, as a list or comma-separated. By default those
           that the profile requires. --tags and --skip-tags take the same names.
         type: raw
+      acceptance_in_service:
+        description: The node may be busy, and no load starts, whatever the stages.
+          The run fails only for what has newly gone wrong.
+        type: bool
+        default: false
       acceptance_dir:
         description: Where records and reports are kept on the controller, relative
           to the working directory.

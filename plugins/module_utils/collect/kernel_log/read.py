@@ -84,12 +84,13 @@ def read_since_boot(machine: Machine) -> tuple[KernelLog, list[RawEntry]]:
     start = min((scan.first_seconds for scan in scans.values() if scan.first_seconds is not None), default=None)
     journal_alone = "journal" in scans and not _reaches_boot(scans.get("dmesg"))
     errors, gap = _journal_errors(machine) if journal_alone else ({}, "")
+    span = [] if start is None or gap else [start, max(scan.last_seconds for scan in scans.values())]
     if start is None:
         gap = "the log has no time stamps, so it cannot be shown to begin at boot"
     elif start > BOOT_WINDOW_S:
         gap = f"the log begins {start:.0f} s after boot; earlier messages are lost"
     entries = merge_entries([errors, *(scan.entries for scan in scans.values())], same_period=True)
-    facts: KernelLog = {"sources": list(scans), "gap": gap, "entries": list(entries.values())}
+    facts: KernelLog = {"sources": list(scans), "gap": gap, "entries": list(entries.values()), "span_s": span}
     return facts, [_tail(source, scan.tail) for source, scan in scans.items()]
 
 
@@ -103,6 +104,12 @@ def read_boots_since(machine: Machine, earlier_boot: str) -> list[LogEntry]:
             with contextlib.suppress(Unreadable):
                 scans.append(by_key(without_reset_at_load([*_read(machine, "journal", None, boot).entries.values()])))
     return list(merge_entries(scans, same_period=False).values())
+
+
+def read_earlier_boots(machine: Machine, first: str) -> list[LogEntry]:
+    """The whole of that boot, and those between it and this one. Raises Unreadable if the journal lacks it."""
+    own = without_reset_at_load([*_read(machine, "journal", None, first).entries.values()])
+    return [*own, *read_boots_since(machine, first)]
 
 
 class _Place(TypedDict):

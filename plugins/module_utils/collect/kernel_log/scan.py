@@ -55,6 +55,10 @@ class LogScan:
     def entries(self) -> dict[str, LogEntry]:
         return self.events.entries
 
+    @property
+    def last_seconds(self) -> float:
+        return float(stamp[1]) if (stamp := _STAMPED_LINE.match(self.last_line)) else 0
+
     def forget(self) -> None:
         """Only what comes after this scan is of interest."""
         self.events, self.tail = self.events.from_here(), b""

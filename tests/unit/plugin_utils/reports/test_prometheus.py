@@ -17,7 +17,9 @@ import yaml
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.records.files import replacing
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.reports import prometheus
 
+from extensions.simulator.catalogue import plant
 from extensions.simulator.fleet import write_fleet
+from extensions.simulator.subjects.gpu import swap_gpu
 from tests.support import ROOT, Site, waiver
 
 PROGRAMS = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "instinct-acceptance/prometheus/usr/bin"
@@ -101,7 +103,7 @@ def test_promtool_takes_it_whatever_a_node_calls_its_figures(site):
 
 
 @needs_prometheus
-def test_the_alerts_fire_for_the_right_nodes(site, tmp_path):
+def test_the_alerts_fire_for_the_right_nodes(site, make_site, tmp_path):
     found = samples(site.text)
     start = found["judged_timestamp_seconds"] - 3 * DAY  # promtool's clock begins at 0.
     shifted = {it: max(value - start, 0) if "timestamp" in it else value for it, value in found.items()}
@@ -123,17 +125,27 @@ def test_the_alerts_fire_for_the_right_nodes(site, tmp_path):
             ],
         }
 
+    in_service, profile = make_site(2), tmp_path / "health.yml"
+    profile.write_text("extends: mi355x\nstages: [prerequisites, health]\n")
+    in_service.accept(profile=str(profile))
+    in_service.nodes["node01"].write("opt/rocm/.info/version", "7.0.99")
+    plant(in_service.nodes["node01"], "gpu_busy")
+    swap_gpu(in_service.nodes["node02"])
+    in_service.accept(profile=str(profile), in_service=True)
+    serving = samples((in_service.results / "metrics.prom").read_text())
+    serving = {it: value - start if "timestamp" in it else value for it, value in serving.items()}
     standing = {"CheckFailed": ["node02"], "EvidenceMissing": ["node04"], "WaiverExpiring": ["node03"]}
     tests = [
         case(shifted.items(), 73, **standing, ReadingStale=["node04"]),
         case(shifted.items(), 122, **standing, ReadingStale=list(site.nodes)),
         case([], 2, MetricsAbsent=[""]),
+        case(serving.items(), 73, Drift=["node01", "node02"], LostInService=["node02"]),
     ]
     (tmp_path / "test.yml").write_text(
         json.dumps({"rule_files": [str(RULES)], "evaluation_interval": "1h", "tests": tests})
     )
     promtool("test", "rules", tmp_path / "test.yml")
-    assert len(yaml.safe_load(RULES.read_bytes())["groups"][0]["rules"]) == len(standing) + 2
+    assert len(yaml.safe_load(RULES.read_bytes())["groups"][0]["rules"]) == len(standing) + 4
 
 
 @needs_prometheus

@@ -84,6 +84,9 @@ def copy(week, tmp_path):
 
 def test_the_archive_holds_the_reports_the_criteria_and_all_evidence(week):
     evidence = {str(it.relative_to(week.site.results)) for it in week.site.results.glob("runs/**/*") if it.is_file()}
+    *_runs, signed = sorted(week.site.results.glob("runs/*"))
+    assert json.loads((signed / "verdict.json").read_bytes()) == json.loads(week.contents["verdict.json"])
+    evidence = [it for it in evidence if signed.name not in it]
     assert {"report.html", "verdict.json", "parts.csv", "SEALS", *evidence} <= week.contents.keys()
     assert json.loads(week.contents["criteria.json"])["hosts"]["node02"]["options"]["waivers"][0]["owner"] == "dc-ops"
     assert PARTIES.items() <= json.loads(week.contents["verdict.json"])["signoff"].items()

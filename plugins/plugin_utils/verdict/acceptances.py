@@ -1,0 +1,90 @@
+"""When a node was accepted, as the sealed verdicts of runs and sign-offs say."""
+
+from __future__ import annotations
+
+import json
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import TypedDict
+
+from ..config.waivers_and_repairs import ACCESS
+from ..records.run import Damaged, Evidence, Run
+from .node_report import InService, Metric, NodeReport
+from .results import ACCEPTED, CheckEntry
+
+
+class SealedNode(TypedDict, total=False):
+    """What is read of a node in an earlier verdict.json."""
+
+    verdict: str
+    simulated: bool
+    checks: list[CheckEntry]
+    metrics: list[Metric]
+    in_service: InService
+
+
+class SealedVerdict(TypedDict):
+    nodes: dict[str, SealedNode]
+    cluster: SealedNode
+
+
+@dataclass(frozen=True)
+class Acceptance:
+    run: str
+    signed_at: str
+    """Empty unless `run` is the record of a sign-off."""
+    reading: Evidence
+    evidence: dict[str, Evidence]
+    """What the verdict rested on, by path."""
+    metrics: dict[tuple[str, str, str], list[float]]
+
+    @property
+    def when(self) -> str:
+        what = (
+            f"signed off on {self.signed_at[:10]}" if self.signed_at else f"accepted on {self.reading.recorded_at[:10]}"
+        )
+        return f"{what} (run {self.run.partition('-')[0]})"
+
+
+def verdict_in(run: Run, with_text: bytes = b"") -> SealedVerdict | None:
+    """An interrupted run has none, and record.integrity answers for an altered one."""
+    try:
+        content = run.read("verdict.json") if run.sealed else b""
+    except Damaged:
+        return None
+    return json.loads(content) if content and with_text in content else None
+
+
+def _acceptance(run: Run, entry: SealedNode, node: NodeReport) -> Acceptance | None:
+    cited = {check.get("evidence"): check["id"] for check in entry["checks"]}
+    evidence = {piece.path: piece for piece in node.history.evidence if piece.path in cited and not piece.damage}
+    access = next(check.get("evidence") for check in entry["checks"] if check["id"] == ACCESS)
+    if access not in evidence or entry["simulated"] != bool(node.history.last_known.get("simulated")):
+        return None
+    metrics = defaultdict(list)
+    for metric in entry["metrics"]:
+        metrics[metric["id"], metric["subject"], metric["name"]].append(metric["value"])
+    signed_at = run.about["started_at"] if "signoff" in run.about else ""
+    return Acceptance(run.id, signed_at, evidence[access], evidence, metrics)
+
+
+def acceptances(
+    runs: Iterable[Run],
+    nodes: Mapping[str, NodeReport],
+    may_be_in: Callable[[Run, str], bool] = lambda _run, _host: True,
+    also_in_service: Callable[[str], bool] = lambda _host: False,
+) -> Iterator[tuple[str, Acceptance]]:
+    """For each node, the first that these runs hold. A verdict that was reached in service accepts nothing anew."""
+    waiting = dict(nodes)
+    for run in runs:
+        if not waiting:
+            return
+        wanted = [it for it in waiting if may_be_in(run, it) and (also_in_service(it) or not run.was_in_service(it))]
+        verdict = verdict_in(run, b'"verdict": "accepted"') if wanted else None
+        for host in wanted if verdict else ():
+            entry = verdict["nodes"].get(host, {}) if verdict else {}
+            counts = entry.get("verdict") == ACCEPTED and (also_in_service(host) or "in_service" not in entry)
+            if counts and (found := _acceptance(run, entry, waiting[host])):
+                del waiting[host]
+                yield host, found

@@ -1,0 +1,75 @@
+"""Nodes in service: whether each still has an acceptance to stand on, and which of its failures are new."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+
+from ..model.checks import FAIL, NOT_RUN, PASS, UNKNOWN, WARN, Finding
+from ..records.run import Run
+from .acceptances import Acceptance, acceptances, verdict_in
+from .identity import what_changed
+from .node_report import NodeReport, summary
+from .results import OWN_RULE, CheckEntry, Result
+
+IN_SERVICE = "node.in_service"
+EXPECTED = "an acceptance of this server with these GPUs"
+ACCEPT_IT = "Take the node out of service, and run accept.yml on it without acceptance_in_service."
+
+
+def _standing(node: NodeReport, accepted: Acceptance | None) -> Finding:
+    history = node.history
+    if not node.settings["in_service"]:
+        return Finding(NOT_RUN, "the node's last reading was taken in service", "a reading at rest", remedy=ACCEPT_IT)
+    if not accepted:
+        return Finding(NOT_RUN, "no acceptance of this node is on record", EXPECTED, remedy=ACCEPT_IT)
+    if changes := what_changed(history.identity_at(accepted.reading), history.identity):
+        return Finding(NOT_RUN, f"since it was {accepted.when}: {summary(changes)}", EXPECTED, remedy=ACCEPT_IT)
+    observed = f"{accepted.when}; no test has been repeated in service"
+    if history.in_service and history.last_known["in_service"].get("rebooted"):
+        remedy = "If nobody planned that, read the BMC's event log and the end of `journalctl -k -b -1`."
+        lost = "" if "earlier_log" in history.last_known else ", and the journal has not kept that boot"
+        return Finding(WARN, f"{observed}; it has rebooted since the reading before{lost}", EXPECTED, remedy=remedy)
+    return Finding(PASS, observed, EXPECTED)
+
+
+def review_service(runs: list[Run], nodes: Mapping[str, NodeReport]) -> Iterator[tuple[str, list[Result]]]:
+    """No profile or waiver can take this result away: it is all that keeps leniency from accepting a node."""
+    serving = {host: node for host, node in nodes.items() if node.settings["in_service"] or node.history.in_service}
+    latest = dict(acceptances(reversed(runs), serving))
+    for host, node in serving.items():
+        accepted = latest.get(host)
+        node.in_service = {
+            "accepted_at": accepted.reading.recorded_at if accepted else None,
+            "signed_at": (accepted and accepted.signed_at) or None,
+            "new": [],
+        }
+        yield host, [Result(IN_SERVICE, "", OWN_RULE, _standing(node, accepted), node.history.current, waivable=False)]
+
+
+def _failures(checks: Iterable[CheckEntry]) -> dict[tuple[str, ...], str]:
+    """Each one's id. Missing evidence is known by its place, since its wording varies."""
+    return {
+        (it["id"], it["subject"]) if it["status"] == UNKNOWN else (it.get("finding", ""),): it.get("finding", "")
+        for it in checks
+        if it["status"] in (FAIL, UNKNOWN)
+    }
+
+
+def note_new_failures(runs: list[Run], nodes: Mapping[str, NodeReport], cluster: list[Result]) -> None:
+    """Those that the verdict before the node's latest run lacked. Check mode and a killed run have told nobody."""
+    waiting = {host: node for host, node in nodes.items() if node.in_service}
+    told: dict[str, dict[tuple[str, ...], str]] = {}
+    later: set[str] = set()
+    for run in reversed(runs):
+        if len(told) == len(waiting):
+            break
+        own = {host for host in waiting if host not in told and run.settings(host)}
+        wanted = (later - told.keys()) if "signoff" in run.about else own & later
+        later |= own
+        if wanted and not run.about.get("check_mode") and (verdict := verdict_in(run)):
+            for host in wanted & verdict["nodes"].keys():
+                told[host] = _failures([*verdict["nodes"][host]["checks"], *verdict["cluster"]["checks"]])
+    for host, node in waiting.items():
+        now = _failures(it.as_json() for it in (*node.results, *cluster) if it.status in (FAIL, UNKNOWN))
+        if node.in_service:
+            node.in_service["new"] = [it for key, it in now.items() if key not in told.get(host, ())]

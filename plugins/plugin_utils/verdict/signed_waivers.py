@@ -1,0 +1,32 @@
+"""The waivers that a node was signed for under. In service they hold without the inventory, until they expire."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import NamedTuple
+
+from ..config.settings import NodeSettings
+from ..config.waivers_and_repairs import Waiver, decision_of
+from ..records.run import Run
+
+
+class SignedWaiver(NamedTuple):
+    waiver: Waiver
+    run: str
+    """The record of the sign-off. The waiver covers no fault from after it."""
+
+
+def signed_waivers(runs: list[Run], host: str) -> dict[str, SignedWaiver]:
+    """Those of its latest sign-off, by decision."""
+    for run in (run for run in reversed(runs) if "signoff" in run.about):
+        if (waivers := run.about["signoff"]["waivers"].get(host)) is not None:
+            return {decision_of(it): SignedWaiver(it, run.id) for it in waivers}
+    return {}
+
+
+def with_waivers(settings: NodeSettings, signed: Iterable[SignedWaiver]) -> NodeSettings:
+    """One that the inventory has too ends when the inventory says."""
+    given = set(map(decision_of, settings.waivers))
+    more = [it.waiver for it in signed if decision_of(it.waiver) not in given]
+    return replace(settings, options={**settings.options, "waivers": [*settings.waivers, *more]})
