@@ -116,6 +116,7 @@ jobs:
     - A step is V(pending), V(running) or V(done), and then has a C(result).
     - A result has the keys that the tool's own module returns, C(outcome), C(problems) and C(hardware_faults) among
       them. This module does not fail on any of them.
+    - An AGFHC step that did not pass has up to 8 MiB of its log folder in C(files), and what that lacks in C(logs).
   returned: success
   type: list
   elements: dict
@@ -146,6 +147,7 @@ from ..module_utils.base.machine import Machine, Unreadable
 from ..module_utils.base.options import SYSROOT_OPTIONS
 from ..module_utils.jobs.control import Busy, Jobs
 from ..module_utils.jobs.status import JobsReply, as_plain_json
+from ..module_utils.jobs.tool_logs import with_logs
 
 
 def _change(jobs: Jobs, params: Mapping[str, Any], running: list[str]) -> str | None:
@@ -172,7 +174,7 @@ def act(params: Mapping[str, Any], check_mode: bool) -> JobsReply:
         "changed": bool(started or (params["cancel"] and running)),
         "started": started,
         "cancelled": running if params["cancel"] else [],
-        "jobs": [jobs.status(job_id, known) for job_id in sorted(shown)],
+        "jobs": [with_logs(jobs.machine, jobs.status(job_id, known)) for job_id in sorted(shown)],
     }
 
 

@@ -33,6 +33,12 @@ class JobEnd(TypedDict, total=False):
     rebooted: bool
 
 
+class FetchedLogs(TypedDict):
+    folder: str
+    """On the node."""
+    left_out: list[str]
+
+
 class StepResult(ToolResult, StepStart, total=False):
     """A tool's result, with what the runner adds. A load that was lost has no `ended_at`, and may have no `watch`."""
 
@@ -44,6 +50,7 @@ class StepResult(ToolResult, StepStart, total=False):
     raw: list[RawEntry]
     files: dict[str, str]
     """Text by file name, to be kept beside the evidence."""
+    logs: FetchedLogs
     called_off: list[str]
     """Of a trial: the keys of the steps that were left out because its output was not understood."""
     damage: str

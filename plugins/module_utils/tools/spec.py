@@ -79,6 +79,8 @@ class Tool(Generic[Params, Result]):
     """Its trial goes last, so that it cannot use up the time of the others."""
     salvage: Callable[[str], Result | None] | None = None
     """Finds the failures in the output that a lost step left behind."""
+    log_folder: str = ""
+    """Within the step's folder: logs that the tool's maker asks for. They are fetched unless the step passes."""
     load: Callable[[Params], Mapping[str, object]] | None = None
     """The parameters that bear on the load, in one spelling. By default all of them, as they are."""
     replay_params: Callable[[Params, Result], Params] | None = None

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import base64
 import io
+import posixpath
 import time
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 
 from ...module_utils.base.facts import Hop
 from ...module_utils.base.secrets import without_secrets
 from ...module_utils.jobs.curves import GPU_COLUMNS
-from ..model.checks import FAIL, PASS, Mender
+from ...module_utils.jobs.tool_logs import LOGS_FILE
+from ..model.checks import FAIL, PASS, Mender, Reason
 from ..model.text import not_real, plain
 from ..records.files import digest, format_sums, safe_name, write_whole
 from ..records.kinds import INVENTORY, STEP
@@ -70,7 +72,15 @@ def _site_limits(entry: NodeEntry, check_id: str) -> Iterator[str]:
         yield from _fields(("Site's limit", f"{change['limit']} = {change['value']}, shipped as {change['was']}"))
 
 
-def _fault(number: int, check: CheckEntry, node: NodeReport, entry: NodeEntry) -> Iterator[str]:
+def _logs(piece: Evidence | None, check: CheckEntry, files: Collection[str]) -> str:
+    """A remedy that asks for AGFHC's log folder is followed by where that is."""
+    if piece and (name := f"evidence/{_stem(piece)}~{LOGS_FILE}") in files:
+        return name
+    lacking = check["id"].startswith("agfhc.") and check.get("code") == Reason.TEST_FAILED
+    return "not in this bundle; it is on the node that ran the test, after -o in the command" if lacking else ""
+
+
+def _fault(number: int, check: CheckEntry, node: NodeReport, entry: NodeEntry, files: Collection[str]) -> Iterator[str]:
     piece = {piece.path: piece for piece in node.history.evidence}.get(check.get("evidence", ""))
     parts = check.get("parts", [])
     yield f"{number}. {check['id']}"
@@ -89,6 +99,7 @@ def _fault(number: int, check: CheckEntry, node: NodeReport, entry: NodeEntry) -
         ("Rule from", check["source"]),
         ("Remedy", check["remedy"]),
         ("Evidence", f"evidence/{_stem(piece)}.*" if piece and piece.kind in OWN_KINDS else None),
+        ("Log folder", _logs(piece, check, files)),
     )
     if "pcie" in check["id"]:
         yield from _fields(*(("PCIe path", _hop(hop)) for hop in _pcie_path(node, check["subject"])))
@@ -141,7 +152,7 @@ def _page(entry: NodeEntry, judged_at: str, node: NodeReport, files: dict[str, b
     lines.append("FAULTS")
     failed = [check for check in entry["checks"] if check["status"] == FAIL]
     for number, check in enumerate((check for check in failed if check["mended_by"] == Mender.VENDOR), 1):
-        lines += _fault(number, check, node, entry)
+        lines += _fault(number, check, node, entry, files)
     if own := [check for check in failed if check["mended_by"] != Mender.VENDOR]:
         lines += ["FAILED IN THE SITE'S OWN IMAGE OR SETTINGS", *(f"  {_in_brief(check)}" for check in own), ""]
     if others := [check for check in worst_first(entry["checks"]) if check["status"] not in (FAIL, PASS)]:
@@ -181,11 +192,17 @@ def _evidence(view: View, node: NodeReport) -> tuple[dict[str, bytes], list[str]
             continue
         for name in view.files_of(piece):
             try:
-                text = view.read(piece, name).decode(errors="replace")
+                content = view.read(piece, name)
             except Damaged as damage:
                 left_out.append(str(damage))
             else:
-                files[f"evidence/{name}"] = without_secrets(text).encode()
+                is_packed = name.endswith(LOGS_FILE)  # The node has masked what is in it.
+                masked = content if is_packed else without_secrets(content.decode(errors="replace")).encode()
+                files[f"evidence/{name}"] = masked
+        if logs := piece.step.get("logs"):
+            left_out += [
+                f"{text} (on the node, under {posixpath.dirname(logs['folder'])})" for text in logs["left_out"]
+            ]
     return files, left_out
 
 

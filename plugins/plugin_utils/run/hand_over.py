@@ -14,6 +14,7 @@ from ...module_utils.base.facts import Inventory
 from ...module_utils.base.job_store import job_number
 from ...module_utils.base.machine import Facts
 from ...module_utils.jobs.status import JobStatus, StepState, StepStatus
+from ...module_utils.jobs.tool_logs import as_bytes
 from ..checks.catalog import check_for
 from ..checks.fabric.check import EVIDENCE
 from ..config.profile import Profile
@@ -141,7 +142,6 @@ def take_in(node: NodeRun, facts: Inventory) -> None:
     for _job, copy in sorted(found, key=lambda pair: pair[0]):
         if copy.get("on_record_of") != node.host or copy["run"] not in own_runs:
             raw, files = copy["data"].pop("raw", None), copy["data"].pop("files", {})
-            attached = {name: text.encode() for name, text in files.items()}
-            node.record(COPY, {**copy, "raw": raw}, copy["label"] or copy["kind"], attached)
+            node.record(COPY, {**copy, "raw": raw}, copy["label"] or copy["kind"], as_bytes(files))
     if job_ids or wanted:
         node.record(SEEN, {"ids": [*job_ids, *wanted]})

@@ -8,6 +8,7 @@ from typing import cast
 
 from ...module_utils.base.job_store import JobState, PlanStep
 from ...module_utils.jobs.status import JobStatus, StepState
+from ...module_utils.jobs.tool_logs import as_bytes
 from ...module_utils.tools.site.tool import SITE
 from ..config.settings import NodeSettings
 from ..model.checks import wants_load
@@ -144,7 +145,7 @@ def _collect(node: NodeRun) -> None:
 def _record_steps(node: NodeRun, job: JobStatus) -> None:
     for step in job["steps"]:
         if result := step.get("result"):
-            files = {name: text.encode() for name, text in result.pop("files", {}).items()}
+            files = as_bytes(result.pop("files", {}))
             node.record(STEP, as_evidence(job, step), step["check"], files)
 
 

@@ -15,6 +15,7 @@ NAME = re.compile(r"[A-Za-z0-9_/][A-Za-z0-9_./-]*\Z")
 DURATION = re.compile(r"([1-9][0-9]{0,5})([smh])\Z")
 CLOCK_SLACK_S = 5
 ITERATIONS = 1
+LOG_FOLDER = "agfhc"
 
 
 class AgfhcParams(TypedDict, total=False):
@@ -108,7 +109,7 @@ def run_agfhc(context: StepContext, params: AgfhcParams) -> AgfhcResult:
     program = program_of(params)
     if test := params.get("test"):
         params = {**params, "test": _spelled_as_listed(context.machine, program, test)}
-    output = f"{context.folder}/agfhc"
+    output = f"{context.folder}/{LOG_FOLDER}"
     context.machine.make_folder(output)
     started_at = context.machine.modified_at(output)  # By the clock that will stamp the results.
     extra = params.get("extra_args") or []

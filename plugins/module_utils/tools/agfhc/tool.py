@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from ..spec import TEXT, TEXT_LIST, Tool, unchanged
-from .step import ITERATIONS, AgfhcParams, duration_seconds, program_of, run_agfhc, salvage_agfhc, selection
+from .step import ITERATIONS, LOG_FOLDER, AgfhcParams, duration_seconds, program_of, run_agfhc, salvage_agfhc, selection
 
 
 def _short_form(params: AgfhcParams, planned: Sequence[AgfhcParams]) -> AgfhcParams:
@@ -41,6 +41,7 @@ AGFHC = Tool(
     short_form=_short_form,
     slow_trial=True,
     salvage=salvage_agfhc,
+    log_folder=LOG_FOLDER,
     load=_load,
     replay_params=unchanged,
 )
