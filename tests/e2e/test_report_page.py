@@ -49,7 +49,7 @@ def hosts_shown(page):
 def test_the_first_screen_has_the_verdict_the_counts_and_the_widest_cause_first(page):
     assert page.inner_text("h1") == "✕Fleet rejected"
     assert page.locator(".counts b").all_inner_texts() == ["47", "3", "0"]
-    first, second = page.locator("#causes tbody tr").all()[:2]
+    first, second = page.locator("#causes tbody tr:not(.folds)").all()[:2]
     assert first.locator("td").all_inner_texts()[:3] == ["✕fail", "gpu.pcie_link", "2"]
     assert "rccl.all_reduce" in second.inner_text()
     assert second.bounding_box()["y"] + second.bounding_box()["height"] < page.viewport_size["height"]

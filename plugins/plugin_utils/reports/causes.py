@@ -64,7 +64,7 @@ class Cause:
                 ]
         return []
 
-    def observations(self, _nodes: object = None) -> dict[str, list[str]]:
+    def observations(self) -> dict[str, list[str]]:
         """Hosts by what was seen on them: the most common first, and a line for each part before any gets a second."""
         turns: dict[str, int] = {}
         lines_of_part = Counter[tuple[str, str]]()

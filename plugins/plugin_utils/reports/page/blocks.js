@@ -26,7 +26,7 @@ function asCards(table) {
   for (const cell of table.querySelectorAll("td")) {
     const text = cell.textContent.trim();
     if (!text || text === "–") cell.classList.add("blank");
-    else if (names[cell.cellIndex] && !cell.querySelector(".status")) cell.dataset.column = names[cell.cellIndex];
+    else if (names[cell.cellIndex] && cell.colSpan === 1 && !cell.querySelector(".status")) cell.dataset.column = names[cell.cellIndex];
     if (text.length > 40) cell.classList.add("long");
   }
   table.classList.add("cards");
@@ -37,7 +37,7 @@ function drawTable(block) {
   const rows = block.rows.map((row) => shared[row]), columns = shared[block.columns];
   const styles = columns.map((_name, column) =>
     rows.some((row) => Array.isArray(row[column]) && row[column][0] === "number") ? { class: "number" } : {});
-  return asCards(html("table", {}, block.caption && html("caption", {}, block.caption),
+  return asCards(html("table", columns.includes("To do") ? { class: "findings" } : {}, block.caption && html("caption", {}, block.caption),
     html("thead", {}, html("tr", {}, columns.map((name, column) => html("th", styles[column], name)))),
     html("tbody", {}, rows.map((row) => html("tr", {}, row.map((cell, column) => html("td", styles[column], content(cell))))))));
 }

@@ -1,5 +1,10 @@
 const MOST_PRINTED_NODES = 40;
-const NOT_ON_PAPER = ["Checks passed", "History"];
+
+// The fleet's pages have the node's history already, and what passed would fill three more sheets for each node.
+function isWorthPaper(section) {
+  const title = section.querySelector("h2")?.textContent;
+  return !title || title === "GPUs" || (title !== "Attempts" && section.querySelector(".status:not(.pass), .mark"));
+}
 
 // `loaded` is settled once the evidence that `at` and `open` name is on the page.
 function drawNode(position, { at = "", open = [], brief = false } = {}) {
@@ -11,8 +16,9 @@ function drawNode(position, { at = "", open = [], brief = false } = {}) {
       html("nav", { class: "turn", "aria-label": "Nodes" }, html("a", { href: "#nodes" }, "All nodes"),
         before && html("a", { href: addressOf(before.host), rel: "prev" }, `← ${before.host}`),
         after && html("a", { href: addressOf(after.host), rel: "next" }, `${after.host} →`))),
-    node.bundle && html("p", { class: "aside" }, "The vendor bundle is a separate file, ", fileLink(node.bundle, node.bundle), ". The link works only where it lies beside this report."),
-    drawSections(node.sections.filter(([title]) => !brief || !NOT_ON_PAPER.includes(title))));
+    node.bundle && !brief && html("p", { class: "aside" }, "The vendor bundle is a separate file, ", fileLink(node.bundle, node.bundle), ". The link works only where it lies beside this report."),
+    brief && html("p", { class: "aside" }, "Its history is printed above. What it passed, and the raw evidence, are in report.html."),
+    drawSections(node.sections).filter((section) => !brief || isWorthPaper(section)));
   const links = [...article.querySelectorAll('[data-evidence][href=""]')];
   for (const link of links) link.href = addressOf(node.host, `at=${link.dataset.evidence}`);
   const cited = new Set(links.map((link) => link.textContent));

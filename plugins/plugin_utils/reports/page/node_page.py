@@ -12,7 +12,7 @@ from ...records.run import Evidence
 from ...verdict.node_report import NodeReport
 from ...verdict.results import CheckEntry, PlacedPart
 from ..advice import advice_for
-from ..blocks import Cell, Pairs, Section, Table, Text, code_cell, evidence_cell, status_cell
+from ..blocks import Cell, Pairs, Section, Table, Text, code_cell, evidence_cell, remedy_cell, status_cell
 from ..causes import causes_among
 from ..document import NodeEntry
 from ..labels import excuse, how_to_narrow, suspicion, waiver_text, what_was_seen
@@ -58,7 +58,7 @@ def _findings(entry: NodeEntry) -> Table:
             code_cell(check["id"]),
             what_was_seen(check) + (f". {suspicion(check)}" if "suspects" in check else ""),
             check["expected"],
-            _what_next(check, cause.blocked.get("", {}) if check is cause.entries[-1][1] else {}),
+            remedy_cell(_what_next(check, cause.blocked.get("", {}) if check is cause.entries[-1][1] else {})),
             ("aside", check["source"]),
             evidence_cell(check.get("evidence"), check["id"], check["subject"], check["observed"]),
         )

@@ -18,14 +18,15 @@ from urllib.parse import quote
 import jinja2
 from markupsafe import Markup, escape
 
+from ...model.checks import PASS
 from ...model.text import counted, natural_order, not_real, plain
 from ...records.run import Evidence
 from ...verdict.node_report import NodeReport
-from .. import cover_sheet, sections, signoff
+from .. import cover_sheet, sections, signoff, story
 from ..advice import advice
 from ..blocks import Citation, Packer, Section, Text
 from ..causes import causes
-from ..document import CLUSTER
+from ..document import CLUSTER, VerdictDocument
 from ..view import View
 from . import matrix
 from .node_page import listed_evidence, own_sections
@@ -120,6 +121,14 @@ def _script_data(view: View, bundles: dict[str, str]) -> Markup:
     return Markup(json.dumps(data, separators=(",", ":"), default=str).replace("<", "\\u003c"))
 
 
+def _hosts_by_layout(document: VerdictDocument) -> dict[tuple[tuple[object, str], ...], list[str]]:
+    """Nodes whose GPUs have the same slots and addresses share a table of serials."""
+    layouts: dict[tuple[tuple[object, str], ...], list[str]] = {}
+    for host, node in document["nodes"].items():
+        layouts.setdefault(tuple((it.get("oam_id"), it["slot"]) for it in node["gpu_slots"]), []).append(host)
+    return layouts
+
+
 def _as_text(value: object) -> object:
     return plain(value) if isinstance(value, str) and not isinstance(value, Markup) else value
 
@@ -127,6 +136,11 @@ def _as_text(value: object) -> object:
 def _with_code(remedy: str) -> Markup:
     """What is to be typed stands between backticks."""
     return Markup(re.sub("`([^`]+)`", r'<code class="typed">\1</code>', str(escape(plain(remedy)))))
+
+
+def _with_whole_ids(text: str) -> Markup:
+    """A finding's id gets typed into a repair record, so no line may break at its hyphen."""
+    return Markup(re.sub(r"\[?\bf-[0-9a-f]{10}\b\]?", r"<code>\g<0></code>", str(escape(plain(text)))))
 
 
 def _in_css_string(text: str) -> Markup:
@@ -145,6 +159,8 @@ def _template() -> jinja2.Template:
     )
     environment.filters.update(
         counted=counted,
+        in_brief=story.in_brief,
+        with_whole_ids=_with_whole_ids,
         with_code=_with_code,
         in_css_string=_in_css_string,
         named_by=signoff.named_by,
@@ -162,14 +178,21 @@ def report_html(view: View, verdict_sha256: str, bundles: dict[str, str]) -> byt
     document, script = view.document, _asset(*SCRIPTS)
     stages = matrix.columns_by_stage(document)
     columns = [check_id for ids in stages.values() for check_id in ids]
+    groups = matrix.groups(document, columns)
+    summaries = [group.summary for group in groups]
     page = _template().render(
         document=document,
         not_real=not_real(document),
         advice=advice(document),
         causes=causes(document),
+        stories=story.stories(document),
+        event_titles=story.TITLES,
+        repaired=story.accepted_after_work(document),
+        layouts=_hosts_by_layout(document),
         stages=stages,
         columns=columns,
-        groups=matrix.groups(document, columns),
+        groups=groups,
+        all_passed=[n for n in range(len(columns)) if all(it[n][0] in (PASS, "") for it in summaries)],
         profiles=signoff.profiles(document),
         site_checks=signoff.site_checks(view),
         not_verified=signoff.not_verified(view),
