@@ -189,7 +189,7 @@ class History(RuleBasedStateMachine):
         self.controller.scratch.cleanup()
 
 
-def try_histories(count, first_seed=0, shrink=True):
+def try_histories(count, first_seed=0, shrink=True, history=History):
     """Returns how many ran to their end."""
     phases = [Phase.generate, *[Phase.shrink] * shrink]
     chosen = settings(
@@ -202,6 +202,6 @@ def try_histories(count, first_seed=0, shrink=True):
         report_multiple_bugs=False,
         suppress_health_check=list(HealthCheck),
     )
-    machine = type("History", (History,), {"ended": []})
+    machine = type("History", (history,), {"ended": []})
     run_state_machine_as_test(seed(first_seed)(machine), settings=chosen)
     return len(machine.ended)

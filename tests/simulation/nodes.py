@@ -29,6 +29,7 @@ def _gpu(server, gpu, slot):
         "driver": "amdgpu",
         "serial": gpu.serial,
         "unique_id": None,
+        "oam_id": len(SLOTS) - 1 - SLOTS.index(slot),
         "hops": hops,
     }
     if server.tools_broken:
@@ -41,6 +42,7 @@ def inventory(server):
     logged = {"severity": "fault", "category": "host_memory", "address": "", "driver": False, "unit": "events"}
     entries = [{**logged, "count": server.machine_checks, "message": MACHINE_CHECK, "line": MACHINE_CHECK}]
     dmi = {"product_serial": server.serial, "board_serial": f"B{server.serial}", "bios_version": f"1.{server.bios}"}
+    dmi |= {"sys_vendor": None, "product_name": None}
     return {
         "gpus": {slot: _gpu(server, gpu, slot) for slot, gpu in zip(SLOTS, server.gpus)},
         "host": {
@@ -107,7 +109,8 @@ def _all_reduce(truth, server, limit):
         "cycle": 0,
         "type": "float",
         "redop": "sum",
-        "in_place": {"busbw_gbps": server.busbw, "time_us": 1},
+        "in_place": {"busbw_gbps": server.busbw, "algbw_gbps": server.busbw, "time_us": 1},
+        "out_of_place": None,
     }
     figures = {"rows": [row], "label": "", "collective": "all_reduce", "nodes": 1, "rank_count": 2, "wrong_values": 0}
     return {"outcome": "passed", "problems": [], **figures}, faults

@@ -220,8 +220,10 @@ class Story:
                 used.setdefault(decision, (note.data[WAIVER], {}))[1][entry.id] = entry.check_id
         for decision, (waiver, excused) in used.items():
             seen = [self.places.entries[it].sightings[0] for it in excused if it in self.places.entries]
+            first_run = min((piece.run for piece in seen), default="")
+            first = [piece for piece in seen if piece.run == first_run]
             # A waiver that only the playbook report was given is on no record.
-            since = max([notes[decision], *seen[:1]], key=self._moment) if decision in notes else None
+            since = max([notes[decision], *first], key=self._moment) if decision in notes else None
             text = f"{', '.join(dict.fromkeys(excused.values()))} was excused: {waiver_text(waiver)}."
             yield _Told(since, EventKind.WAIVER, text, tuple(excused))
         for check in (check for check in checks if "expired_waiver" in check):
