@@ -15,7 +15,7 @@ import os
 import shutil
 import socket
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import cast
 
@@ -23,6 +23,7 @@ from ...module_utils.base.facts import RawEntry
 from ..config.order import Order
 from ..config.settings import NodeSettings
 from .files import DRAFT_PREFIX, digest, format_sums, iso_time, parse_sums, safe_name, write_whole
+from .quiet_days import QuietDays
 from .raw_output import raw_text
 from .run import FORMAT, ORDER_FILE, SEAL, Evidence, Run, RunDetails, SignedOff, names_in, stamp_of, stored_settings
 
@@ -55,18 +56,33 @@ class Archive:
         path = self.folder / SEALS
         return parse_sums(path.read_bytes()) if path.exists() else {}
 
-    def runs(self) -> list[Run]:
+    def runs(self, but: Callable[[str], bool] = lambda _run_id: False) -> list[Run]:
         """Oldest first, open ones included: a fault that a killed run saw must not be lost."""
         seals = self._seals()
-        names = (name for name in names_in(self.folder / "runs") if os.path.isdir(f"{self.folder}/runs/{name}"))
+        wanted = (name for name in names_in(self.folder / "runs") if not but(name))
+        names = (name for name in wanted if os.path.isdir(f"{self.folder}/runs/{name}"))
         sealed = [self._run("runs", name, seals.get(f"runs/{name}/{SEAL}")) for name in names]
         still_open = [self._run("open", name, None) for name in names_in(self.folder / "open")]
         return sorted(sealed + still_open, key=lambda run: run.id)
 
+    @functools.cached_property
+    def quiet_days(self) -> QuietDays:
+        seals, names = self._seals(), (*names_in(self.folder / "runs"), *names_in(self.folder / "open"))
+        return QuietDays(self.folder, {name: seals.get(f"runs/{name}/{SEAL}") for name in names})
+
+    def telling_runs(self) -> list[Run]:
+        """Without the quiet days, which add nothing to a verdict."""
+        quiet = self.quiet_days
+        runs = self.runs(but=quiet.of_all_hosts.__contains__)
+        return [run.without(functools.partial(quiet.covers, run.id)) for run in runs]
+
+    def history_of(self, host: str) -> list[Evidence]:
+        """Without its quiet days."""
+        return history_of(self.runs(but=lambda run_id: self.quiet_days.covers(run_id, host)), host)
+
     def missing_runs(self) -> list[str]:
-        return [
-            name.split("/")[1] for name in self._seals() if "/" in name and not (self.folder / name).parent.is_dir()
-        ]
+        folders = (name.rpartition("/")[0] for name in self._seals() if "/" in name)
+        return [folder.split("/")[-1] for folder in folders if not os.path.isdir(f"{self.folder}/{folder}")]
 
     def open_run(
         self, settings: Mapping[str, NodeSettings], about: RunDetails, controller_pid: int, order: Order | None = None
@@ -123,6 +139,7 @@ class Archive:
                 stamp_of(name)
                 for state in ("runs", "open")
                 for run in names_in(self.folder / state)
+                if not self.quiet_days.covers(run, host)
                 for name in names_in(f"{self.folder}/{state}/{run}/nodes/{node}")
             ]
             stamp = max(time.time_ns() // 1000, max(earlier, default=0) + 1)
@@ -157,15 +174,17 @@ class Archive:
 
     def update_seals(self) -> None:
         """Enter new runs, also those copied in from another folder. An entry is never changed."""
-        seals = {f"runs/{run.id}/{SEAL}": run.seal_digest for run in self.runs() if run.seal_digest}
-        write_whole(self.folder / SEALS, format_sums({**seals, **self._seals()}))
+        listed = self._seals()
+        new = self.runs(but=lambda run_id: f"runs/{run_id}/{SEAL}" in listed)
+        seals = {f"runs/{run.id}/{SEAL}": run.seal_digest for run in new if run.seal_digest}
+        write_whole(self.folder / SEALS, format_sums({**seals, **listed}))
 
     def seal_abandoned_runs(self) -> None:
         """Needs the exclusive lock."""
         for draft in (self.folder / "open").glob(f"{DRAFT_PREFIX}*"):
             shutil.rmtree(draft, ignore_errors=True)
-        for run in self.runs():
-            if not run.sealed and _abandoned(run):
+        for run in self.runs(but=lambda _sealed_run: True):
+            if _abandoned(run):
                 write_whole(run.folder / "INTERRUPTED", b"The controller ended before this run did.\n")
                 self.seal(run.id)
 

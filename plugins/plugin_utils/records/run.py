@@ -9,11 +9,12 @@ SHA256SUMS                     the seal
 
 from __future__ import annotations
 
+import copy
 import functools
 import json
 import os
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypedDict, cast
@@ -203,9 +204,16 @@ class Run:
     def __init__(self, folder: Path, sealed: bool, listed_digest: str | None = None) -> None:
         self.folder, self.sealed, self.id = folder, sealed, folder.name
         self.listed_digest = listed_digest
+        self._is_passed_over: Callable[[str], bool] = lambda _host: False
         self._last_read: dict[str, object] = {}
         self._pieces: dict[tuple[str, ...], Evidence] = {}
         self._sealed_evidence: dict[str, list[Evidence]] = {}
+
+    def without(self, is_passed_over: Callable[[str], bool]) -> Run:
+        """The same run, as if those hosts had not been in it."""
+        view = copy.copy(self)
+        view._is_passed_over = is_passed_over
+        return view
 
     @functools.cached_property
     def _seal(self) -> bytes:
@@ -280,10 +288,21 @@ class Run:
         return read_settings(self.about)
 
     def settings(self, host: str) -> NodeSettings | None:
-        return self._settings.get(host)
+        return None if self._is_passed_over(host) else self._settings.get(host)
 
     def was_in_service(self, host: str) -> bool:
-        return bool((settings := self.settings(host)) and settings["in_service"])
+        return self._is_passed_over(host) or bool((settings := self.settings(host)) and settings["in_service"])
+
+    def is_intact(self) -> bool:
+        """Whether every file matches the seal, and no evidence was added. Nothing is parsed."""
+        nodes = names_in(f"{self.folder}/nodes")
+        present = (f"nodes/{node}/{name}" for node in nodes for name in names_in(f"{self.folder}/nodes/{node}"))
+        try:
+            for name in {"run.json", *self.sums, *present}:
+                self.read(name)
+        except Damaged:
+            return False
+        return True
 
     def damaged_files(self) -> list[str]:
         """Damage outside the nodes' folders."""
@@ -297,6 +316,8 @@ class Run:
         return [text for text in dict.fromkeys(damage) if text]
 
     def evidence(self, host: str) -> list[Evidence]:
+        if self._is_passed_over(host):
+            return []
         if self.sealed and host not in self._sealed_evidence:
             self._sealed_evidence[host] = self._evidence(host)
         return self._sealed_evidence[host] if self.sealed else self._evidence(host)

@@ -29,6 +29,7 @@ from ..reports.verdict import run_entries, verdict_document
 from ..verdict.fleet import COVERAGE, Fleet, judge_fleet, obstacles, recorded_settings, utc_today
 from ..verdict.for_the_node import ForTheNode
 from ..verdict.order import recorded_order, review_order
+from ..verdict.quiet_days import quiet_spans
 from ..verdict.results import Verdict
 from ..verdict.service import note_new_failures
 from ..verdict.terms import FleetTerms, Terms
@@ -71,6 +72,8 @@ def _publish(
     write_metrics(Path(metrics_file or archive.folder / "metrics.prom"), fleet, document, say)
     written = publish(archive.folder, fleet, document)
     write_pair_results(fleet, say)
+    settings = {host: record.settings for host, record in fleet.ledger.records.items()}
+    archive.quiet_days.add(quiet_spans(fleet), settings, fleet.runs)
     return written
 
 
@@ -116,9 +119,10 @@ def close_run(session: Session, variables: Variables, say: Say) -> Summary:
     for host in (host for host, state in states.items() if "reached" not in state):
         archive.add(run_id, host, CONTACT, {"problem": "Ansible failed the host before it was examined"})
     with archive.locked(exclusive=True):
-        runs, folder = archive.runs(), archive.folder / "open" / run_id
-        retired = set(session.fleet["retired"]) - set(states)
-        settings = _settings_now(runs, run_id, states, variables)
+        retired, folder = set(session.fleet["retired"]) - set(states), archive.folder / "open" / run_id
+        settings = _settings_now(archive.telling_runs(), run_id, states, variables)
+        archive.quiet_days.hold_to(settings)
+        runs = archive.telling_runs()
         fleet = judge_fleet(
             archive, runs, settings, retired, lambda host: host not in states and _is_excluded(variables, host)
         )
@@ -186,7 +190,7 @@ class StoredFleet:
         with self.archive.locked(exclusive=True):
             self.archive.seal_abandoned_runs()
             self.archive.update_seals()
-            yield self._terms(self.archive.runs())
+            yield self._terms(self.archive.telling_runs())
 
     def _settings(self, host: str, recorded: NodeSettings) -> NodeSettings:
         given = self.variables(host)
@@ -216,7 +220,9 @@ class StoredFleet:
 def report(stored: StoredFleet) -> Summary:
     """Judge the stored evidence again."""
     with stored.locked() as terms:
-        fleet = terms.judge(stored.archive)
+        stored.archive.quiet_days.hold_to(terms.settings)
+        stored.archive.quiet_days.verify(stored.archive.runs())
+        fleet = terms.judge(stored.archive, stored.archive.telling_runs())
         document = verdict_document(fleet)
         written = _publish(stored.archive, fleet, document, stored.common["metrics_file"], stored.say)
     stored.say(summary(document, written))

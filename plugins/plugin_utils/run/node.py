@@ -18,7 +18,6 @@ from ..config import bmc
 from ..config.fabric import declared_for_nics
 from ..config.needed_programs import needed_programs, sourced_scripts
 from ..config.settings import NodeSettings
-from ..records.archive import history_of
 from ..records.kinds import CONTACT, INVENTORY, OWED
 from ..verdict.fabric import running_job
 from ..verdict.fleet import judge_node, recorded_settings, utc_today
@@ -70,7 +69,7 @@ class NodeRun:
 
     def history(self, host: str = "") -> History:
         with self.session.archive.locked():
-            return History(history_of(self.session.archive.runs(), host or self.host))
+            return History(self.session.archive.history_of(host or self.host))
 
     def judge(self) -> NodeReport:
         with self.session.archive.locked():

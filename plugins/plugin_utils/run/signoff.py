@@ -58,6 +58,7 @@ def _refuse(archive: Path, problems: list[str]) -> None:
 
 def _freeze(stored: StoredFleet, folder: Path, options: SignoffOptions) -> VerdictDocument:
     """The copy is what is judged, by the criteria as they read back, so `verify` starts from the very same."""
+    stored.archive.quiet_days.forget()
     with stored.locked() as terms:
         if running := [run.id for run in stored.archive.runs() if not run.sealed]:
             raise BadInput(f"the run {running[0]} has not ended; sign off when it has")

@@ -8,7 +8,7 @@ from typing import TypedDict
 from ..config.order import Order
 from ..config.settings import NodeSettings
 from ..records.archive import Archive
-from ..records.run import StoredSettings, read_settings, stored_settings
+from ..records.run import Run, StoredSettings, read_settings, stored_settings
 from .fleet import Fleet, judge_fleet
 from .order import review_order
 from .service import note_new_failures
@@ -39,10 +39,12 @@ class Terms:
     def stored(self) -> StoredTerms:
         return {**self.fleet, **stored_settings(self.settings)}
 
-    def judge(self, archive: Archive) -> Fleet:
+    def judge(self, archive: Archive, runs: list[Run] | None = None) -> Fleet:
+        """By default every run is judged, whatever a cache says."""
         terms, is_excluded = self.fleet, set(self.fleet["excluded"]).__contains__
+        runs = runs or archive.runs()
         fleet = judge_fleet(
-            archive, archive.runs(), self.settings, terms["retired"], is_excluded, terms["expected"], terms["today"]
+            archive, runs, self.settings, terms["retired"], is_excluded, terms["expected"], terms["today"]
         )
         review_order(fleet, terms["order"])
         note_new_failures(fleet.runs, fleet.nodes, fleet.cluster)
