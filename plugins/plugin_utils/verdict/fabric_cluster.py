@@ -16,7 +16,7 @@ from ..checks.fabric.check import TESTS, Share
 from ..checks.fabric.findings import MORE_NODES, slowest_rail, worst_of
 from ..checks.fabric.mesh import MESH
 from ..checks.training.recipe import MULTI_NODE
-from ..model.checks import ACCEPTABLE, FAIL, NOT_RUN, PASS, WARN, WORST_FIRST, Finding, Reason, Rule, Status, worst
+from ..model.checks import ACCEPTABLE, FAIL, NOT_RUN, PASS, WARN, WORST_FIRST, Finding, Reason, Rule, Status
 from ..model.text import host_list
 from .fabric_plan import is_measured, together
 from .results import Result, result_of, safely
@@ -128,9 +128,10 @@ class _Check:
         check_id, good = next(iter(self.rules.values())).id, set(self.good)
         observed, left_out = f"passed on {len(good)} of {len(self.fleet.nodes)} nodes", defaultdict(list)
         for host, node in self.fleet.nodes.items():
-            statuses = [result.finding.status for result in node.results if result.id == check_id]
-            if statuses and worst(statuses) not in ACCEPTABLE:
-                left_out["failed on" if worst(statuses) == FAIL else "has no result for"].append(host)
+            against = [it for it in node.results if it.stage == "fabric" and it.finding.status not in ACCEPTABLE]
+            own = [result.finding.status for result in against if result.id == check_id]
+            if own or (against and host not in good):
+                left_out["failed on" if FAIL in own else "has no result for"].append(host)
         if not left_out:
             return Finding(PASS, observed)
         but = " and ".join(f"{what} {host_list(hosts)}" for what, hosts in sorted(left_out.items()))

@@ -16,7 +16,7 @@ from extensions.simulator.subjects.gpu import attributes, set_state, state, swap
 from extensions.simulator.subjects.pci import GPUS
 from extensions.simulator.subjects.power import reboot
 from tests.support import Site, repair, waiver
-from tests.unit.plugin_utils.verdict.test_ledger import trade
+from tests.unit.plugin_utils.verdict.test_ledger import RCCL_PAIRS_ONLY, trade
 
 INSPECTION = {"stages": "prerequisites,health"}
 
@@ -146,6 +146,8 @@ def test_a_missing_gpu_is_named_by_its_slot_and_its_last_serial(make_site, inspe
     assert [row["parts"] for row in rows(outcome, "gpu.count")] == [label, "OAM 3 (empty, no serial on record)"]
     for node in outcome.document["nodes"].values():
         assert [(it["oam_id"], "missing" in it) for it in node["gpu_slots"]] == [(it, it == 3) for it in range(8)]
+    (drift,) = outcome.entries("node01", "node.drift")
+    assert last in drift["observed"]
 
 
 def test_a_nic_is_given_with_its_address_and_interface(make_site):
@@ -170,6 +172,17 @@ def test_consequences_fold_under_their_cause_whatever_their_words(make_site):
     assert "agfhc.all_lvl5" in line and line.endswith("on node01, node02")
     document["nodes"]["node01"]["checks"] = [it for it in document["nodes"]["node01"]["checks"] if "blocked_by" in it]
     assert [cause.hosts for cause in causes(document) if cause.status == "not_run"] == [["node01"]]
+
+
+def test_the_cluster_s_row_is_no_pass_while_it_leaves_out_a_node(make_site):
+    site = make_site(4, {"node03": ["fabric_slow"], "node04": ["nic_port_down"]})
+    outcome = site.accept(stages="fabric", overrides=RCCL_PAIRS_ONLY)
+    shown = {it["id"]: (it["status"], it["observed"]) for it in outcome.document["cluster"]["checks"]}
+    assert shown == {
+        "fabric.mesh": ("warn", "has no result for node04; passed on 3 of 4 nodes"),
+        "fabric.rccl_pairs": ("warn", "failed on node03 and has no result for node04; passed on 2 of 4 nodes"),
+    }
+    assert not [cause for cause in causes(outcome.document) if "(cluster)" in cause.hosts]
 
 
 @pytest.fixture(scope="module")
