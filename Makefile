@@ -86,6 +86,7 @@ test-package: .venv/dev.installed build/core-oldest/installed build/core-newest/
 bench: export PYTHONPATH := collections
 bench: .venv/dev.installed
 	$(BIN)/python -m benchmarks.over_ssh
+	$(BIN)/python -m benchmarks.one_node
 	$(BIN)/python -m benchmarks.scale
 	$(BIN)/python -m benchmarks.kernel_log
 	$(BIN)/python -m benchmarks.report

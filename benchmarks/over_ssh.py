@@ -36,13 +36,14 @@ def main(count: int = 64) -> None:
         row(
             f"Controller CPU at {count} nodes against one ping",
             ours / baseline,
-            2.5,
+            1.6,
             "x",
             f"{ours:.1f} and {baseline:.1f} s",
         )
-        rig.write_inventory({"ansible_python_interpreter": "auto_silent"})
-        output = rig.play(*INSPECT, "-vvv", "--limit", "node01,node02").output
-        row("Round trips per node, interpreter discovery included", output.count("SSH: EXEC") / 2, 3, "")
+        for how, interpreter, target in (("known", "/usr/bin/python3", 1), ("discovered", "auto_silent", 2)):
+            rig.write_inventory({"ansible_python_interpreter": interpreter})
+            output = rig.play(*INSPECT, "-vvv", "--limit", "node01,node02").output
+            row(f"Round trips per node, interpreter {how}", output.count("SSH: EXEC") / 2, target, "")
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ import contextlib
 import re
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from typing import TypedDict
 
 from ..base.copy_store import CopyStore
@@ -106,7 +107,11 @@ def gather(
     wanted = [name for name in SUBSETS if name in set(subsets)]
 
     def collectors(names: Iterable[str]) -> list[Callable[[Reading], None]]:
-        return list(dict.fromkeys(collector for name in names if name in wanted for collector in SUBSETS[name]))
+        found = list(dict.fromkeys(collector for name in names if name in wanted for collector in SUBSETS[name]))
+        if smi.collect_numbering in found:
+            subcommands = [it for name in wanted for it in smi.SUBCOMMANDS.get(name, ())]
+            found.insert(found.index(smi.collect_numbering) + 1, partial(smi.ask_ahead, subcommands))
+        return found
 
     later = {"kernel_log", *(name for lane in LANES for name in lane)}
     for collect in collectors(name for name in SUBSETS if name not in later):

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from ..base.facts import Inventory, RawEntry
-from ..base.machine import Machine, Unreadable
+from ..base.machine import Completed, Machine, Unreadable
 from ..base.secrets import without_secret_arguments
 
 
@@ -21,6 +21,7 @@ class Reading:
     raw: list[RawEntry] = field(default_factory=list)
     unreadable: dict[str, str] = field(default_factory=dict)
     _hung: dict[str, str] = field(default_factory=dict)
+    _ran_ahead: dict[tuple[str, ...], Completed] = field(default_factory=dict)
 
     @contextlib.contextmanager
     def attempt(self, source: str) -> Iterator[None]:
@@ -50,11 +51,24 @@ class Reading:
         self.raw.append({"source": path, "text": text})
         return text
 
+    def run_ahead(self, commands: Sequence[Sequence[str]], env: Mapping[str, str]) -> None:
+        """Runs them all at once, for `command` to find. One that fails may have met another, and is run again alone."""
+
+        def run(argv: Sequence[str]) -> None:
+            with contextlib.suppress(Unreadable):
+                completed = self.machine.run(argv, self.timeout_s, env)
+                if completed.cut_short or not completed.problem:
+                    self._ran_ahead[tuple(argv)] = completed
+
+        with concurrent.futures.ThreadPoolExecutor(len(commands) or 1) as pool:
+            list(pool.map(run, (argv for argv in commands if argv[0] not in self._hung)))
+
     def command(self, argv: Sequence[str], env: Mapping[str, str] | None = None) -> str:
         """The output of a clean run. A program that hung once is not waited for again."""
-        if argv[0] in self._hung:
-            raise Unreadable(self._hung[argv[0]])
-        completed = self.machine.run(argv, self.timeout_s, env)
+        if not (completed := self._ran_ahead.pop(tuple(argv), None)):
+            if argv[0] in self._hung:
+                raise Unreadable(self._hung[argv[0]])
+            completed = self.machine.run(argv, self.timeout_s, env)
         self.raw.append(completed.as_raw())
         if not completed.problem:
             return completed.stdout

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Literal, get_args
 
@@ -26,12 +26,30 @@ IDLE_PAUSE_S = 1
 GPUS_ONLY = {"AMDSMI_DISABLE_CPU_INIT": "1"}
 # Short options where the long ones were renamed between releases.
 SECTIONS = {"static": "--asic --bus --vbios --board --ras --limit --vram", "metric": "-e -k -P -m"}
+MONITOR = "monitor -putm"
+SUBCOMMANDS = {
+    "static": ("static", "version"),
+    "firmware": ("firmware",),
+    "idle": (MONITOR,),
+    "counters": ("metric", "xgmi", "bad-pages"),
+}
+"""By the subset that needs them."""
 Sensor = Literal["hotspot_c", "memory_c", "gfx_percent", "memory_percent"]
 SENSORS: tuple[Sensor, ...] = get_args(Sensor)
 
 
+def _command_line(arguments: str) -> list[str]:
+    return ["amd-smi", *arguments.split(), "--json"]
+
+
 def _run(reading: Reading, arguments: str) -> str:
-    return reading.command(["amd-smi", *arguments.split(), "--json"], GPUS_ONLY)
+    return reading.command(_command_line(arguments), GPUS_ONLY)
+
+
+def ask_ahead(subcommands: Iterable[str], reading: Reading) -> None:
+    """amd-smi's processes take turns at a GPU by shared locks. `list` has made those, which is not safe in a race."""
+    if any("smi_index" in gpu for gpu in reading.facts.get("gpus", {}).values()):
+        reading.run_ahead([_command_line(f"{it} {SECTIONS.get(it, '')}") for it in subcommands], GPUS_ONLY)
 
 
 def _ask(reading: Reading, arguments: str) -> dict[int, Record]:
@@ -126,7 +144,7 @@ def collect_idle(reading: Reading) -> None:
             time.sleep(IDLE_PAUSE_S if taken else 0)
             samples = {
                 address: _with_sensor_files(reading.machine, address, amd_smi.monitor(record))
-                for address, record in _by_address(reading, "monitor -putm").items()
+                for address, record in _by_address(reading, MONITOR).items()
             }
             for address, sample in samples.items():
                 reading.facts["gpus"][address].setdefault("idle_samples", []).append(sample)

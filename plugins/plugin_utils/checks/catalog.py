@@ -22,7 +22,9 @@ def all_checks() -> dict[str, Check]:
 def find_check(check_id: str, limits: Container[str] = ()) -> Check | None:
     checks = all_checks()
     check = checks.get(check_id) or checks.get(check_id.partition(".")[0] + ".*")
-    return check and next((other for limit, other in check.instead.items() if limit in limits), check)
+    if not check or not check.instead:
+        return check
+    return next((other for limit, other in check.instead.items() if limit in limits), check)
 
 
 def check_for(check_id: str, limits: Container[str] = ()) -> Check:

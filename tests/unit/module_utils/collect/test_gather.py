@@ -1,9 +1,10 @@
 import json
 import subprocess
 import sys
+import threading
 
 import pytest
-from ansible_collections.instinct.acceptance.plugins.module_utils.base.machine import Machine, Unreadable
+from ansible_collections.instinct.acceptance.plugins.module_utils.base.machine import Completed, Machine, Unreadable
 from ansible_collections.instinct.acceptance.plugins.module_utils.collect.gather import gather
 from ansible_collections.instinct.acceptance.plugins.module_utils.collect.host import (
     parse_assignments,
@@ -16,6 +17,7 @@ from hypothesis import strategies as st
 
 from extensions.simulator.catalogue import plant
 from extensions.simulator.subjects.gpu import unload_driver
+from tests.in_process import real_processes
 from tests.support import ROOT, facts_of
 
 GPU = "0000:05:00.0"
@@ -128,3 +130,24 @@ def test_gpu_facts_sets_one_fact_and_only_reads(node):
     del inventory["raw"], inventory["changed"]
     assert reply["ansible_facts"] == {"instinct": inventory} and not inventory["driver"]["loaded"]
     assert set(reply) - {"invocation"} == {"ansible_facts", "changed"} and not reply["changed"]
+
+
+def test_amd_smi_s_commands_run_together_after_list_and_one_that_fails_runs_again_alone(node, monkeypatch):
+    expected, calls, all_have_begun = facts_of(node)["gpus"], [], threading.Barrier(7, timeout=120)
+    with real_processes(), monkeypatch.context() as patch:
+        run = Machine.run
+
+        def with_a_busy_lock(machine, argv, *rest, **more):
+            if argv[0] == "amd-smi":
+                is_first = argv[1] not in calls
+                calls.append(argv[1])
+                if is_first and argv[1] != "list":
+                    all_have_begun.wait()
+                if is_first and argv[1] == "xgmi":
+                    return Completed(list(argv), 1, "", "Failed to initialize RSMI device mutex")
+            return run(machine, argv, *rest, **more)
+
+        patch.setattr(Machine, "run", with_a_busy_lock)
+        facts = gather(Machine(node.root))
+    assert (calls[0], calls[8:]) == ("list", ["xgmi"])
+    assert (json.loads(json.dumps(facts["gpus"])), facts["unreadable"]) == (expected, {})
