@@ -60,7 +60,7 @@ def _without_the_usual(facts: Inventory, rule: Rule) -> Inventory:
         # A link goes through recovery at each change of speed.
         counters.update({it: 0 for it in counters if f"{address} {it}" in slow or it == "pcie_l0_to_recovery"})
         for hop in gpu["hops"][:-2] if not all(_uses(gpu)) else ():  # The root port's link does not follow the GPU.
-            hop["speed_gts"] = hop["max_speed_gts"]
+            hop["speed_gts"] = hop["max_speed_gts"] or hop["speed_gts"]
     for errors in hardware_of(calm).get("memory_errors", []):
         errors["corrected"] *= bool(errors["uncorrected"]) or f"memory {errors['label']}" not in slow
     if log := calm.get("kernel_log"):
@@ -92,7 +92,10 @@ def judged_in_service(facts: Inventory, rule: Rule, judge: Callable[[Inventory],
         return list(_at_work(facts, rule, findings))
     if rule.id.startswith("site.") or all(it.status != FAIL for it in findings):
         return findings
-    real = {(it.subject, it.observed) for it in judge(_without_the_usual(facts, rule)) if it.status == FAIL}
-    return [
-        _warning(it, USUAL) if it.status == FAIL and (it.subject, it.observed) not in real else it for it in findings
-    ]
+    failures, real = (
+        {(it.subject, it.observed) for it in found if it.status == FAIL}
+        for found in (findings, judge(_without_the_usual(facts, rule)))
+    )
+    mixed = {subject for subject, _observed in real - failures}  # Such as a link that is both slow and narrow.
+    usual = {failure for failure in failures - real if failure[0] not in mixed}
+    return [_warning(it, USUAL) if (it.subject, it.observed) in usual else it for it in findings]

@@ -107,15 +107,14 @@ def test_a_fault_on_a_busy_node_fails_one_run_and_stays_open(accepted, fault, ch
     assert f'check="{check}",status="fail"' in (site.results / "metrics.prom").read_text()
 
 
-def test_a_link_that_is_slow_under_load_or_at_the_root_port_is_a_fault(accepted):
+def test_a_link_that_is_slow_under_load_or_at_the_root_port_or_narrow_too_is_a_fault(accepted):
     site, node = accepted
     plant(node, "gpu_busy")
     pci.set_link(node, *pci.chain(GPU)[4:], speed=8)
-    pci.set_link(node, *pci.chain(OTHER)[:2], speed=8)
-    assert {it["subject"] for it in day(site).entries("node01", "gpu.pcie_link") if it["status"] == "fail"} == {
-        GPU,
-        OTHER,
-    }
+    pci.set_link(node, *pci.chain(OTHER), speed=8)
+    pci.set_link(node, *pci.chain(pci.GPUS[2])[4:], speed=8, width=8)
+    failed = [it["subject"] for it in day(site).entries("node01", "gpu.pcie_link") if it["status"] == "fail"]
+    assert failed == list(pci.GPUS[:3])
 
 
 def test_a_page_fault_does_not_hide_the_reset_beside_it(accepted):
@@ -293,7 +292,8 @@ def test_the_nics_of_a_tested_fabric_are_read_too(make):
     jobs = node.listdir(JOBS)
     assert day(site).document["verdict"] == "accepted"
     plant(node, "nic_port_down")
-    assert "nic.ports" in state(day(site))[1]
+    outcome = day(site)
+    assert [state(outcome, host) for host in site.nodes] == [("rejected", {"nic.ports"}), ("accepted", set())]
     assert node.listdir(JOBS) == jobs
 
 
