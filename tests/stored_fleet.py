@@ -22,7 +22,7 @@ def tested_node(folder, fault, pace=contextlib.nullcontext):
     place = Path(folder) / f"original-{fault}"
     with pace():
         outcome = Site(place, write_fleet(place, 1, {"node01": [fault]} if fault else None)).accept()
-    files = {path.name: path.read_text() for path in outcome.folder.glob("runs/*/nodes/node01/*")}
+    files = {path.name: path.read_bytes() for path in outcome.folder.glob("runs/*/nodes/node01/*")}
     facts = json.loads(files[min(name for name in files if name.endswith("inventory.json"))])["data"]
     serials = [gpu[key] for gpu in facts["gpus"].values() for key in ("serial", "unique_id", "asic_serial")]
     return files, [*serials, facts["host"]["dmi"]["product_serial"]]
@@ -67,7 +67,8 @@ class StoredFleet:
             place = self.results / "open" / run_id / "nodes" / safe_name(host)
             place.mkdir(parents=True)
             for name, text in files.items():
-                (place / name).write_text(_copy(text, host, number, serials, speed) if name.endswith(".json") else text)
+                own = _copy(text.decode(), host, number, serials, speed).encode() if name.endswith(".json") else text
+                (place / name).write_bytes(own)
         archive.seal(run_id)
 
     def _variables(self, shared):
