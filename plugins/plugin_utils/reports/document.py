@@ -54,6 +54,8 @@ class EventKind(Word):
     FAULT = "fault"
     SHORTFALL = "shortfall"
     CONDITION = "condition"
+    COMPARISON = "comparison"
+    AGREEMENT = "agreement"
     REPLACEMENT = "replacement"
     MOVE = "move"
     REPAIR = "repair"
@@ -65,7 +67,11 @@ class EventKind(Word):
     NOW = "now"
 
 
-class Event(TypedDict):
+class _OfAComparison(TypedDict, total=False):
+    check: str
+
+
+class Event(_OfAComparison):
     at: str
     kind: EventKind
     text: str

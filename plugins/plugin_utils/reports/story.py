@@ -30,7 +30,6 @@ from .labels import (
     slot_text,
     suspects_text,
     waiver_text,
-    what_was_seen,
 )
 from .places import Places
 
@@ -39,6 +38,8 @@ TITLES = {
     EventKind.FAULT: "Fault",
     EventKind.SHORTFALL: "Too slow",
     EventKind.CONDITION: "Failed",
+    EventKind.COMPARISON: "Failed",
+    EventKind.AGREEMENT: "Re-test",
     EventKind.REPLACEMENT: "Replaced",
     EventKind.MOVE: "Part",
     EventKind.REPAIR: "Repair",
@@ -53,6 +54,7 @@ _IN_BRIEF = {
     EventKind.FAULT: "fault",
     EventKind.SHORTFALL: "slow result",
     EventKind.CONDITION: "failed check",
+    EventKind.COMPARISON: "failed comparison",
     EventKind.REPLACEMENT: "replacement",
     EventKind.MOVE: "other part change",
     EventKind.REPAIR: "repair",
@@ -114,15 +116,6 @@ class Story:
             how += "" if first.host == self.host else f", while in {first.host}"
             ids = tuple(entry.id for entry in entries)
             yield _Told(first.sightings[0], EventKind(kind), f"{check_id} failed{how}: {'; '.join(seen)}.", ids)
-
-    def _other_failures(self, checks: list[CheckEntry]) -> Iterator[_Told]:
-        """Those that the ledger has no entry for, such as a part that the order does not list."""
-        pieces = {piece.path: piece for piece in self.node.history.evidence}
-        for check in checks:
-            if check.get("waived_status", check["status"]) == FAIL and check["finding"] not in self.places.entries:
-                piece = pieces.get(check.get("evidence", ""), self.node.history.evidence[-1])
-                text = f"{check['id']} failed: {what_was_seen(check)}."
-                yield _Told(piece, EventKind.CONDITION, text, (check["finding"],))
 
     def _readings(self) -> list[tuple[Places, Evidence]]:
         """The node's own, after those that its server had under earlier names."""
@@ -257,12 +250,12 @@ class Story:
         for passed in by_run.values():
             yield _Told(max(passed.values(), key=self._moment), EventKind.TESTS, f"{host_list(passed, 12)}.")
 
-    def _outcome(self, checks: list[CheckEntry]) -> _Told:
+    def _outcome(self, checks: list[CheckEntry]) -> str:
         text = f"{self.host} is {self.node.verdict}."
         for words, statuses in (("Failing", (FAIL,)), ("Waived", (WAIVED,)), ("No result", (UNKNOWN, NOT_RUN))):
             if ids := dict.fromkeys(check["id"] for check in checks if check["status"] in statuses):
                 text += f" {words}: {host_list(ids, 6)}."
-        return _Told(None, EventKind.NOW, text)
+        return text
 
     def _moment(self, piece: Evidence | None) -> float:
         """A node's own stamps keep their order even where the clock was set back."""
@@ -270,19 +263,26 @@ class Story:
             return math.inf
         return piece.stamp / 1e6 if piece.path in self.places.own_paths and not piece.is_copy else piece.seconds
 
-    def events(self, checks: list[CheckEntry], now: str) -> list[Event]:
+    def events(self, checks: list[CheckEntry], compared: list[Event], now: str) -> list[Event]:
         """None for a node that never failed, and still has the parts that it came with."""
         if not self.node.history.inventories:
             return []
-        told = [*self._parts(), *self._repairs(), *self._closings(), *self._failures()]
-        told += [*self._other_failures(checks), *self._waivers(checks)]
-        if all(it.kind == EventKind.ARRIVAL for it in told):
+        told = [*self._parts(), *self._repairs(), *self._closings(), *self._failures(), *self._waivers(checks)]
+        if not compared and all(it.kind == EventKind.ARRIVAL for it in told):
             return []
-        told += [*self._tests(), self._outcome(checks)]
-        return [
+        events = [
             Event(at=it.piece.recorded_at if it.piece else now, kind=it.kind, text=it.text, findings=list(it.findings))
-            for it in sorted(told, key=lambda it: self._moment(it.piece))
+            for it in sorted([*told, *self._tests()], key=lambda it: self._moment(it.piece))
         ]
+        for event in compared:
+            later = (place for place, it in enumerate(events) if it["at"] > event["at"] or _excuses(it, event))
+            events.insert(next(later, len(events)), event)
+        return [*events, Event(at=now, kind=EventKind.NOW, text=self._outcome(checks), findings=[])]
+
+
+def _excuses(waiver: Event, failure: Event) -> bool:
+    same_findings = not set(waiver["findings"]).isdisjoint(failure["findings"])
+    return same_findings and (waiver["kind"], failure["kind"]) == (EventKind.WAIVER, EventKind.COMPARISON)
 
 
 def stories(document: VerdictDocument) -> dict[str, list[Event]]:
@@ -296,7 +296,14 @@ def in_brief(node: NodeEntry) -> str:
 
 def was_worked_on(node: NodeEntry) -> bool:
     """Whether something happened to it that its present results do not show."""
-    over = (EventKind.REPLACEMENT, EventKind.REPAIR, EventKind.CLOSING, EventKind.WITHDRAWAL, EventKind.MOVE)
+    over = (
+        EventKind.REPLACEMENT,
+        EventKind.REPAIR,
+        EventKind.CLOSING,
+        EventKind.AGREEMENT,
+        EventKind.WITHDRAWAL,
+        EventKind.MOVE,
+    )
     return any(event["kind"] in over for event in node["story"])
 
 

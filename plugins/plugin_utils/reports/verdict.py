@@ -25,9 +25,11 @@ from ..verdict.fleet import Fleet
 from ..verdict.node_report import Metric, NodeReport
 from ..verdict.results import CheckEntry, Result, Verdict
 from ..verdict.waivers import Waivers
+from .comparisons import comparisons, told_before
 from .document import (
     FORMAT,
     ClusterEntry,
+    Event,
     GpuEntry,
     NodeEntry,
     RunEntry,
@@ -93,7 +95,7 @@ def _gpu(gpu: Gpu) -> GpuEntry:
     )
 
 
-def _node(story: Story, now: str) -> NodeEntry:
+def _node(story: Story, compared_before: list[Event], now: str) -> NodeEntry:
     node, places = story.node, story.places
     checks = [_explained(result, places) for result in node.shown]
     facts, profile = node.history.last_known, node.settings.profile
@@ -118,7 +120,7 @@ def _node(story: Story, now: str) -> NodeEntry:
         "attempts": node.attempts,
         "finance": current_rows(node),
         "gpu_slots": places.gpu_slots(),
-        "story": story.events(checks, now),
+        "story": story.events(checks, comparisons(compared_before, checks, places.entries, now), now),
     }
     return {**entry, "in_service": node.in_service} if node.in_service else entry
 
@@ -198,9 +200,9 @@ def _changed_orders(fleet: Fleet) -> Iterator[Statement]:
 
 def verdict_document(fleet: Fleet) -> VerdictDocument:
     now, findings, repairs = iso_time(time.time()), finding_entries(fleet), repair_entries(fleet)
-    by_id = {finding["id"]: finding for finding in findings}
+    by_id, before = {finding["id"]: finding for finding in findings}, told_before(fleet.runs)
     nodes = {
-        host: _node(Story(fleet.nodes[host], Places(fleet.ledger, host), by_id, repairs), now)
+        host: _node(Story(fleet.nodes[host], Places(fleet.ledger, host), by_id, repairs), before.get(host, []), now)
         for host in sorted(fleet.nodes, key=natural_order)
     }
     verdicts = Counter(node["verdict"] for node in nodes.values())

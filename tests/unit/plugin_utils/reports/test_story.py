@@ -106,6 +106,18 @@ def test_a_waiver_stays_in_the_story_once_a_repair_has_made_it_needless(make_sit
     assert "reseated (the vendor" in told["repair"] and told["closing"] == "gpu.ecc passed after the repair T-1."
 
 
+def test_a_failed_comparison_is_told_once_and_stays_told_when_it_is_put_right(make_site, inspected):
+    site = make_site(3, {"node01": ["old_bios"]})
+    bios = "sys/class/dmi/id/bios_version"
+    site.accept(**inspected)
+    assert kinds(site.accept(**inspected, limit=["node02"])) == ["arrival", "comparison", "now"]
+    site.nodes["node01"].write(bios, site.nodes["node02"].read(bios))
+    site.accept(**inspected, limit=["node01"])
+    outcome = site.report(**inspected)
+    assert outcome.passed and kinds(outcome) == ["arrival", "comparison", "agreement", "now"]
+    assert "firmware.consistent failed: " in (outcome.folder / "summary.md").read_text()
+
+
 def test_an_expired_waiver_stands_beside_the_failure_that_it_excused(make_site):
     site = make_site(1, {"node01": ["ecc_uncorrectable", "old_rocm"]})
     site.accept(**INSPECTION, waivers=[waiver("gpu.ecc")])
