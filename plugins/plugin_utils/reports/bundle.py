@@ -25,7 +25,7 @@ from .advice import FOLDER, needs_the_vendor
 from .causes import worst_first
 from .curves import curves_of
 from .document import EventKind, NodeEntry
-from .labels import NOUNS, finding_text, how_to_narrow, part_label, slot_text
+from .labels import NOUNS, capitalized, finding_text, how_to_narrow, part_label, slot_text
 from .redaction import NodeNames
 from .story import event_line
 from .tables import csv_bytes
@@ -56,7 +56,7 @@ def _part(part: PlacedPart) -> list[str]:
     is_gpu = part["kind"] == PartKind.GPU
     unread = "none on record" if part.get("missing") else "could not be read"
     return _fields(
-        ("PCI address", part["slot"]) if is_gpu else (NOUNS[part["kind"]].replace("drive", "Drive"), part["slot"]),
+        ("PCI address", part["slot"]) if is_gpu else (capitalized(NOUNS[part["kind"]]), part["slot"]),
         ("PCI address", part.get("address")),
         ("OAM slot", part.get("oam_id")),
         ("Bay", part.get("bay")),

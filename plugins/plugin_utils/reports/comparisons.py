@@ -40,6 +40,7 @@ def comparisons(before: list[Event], checks: list[CheckEntry], in_ledger: Contai
         failed = [it for it in own if it.get("waived_status", it["status"]) == FAIL and it["finding"] not in in_ledger]
         if failed and check_id not in failing:
             more = f"; and {len(failed) - 2} more" if failed[2:] else ""
+            more += f" (expected: {failed[0]['expected']})" if failed[0]["expected"] else ""
             kind, text = EventKind.COMPARISON, f"failed: {'; '.join(map(what_was_seen, failed[:2]))}{more}"
             ids = [it["finding"] for it in failed]
         elif check_id in failing and all(it["status"] in (PASS, WARN) for it in own):

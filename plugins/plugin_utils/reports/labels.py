@@ -25,6 +25,10 @@ WITHOUT_A_SLOT = (PartKind.SERVER, PartKind.BOARD)
 FORCED = "test again with acceptance_force=true"
 
 
+def capitalized(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
 def serial_text(part: PlacedPart) -> str:
     return f"{'GUID' if part['kind'] == PartKind.NIC else 'serial'} {part['serial']}" if part["serial"] else ""
 
@@ -57,7 +61,11 @@ def where(subject: str, parts: Sequence[PlacedPart], with_guids: bool = True) ->
 
 
 def finding_text(subject: str, observed: str, parts: Sequence[PlacedPart], with_guids: bool = True) -> str:
-    obvious = not parts and (not subject or (":" not in subject and subject in observed))
+    def is_spelt_out(part: PlacedPart) -> bool:
+        said = part["serial"] and part["serial"] in observed and part["slot"] in observed
+        return bool(said) and part.keys() == {"kind", "serial", "slot"}
+
+    obvious = all(map(is_spelt_out, parts)) if parts else ":" not in subject and subject in observed
     return observed if obvious else f"{where(subject, parts, with_guids)}: {observed}"
 
 

@@ -29,7 +29,7 @@ def _text(text: object) -> str:
 def _items(lines: list[str], most: int = MOST_LINES) -> Iterator[str]:
     for line in lines[:most]:
         # At the start of an item these would begin a list of their own.
-        yield "- " + re.sub(r"^([0-9]*)([-+.)=])", r"\1\\\2", _text(line.strip()))
+        yield "- " + re.sub(r"^([0-9]+(?=[.)])|)([-+.)=])", r"\1\\\2", _text(line.strip()))
     if len(lines) > most:
         yield f"- and {len(lines) - most} more in report.html"
 

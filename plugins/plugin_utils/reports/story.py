@@ -24,6 +24,7 @@ from .document import Event, EventKind, FindingEntry, NodeEntry, RepairEntry, Ve
 from .labels import (
     NOUNS,
     WITHOUT_A_SLOT,
+    capitalized,
     finding_text,
     part_label,
     serial_text,
@@ -75,7 +76,9 @@ def _in_slot(places: Places, slot: str, part: Part) -> str:
     placed = places.placed(slot, part)
     if part.kind in WITHOUT_A_SLOT:
         return f"The {part.kind}"
-    return f"{NOUNS[part.kind]} in {slot_text(placed)}" + (f" (bay {placed['bay']})" if "bay" in placed else "")
+    return f"{capitalized(NOUNS[part.kind])} in {slot_text(placed)}" + (
+        f" (bay {placed['bay']})" if "bay" in placed else ""
+    )
 
 
 class Story:
@@ -120,6 +123,8 @@ class Story:
     def _readings(self) -> list[tuple[Places, Evidence]]:
         """The node's own, after those that its server had under earlier names."""
         own, parts = self.node.history.inventories, self.ledger.parts
+        if not own:
+            return []  # It may still have handed over copies of its faults.
         server = parts.at(self.host, own[0])[SYSTEM]
         others = [Places(self.ledger, host) for host in sorted(parts.hosts_of[server] - {self.host})]
         earlier = [
@@ -166,7 +171,7 @@ class Story:
                 server = part_label(places.placed(SYSTEM, after[SYSTEM]))
                 gpus = counted(len(reading.inventory.get("gpus", {})), "GPU")
                 as_ = "" if places.host == self.host else f" as {places.host}"
-                yield _Told(reading, EventKind.ARRIVAL, f"{server[0].upper()}{server[1:]} was read{as_}, with {gpus}.")
+                yield _Told(reading, EventKind.ARRIVAL, f"{capitalized(server)} was read{as_}, with {gpus}.")
             elif after != before:
                 yield from (_Told(reading, *change) for change in self._changes(before, after, places))
             if name not in ("", places.host):
@@ -265,8 +270,6 @@ class Story:
 
     def events(self, checks: list[CheckEntry], compared: list[Event], now: str) -> list[Event]:
         """None for a node that never failed, and still has the parts that it came with."""
-        if not self.node.history.inventories:
-            return []
         told = [*self._parts(), *self._repairs(), *self._closings(), *self._failures(), *self._waivers(checks)]
         if not compared and all(it.kind == EventKind.ARRIVAL for it in told):
             return []
