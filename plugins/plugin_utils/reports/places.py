@@ -15,6 +15,7 @@ from ..model.checks import Blames
 from ..records.kinds import INVENTORY
 from ..records.run import Evidence
 from ..verdict.entries import Entry
+from ..verdict.identity import small_parts_of
 from ..verdict.ledger import By, Ledger
 from ..verdict.parts import BOARD, SYSTEM, TRANSCEIVER_OF, Part, PartKind, Slots
 from ..verdict.results import Blame, FormerPlace, PlacedPart, Result
@@ -27,6 +28,7 @@ class Places:
         self.ledger, self.host, self.history = ledger, host, ledger.records[host].history
         self.now = ledger.parts.now(host)
         self.slot_of = {part: slot for slot, part in self.now.items()}
+        self._small_parts: dict[str, dict[str, str]] = {}
 
     @functools.cached_property
     def entries(self) -> dict[str, Entry]:
@@ -72,7 +74,9 @@ class Places:
             nics = reading.inventory.get("host", {}).get("nic_firmware")
             # Format 1 has no GUID here.
             return nics is not None and all(nic.get("guid", part.serial) != part.serial for nic in nics.values())
-        read = self.history.identity_at(reading).get("small_parts", {})
+        if reading.path not in self._small_parts:
+            self._small_parts[reading.path] = small_parts_of(reading.inventory)
+        read = self._small_parts[reading.path]
         return part.kind in read and f"{part.kind} {slot.removesuffix(TRANSCEIVER_OF.format(''))}" not in read
 
     def _as_now(self, then: str, part: Part, host_then: str) -> PlacedPart:
