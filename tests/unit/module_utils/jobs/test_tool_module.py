@@ -90,6 +90,7 @@ def test_a_reboot_is_a_hardware_fault(node):
     node.write("proc/sys/kernel/random/boot_id", "another boot")
     result = call(node, "test_plan", job_ids=[job_id])["jobs"][0]["steps"][0]["result"]
     assert (codes(result), result["problem_codes"]) == ({"rebooted"}, ["rebooted"])
+    assert result["logs"] == {"folder": f"{folder}/00/agfhc", "left_out": []} and result["files"]["logs.tar.gz.base64"]
 
 
 def test_counters_that_cannot_be_read_give_a_warning(node):
