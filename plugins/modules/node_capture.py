@@ -24,6 +24,10 @@ options:
     description: The time limit for each command.
     type: float
     default: 60
+  load_driver:
+    description: Run C(modprobe amdgpu) first if a GPU has no driver.
+    type: bool
+    default: true
   programs:
     description: Programs to look for, as M(instinct.acceptance.gpu_inventory) takes them.
     type: dict
@@ -71,6 +75,7 @@ def main() -> None:
             "dest": {"type": "path"},
             "names": {"type": "list", "elements": "str", "default": []},
             "timeout_s": {"type": "float", "default": 60},
+            "load_driver": {"type": "bool", "default": True},
             "programs": {"type": "dict", "default": {}},
             **SYSROOT_OPTIONS,
         },
@@ -80,9 +85,8 @@ def main() -> None:
     params = module.params
     try:
         machine = Machine(params["sysroot"], params["tool_folders"])
-        packed = take_capture(
-            machine, params["salt"], params["names"], params["timeout_s"], not module.check_mode, params["programs"]
-        )
+        loads = params["load_driver"] and not module.check_mode
+        packed = take_capture(machine, params["salt"], params["names"], params["timeout_s"], loads, params["programs"])
     except Unreadable as problem:
         module.fail_json(msg=str(problem))
     module.exit_json(changed=False, archive=base64.b64encode(packed).decode())

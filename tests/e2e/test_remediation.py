@@ -28,6 +28,19 @@ def test_the_roll_skips_a_busy_node_and_stops_at_the_first_node_that_comes_back_
     assert reboots(nodes) == [0, 0, 1, 1, 0] and snapshot(nodes["node05"]) == before
 
 
+def test_a_node_in_service_is_not_rebooted_and_no_playbook_that_reads_it_loads_the_driver(tmp_path):
+    nodes = write_fleet(tmp_path / "fleet", 1, {"node01": ["cmdline_overridden", "driver_unloaded"]})
+    names = ("capture", "accept", "remediate")
+    (every := tmp_path / "all.yml").write_text(
+        json.dumps([{"import_playbook": f"instinct.acceptance.{it}"} for it in names])
+    )
+    variables = {"acceptance_reboot": True, "acceptance_remedies": "kernel", "acceptance_gate": False}
+    run = remediate(tmp_path, every, acceptance_in_service=True, capture_dir=str(tmp_path), **variables)
+    assert "not rebooted: acceptance_in_service is set for it" in run.output
+    assert reboots(nodes) == [0] and not nodes["node01"].calls("modprobe")
+    assert (tmp_path / "node01.tar.gz").exists() and run.status("node01", "gpu.driver") == "fail"
+
+
 def test_one_reboot_serves_bios_and_kernel_and_no_output_or_record_holds_the_password(tmp_path):
     nodes = write_fleet(tmp_path / "fleet", 2, {"node01": ["cmdline_overridden"]})
     good, locked = nodes.values()

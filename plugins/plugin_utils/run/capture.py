@@ -13,9 +13,9 @@ from .node import NodeRun
 
 def capture(node: NodeRun, folder: Path, names: list[str]) -> dict[str, bool | str]:
     salt, timeout_s = node.session.fleet["salt"], node.settings["tool_timeout_seconds"]
-    programs = needed_programs(node.settings)
+    more = {"programs": needed_programs(node.settings), "load_driver": not node.settings["in_service"]}
     try:
-        reply = node.call("node_capture", salt=salt, names=names, timeout_s=timeout_s, programs=programs)
+        reply = node.call("node_capture", True, salt=salt, names=names, timeout_s=timeout_s, **more)
     except (Unreachable, ModuleFailed) as problem:
         return {"failed": True, "msg": f"no capture was taken: {problem}"}
     path = folder.expanduser().absolute() / f"{safe_name(node.host)}.tar.gz"

@@ -1,5 +1,6 @@
 """Runs with acceptance_in_service: what is normal, what is new, and that none of it accepts a node."""
 
+import re
 import shutil
 import subprocess
 import tarfile
@@ -265,6 +266,29 @@ def test_a_rolling_update_of_firmware_is_drift(make):
     assert set(outcome.verdicts().values()) == {"accepted"}
     assert outcome.status("node01", "firmware.consistent") == "warn"
     assert set(day(site, retired=["node03"], limit=["node01", "node02"]).verdicts().values()) == {"accepted"}
+
+
+def test_one_host_can_be_in_service_while_another_is_tested(make):
+    site, serving, tested = make(2)
+    site.host_variables["node01"]["in_service"] = "Yes"
+    plant(serving, "gpu_busy")
+    outcome = site.accept()
+    assert outcome.passed
+    assert outcome.verdicts() == {"node01": "incomplete", "node02": "accepted"}
+    assert tested.listdir(JOBS) and not serving.exists(JOBS)
+
+
+def test_other_small_parts_are_drift_and_a_lost_gpu_is_told_once(accepted):
+    site, node = accepted
+    with hardware.changed(node) as parts:
+        slot, dimm = next(iter(parts["dimms"].items()))
+        was, dimm["serial"] = dimm["serial"], "NEW4711"
+    outcome = day(site)
+    assert state(outcome) == ("accepted", set())
+    assert drift(outcome) == [f"dimm {slot}: serial was {was}, is NEW4711"]
+    plant(node, "gpu_missing")
+    (lost,) = [it for it in drift(day(site)) if "GPU" in it]
+    assert re.fullmatch(rf"GPU {pci.GPUS[5]}: serial was \d+, is none \(OAM \d\)", lost)
 
 
 def test_drift_can_be_made_to_fail_and_be_owned_up_to(accepted):
