@@ -9,8 +9,8 @@ from ..model.text import host_list, plain
 from .document import VerdictDocument
 
 LENIENCY = (
-    "Judged in service, which is no new acceptance: the load tests are those of the earlier acceptance, whatever "
-    "software or settings have changed since, and busy GPUs were taken for normal"
+    "Judged in service, which is no new acceptance: no load test was repeated, whatever software or settings have "
+    "changed, and busy GPUs were taken for normal"
 )
 
 

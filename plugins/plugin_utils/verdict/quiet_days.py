@@ -5,23 +5,25 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 
+from ..checks.evidence import host_of
 from ..checks.host_parts import hardware_of
 from ..config.waivers_and_repairs import RECORD_INTEGRITY
 from ..model.checks import ACCEPTABLE
-from ..records.kinds import CONTACT, INVENTORY, OWED
+from ..records.kinds import CONTACT, OWED
 from ..records.quiet_days import Span
 from ..records.run import Evidence, Run
 from .fleet import Fleet
 from .node_record import NodeRecord, evidence_kind
 
-# All that the ledger takes from an earlier reading, besides its findings, identity, event log and NICs.
-_REMEMBERED = ("host", "past", "jobs", "job_ids", "copy_ids", "copy_id", "privileged", "under_load", "settings")
+# All that the ledger takes from an earlier reading, besides its findings, parts, event log and NICs.
+_REMEMBERED = ("past", "jobs", "job_ids", "copy_ids", "copy_id", "privileged", "under_load", "settings")
 _OF_THE_RUN = ("order", "host_pattern", "inventory_hosts")
 
 
 def _state(record: NodeRecord, piece: Evidence, sighted: list[str]) -> object:
     data, log = record.history.with_past(piece), hardware_of(piece.inventory).get("event_log")
     rules = (rule for rule in record.rules.values() if evidence_kind(rule) == piece.kind)
+    identity, host = record.history.identity_at(piece), host_of(piece.inventory)
     findings = ((rule.id, it) for rule in rules for it in record.findings(piece, rule))
     return [
         piece.kind,
@@ -29,7 +31,13 @@ def _state(record: NodeRecord, piece: Evidence, sighted: list[str]) -> object:
         sighted,
         [(check_id, it.subject, it.status) for check_id, it in findings if it.status not in ACCEPTABLE],
         [data.get(key) for key in _REMEMBERED],
-        piece.kind == INVENTORY and record.history.identity_at(piece),
+        [identity[section] for section in ("parts", "nics", "small_parts")],
+        [
+            data.get("simulated"),
+            list(data.get("gpus", ())),
+            [bool(it["version"]) for it in host.get("nic_firmware", {}).values()],
+        ],
+        sighted and [identity, host.get("boot_id")],  # An update or a reboot bears only on a finding.
         log and {**log, "clock": None},
         {name: {**nic, "counters": None, "hops": None} for name, nic in data.get("nics", {}).items()},
     ]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 
 from ..model.checks import FAIL, NOT_RUN, PASS, UNKNOWN, WARN, Finding
 from ..records.run import Run
@@ -32,12 +33,18 @@ def _standing(node: NodeReport, accepted: Acceptance | None) -> Finding:
     return Finding(PASS, observed, EXPECTED)
 
 
+def _owed_out_of_service(result: Result) -> Result:
+    owed = result.status == NOT_RUN and not result.in_progress
+    return replace(result, finding=replace(result.finding, remedy=ACCEPT_IT)) if owed else result
+
+
 def review_service(runs: list[Run], nodes: Mapping[str, NodeReport]) -> Iterator[tuple[str, list[Result]]]:
     """No profile or waiver can take this result away: it is all that keeps leniency from accepting a node."""
     serving = {host: node for host, node in nodes.items() if node.settings["in_service"] or node.history.in_service}
     latest = dict(acceptances(reversed(runs), serving))
     for host, node in serving.items():
         accepted = latest.get(host)
+        node.results = list(map(_owed_out_of_service, node.results))
         node.in_service = {
             "accepted_at": accepted.reading.recorded_at if accepted else None,
             "signed_at": (accepted and accepted.signed_at) or None,

@@ -136,7 +136,7 @@ def test_only_a_repair_and_a_test_out_of_service_close_a_fault(accepted):
     assert state(day(site)) == ("rejected", set())
     repaired = day(site, repairs=[repair("gpu.ecc")])
     assert state(repaired) == ("incomplete", set())
-    assert repaired.status("node01", "gpu.ecc") == "not_run"
+    assert "without acceptance_in_service" in repaired.entry("node01", "gpu.ecc")["remedy"]
     assert site.accept().passed
     assert state(day(site)) == ("accepted", set())
 

@@ -66,7 +66,7 @@ def quiet_file(site, pattern="nodes/node01/*inventory.json"):
 
 def test_only_the_days_around_a_change_are_judged_again(lived):
     assert lived.failed_on == [8, 11]
-    assert set(range(1, DAYS + 2)) - judged_runs(lived) == {3, 4, 5, 8, 16}
+    assert set(range(1, DAYS + 2)) - judged_runs(lived) == {3, 4, 5, 6, 7, 8, 16}
 
 
 @pytest.mark.parametrize("content", [None, b"", b"[]", b'{"key": "", "known": {"spans": 1}}'])
