@@ -10,6 +10,7 @@ from __future__ import annotations
 import contextlib
 import fcntl
 import functools
+import gzip
 import json
 import os
 import shutil
@@ -25,7 +26,19 @@ from ..config.settings import NodeSettings
 from .files import DRAFT_PREFIX, digest, format_sums, iso_time, parse_sums, safe_name, write_whole
 from .quiet_days import QuietDays
 from .raw_output import raw_text
-from .run import FORMAT, ORDER_FILE, SEAL, Evidence, Run, RunDetails, SignedOff, names_in, stamp_of, stored_settings
+from .run import (
+    FORMAT,
+    ORDER_FILE,
+    PACKED_RAW,
+    SEAL,
+    Evidence,
+    Run,
+    RunDetails,
+    SignedOff,
+    names_in,
+    stamp_of,
+    stored_settings,
+)
 
 SEALS = "SEALS"
 # Another machine's controller cannot be asked whether it lives, but it touches its run at every poll.
@@ -38,7 +51,7 @@ class RunClosed(Exception):
 
 class Archive:
     def __init__(self, folder: str | Path) -> None:
-        self.folder = Path(folder)
+        self.folder, self._parsed = Path(folder), functools.lru_cache(1)(parse_sums)
         # One task asks for a node's history many times. Each task, and so each report, reads the files anew.
         self._run = functools.cache(
             lambda state, name, listed: Run(self.folder / state / name, state == "runs", listed)
@@ -54,7 +67,7 @@ class Archive:
 
     def _seals(self) -> dict[str, str]:
         path = self.folder / SEALS
-        return parse_sums(path.read_bytes()) if path.exists() else {}
+        return self._parsed(path.read_bytes()) if path.exists() else {}
 
     def runs(self, but: Callable[[str], bool] = lambda _run_id: False) -> list[Run]:
         """Oldest first, open ones included: a fault that a killed run saw must not be lost."""
@@ -148,7 +161,11 @@ class Archive:
             stem = f"{stamp}-{safe_name(kind)}" + (f"+{safe_name(label)}" if label else "")
             data = dict(data)
             if raw := data.pop("raw", None):
-                write_whole(folder / f"{stem}.txt", raw_text(cast("list[RawEntry]", raw)).encode(errors="replace"))
+                text = raw_text(cast("list[RawEntry]", raw)).encode(errors="replace")
+                if "in_service" in data:  # It comes every day.
+                    write_whole(folder / f"{stem}{PACKED_RAW}", gzip.compress(text, 6))
+                else:
+                    write_whole(folder / f"{stem}.txt", text)
             for name, content in (files or {}).items():
                 # `~` sorts after `.`, so an attached .json is never taken for the evidence.
                 write_whole(folder / f"{stem}~{safe_name(name)[-100:]}", content)

@@ -11,8 +11,10 @@ from __future__ import annotations
 
 import copy
 import functools
+import gzip
 import json
 import os
+import zlib
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -32,6 +34,7 @@ from .kinds import StoredContact, StoredPlan, StoredStep
 FORMAT = 1
 SEAL = "SHA256SUMS"
 ORDER_FILE = "order.json"
+PACKED_RAW = ".txt.gz"
 
 
 class SignedOff(TypedDict):
@@ -103,6 +106,13 @@ class Damaged(Exception):
     pass
 
 
+def unpacked(name: str, content: bytes) -> bytes:
+    try:
+        return gzip.decompress(content) if name.endswith(PACKED_RAW) and "~" not in name else content
+    except (OSError, EOFError, zlib.error) as error:
+        raise Damaged(f"{name} cannot be unpacked") from error
+
+
 @dataclass(frozen=True)
 class RawFile:
     """It may be large, so it is read only when it is needed."""
@@ -116,7 +126,7 @@ class RawFile:
 
     def text(self) -> str:
         try:
-            return self.run.read(self.name).decode(errors="replace")
+            return unpacked(self.name, self.run.read(self.name)).decode(errors="replace")
         except Damaged:
             return ""
 
@@ -128,7 +138,7 @@ class Evidence:
     """Microseconds since 1970, raised where needed to follow all that was known of the node."""
     run: str
     path: str
-    """Relative to `acceptance_dir`. The raw text has the same name, ending in `.txt`."""
+    """Relative to `acceptance_dir`. The raw text has the same name, ending in `.txt`, or in service `.txt.gz`."""
     data: Facts
     """The JSON as it was read. The properties below give it the type of its kind."""
     damage: str = ""
@@ -254,7 +264,8 @@ class Run:
         if self.sealed and (name not in self.sums or ".." in name.split("/") or name.startswith("/")):
             raise Damaged(f"{place} is not covered by the seal")
         try:
-            data = (self.folder / name).read_bytes()
+            with open(f"{self.folder}/{name}", "rb", buffering=0) as file:
+                data = file.read()
         except OSError as error:
             raise Damaged(f"{place} cannot be read: {error.strerror}") from error
         if self.sealed and digest(data) != self.sums[name]:
@@ -354,5 +365,5 @@ class Run:
             clock = document.get("recorded_at")
         except Damaged as problem:
             damage = damage or str(problem)
-        raw = RawFile(self, f"{folder}/{stem}.txt") if f"{stem}.txt" in names else None
+        raw = next((RawFile(self, f"{folder}/{it}") for it in (f"{stem}.txt", stem + PACKED_RAW) if it in names), None)
         return Evidence(unquote(kind), stamp_of(main), self.id, path, data, damage, unquote(label), raw, clock)

@@ -198,7 +198,7 @@ def _evidence(view: View, node: NodeReport) -> tuple[dict[str, bytes], list[str]
             else:
                 is_packed = name.endswith(LOGS_FILE)  # The node has masked what is in it.
                 masked = content if is_packed else without_secrets(content.decode(errors="replace")).encode()
-                files[f"evidence/{name}"] = masked
+                files[f"evidence/{name if is_packed else name.removesuffix('.gz')}"] = masked
         if logs := piece.step.get("logs"):
             left_out += [
                 f"{text} (on the node, under {posixpath.dirname(logs['folder'])})" for text in logs["left_out"]

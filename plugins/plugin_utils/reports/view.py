@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TypeVar, cast
 
 from ..records.archive import Archive
-from ..records.run import Evidence, Run
+from ..records.run import Evidence, Run, unpacked
 from ..verdict.fleet import Fleet
 from ..verdict.node_report import NodeReport
 from .document import VerdictDocument
@@ -48,7 +48,7 @@ class View:
 
     def read(self, piece: Evidence, name: str) -> bytes:
         """One of `files_of`. Raises Damaged unless it matches the seal."""
-        return self.runs[piece.run].read(f"nodes/{piece.path.split('/')[-2]}/{name}")
+        return unpacked(name, self.runs[piece.run].read(f"nodes/{piece.path.split('/')[-2]}/{name}"))
 
 
 def current_evidence(node: NodeReport, check_prefix: str) -> list[Evidence]:

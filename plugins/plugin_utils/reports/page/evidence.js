@@ -47,8 +47,8 @@ function drawOutput(label, [number, heading, count, stretches], at, open) {
 // `loaded` is settled once what the address asks for is on the page.
 function drawEvidence([name, path, damage, endings, packed = null, whole = false, head = null], index, at, open) {
   const label = `E${index + 1}`, stem = path.replace(/\.json$/, "");
-  const files = endings.map((ending) => fileLink(stem + ending, ending === ".txt" ? "Raw text" : ending.slice(1)));
-  const lacking = endings.includes(".txt") && !whole && (packed ? "This report holds only part of the raw text. " : "This report does not hold the raw text. ");
+  const files = endings.map((ending) => fileLink(stem + ending, ending.startsWith(".txt") ? "Raw text" : ending.slice(1)));
+  const lacking = endings.some((ending) => ending.startsWith(".txt")) && !whole && (packed ? "This report holds only part of the raw text. " : "This report does not hold the raw text. ");
   const element = html("details", { class: "evidence", "data-key": label },
     html("summary", {}, html("b", {}, `${label} `), name, " ", html("span", { class: "aside code" }, path), damage && html("b", {}, ` Damaged: ${damage}`)),
     head && html("p", {}, "The head node holds the output of all runs of this test: ", content(["evidence", head[1], "", head[0]])),

@@ -201,7 +201,7 @@ def report_html(view: View, verdict_sha256: str, bundles: dict[str, str]) -> byt
         waiver_states=signoff.WAIVER_STATES,
         parties=cover_sheet.parties(document),
         what_is_signed=list(cover_sheet.what_is_signed(document)) if "signoff" in document else [],
-        runs=view.runs,
+        runs={run.id: run for run in view.fleet.runs},
         verdict_sha256=verdict_sha256,
         signs=SIGNS,
         cluster=CLUSTER,

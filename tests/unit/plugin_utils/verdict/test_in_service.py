@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import tarfile
 import time
+import zipfile
 from unittest import mock
 
 import pytest
@@ -100,7 +101,8 @@ def test_a_fault_on_a_busy_node_fails_one_run_and_stays_open(accepted, fault, ch
     assert not first.passed
     assert state(first)[0] == "rejected"
     assert check in state(first)[1]
-    assert (site.results / "vendor/node01.zip").exists()
+    with zipfile.ZipFile(site.results / "vendor/node01.zip") as bundle:
+        assert any(b"amd-smi metric" in bundle.read(it) for it in bundle.namelist() if it.endswith("inventory.txt"))
     second = day(site)
     assert second.passed
     assert state(second) == ("rejected", set())

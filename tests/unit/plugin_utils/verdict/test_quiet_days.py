@@ -55,8 +55,10 @@ def judged_runs(site):
 
 
 def timeless(outcome):
-    text = json.dumps(outcome.document)
-    return json.loads(text.replace(outcome.document["generated_at"], ""))
+    document = outcome.document
+    for node in document["nodes"].values():
+        node["story"] = [{**it, "at": None} if it["kind"] == "now" else it for it in node["story"]]
+    return {**document, "generated_at": None}
 
 
 def quiet_file(site, pattern="nodes/node01/*inventory.json"):
@@ -66,6 +68,7 @@ def quiet_file(site, pattern="nodes/node01/*inventory.json"):
 
 def test_only_the_days_around_a_change_are_judged_again(lived):
     assert lived.failed_on == [8, 11]
+    assert "Also lists 4 runs in service" in (lived.results / "report.html").read_text()
     assert set(range(1, DAYS + 2)) - judged_runs(lived) == {3, 4, 5, 6, 7, 8, 16}
 
 
@@ -97,7 +100,7 @@ def test_a_stricter_limit_finds_what_a_quiet_day_held(site, how):
 
 
 @pytest.mark.parametrize(
-    "pattern", ["nodes/node01/*inventory.json", "nodes/node01/*.txt", "verdict.json", "SHA256SUMS"]
+    "pattern", ["nodes/node01/*inventory.json", "nodes/node01/*.txt.gz", "verdict.json", "SHA256SUMS"]
 )
 def test_report_finds_altered_evidence_and_the_next_run_knows_of_it(site, pattern):
     with quiet_file(site, pattern).open("ab") as file:
@@ -116,6 +119,6 @@ def test_added_evidence_and_a_missing_run_are_found(site):
 
 @needs_keys
 def test_a_sign_off_finds_altered_evidence(site):
-    quiet_file(site, "nodes/node02/*.txt").write_text("nothing")
+    quiet_file(site, "nodes/node02/*.txt.gz").write_text("nothing")
     with pytest.raises(BadInput, match="incomplete: node02"):
         signed(site)
