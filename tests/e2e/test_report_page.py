@@ -183,3 +183,15 @@ def test_the_plots_and_the_map_of_peaks_single_out_the_bad_gpu(browser, make_sit
             text in hotspot.text_content() for text in ("agfhc.hbm_lvl5", "the GPU's limit, 100", "throttled by")
         )
         assert page.locator("figure.timeline").count() == 4
+
+
+def test_paper_has_every_story_and_names_the_nodes_that_get_no_page(browser, tmp_path, tmp_path_factory):
+    faults = dict.fromkeys(numbered(43), "pcie_slow_bridge")
+    report = StoredFleet(tmp_path, tmp_path_factory.getbasetemp(), numbered(43), faults).report().folder / "report.html"
+    with opened(browser, report) as page:
+        assert page.locator("#history h3:visible").count() == 0
+        page.emulate_media(media="print")
+        page.evaluate("dispatchEvent(new Event('beforeprint'))")
+        assert page.locator("#history h3:visible a").all_inner_texts() == numbered(43)
+        assert page.locator("#appendix article").count() == 40
+        assert "have no page here: node41, node42, node43." in page.inner_text("#appendix .notice")
