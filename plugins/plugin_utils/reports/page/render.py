@@ -26,7 +26,7 @@ from .. import cover_sheet, sections, signoff, story
 from ..advice import advice
 from ..blocks import Citation, Packer, Section, Text
 from ..causes import causes
-from ..document import CLUSTER, VerdictDocument
+from ..document import CLUSTER, RepairState, VerdictDocument
 from ..view import View
 from . import matrix
 from .node_page import listed_evidence, own_sections
@@ -36,6 +36,11 @@ HERE = Path(__file__).parent
 SCRIPTS = ("charts.js", "sensors.js", "blocks.js", "evidence.js", "node.js", "filter.js", "report.js")
 SIGNS = {"pass": "✓", "warn": "!", "fail": "✕", "unknown": "?", "not_run": "○", "waived": "W"}
 SIGNS.update(accepted=SIGNS["pass"], rejected=SIGNS["fail"], incomplete=SIGNS["unknown"])
+REPAIR_STATES = {
+    RepairState.APPLIED: "Applied",
+    RepairState.UNUSED: "Matches nothing from before it",
+    RepairState.NOT_RECORDED: "Not yet recorded by a run",
+}
 _CELLS = {"": "<td>", **{status: f"<td class={status}>{sign}" for status, sign in SIGNS.items()}}
 
 
@@ -197,7 +202,7 @@ def report_html(view: View, verdict_sha256: str, bundles: dict[str, str]) -> byt
         site_checks=signoff.site_checks(view),
         not_verified=signoff.not_verified(view),
         withdrawn=signoff.withdrawn(document),
-        repair_titles=signoff.REPAIR_TITLES,
+        repair_states=REPAIR_STATES,
         waiver_states=signoff.WAIVER_STATES,
         parties=cover_sheet.parties(document),
         what_is_signed=list(cover_sheet.what_is_signed(document)) if "signoff" in document else [],

@@ -26,6 +26,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from extensions.simulator.fleet import write_fleet
+from extensions.simulator.subjects.gpu import attributes
+from extensions.simulator.subjects.power import reboot
 from tests.support import Site
 
 # By fault: its check, words of the output's heading, of the first marked line, and of a line shortly before it.
@@ -95,6 +97,22 @@ def test_the_lines_are_kept_when_there_is_no_room_for_whole_outputs(site, monkey
         assert_marked(site, fault)
     assert len(cited(site, "rccl_gpu_hang", "rccl.all_reduce")[1]) <= 2 * raw_evidence.LINES_AROUND + 1
     assert len(cited(site, "pcie_narrow_link", "gpu.pcie_link")[1]) == 2 * raw_evidence.LINES_AROUND + 1
+
+
+def test_a_gpu_that_has_moved_is_marked_where_it_was_then(make_site):
+    site = make_site(1, {"node01": ["xgmi_link_down"]})
+    site.accept(stages="health")
+    node, ends = site.nodes["node01"], ("0000:15:00.0", "0000:85:00.0")
+    for gpu, moved in zip(ends, ("0000:75:00.0", "0000:05:00.0")):
+        for name in ("serial_number", "unique_id"):
+            here, there = (f"{attributes(node, it)}/{name}" for it in (gpu, moved))
+            first, second = node.read(here), node.read(there)
+            node.write(here, second)
+            node.write(there, first)
+    reboot(node)
+    site.accept(stages="health")
+    _heading, lines, (mark,) = cited(site, "node01", "gpu.xgmi", "then in OAM 7")
+    assert next(lines[at] for at in range(mark, 0, -1) if "bdf" in lines[at]).strip() == f'"bdf": "{ends[0]}",'
 
 
 def marked(clues, *outputs):
