@@ -10,6 +10,7 @@ from dataclasses import replace
 from ...module_utils.base.facts import Gpu, Inventory, LogEntry
 from ...module_utils.collect.kernel_log.patterns import CORRECTED, DRIVER_ERROR, FAULT
 from ..model.checks import FAIL, PASS, UNKNOWN, WARN, Finding, Reason, Rule
+from ..model.text import counted
 from .host_parts import hardware_of
 
 SETTINGS = ("gpu.partition", "gpu.vram", "nic.mtu", "nic.acs", "nic.qos", "nic.routing", "fabric.cabling")
@@ -18,13 +19,13 @@ DRIFT = "In service this is drift. An ordinary run does not pass it."
 USUAL = "In service a job, the power state or a long uptime explains this. An ordinary run fails it."
 
 
-def as_drift(check_id: str, stage: str, finding: Finding) -> Finding:
+def is_drift(check_id: str, stage: str, finding: Finding) -> bool:
     is_setting = check_id in SETTINGS or (stage == "prerequisites" and not check_id.startswith("site."))
     was_read = finding.status == FAIL or finding.code == Reason.UNDECIDED
-    return _warning(finding, DRIFT) if is_setting and was_read and not finding.lasts else finding
+    return is_setting and was_read and not finding.lasts
 
 
-def _warning(finding: Finding, why: str) -> Finding:
+def as_warning(finding: Finding, why: str) -> Finding:
     return replace(finding, status=WARN, remedy=f"{why} {finding.remedy}", code=Reason.LEFT_IN_SERVICE)
 
 
@@ -75,7 +76,8 @@ def _at_work(facts: Inventory, rule: Rule, findings: list[Finding]) -> Iterator[
     busy = {at for at, it in gpus if any(_uses(it)) or (it.get("vram_used_mib") or 0) > rule["max_vram_used_mib"]}
     yield from (it for it in findings if it.subject not in busy or it.status == UNKNOWN)
     if any(it.subject in busy for it in findings):
-        yield Finding(PASS, f"{len(busy)} GPUs are in use, as is normal in service", "any use")
+        observed = f"{counted(len(busy), 'GPU')} in use, as is normal in service"
+        yield Finding(PASS, observed, "any use", code=Reason.LEFT_IN_SERVICE)
 
 
 def _log_is_unbroken(facts: Inventory) -> bool:
@@ -87,7 +89,7 @@ def _log_is_unbroken(facts: Inventory) -> bool:
 def judged_in_service(facts: Inventory, rule: Rule, judge: Callable[[Inventory], list[Finding]]) -> list[Finding]:
     if "kernel_log" in facts and _log_is_unbroken(facts):
         facts = {**facts, "kernel_log": {**facts["kernel_log"], "gap": ""}}
-    findings = [as_drift(rule.id, rule.stage, it) for it in judge(facts)]
+    findings = judge(facts)
     if rule.id == "gpu.idle":
         return list(_at_work(facts, rule, findings))
     if rule.id.startswith("site.") or all(it.status != FAIL for it in findings):
@@ -98,4 +100,4 @@ def judged_in_service(facts: Inventory, rule: Rule, judge: Callable[[Inventory],
     )
     mixed = {subject for subject, _observed in real - failures}  # Such as a link that is both slow and narrow.
     usual = {failure for failure in failures - real if failure[0] not in mixed}
-    return [_warning(it, USUAL) if (it.subject, it.observed) in usual else it for it in findings]
+    return [as_warning(it, USUAL) if (it.subject, it.observed) in usual else it for it in findings]

@@ -65,7 +65,7 @@ class Reason(Word):
     TEST_FAILED = "test_failed"
     TOO_SLOW = "too_slow"
     UNDECIDED = "undecided"  # The facts were read, and the criterion does not settle them.
-    LEFT_IN_SERVICE = "left_in_service"  # A warning that an ordinary run would not pass.
+    LEFT_IN_SERVICE = "left_in_service"  # An ordinary run would not pass it, so it closes nothing.
 
 
 class Blames(Word):

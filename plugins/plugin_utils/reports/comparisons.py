@@ -9,7 +9,7 @@ import contextlib
 import json
 from collections.abc import Container
 
-from ..model.checks import FAIL, PASS, WARN
+from ..model.checks import FAIL, PASS, WARN, Reason
 from ..records.run import Damaged, Run
 from ..verdict.results import CheckEntry
 from .document import Event, EventKind
@@ -43,7 +43,9 @@ def comparisons(before: list[Event], checks: list[CheckEntry], in_ledger: Contai
             more += f" (expected: {failed[0]['expected']})" if failed[0]["expected"] else ""
             kind, text = EventKind.COMPARISON, f"failed: {'; '.join(map(what_was_seen, failed[:2]))}{more}"
             ids = [it["finding"] for it in failed]
-        elif check_id in failing and all(it["status"] in (PASS, WARN) for it in own):
+        elif check_id in failing and all(
+            it["status"] in (PASS, WARN) and it.get("code") != Reason.LEFT_IN_SERVICE for it in own
+        ):
             kind, text, ids = EventKind.AGREEMENT, "no longer fails", failing[check_id]["findings"]
         else:
             continue

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from ..checks.fabric.check import TESTS
+from ..checks.in_service import is_drift
 from ..config.waivers_and_repairs import Waiver, decision_of
 from ..model.checks import FAIL, NOT_RUN, PASS, UNKNOWN, WAIVED, WARN
 from ..model.text import counted, host_list
@@ -117,6 +118,8 @@ class Story:
                 seen[1:] = [f"and {len(seen) - 1} more"]
             how = " again" if first.repeat_of else ""
             how += "" if first.host == self.host else f", while in {first.host}"
+            if "in_service" in first.sightings[0].data:
+                how += " in service" + ", where that is drift" * is_drift(check_id, first.rule.stage, first.finding)
             ids = tuple(entry.id for entry in entries)
             yield _Told(first.sightings[0], EventKind(kind), f"{check_id} failed{how}: {'; '.join(seen)}.", ids)
 

@@ -31,7 +31,7 @@ from ..verdict.for_the_node import ForTheNode
 from ..verdict.order import recorded_order, review_order
 from ..verdict.quiet_days import quiet_spans
 from ..verdict.results import Verdict
-from ..verdict.service import note_new_failures
+from ..verdict.service import settle_service
 from ..verdict.terms import FleetTerms, Terms
 from .opening import Variables
 from .session import FleetState, HostState, Session
@@ -127,7 +127,7 @@ def close_run(session: Session, variables: Variables, say: Say) -> Summary:
             archive, runs, settings, retired, lambda host: host not in states and _is_excluded(variables, host)
         )
         review_order(fleet, recorded_order(runs))
-        note_new_failures(runs, fleet.nodes, fleet.cluster)
+        settle_service(runs, fleet.nodes, fleet.cluster)
         document = verdict_document(fleet)
         if folder.is_dir():
             write_gpu_records(folder, run_id, fleet)

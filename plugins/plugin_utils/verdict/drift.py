@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 
 from ...module_utils.base.facts import Gpu, Inventory
 from ..checks.comparisons import DRIFT, ERRORS, FIRMWARE, PARTS, PERFORMANCE, SETTINGS, compared_with, shortfall_percent
-from ..model.checks import FAIL, PASS, WARN, Finding, Rule
+from ..model.checks import FAIL, PASS, WARN, Finding, Reason, Rule
 from ..model.text import figure
 from ..records.run import Evidence, Run
 from .acceptances import Acceptance, acceptances
@@ -22,7 +22,7 @@ SECTIONS = {"parts": PARTS, "software": FIRMWARE, "setup": SETTINGS}
 INTENDED = "If this was intended, set accepted_since of node.drift to the date of the change."
 REMEDIES = {
     PERFORMANCE: "Look for a change of firmware, settings or cooling. Failing that, take both results to the vendor.",
-    ERRORS: "Run the burn-in again with acceptance_force=true, and tell the vendor if the count keeps rising.",
+    ERRORS: "Tell the vendor if it keeps rising. Out of service, run the burn-in again with acceptance_force=true.",
     **dict.fromkeys(SECTIONS.values(), INTENDED),
 }
 _SERIOUS = ("uncorrectable", "deferred", "retired", "pending", "unreservable")
@@ -134,6 +134,9 @@ def _errors(node: NodeReport, baseline: Acceptance, rule: Rule) -> Iterator[tupl
     for address, gpu in (now.get("gpus") or {}).items():
         if not gpu_serials(identities[0], address) & gpu_serials(identities[1], address):
             continue  # Another part, which is reported as such.
+        faults = (it for it in node.results if it.status == FAIL and it.finding.code == Reason.ERRORS_COUNTED)
+        if node.history.in_service and any(it.finding.subject == address for it in faults):
+            continue  # Its own check has said so.
         before, counters = _counts(then["gpus"][address]), gpu.get("counters") or {}
         for name, count in _counts(gpu).items():
             # Counters start from zero when the driver does. Bad pages are kept in the GPU.
@@ -166,6 +169,7 @@ def _judge(node: NodeReport, baseline: Acceptance, rule: Rule) -> list[Result]:
             observed += f" ({compared_with(sample.value, was)})"
             results.append(drifted(PERFORMANCE, sample.gpu or result.id, observed, result.stage, piece))
     observed = f"the same parts, firmware and settings as {when}, and no notable new errors"
+    observed += " beyond those that fail another check" * node.history.in_service
     observed += f"; measured again: {', '.join(measured) or 'nothing'}"
     return results or [Result(DRIFT, "", rule.source, Finding(PASS, observed), node.history.current)]
 

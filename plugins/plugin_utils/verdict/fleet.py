@@ -8,7 +8,6 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
-from ..checks.in_service import as_drift
 from ..config.settings import NodeSettings, SettingsReader
 from ..config.waivers_and_repairs import RECORD_INTEGRITY
 from ..model.checks import (
@@ -68,8 +67,6 @@ class Fleet:
         return verdict_of(result.status for result in results) if self.nodes else verdict_of([])
 
     def add(self, host: str, results: Iterable[Result]) -> None:
-        if self.nodes[host].history.in_service:
-            results = (replace(it, finding=as_drift(it.id, it.stage, it.finding)) for it in results)
         self.nodes[host].results += map(self.waivers(host).applied, results)
 
     def waivers(self, host: str) -> Waivers:

@@ -9,7 +9,6 @@ from dataclasses import replace
 
 from ..checks.catalog import check_for
 from ..checks.evidence import not_verified
-from ..checks.in_service import as_drift
 from ..checks.order.check import ORDER
 from ..checks.order.found import Contents, found_parts
 from ..checks.order.rows import KINDS, SERVER, Row
@@ -121,8 +120,6 @@ def review_order(fleet: Fleet, order: Order | None) -> None:
     hosts = dict.fromkeys(host for host in (*fleet.nodes, *order["hosts"]) if host not in left_out)
     for host, finding in _findings(fleet, order, hosts):
         result = Result(ORDER, check_for(ORDER).stage, name_of(order), finding)
-        if host == DELIVERY and all(node.history.in_service for node in fleet.nodes.values()):
-            result = replace(result, finding=as_drift(ORDER, result.stage, finding))
         if host == DELIVERY:
             fleet.cluster.append(waived_by_any(fleet, with_id(result, DELIVERY)))
         elif host in fleet.nodes:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
+from ..checks.in_service import DRIFT, as_warning, is_drift
 from ..model.checks import FAIL, NOT_RUN, PASS, UNKNOWN, WARN, Finding
 from ..records.run import Run
 from .acceptances import Acceptance, acceptances, verdict_in
@@ -33,18 +34,12 @@ def _standing(node: NodeReport, accepted: Acceptance | None) -> Finding:
     return Finding(PASS, observed, EXPECTED)
 
 
-def _owed_out_of_service(result: Result) -> Result:
-    owed = result.status == NOT_RUN and not result.in_progress
-    return replace(result, finding=replace(result.finding, remedy=ACCEPT_IT)) if owed else result
-
-
 def review_service(runs: list[Run], nodes: Mapping[str, NodeReport]) -> Iterator[tuple[str, list[Result]]]:
     """No profile or waiver can take this result away: it is all that keeps leniency from accepting a node."""
     serving = {host: node for host, node in nodes.items() if node.settings["in_service"] or node.history.in_service}
     latest = dict(acceptances(reversed(runs), serving))
     for host, node in serving.items():
         accepted = latest.get(host)
-        node.results = list(map(_owed_out_of_service, node.results))
         node.in_service = {
             "accepted_at": accepted.reading.recorded_at if accepted else None,
             "signed_at": (accepted and accepted.signed_at) or None,
@@ -62,7 +57,7 @@ def _failures(checks: Iterable[CheckEntry]) -> dict[tuple[str, ...], str]:
     }
 
 
-def note_new_failures(runs: list[Run], nodes: Mapping[str, NodeReport], cluster: list[Result]) -> None:
+def _note_new_failures(runs: list[Run], nodes: Mapping[str, NodeReport], cluster: list[Result]) -> None:
     """Those that the verdict before the node's latest run lacked. Check mode and a killed run have told nobody."""
     waiting = {host: node for host, node in nodes.items() if node.in_service}
     told: dict[str, dict[tuple[str, ...], str]] = {}
@@ -80,3 +75,23 @@ def note_new_failures(runs: list[Run], nodes: Mapping[str, NodeReport], cluster:
         now = _failures(it.as_json() for it in (*node.results, *cluster) if it.status in (FAIL, UNKNOWN))
         if node.in_service:
             node.in_service["new"] = [it for key, it in now.items() if key not in told.get(host, ())]
+
+
+def _in_service(result: Result) -> Result:
+    """Drift stays open in the ledger and keeps its waiver. It only does not count."""
+    if result.status == NOT_RUN and not result.in_progress:
+        return replace(result, finding=replace(result.finding, remedy=ACCEPT_IT))
+    failed_before = result.earlier and result.evidence and "in_service" not in result.evidence.data
+    if is_drift(result.id, result.stage, result.finding) and not result.waiver and not failed_before:
+        return replace(result, finding=as_warning(result.finding, DRIFT))
+    return result
+
+
+def settle_service(runs: list[Run], nodes: Mapping[str, NodeReport], cluster: list[Result]) -> None:
+    """Once all results are in."""
+    serving = [node for node in nodes.values() if node.history.in_service]
+    for node in serving:
+        node.results = list(map(_in_service, node.results))
+    if serving and len(serving) == len(nodes):
+        cluster[:] = map(_in_service, cluster)
+    _note_new_failures(runs, nodes, cluster)

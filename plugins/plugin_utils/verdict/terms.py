@@ -11,7 +11,7 @@ from ..records.archive import Archive
 from ..records.run import Run, StoredSettings, read_settings, stored_settings
 from .fleet import Fleet, judge_fleet
 from .order import review_order
-from .service import note_new_failures
+from .service import settle_service
 
 
 class FleetTerms(TypedDict):
@@ -47,5 +47,5 @@ class Terms:
             archive, runs, self.settings, terms["retired"], is_excluded, terms["expected"], terms["today"]
         )
         review_order(fleet, terms["order"])
-        note_new_failures(fleet.runs, fleet.nodes, fleet.cluster)
+        settle_service(fleet.runs, fleet.nodes, fleet.cluster)
         return fleet

@@ -270,6 +270,21 @@ def test_a_rolling_update_of_firmware_is_drift(make):
     assert set(day(site, retired=["node03"], limit=["node01", "node02"]).verdicts().values()) == {"accepted"}
 
 
+def test_what_only_warns_in_service_keeps_its_waiver_and_is_not_told_as_mended(make):
+    site, *_nodes = make(3, {"node01": ["old_bios", "old_rocm"]})
+    stages = site.folder / "health.yml"
+    stages.write_text("extends: mi355x\nstages: [prerequisites, health]\n")
+    old_rocm = site.accept(profile=str(stages)).entry("node01", "rocm.version")["finding"]
+    waivers = [waiver("firmware.consistent"), waiver(finding=old_rocm)]
+    site.accept(profile=str(stages), waivers=waivers)
+    for given, status in ((waivers, "waived"), ([], "warn")):
+        outcome = day(site, profile=str(stages), waivers=given)
+        assert state(outcome) == ("accepted", set())
+        assert {outcome.status("node01", it) for it in ("firmware.consistent", "rocm.version")} == {status}
+        assert not any(it["closed"] for it in outcome.document["findings"])
+        assert not {"agreement", "closing"} & {it["kind"] for it in outcome.document["nodes"]["node01"]["story"]}
+
+
 def test_one_host_can_be_in_service_while_another_is_tested(make):
     site, serving, tested = make(2)
     site.host_variables["node01"]["in_service"] = "Yes"
