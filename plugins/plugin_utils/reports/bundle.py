@@ -34,7 +34,7 @@ from .view import View
 PAGE = "FAULT.txt"
 # Other evidence is shared with other nodes, or is the site's own paperwork.
 OWN_KINDS = (INVENTORY, STEP)
-OWN_AFFAIRS = (EventKind.WAIVER, EventKind.EXPIRY, EventKind.NOW)
+OWN_AFFAIRS = (EventKind.WAIVER, EventKind.EXPIRY, EventKind.SIGNOFF, EventKind.NOW)
 
 
 def _fields(*pairs: tuple[str, object]) -> list[str]:

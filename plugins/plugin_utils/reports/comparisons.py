@@ -46,7 +46,12 @@ def comparisons(before: list[Event], checks: list[CheckEntry], in_ledger: Contai
         elif check_id in failing and all(
             it["status"] in (PASS, WARN) and it.get("code") != Reason.LEFT_IN_SERVICE for it in own
         ):
-            kind, text, ids = EventKind.AGREEMENT, "no longer fails", failing[check_id]["findings"]
+            text = "only warns now" if any(it["status"] == WARN for it in own) else "passes now"
+            kind, text, ids = (
+                EventKind.AGREEMENT,
+                text if own else "is no longer checked",
+                failing[check_id]["findings"],
+            )
         else:
             continue
         # What decided it may be another node's reading, so the node's own can be older than the last event.

@@ -64,6 +64,8 @@ class EventKind(Word):
     CLOSING = "closing"
     WITHDRAWAL = "withdrawal"
     TESTS = "tests"
+    SIGNOFF = "signoff"
+    SERVICE = "service"
     NOW = "now"
 
 

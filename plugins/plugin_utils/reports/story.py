@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
@@ -13,7 +14,7 @@ from ..config.waivers_and_repairs import Waiver, decision_of
 from ..model.checks import FAIL, NOT_RUN, PASS, UNKNOWN, WAIVED, WARN
 from ..model.text import counted, host_list
 from ..records.kinds import REPAIR, STEP, WAIVER
-from ..records.run import Evidence
+from ..records.run import Evidence, Run
 from ..verdict.entries import Entry, Kind
 from ..verdict.ledger import By, repair_in
 from ..verdict.node_report import NodeReport
@@ -41,7 +42,7 @@ TITLES = {
     EventKind.SHORTFALL: "Too slow",
     EventKind.CONDITION: "Failed",
     EventKind.COMPARISON: "Failed",
-    EventKind.AGREEMENT: "Re-test",
+    EventKind.AGREEMENT: "Compared",
     EventKind.REPLACEMENT: "Replaced",
     EventKind.MOVE: "Part",
     EventKind.REPAIR: "Repair",
@@ -50,6 +51,8 @@ TITLES = {
     EventKind.CLOSING: "Re-test",
     EventKind.WITHDRAWAL: "Withdrawn",
     EventKind.TESTS: "Tests passed",
+    EventKind.SIGNOFF: "Signed",
+    EventKind.SERVICE: "Service",
     EventKind.NOW: "Now",
 }
 _IN_BRIEF = {
@@ -66,7 +69,7 @@ _AFTER = {By.READING: "", By.REPLACEMENT: " after the replacement", By.SETUP: " 
 
 
 class _Told(NamedTuple):
-    piece: Evidence | None
+    piece: Evidence | Run | None
     """What dates it. Without any, it is as of now."""
     kind: EventKind
     text: str
@@ -255,8 +258,20 @@ class Story:
             piece = result.evidence
             if piece and (piece.kind == STEP or result.id in TESTS) and result.id not in not_passed:
                 by_run[piece.run][result.id] = piece
-        for passed in by_run.values():
-            yield _Told(max(passed.values(), key=self._moment), EventKind.TESTS, f"{host_list(passed, 12)}.")
+        for run, passed in by_run.items():
+            readings = (piece for piece in self.node.history.inventories if piece.run == run)
+            yield _Told(
+                max([*passed.values(), *readings], key=self._moment), EventKind.TESTS, f"{host_list(passed, 12)}."
+            )
+
+    def _since_the_signoff(self, signoffs: list[Run]) -> Iterator[_Told]:
+        for run in (run for run in signoffs if self.host in run.about["signoff"]["waivers"]):
+            signed = run.about["signoff"]
+            yield _Told(run, EventKind.SIGNOFF, f"Signed for as accepted, by {signed['signer']}, in {signed['file']}.")
+        for before, reading in itertools.pairwise(self.node.history.inventories):
+            if (serving := "in_service" in reading.data) != ("in_service" in before.data):
+                text = "It is read in service from here on, with no load test." if serving else "It is out of service."
+                yield _Told(reading, EventKind.SERVICE, text)
 
     def _outcome(self, checks: list[CheckEntry]) -> str:
         text = f"{self.host} is {self.node.verdict}."
@@ -265,30 +280,41 @@ class Story:
                 text += f" {words}: {host_list(ids, 6)}."
         return text
 
-    def _moment(self, piece: Evidence | None) -> float:
+    def _moment(self, piece: Evidence | Run | None) -> float:
         """A node's own stamps keep their order even where the clock was set back."""
         if not piece:
             return math.inf
+        if isinstance(piece, Run):
+            return piece.about["opened_at"]
         return piece.stamp / 1e6 if piece.path in self.places.own_paths and not piece.is_copy else piece.seconds
 
-    def events(self, checks: list[CheckEntry], compared: list[Event], now: str) -> list[Event]:
+    def events(self, checks: list[CheckEntry], compared: list[Event], signoffs: list[Run], now: str) -> list[Event]:
         """None for a node that never failed, and still has the parts that it came with."""
         told = [*self._parts(), *self._repairs(), *self._closings(), *self._failures(), *self._waivers(checks)]
         if not compared and all(it.kind == EventKind.ARRIVAL for it in told):
             return []
         events = [
-            Event(at=it.piece.recorded_at if it.piece else now, kind=it.kind, text=it.text, findings=list(it.findings))
-            for it in sorted([*told, *self._tests()], key=lambda it: self._moment(it.piece))
+            Event(at=_date(it.piece) or now, kind=it.kind, text=it.text, findings=list(it.findings))
+            for it in sorted(
+                [*self._since_the_signoff(signoffs), *told, *self._tests()], key=lambda it: self._moment(it.piece)
+            )
         ]
         for event in compared:
-            later = (place for place, it in enumerate(events) if it["at"] > event["at"] or _excuses(it, event))
+            later = (place for place, it in enumerate(events) if _comes_after(it, event))
             events.insert(next(later, len(events)), event)
         return [*events, Event(at=now, kind=EventKind.NOW, text=self._outcome(checks), findings=[])]
 
 
-def _excuses(waiver: Event, failure: Event) -> bool:
-    same_findings = not set(waiver["findings"]).isdisjoint(failure["findings"])
-    return same_findings and (waiver["kind"], failure["kind"]) == (EventKind.WAIVER, EventKind.COMPARISON)
+def _date(piece: Evidence | Run | None) -> str:
+    return piece.about["started_at"] if isinstance(piece, Run) else piece.recorded_at if piece else ""
+
+
+def _comes_after(event: Event, comparison: Event) -> bool:
+    """Within one second, what sums up a run comes last. A waiver follows the failure that it excuses."""
+    if event["kind"] == EventKind.WAIVER and comparison["kind"] == EventKind.COMPARISON:
+        return event["at"] > comparison["at"] or not set(event["findings"]).isdisjoint(comparison["findings"])
+    sums_up = event["kind"] in (EventKind.TESTS, EventKind.SIGNOFF)
+    return event["at"] >= comparison["at"] if sums_up else event["at"] > comparison["at"]
 
 
 def stories(document: VerdictDocument) -> dict[str, list[Event]]:

@@ -95,7 +95,7 @@ def _gpu(gpu: Gpu) -> GpuEntry:
     )
 
 
-def _node(story: Story, compared_before: list[Event], now: str) -> NodeEntry:
+def _node(story: Story, compared_before: list[Event], signoffs: list[Run], now: str) -> NodeEntry:
     node, places = story.node, story.places
     checks = [_explained(result, places) for result in node.shown]
     facts, profile = node.history.last_known, node.settings.profile
@@ -120,7 +120,7 @@ def _node(story: Story, compared_before: list[Event], now: str) -> NodeEntry:
         "attempts": node.attempts,
         "finance": current_rows(node),
         "gpu_slots": places.gpu_slots(),
-        "story": story.events(checks, comparisons(compared_before, checks, places.entries, now), now),
+        "story": story.events(checks, comparisons(compared_before, checks, places.entries, now), signoffs, now),
     }
     return {**entry, "in_service": node.in_service} if node.in_service else entry
 
@@ -201,8 +201,11 @@ def _changed_orders(fleet: Fleet) -> Iterator[Statement]:
 def verdict_document(fleet: Fleet) -> VerdictDocument:
     now, findings, repairs = iso_time(time.time()), finding_entries(fleet), repair_entries(fleet)
     by_id, before = {finding["id"]: finding for finding in findings}, told_before(fleet.runs)
+    signoffs = [run for run in fleet.runs if "signoff" in run.about]
     nodes = {
-        host: _node(Story(fleet.nodes[host], Places(fleet.ledger, host), by_id, repairs), before.get(host, []), now)
+        host: _node(
+            Story(fleet.nodes[host], Places(fleet.ledger, host), by_id, repairs), before.get(host, []), signoffs, now
+        )
         for host in sorted(fleet.nodes, key=natural_order)
     }
     verdicts = Counter(node["verdict"] for node in nodes.values())

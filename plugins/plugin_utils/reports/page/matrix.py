@@ -14,7 +14,7 @@ from ..labels import part_label
 from ..story import in_brief, was_worked_on
 
 COMPARED = "compared"
-_ROUTINE = (EventKind.ARRIVAL, EventKind.TESTS, EventKind.NOW)
+_ROUTINE = (EventKind.ARRIVAL, EventKind.TESTS, EventKind.SIGNOFF, EventKind.SERVICE, EventKind.NOW)
 _RANK: dict[str, int] = {status: rank for rank, status in enumerate(WORST_FIRST)}
 
 

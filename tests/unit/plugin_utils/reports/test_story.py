@@ -16,6 +16,7 @@ from extensions.simulator.subjects.gpu import attributes, set_state, state, swap
 from extensions.simulator.subjects.pci import GPUS
 from extensions.simulator.subjects.power import reboot
 from tests.support import Site, repair, waiver
+from tests.unit.plugin_utils.verdict.test_in_service import signed
 from tests.unit.plugin_utils.verdict.test_ledger import RCCL_PAIRS_ONLY, trade
 
 INSPECTION = {"stages": "prerequisites,health"}
@@ -116,6 +117,19 @@ def test_a_failed_comparison_is_told_once_and_stays_told_when_it_is_put_right(ma
     outcome = site.report(**inspected)
     assert outcome.passed and kinds(outcome) == ["arrival", "comparison", "agreement", "now"]
     assert "firmware.consistent failed: " in (outcome.folder / "summary.md").read_text()
+
+
+def test_the_story_tells_the_sign_off_and_that_a_fault_came_in_service(make_site, inspected):
+    site = make_site(2)
+    site.accept(**inspected)
+    signed(site, **inspected)
+    site.accept(**inspected, in_service=True)
+    plant(site.nodes["node01"], "ecc_uncorrectable")
+    outcome = site.accept(**inspected, in_service=True)
+    assert (kinds(outcome), kinds(outcome, "node02")) == (["arrival", "signoff", "service", "fault", "now"], [])
+    told = dict(story(outcome))
+    assert told["signoff"].endswith("in signed.tgz.") and told["fault"].startswith("gpu.ecc failed in service: ")
+    assert "signed.tgz" not in fault_page(outcome)
 
 
 def test_an_expired_waiver_stands_beside_the_failure_that_it_excused(make_site):
