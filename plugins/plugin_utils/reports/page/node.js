@@ -9,7 +9,7 @@ function isWorthPaper(section) {
 // `loaded` is settled once the evidence that `at` and `open` name is on the page.
 function drawNode(position, { at = "", open = [], brief = false } = {}) {
   const node = nodes[position], [before, after] = [nodes[position - 1], nodes[position + 1]];
-  const evidence = node.evidence.map((piece, index) => drawEvidence(piece, index, at, open));
+  const evidence = brief ? [] : node.evidence.map((piece, index) => drawEvidence(piece, index, at, open));
   const article = html("article", {},
     html("div", { class: "headline" },
       html("h1", { class: node.verdict }, html("i", { "aria-hidden": true }, signs[node.verdict]), `${node.host} ${node.verdict}`),
@@ -19,11 +19,11 @@ function drawNode(position, { at = "", open = [], brief = false } = {}) {
     node.bundle && !brief && html("p", { class: "aside" }, "The vendor bundle is a separate file, ", fileLink(node.bundle, node.bundle), ". The link works only where it lies beside this report."),
     brief && html("p", { class: "aside" }, "Its history is printed above. What it passed, and the raw evidence, are in report.html."),
     drawSections(node.sections).filter((section) => !brief || isWorthPaper(section)));
-  const links = [...article.querySelectorAll('[data-evidence][href=""]')];
-  for (const link of links) link.href = addressOf(node.host, `at=${link.dataset.evidence}`);
-  const cited = new Set(links.map((link) => link.textContent));
-  const listed = evidence.map(({ element }) => element).filter((element) => !brief || cited.has(element.dataset.key));
-  if (listed.length) article.append(html("section", {}, html("h2", {}, "Evidence"), listed));
+  for (const link of article.querySelectorAll('[data-evidence][href=""]')) {
+    link.href = addressOf(node.host, `at=${link.dataset.evidence}`);
+    if (brief) link.replaceWith(html("span", { class: "aside code" }, node.evidence[link.textContent.slice(1) - 1][1]));
+  }
+  if (evidence.length) article.append(html("section", {}, html("h2", {}, "Evidence"), evidence.map(({ element }) => element)));
   return { article, loaded: Promise.all(evidence.map(({ loaded }) => loaded)) };
 }
 

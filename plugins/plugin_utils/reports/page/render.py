@@ -42,6 +42,8 @@ REPAIR_STATES = {
     RepairState.NOT_RECORDED: "Not yet recorded by a run",
 }
 _CELLS = {"": "<td>", **{status: f"<td class={status}>{sign}" for status, sign in SIGNS.items()}}
+# The style adds this sign. As text, fifty thousand of them would slow down the opening of a large fleet.
+_CELLS[PASS] = "<td class=pass>"
 
 
 class _NodePage(TypedDict):
