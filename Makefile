@@ -90,6 +90,7 @@ bench: .venv/dev.installed
 	$(BIN)/python -m benchmarks.scale
 	$(BIN)/python -m benchmarks.kernel_log
 	$(BIN)/python -m benchmarks.report
+	$(BIN)/python -m benchmarks.in_service
 	$(BIN)/python -m benchmarks.sampling
 	$(BIN)/python benchmarks/finance.py
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import copy
+import json
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -53,7 +53,8 @@ def _uses(gpu: Gpu) -> list[bool]:
 
 def _without_the_usual(facts: Inventory, rule: Rule) -> Inventory:
     """The reading as it would be without what a job, the power state or time alone can cause."""
-    before, calm = facts["in_service"], copy.deepcopy(facts)
+    before = facts["in_service"]
+    calm: Inventory = json.loads(json.dumps(facts))  # Several times faster than deepcopy.
     most = rule.limits.get("max_corrected", rule.limits.get("max_retries", 0)) * before["days"]
     slow = {name for name, count in corrected_counts(facts).items() if count - before["counts"].get(name, 0) <= most}
     for address, gpu in calm.get("gpus", {}).items():

@@ -74,12 +74,11 @@ class QuietDays:
         return any(after < run_id < before for after, before in self._known["spans"].get(host, ()))
 
     def hold_to(self, settings: Mapping[str, NodeSettings]) -> None:
-        """Forgets each host that is now judged by other criteria."""
-        spans = self._known["spans"]
-        now = _criteria(settings, spans)
-        for host in [host for host in spans if now.get(host) != self._known["criteria"][host]]:
-            del spans[host]
-            self.of_all_hosts = set()
+        """Forgets each of these hosts that is now judged by other criteria."""
+        for host, criteria in _criteria(settings, self._known["spans"]).items():
+            if criteria != self._known["criteria"].get(host):
+                del self._known["spans"][host]
+                self.of_all_hosts = set()
 
     def verify(self, runs: list[Run]) -> None:
         """Forgets all, unless every file that would be passed over matches its seal."""

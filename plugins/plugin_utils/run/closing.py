@@ -183,7 +183,7 @@ class StoredFleet:
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[Terms]:
-        if not self.archive.runs():
+        if not self.archive.telling_runs():
             raise BadInput(
                 f"there are no runs in {self.archive.folder}; set acceptance_dir to the folder that accept.yml wrote"
             )

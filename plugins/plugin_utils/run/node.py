@@ -73,7 +73,8 @@ class NodeRun:
 
     def judge(self) -> NodeReport:
         with self.session.archive.locked():
-            runs = self.session.archive.runs()
+            self.session.archive.quiet_days.hold_to({self.host: self.settings})
+            runs = self.session.archive.telling_runs()
             fleet = relations(self.session, runs)
             others = fleet["hosts"].get(self.host, [])
             recorded = recorded_settings(runs) if others else {}

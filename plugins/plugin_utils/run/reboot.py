@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import TypedDict, cast
 
 from ...module_utils.remediation.reboot import Condition
-from ..records.archive import Archive, history_of
+from ..records.archive import Archive
 from ..verdict.fabric import running_job
 from ..verdict.history import History
 from .errors import BecomeFailed, ModuleFailed, Unreachable
@@ -35,7 +35,7 @@ def work_on_record(folder: str, host: str) -> list[str]:
     if not archive.runs():  # Taking the lock would make the folder.
         return []
     with archive.locked():
-        job = running_job(History(history_of(archive.runs(), host)))
+        job = running_job(History(archive.history_of(host)))
     return (
         [f"it is part of fabric job {job['id']} on {job['head']}, which accept.yml has yet to collect"] if job else []
     )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 import functools
 from collections import defaultdict
 from dataclasses import replace
@@ -134,7 +135,8 @@ class History:
         """The last one before it. A copy goes with the one that listed it, which is recorded after it."""
         if piece.is_copy and (listed := next((it for it in self.inventories if it.run >= piece.run), None)):
             return listed
-        return next((inventory for inventory in reversed(self.inventories) if inventory.stamp <= piece.stamp), None)
+        count = bisect.bisect(self.inventories, piece.stamp, key=lambda it: it.stamp)
+        return self.inventories[count - 1] if count else None
 
     def identity_at(self, piece: Evidence | None) -> Identity:
         """A step brings the identity that its plan was made for. Other evidence has that of the inventory before it."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -131,6 +132,7 @@ class Parts:
         for slot, aliases in sorted(seen, key=lambda pair: -len(pair[1])):
             self._part(slot, aliases)
         self.timelines = {host: self._timeline(host) for host in histories}
+        self._contents = {it.reading.path: it for timeline in self.timelines.values() for it in timeline}
         self._ambiguous = self._small_parts_seen_twice()
         self._small_timelines = {host: self._small_timeline(host) for host in histories}
         self._nic_timelines = {host: self._nic_timeline(host) for host in histories}
@@ -186,7 +188,7 @@ class Parts:
 
     def contents_at(self, host: str, piece: Evidence) -> Contents | None:
         reading, timeline = self.histories[host].inventory_at(piece), self.timelines[host]
-        return next((contents for contents in timeline if contents.reading is reading), next(iter(timeline), None))
+        return self._contents[reading.path] if reading else next(iter(timeline), None)
 
     def at(self, host: str, piece: Evidence) -> Slots:
         """What the node held when the evidence was taken. A test may be collected after parts were changed."""
@@ -259,7 +261,8 @@ class Parts:
 
     def _with_the_rest(self, host: str, up_to: int | None, slots: Slots) -> Slots:
         def latest(timeline: list[tuple[int, Part, Slots]]) -> Slots:
-            earlier = (it for it in reversed(timeline) if it[0] <= (up_to or it[0]))
+            count = bisect.bisect(timeline, up_to, key=lambda it: it[0]) if up_to else len(timeline)
+            earlier = (timeline[at] for at in reversed(range(count)))
             return next((parts for _stamp, server, parts in earlier if server == slots.get(SYSTEM)), {})
 
         small = {slot: part for slot, part in latest(self._small_timelines[host]).items() if slot not in slots}
