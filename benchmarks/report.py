@@ -1,4 +1,4 @@
-"""The cost of judging and reporting a fully tested fleet, and the size and speed of its report.html."""
+"""For a fully tested fleet: the cost of reporting and of testing one node again, and the size of report.html."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ import tempfile
 import time
 from pathlib import Path
 
+from extensions.simulator.fleet import write_node
 from tests.browser import CHROMIUM, NO_CHROMIUM, chromium, opened
 from tests.in_process import in_process
 from tests.long_loads import long_loads
@@ -17,7 +18,7 @@ from .measure import cost_of, row
 from .scale import PLAYBOOK
 
 FAULTS = ("pcie_slow_bridge", "rccl_slow", "agfhc_hbm_failure", "bad_cold_plate")
-NODES_PER_FAULTY_NODE = 20
+NODES_PER_FAULTY_NODE, FEW = 20, 8
 
 
 def seconds_until_usable(report: Path, host: str) -> tuple[float, float]:
@@ -40,25 +41,46 @@ def seconds_until_usable(report: Path, host: str) -> tuple[float, float]:
     return min(times)
 
 
+def stored_fleet(folder: Path, originals: Path, count: int) -> list[object]:
+    """The options with which a playbook finds it. Only its last node exists, and can be tested again."""
+    hosts = numbered(count)
+    faults = {host: FAULTS[n % len(FAULTS)] for n, host in enumerate(hosts[::NODES_PER_FAULTY_NODE])}
+    with in_process():
+        fleet = StoredFleet(folder, originals, hosts, faults, pace=long_loads)
+    node = write_node(folder / "node", name=hosts[-1], number=count)
+    own = {hosts[-1]: {"ansible_connection": "local", "acceptance_sysroot": str(node)}}
+    racks: dict[str, dict[str, dict[str, object]]] = {}
+    for host, rack in fleet.groups.items():
+        racks.setdefault(rack, {"hosts": {}})["hosts"][host] = own.get(host)
+    (folder / "inventory.json").write_text(json.dumps({"all": {"children": racks}}))
+    return ["-i", folder / "inventory.json", "-e", f"acceptance_dir={fleet.results}"]
+
+
+def retest_s(options: list[object], count: int, log: Path) -> float:
+    one_node = ["--limit", numbered(count)[-1], "--tags", "prerequisites,health,performance"]
+    return cost_of([*PLAYBOOK, "accept.yml", *options, *one_node], log).cpu_s
+
+
 def main(count: int = 1024) -> None:
     with tempfile.TemporaryDirectory() as name:
-        folder, hosts = Path(name), numbered(count)
-        faults = {host: FAULTS[n % len(FAULTS)] for n, host in enumerate(hosts[::NODES_PER_FAULTY_NODE])}
-        with in_process():
-            fleet = StoredFleet(folder, folder, hosts, faults, pace=long_loads)
-        racks: dict[str, dict[str, dict[str, None]]] = {}
-        for host, rack in fleet.groups.items():
-            racks.setdefault(rack, {"hosts": {}})["hosts"][host] = None
-        (folder / "inventory.json").write_text(json.dumps({"all": {"children": racks}}))
-        options = ["-i", folder / "inventory.json", "-e", f"acceptance_dir={fleet.results} acceptance_gate=false"]
-        cost = cost_of([*PLAYBOOK, "playbooks/report.yml", *options], folder / "log")
-        row(f"Judging and reporting {count} fully tested nodes, CPU", cost.cpu_s, 15, "s", f"{len(faults)} rejected")
+        folder = Path(name)
+        large, small = (stored_fleet(folder / size, folder, it) for size, it in (("large", count), ("small", FEW)))
+        cost = cost_of([*PLAYBOOK, "playbooks/report.yml", *large, "-e", "acceptance_gate=false"], folder / "log")
+        row(f"Judging and reporting {count} fully tested nodes, CPU", cost.cpu_s, 8, "s")
         row("The same, peak memory", cost.peak_mb, 500, "MB")
-        report = fleet.results / "report.html"
+        many_s, few_s = retest_s(large, count, folder / "log"), retest_s(small, FEW, folder / "log")
+        row(
+            f"Testing one node again, against a fleet of {FEW}",
+            many_s / few_s,
+            3,
+            "x",
+            f"{many_s:.1f} and {few_s:.1f} s",
+        )
+        report = folder / "large/results/report.html"
         row("Size of report.html", report.stat().st_size / 1e6, 15, "MB")
         if not CHROMIUM:
             raise SystemExit(NO_CHROMIUM)
-        wall_s, cpu_s = seconds_until_usable(report, hosts[-1])
+        wall_s, cpu_s = seconds_until_usable(report, numbered(count)[-1])
         row("Opening it, searching, and showing a node", wall_s, 3, "s", f"wall time; {cpu_s:.1f} s of CPU")
 
 
