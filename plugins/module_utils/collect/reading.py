@@ -51,13 +51,15 @@ class Reading:
         self.raw.append({"source": path, "text": text})
         return text
 
-    def run_ahead(self, commands: Sequence[Sequence[str]], env: Mapping[str, str]) -> None:
+    def run_ahead(
+        self, commands: Sequence[Sequence[str]], env: Mapping[str, str], parse: Callable[[str], object]
+    ) -> None:
         """Runs them all at once, for `command` to find. One that fails may have met another, and is run again alone."""
 
         def run(argv: Sequence[str]) -> None:
             with contextlib.suppress(Unreadable):
                 completed = self.machine.run(argv, self.timeout_s, env)
-                if completed.cut_short or not completed.problem:
+                if not completed.problem and parse(completed.stdout):
                     self._ran_ahead[tuple(argv)] = completed
 
         with concurrent.futures.ThreadPoolExecutor(len(commands) or 1) as pool:

@@ -49,7 +49,8 @@ def _run(reading: Reading, arguments: str) -> str:
 def ask_ahead(subcommands: Iterable[str], reading: Reading) -> None:
     """amd-smi's processes take turns at a GPU by shared locks. `list` has made those, which is not safe in a race."""
     if any("smi_index" in gpu for gpu in reading.facts.get("gpus", {}).values()):
-        reading.run_ahead([_command_line(f"{it} {SECTIONS.get(it, '')}") for it in subcommands], GPUS_ONLY)
+        commands = [_command_line(f"{it} {SECTIONS.get(it, '')}") for it in subcommands]
+        reading.run_ahead(commands, GPUS_ONLY, amd_smi.parse_documents)
 
 
 def _ask(reading: Reading, arguments: str) -> dict[int, Record]:

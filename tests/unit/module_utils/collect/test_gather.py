@@ -151,3 +151,19 @@ def test_amd_smi_s_commands_run_together_after_list_and_one_that_fails_runs_agai
         facts = gather(Machine(node.root))
     assert (calls[0], calls[8:]) == ("list", ["xgmi"])
     assert (json.loads(json.dumps(facts["gpus"])), facts["unreadable"]) == (expected, {})
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [(0, '{"error": "Command failed", "code": 30}'), (0, ""), (None, "", "", 60, "did not answer within 60 s")],
+    ids=["error", "silence", "time limit"],
+)
+def test_amd_smi_gets_a_turn_alone_however_it_failed_beside_the_others(node, monkeypatch, answer):
+    run, first_answers = Machine.run, {"firmware": answer}
+
+    def crowded(machine, argv, *rest, **more):
+        first = argv[0] == "amd-smi" and first_answers.pop(argv[1], None)
+        return Completed(list(argv), *first) if first else run(machine, argv, *rest, **more)
+
+    monkeypatch.setattr(Machine, "run", crowded)
+    assert (facts_of(node, ["firmware", "counters"])["unreadable"], first_answers) == ({}, {})
