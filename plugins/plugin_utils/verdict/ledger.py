@@ -213,9 +213,13 @@ class Ledger:
     def _passed(self, entry: Entry, host: str, piece: Evidence, slots: Slots) -> bool:
         """Another GPU's trouble does not hold this one back, unless the test does not tell them apart."""
         record, subject = self.records[host], entry.subject_among(slots)
-        if (comparison := self.comparison_behind(entry)) and not record.peers.had_peers(comparison, piece):
-            return False
-        findings = record.findings(piece, self.rule_on(entry, host))
+        findings = record.findings(piece, rule := self.rule_on(entry, host))
+        if comparison := self.comparison_behind(entry):
+            failed_on = self.records[entry.host].peers
+            beside = record.peers.findings_of_retest(comparison, piece, rule, failed_on, entry.sightings[0])
+            if beside is None:
+                return False
+            findings = findings + beside
         measured = can_show_again(
             entry.finding, cast(StepEvidence, entry.sightings[0].data), cast(StepEvidence, piece.data)
         )

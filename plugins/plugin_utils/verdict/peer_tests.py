@@ -1,6 +1,6 @@
 """Holds each load test against the same test on the node's peers, as those stood while it was the node's latest.
 
-So nothing that happens later takes a failure away: not a lucky test, nor slower peers, nor another group.
+So a failure is not taken away by a lucky test, by slower peers or by another group.
 """
 
 from __future__ import annotations
@@ -8,7 +8,7 @@ from __future__ import annotations
 import functools
 import json
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -19,11 +19,14 @@ from ..model.checks import FAIL, Comparison, Finding, Rule
 from ..records.kinds import STEP
 from ..records.run import Evidence
 from .history import History
+from .identity import gpu_serials
 
 Usual = Facts
 """What is usual among the peers, by the figure's name."""
 PEERS = "peers"
 """The key under which the node's copy of a test has each Usual that it was held to."""
+NODES = "nodes"
+"""The key under which a Usual has the number of nodes behind it."""
 NOW = "~"
 """Sorts after every run's id. Put after an id, it stands for the end of that run."""
 
@@ -36,6 +39,8 @@ class Occasion(NamedTuple):
     group: str
     software: str
     before: str
+    with_latecomers: bool = True
+    """Whether a peer that had no test by then gives its first."""
 
     @property
     def key(self) -> str:
@@ -51,21 +56,36 @@ class ComparedTest:
     piece: Evidence
     software: str = ""
     """Its versions, whichever GPU has which."""
+    server: str = ""
+    """The same under any inventory name."""
 
     @functools.cached_property
-    def figures(self) -> list[tuple[tuple[Comparison, str], object]]:
-        return [
-            ((it, name), value)
-            for it in comparisons_of(self.piece.label)
-            for name, value in it.figures(self.piece.data)
-        ]
+    def figures(self) -> dict[tuple[int, str], list[object]]:
+        """By the comparison's number and the figure's name."""
+        found = defaultdict(list)
+        for number, comparison in enumerate(comparisons_of(self.piece.label)):
+            for name, value in comparison.figures(self.piece.data):
+                found[number, name].append(value)
+        return found
 
 
 def usual_among(tests: Sequence[ComparedTest]) -> Usual:
-    figures = defaultdict(list)
-    for name, value in (figure for test in tests for figure in test.figures):
-        figures[name].append(value)
-    return {name: usual for (it, name), values in figures.items() if (usual := it.usual(values)) is not None}
+    figures: dict[tuple[int, str], list[object]] = defaultdict(list)
+    for test in tests:
+        for key, values in test.figures.items():
+            figures[key] += values
+    comparisons = comparisons_of(tests[0].piece.label) if tests else ()
+    found = {name: comparisons[number].usual(values) for (number, name), values in figures.items()}
+    return {NODES: len(tests), **{name: usual for name, usual in found.items() if usual is not None}}
+
+
+def _after_failing_beside(earlier: Usual, usual: Usual) -> Usual:
+    """Fewer nodes do not overrule those that it failed beside. They may be the ones that were set aside with it."""
+    return usual | earlier if usual.get(NODES, 0) < earlier.get(NODES, 0) else earlier | usual
+
+
+def _failures(findings: Iterable[Finding]) -> list[Finding]:
+    return [it for it in findings if it.status == FAIL]
 
 
 class PeerTests:
@@ -81,9 +101,10 @@ class PeerTests:
         found = defaultdict(list)
         for check_id in filter(comparisons_of, self.history.steps):
             for piece in (it for it in self.history.steps[check_id] if not it.damage and "trial_for" not in it.data):
-                software = self.history.identity_at(piece)["software"]
-                versions = {(key.split(" ", 2)[-1], version) for key, version in software.items()}
-                if (test := ComparedTest(piece, json.dumps(sorted(versions)))).figures:
+                identity = self.history.identity_at(piece)
+                versions = {(key.split(" ", 2)[-1], version) for key, version in identity["software"].items()}
+                server = str(sorted(identity["parts"].items())) if gpu_serials(identity) else piece.path
+                if (test := ComparedTest(piece, json.dumps(sorted(versions)), server)).figures:
                     found[check_id].append(test)
         return dict(found)
 
@@ -100,14 +121,16 @@ class PeerTests:
 
     @functools.cached_property
     def occasions(self) -> dict[str, list[Occasion]]:
-        """By the test's path: the end of its own run, the last moment at which it was the latest, and now."""
-        found = {}
+        """By the test's path: the end of its own run, its last moment in each group and as the latest, and now."""
+        found, ends = {}, [run + NOW for run in self.earlier_settings] if self.tests else []
+        moves = [end for end, then in zip(ends, [*ends[1:], NOW]) if self.group_before(end) != self.group_before(then)]
         for check_id, tests in self.tests.items():
             for test, repeated_in in zip(tests, [*(it.piece.run for it in tests[1:]), NOW]):
                 ended = test.piece.run + NOW
+                later = [*(it for it in moves if ended <= it < repeated_in), max(ended, repeated_in), NOW]
                 found[test.piece.path] = [
-                    Occasion(check_id, *self.group_before(before), test.software, before)
-                    for before in (ended, max(ended, repeated_in), NOW)
+                    Occasion(check_id, *self.group_before(before), test.software, before, with_latecomers=position > 0)
+                    for position, before in enumerate((ended, *later))
                 ]
         return found
 
@@ -121,14 +144,25 @@ class PeerTests:
                 own = piece.data.get(PEERS) or [self.usual.get(it.key, {}) for it in self.occasions.get(piece.path, ())]
                 if own:
                     found[piece.path] = [before | usual for usual in own]
-                    before = found[piece.path][0] | own[1]
+                    before = found[piece.path][0] | own[-2]
         return found
+
+    def _usuals(self, comparison: Comparison, piece: Evidence, failed_beside: Usual) -> list[Usual]:
+        usuals = self.held_to.get(piece.path, [])[: None if comparison.timeless else -1]
+        return [_after_failing_beside(failed_beside, usual) for usual in usuals]
+
+    def _failed_beside(self, comparison: Comparison, pieces: Iterable[Evidence], rule: Rule) -> Usual:
+        """The most nodes that any of these tests failed beside."""
+        usuals = ((piece, usual) for piece in pieces for usual in self._usuals(comparison, piece, {}))
+        failed = (usual for piece, usual in usuals if _failures(comparison.judge(piece.data, usual, rule)))
+        return max(failed, key=lambda usual: usual.get(NODES, 0), default={})
 
     def _shown_by(self, comparison: Comparison, piece: Evidence, rule: Rule) -> list[Finding]:
         """For each subject the first failure on any occasion, or else what the last one showed."""
         found: list[Finding] = []
-        for usual in self.held_to.get(piece.path, [])[: None if comparison.timeless else -1]:
-            found = [it for it in found if it.status == FAIL]
+        earlier = (it for it in self.history.with_copies(STEP, rule.id) if it.stamp < piece.stamp)
+        for usual in self._usuals(comparison, piece, self._failed_beside(comparison, earlier, rule)):
+            found = _failures(found)
             failed = {it.subject for it in found}
             found += [it for it in comparison.judge(piece.data, usual, rule) if it.subject not in failed]
         return found
@@ -143,9 +177,14 @@ class PeerTests:
                 return comparison
         return None
 
-    def had_peers(self, comparison: Comparison, piece: Evidence) -> bool:
-        known = self.held_to.get(piece.path, [])
-        return any(name in usual for usual in known for name, _value in comparison.figures(piece.data))
+    def findings_of_retest(
+        self, comparison: Comparison, piece: Evidence, rule: Rule, failed_on: PeerTests, failed: Evidence
+    ) -> list[Finding] | None:
+        """None if it had no peers. The part may have failed on another node."""
+        usuals = self._usuals(comparison, piece, failed_on._failed_beside(comparison, [failed], rule))
+        if not any(name in usual for usual in usuals for name, _value in comparison.figures(piece.data)):
+            return None
+        return [it for usual in usuals for it in _failures(comparison.judge(piece.data, usual, rule))]
 
 
 def usual_by_occasion(nodes: Sequence[PeerTests]) -> dict[str, Usual]:
@@ -158,7 +197,12 @@ def usual_by_occasion(nodes: Sequence[PeerTests]) -> dict[str, Usual]:
 
     def usual(occasion: Occasion) -> Usual:
         peers = groups(occasion.before)[occasion.model, occasion.group]
-        return usual_among([it.stands_for_node(occasion) for it in peers if occasion.check_id in it.tests])
+        peers = [it for it in peers if occasion.check_id in it.tests]
+        if not occasion.with_latecomers:
+            peers = [it for it in peers if it.tests[occasion.check_id][0].piece.run < occasion.before]
+        tests = [it.stands_for_node(occasion) for it in peers]
+        tests.sort(key=lambda it: (it.piece.run < occasion.before, it.piece.run))
+        return usual_among(list({it.server: it for it in tests}.values()))  # One that was renamed counts once.
 
     occasions = {it for node in nodes for own in node.occasions.values() for it in own}
     return {occasion.key: usual(occasion) for occasion in occasions}

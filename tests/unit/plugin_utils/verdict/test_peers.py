@@ -145,3 +145,46 @@ def test_of_two_nodes_that_disagreed_the_one_that_changes_its_answer_fails(make_
     site.nodes["node02"].set_knobs("finance", trouble={})
     outcome = site.accept(force=True, **LMM)
     assert [outcome.status(host, "finance.lmm") for host in site.nodes] == ["pass", "fail"]
+
+
+def test_a_retest_beside_fewer_nodes_is_held_to_those_that_it_failed_beside(site):
+    set_speed(site.nodes["node02"], 0.3)
+    site.results = site.folder / "second"
+    outcome = again(site, limit=("node01", "node02"), repairs=[repair(finding=site.failure["finding"])])
+    assert f"a repeat of {site.failure['finding']}" in outcome.entry("node02", "stress.nvme")["observed"]
+
+
+def test_so_is_a_drive_that_was_moved_to_a_node_without_peers(site):
+    with hardware.changed(site.nodes["node02"]) as first, hardware.changed(site.nodes["node03"]) as second:
+        first["drives"][BOOT_DRIVE], second["drives"][BOOT_DRIVE] = (it["drives"][BOOT_DRIVE] for it in (second, first))
+    site.nodes["bench"] = site.nodes.pop("node03")
+    site.host_variables["bench"] = {"group": "bench"}
+    for speed, statuses in ((0.3, {"not_run", "warn"}), (1, {"pass"})):
+        set_speed(site.nodes["bench"], speed)
+        outcome = site.accept(retired=["node03"], repairs=[repair(finding=site.failure["finding"])], **HOST_STAGE)
+        assert {it["status"] for it in outcome.entries("bench", "stress.nvme")} == statuses
+
+
+def test_a_later_batch_of_slow_nodes_does_not_close_it(make_site):
+    site = make_site(5)
+    for host in ("node02", "node04", "node05"):
+        set_speed(site.nodes[host], 0.3)
+    (failure,) = failures(again(site, limit=("node01", "node02", "node03")))
+    assert failures(again(site, limit=("node04", "node05"))) == [failure]
+
+
+def test_nor_does_leaving_a_group_that_it_joined_after_its_test(make_site):
+    site, found = make_site(3), []
+    set_speed(site.nodes["node02"], 0.3)
+    for group, limit in (("new", None), ("rack", ["node02"]), ("quarantine", ["node02"])):
+        site.host_variables["node02"]["group"] = group
+        found.append(len(failures(site.accept(limit=limit, **HOST_STAGE))))
+    assert found == [0, 1, 1]
+
+
+def test_a_renamed_server_counts_once_so_that_two_stay_too_few(make_site):
+    site = make_site(2)
+    set_speed(site.nodes["node02"], 0.3)
+    site.accept(**HOST_STAGE)
+    site.nodes["renamed"] = site.nodes.pop("node01")
+    assert again(site, limit=["renamed"], retired=["node01"]).status("node02", "stress.nvme") == "warn"
