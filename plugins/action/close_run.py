@@ -13,8 +13,10 @@ class ActionModule(ControllerAction):
         states = self.session.hosts()
         # Ansible registers a run_once result for all of the play's hosts, even for those that failed before this run.
         results = [states.get(host, {}).get("result") for host in self.task_vars["ansible_play_hosts_all"]]
+        alike = all(result and result["passed"] and result == results[0] for result in results)
         return {
             "summary": summary,
             "copies_due": any("copies_due" in state for state in states.values()),
-            "all_passed_alike": all(result and result["passed"] and result == results[0] for result in results),
+            # The hand-back to Slurm may yet fail some of them.
+            "all_passed_alike": alike and not any(state["options"]["slurm"] for state in states.values()),
         }

@@ -217,6 +217,21 @@ def test_no_node_is_touched_when_slurm_does_not_answer(slurmctld, tmp_path):
     assert list(outcome.folder.glob("*/*/nodes/*")) == []
 
 
+def test_in_service_nodes_are_read_though_slurm_does_not_answer(slurmctld, tmp_path):
+    nodes, profile = write_fleet(tmp_path, 2), short_profile(tmp_path)
+    assert Site(tmp_path, nodes).accept(profile=profile, trial=False).passed
+    (tmp_path / "host_vars").mkdir()
+    (tmp_path / "host_vars/node02.yml").write_text("acceptance_slurm: true")
+    slurmctld.kill()
+    configuration = Path(os.environ["SLURM_CONF"])
+    configuration.write_text(configuration.read_text().replace("MessageTimeout=100", "MessageTimeout=1"))
+    variables = {"acceptance_in_service": True, "acceptance_profile": profile, "acceptance_slurm_become": False}
+    outcome = run_playbook("accept.yml", tmp_path / "inventory.yml", tmp_path / "results", **variables)
+    assert re.findall(r"fatal: \[(\w+)\]", outcome.output) == ["node02"]
+    assert "node02: judged, but NOT drained or handed back; run again: scontrol exited 1" in outcome.output
+    assert outcome.status("node02", "node.in_service") == "pass"
+
+
 def test_draining_is_idempotent_and_check_mode_changes_nothing(slurmctld):
     reason = {"node01": 'a "b"\nState=IDLE $(x) [c@d]'}
     assert change(reason, check_mode=True)["changed"]

@@ -42,6 +42,8 @@ class SignedOff(TypedDict):
     signer: str
     waivers: dict[str, list[Waiver]]
     """By accepted host, those that it was signed under."""
+    excused: dict[str, list[str]]
+    """Likewise, what they excused."""
 
 
 class RunDetails(TypedDict, total=False):

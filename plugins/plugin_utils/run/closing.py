@@ -107,9 +107,11 @@ def _final_state(fleet: Fleet, host: str, state: HostState, run: FleetState) -> 
     if state.get("reached") and (due := ForTheNode(fleet.ledger, node, run["run_id"]).copies()):
         final.update({"profile": state["profile"], "copies_due": due})
     if "slurm" in state:
+        final["slurm"] = state["slurm"]
+    if state["options"]["slurm"]:
         # A later run that leaves a stage out must not free the nodes that its cluster check holds back.
         held = [result.id for result in fleet.cluster if result.status not in ACCEPTABLE and result.id != COVERAGE]
-        final.update({"slurm": state["slurm"], "drain_reason": drain_reason(node, failed + held), "held": bool(held)})
+        final.update({"drain_reason": drain_reason(node, failed + held), "held": bool(held)})
     return final
 
 

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import time
+from collections import Counter
+from collections.abc import Iterable
 
-from ...module_utils.base.facts import Inventory, SinceBefore
+from ...module_utils.base.facts import Inventory, LogEntry, SinceBefore
 from ...module_utils.collect.kernel_log.patterns import FAULT
 from ..checks.evidence import host_of
 from ..checks.in_service import corrected_counts
@@ -12,6 +14,14 @@ from ..records.run import Evidence
 from ..verdict.identity import identity_of
 
 DAY_S = 86400
+BEFORE = "before the reboot: "
+
+
+def _counts(entries: Iterable[LogEntry]) -> Counter[tuple[str, str]]:
+    counts = Counter[tuple[str, str]]()
+    for entry in entries:
+        counts[entry["address"], entry["category"]] += entry["count"]
+    return counts
 
 
 def add_faults_from_before_the_reboot(facts: Inventory, previous: Evidence | None) -> None:
@@ -19,11 +29,10 @@ def add_faults_from_before_the_reboot(facts: Inventory, previous: Evidence | Non
     then, now = (identity_of(it) for it in (previous.inventory if previous else {}, facts))
     if previous and "kernel_log" in facts and all(then[it] == now[it] for it in ("parts", "nics", "small_parts")):
         known = previous.inventory["kernel_log"]["entries"] if "kernel_log" in previous.data else []
-        seen = {(it["address"], it["category"]) for it in known}
+        earlier = [it for it in facts.get("earlier_log", []) if it["severity"] == FAULT]
+        unseen = _counts(earlier) - _counts(it for it in known if not it["message"].startswith(BEFORE))
         facts["kernel_log"]["entries"] += [
-            {**it, "message": f"before the reboot: {it['message']}"}
-            for it in facts.get("earlier_log", [])
-            if it["severity"] == FAULT and (it["address"], it["category"]) not in seen
+            {**it, "message": BEFORE + it["message"]} for it in earlier if (it["address"], it["category"]) in unseen
         ]
 
 

@@ -27,6 +27,7 @@ from ..reports.publish import publish
 from ..reports.signoff import named_by, withdrawn
 from ..reports.verdict import verdict_document
 from ..verdict.results import ACCEPTED
+from ..verdict.signed_waivers import trouble_of
 from ..verdict.terms import Terms
 from .closing import Say, StoredFleet
 
@@ -153,12 +154,12 @@ def _tell(say: Say, headline: str, document: VerdictDocument, signatures: list[S
 
 def _put_on_record(archive: Archive, document: VerdictDocument, options: SignoffOptions) -> None:
     """Runs in service compare each node with this."""
-    waivers = {
-        host: list({decision_of(it["waiver"]): it["waiver"] for it in node["checks"] if "waiver" in it}.values())
-        for host, node in document["nodes"].items()
-        if node["verdict"] == ACCEPTED
-    }
-    signoff = SignedOff(file=options.file.name, signer=options.signer, waivers=waivers)
+    signoff = SignedOff(file=options.file.name, signer=options.signer, waivers={}, excused={})
+    for host, node in document["nodes"].items():
+        if node["verdict"] == ACCEPTED:
+            waived = [it for it in (*node["checks"], *document["cluster"]["checks"]) if "waiver" in it]
+            signoff["waivers"][host] = list({decision_of(it["waiver"]): it["waiver"] for it in waived}.values())
+            signoff["excused"][host] = sorted(set(map(trouble_of, waived)))
     archive.add_signoff(signoff, json.dumps(document).encode())
 
 

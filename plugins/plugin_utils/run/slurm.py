@@ -20,7 +20,7 @@ from .session import HostState, Session
 
 HANDOVER = "slurm"
 """Listed among a host's `checks_not_passed` when Slurm kept the run from doing what was asked."""
-UNDER_TEST = "under test"
+UNDER_TEST, AWAITS_TEST = "under test", "waiting to be tested again"
 
 
 def _obstacle(node: SlurmState) -> str:
@@ -91,6 +91,8 @@ class Handover:
             if drain := {names[host]: UNDER_TEST for host in loaded if nodes[names[host]]["in_service"]}:
                 nodes = self._nodes(drain=drain)
         except (Unreachable, ModuleFailed) as problem:
+            if all(state["options"]["in_service"] for state in self.states.values()):
+                return {"changed": False}  # They are read whatever Slurm says, and hand_back asks again.
             raise BadInput(f"Slurm could not be asked, so no node was tested: {problem}") from problem
         for host, state in self.states.items():
             node = nodes[names[host]]
@@ -109,25 +111,37 @@ class Handover:
         forced = state["options"]["force"] and wants_load(state["options"]["stages"])
         return bool(forced and state["slurm"]["obstacle"] and not self.session.fleet["check_mode"])
 
-    def hand_back(self) -> dict[str, bool]:
+    def _ask_again_in_service(self) -> None:
+        """This run has not taken such nodes, so another may have done so meanwhile."""
+        if serving := [host for host, state in self.states.items() if state["options"]["in_service"]]:
+            nodes = self._nodes()
+            names = self._names_in(nodes)
+            for host in serving:
+                self.states[host]["slurm"] = {**nodes[names[host]], "name": names[host]}
+
+    def _follow_the_verdicts(self) -> dict[str, SlurmState]:
         drain, undrain = {}, []
         for host, state in self.states.items():
             result, name = state["result"], state["slurm"]["name"]
-            if state["options"]["in_service"] and state["slurm"]["reason"].endswith(f": {UNDER_TEST}"):
+            if state["options"]["in_service"] and state["slurm"]["reason"].endswith((UNDER_TEST, AWAITS_TEST)):
                 continue  # Another run has the node.
             if self._missed_forced_test(state):
                 self._fail(host)  # Its earlier results hold, but the new test that was asked for did not happen.
-                drain[name] = "waiting to be tested again"
+                drain[name] = AWAITS_TEST
             elif result["verdict"] == ACCEPTED and result["passed"] and not state["held"]:
                 undrain.append(name)
             elif result["verdict"] == REJECTED or state["slurm"]["ours"]:
                 drain[name] = state["drain_reason"]
+        return self._nodes(drain=drain, undrain=undrain)
+
+    def hand_back(self) -> dict[str, bool]:
         try:
-            nodes = self._nodes(drain=drain, undrain=undrain)
+            self._ask_again_in_service()
+            nodes = self._follow_the_verdicts()
         except (Unreachable, ModuleFailed) as problem:
             for host in self.states:
                 self._fail(host)
-            self._tell(dict.fromkeys(self.states, f"NOT handed back; run again: {problem}"))
+            self._tell(dict.fromkeys(self.states, f"judged, but NOT drained or handed back; run again: {problem}"))
         else:
             self._tell({host: _described(nodes[state["slurm"]["name"]]) for host, state in self.states.items()})
         return {"changed": self.changed}

@@ -189,9 +189,10 @@ class Opener:
             if own and piece.path not in own and not (unbroken and criterion.force == Force.KEPT):
                 continue
             findings = self.record.findings(piece, rule)
-            in_service = "in_service" in piece.data  # Such a reading is no re-test, so it ends no fault.
+            # A reading in service is no re-test, so a state that comes and goes stays one finding. An event does not.
+            kept = [it for it in unbroken if "in_service" in piece.data and it.finding.code in STATES]
             unbroken = [
-                it for it in unbroken if (in_service and it.finding.lasts) or not passes(findings, it.finding.subject)
+                it for it in unbroken if (it in kept and it.finding.lasts) or not passes(findings, it.finding.subject)
             ]
             for finding, new in list(self._candidates(criterion, piece, findings)):
                 entry = next((it for it in unbroken if self._is_same_state(it, new)), None)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
 from ..checks.in_service import DRIFT, as_warning, is_drift
-from ..model.checks import FAIL, NOT_RUN, PASS, UNKNOWN, WARN, Finding
+from ..model.checks import FAIL, INSPECTION_STAGES, NOT_RUN, PASS, UNKNOWN, WARN, Finding
 from ..records.run import Run
 from .acceptances import Acceptance, acceptances, verdict_in
 from .identity import what_changed
@@ -58,16 +58,21 @@ def _failures(checks: Iterable[CheckEntry]) -> dict[tuple[str, ...], str]:
 
 
 def _note_new_failures(runs: list[Run], nodes: Mapping[str, NodeReport], cluster: list[Result]) -> None:
-    """Those that the verdict before the node's latest run lacked. Check mode and a killed run have told nobody."""
+    """Those that the verdict before the node's latest run lacked.
+
+    Check mode, a killed run and one that left out the failure's stage have not failed for it.
+    """
     waiting = {host: node for host, node in nodes.items() if node.in_service}
     told: dict[str, dict[tuple[str, ...], str]] = {}
     later: set[str] = set()
     for run in reversed(runs):
         if len(told) == len(waiting):
             break
-        own = {host for host in waiting if host not in told and run.settings(host)}
-        wanted = (later - told.keys()) if "signoff" in run.about else own & later
-        later |= own
+        own = {host: it for host in waiting if host not in told and (it := run.settings(host))}
+        judged = {host for host, it in own.items() if {*INSPECTION_STAGES} <= {*it["stages"]}}
+        signed_for = run.about["signoff"]["waivers"].keys() if "signoff" in run.about else ()
+        wanted = {*judged, *signed_for} & later - told.keys()
+        later.update(own)
         if wanted and not run.about.get("check_mode") and (verdict := verdict_in(run)):
             for host in wanted & verdict["nodes"].keys():
                 told[host] = _failures([*verdict["nodes"][host]["checks"], *verdict["cluster"]["checks"]])

@@ -8,20 +8,31 @@ from typing import NamedTuple
 
 from ..config.settings import NodeSettings
 from ..config.waivers_and_repairs import Waiver, decision_of
+from ..model.checks import FAIL
 from ..records.run import Run
+from .results import CheckEntry
 
 
 class SignedWaiver(NamedTuple):
     waiver: Waiver
     run: str
     """The record of the sign-off. The waiver covers no fault from after it."""
+    excused: list[str]
+    """Nor, in service, any other condition or gap than these."""
+
+
+def trouble_of(check: CheckEntry) -> str:
+    """What was wrong and where, whatever the wording."""
+    status = check.get("waived_status", check["status"])
+    return f"{check['id']} {check['subject']} {status} {check.get('code', '') if status == FAIL else ''}".rstrip()
 
 
 def signed_waivers(runs: list[Run], host: str) -> dict[str, SignedWaiver]:
     """Those of its latest sign-off, by decision."""
     for run in (run for run in reversed(runs) if "signoff" in run.about):
         if (waivers := run.about["signoff"]["waivers"].get(host)) is not None:
-            return {decision_of(it): SignedWaiver(it, run.id) for it in waivers}
+            excused = run.about["signoff"]["excused"][host]
+            return {decision_of(it): SignedWaiver(it, run.id, excused) for it in waivers}
     return {}
 
 

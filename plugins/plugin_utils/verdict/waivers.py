@@ -12,6 +12,7 @@ from ..records.run import Evidence
 from .entries import Entry, finding_id
 from .ledger import Ledger, is_later
 from .results import Result
+from .signed_waivers import trouble_of
 
 
 def with_id(result: Result, host: str) -> Result:
@@ -37,9 +38,16 @@ class Waivers:
             named = is_for_host(waiver, self.host) and names_finding(
                 waiver, result.finding_id, result.id, [result.finding.subject]
             )
-            if named and waiver["expires"] >= self.today and self._covers(waiver, entry):
+            in_force = named and waiver["expires"] >= self.today
+            if in_force and self._covers(waiver, entry) and not self._is_beyond_the_signature(waiver, result):
                 return replace(result, waiver=waiver)
         return result
+
+    def _is_beyond_the_signature(self, waiver: Waiver, result: Result) -> bool:
+        """In service, a waiver for one port that was down must not hide the next."""
+        record = self.ledger.records[self.host]
+        signed = record.signed_waivers.get(decision_of(waiver)) if record.settings["in_service"] else None
+        return bool(signed and not result.finding.lasts and trouble_of(result.as_json()) not in signed.excused)
 
     def excuses(self, waiver: Waiver, entry: Entry) -> bool:
         """For a waiver that the node may no longer have."""

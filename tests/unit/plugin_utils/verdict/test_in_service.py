@@ -46,10 +46,10 @@ def drift(outcome):
     return [it["observed"] for it in outcome.entries("node01", "node.drift")]
 
 
-def signed(site, name="signed.tgz", **variables):
+def signed(site, name="signed.tgz", accepted_only=False, **variables):
     if not (key := site.folder / "key").exists():
         subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key], check=True)
-    return sign(site, site.folder / name, key, "buyer", variables)[1]
+    return sign(site, site.folder / name, key, "buyer", variables, accepted_only=accepted_only)[1]
 
 
 def test_a_customers_job_and_an_update_cost_the_node_nothing(accepted):
@@ -260,6 +260,39 @@ def test_a_fault_that_ended_in_a_reboot_is_found_in_the_journal(accepted):
     assert "the journal has not kept that boot" in day(site).entry("node01", "node.in_service")["observed"]
 
 
+@pytest.mark.parametrize("first_is_gone", ["with the reboot", "from the log"])
+def test_a_waived_reset_does_not_hide_the_next(accepted, first_is_gone):
+    site, node = accepted
+    waivers, calm = [waiver("log.driver"), waiver("log.kernel")], node.read("sim/kernel.log")
+    node.log(*gpu_reset_lines(GPU))
+    assert state(day(site, waivers=waivers)) == ("accepted", set())
+    if first_is_gone == "from the log":
+        node.write("sim/kernel.log", calm)
+        day(site, waivers=waivers)
+    node.log(*gpu_reset_lines(GPU))
+    if first_is_gone == "with the reboot":
+        power.reboot(node)
+    assert state(day(site, waivers=waivers)) == ("rejected", {"log.driver", "log.kernel"})
+
+
+def test_a_fault_that_was_read_before_the_reboot_is_not_new_after_it(accepted):
+    site, node = accepted
+    node.log(*gpu_reset_lines(GPU), *gpu_reset_lines(GPU))
+    day(site)
+    power.reboot(node)
+    assert state(day(site)) == ("rejected", set())
+
+
+@needs_keys
+def test_a_fault_that_failed_no_run_is_still_new(make):
+    site, node, _other = make(2)
+    site.accept()
+    plant(node, "ecc_uncorrectable")
+    assert site.accept(stages="prerequisites").passed
+    signed(site, accepted_only=True)
+    assert state(day(site)) == ("rejected", {"gpu.ecc"})
+
+
 def test_a_rolling_update_of_firmware_is_drift(make):
     site, first, *_others = make(3)
     site.accept()
@@ -377,3 +410,16 @@ def test_a_signed_waiver_holds_until_it_expires_and_covers_nothing_new(make, mon
     expired = day(site)
     assert state(expired) == ("rejected", {"gpu.pcie_link", "rccl.all_reduce"})
     assert "EXPIRED waiver: rccl.all_reduce" in expired.output
+
+
+@needs_keys
+@pytest.mark.parametrize("still_in_the_inventory", [True, False])
+def test_a_signed_waiver_covers_no_other_condition_or_gap(accepted, still_in_the_inventory):
+    site, node = accepted
+    gpu.add_ecc_errors(node, GPU, ue=1)
+    site.accept()
+    signed(site, waivers=[waiver("gpu.ecc")])
+    waivers = [waiver("gpu.ecc")] * still_in_the_inventory
+    assert state(day(site, waivers=waivers)) == ("accepted", set())
+    plant(node, "ecc_reporting_off")
+    assert {it["status"] for it in day(site, waivers=waivers).entries("node01", "gpu.ecc")} >= {"fail", "unknown"}

@@ -1,6 +1,7 @@
 """The cache of quiet days in service saves work, and changes no verdict."""
 
 import json
+import random
 import shutil
 
 import pytest
@@ -10,8 +11,9 @@ from ansible_collections.instinct.acceptance.plugins.plugin_utils.records.archiv
 
 from extensions.simulator.fleet import write_fleet
 from extensions.simulator.subjects import gpu, hardware, pci, power
-from tests.support import Site
-from tests.unit.plugin_utils.verdict.test_in_service import needs_keys, signed
+from extensions.simulator.subjects.kernel_log import gpu_reset_lines
+from tests.support import Site, repair, waiver
+from tests.unit.plugin_utils.verdict.test_in_service import PAGE_FAULT, needs_keys, signed
 
 GPU = pci.GPUS[0]
 EVENTS = {
@@ -79,6 +81,49 @@ def test_the_verdict_is_the_same_without_it_and_it_is_made_again(site, content):
     assert len(judged_runs(site)) == DAYS + 1
     assert timeless(site.report()) == cached
     assert judged_runs(site) == runs
+
+
+def live_at_random(site, seed, days):
+    """Yields after each day. Most are quiet."""
+    chance, node, given, today = random.Random(seed), site.nodes["node01"], {}, {}
+    events = [
+        *EVENTS.values(),
+        lambda node: gpu.add_ecc_errors(node, GPU, ue=1),
+        lambda node: gpu.set_state(node, GPU, hotspot_c=95),
+        lambda node: gpu.swap_gpu(node, GPU),
+        lambda node: node.log(PAGE_FAULT),
+        lambda node: node.log(*gpu_reset_lines(GPU)),
+        lambda _node: site.unreachable.add("node01"),
+        lambda _node: given.update(waivers=[waiver(it) for it in chance.sample(checks, 2)]),
+        lambda _node: given.update(repairs=[repair(chance.choice(checks))]),
+        lambda _node: today.update(check_mode=True),
+        lambda _node: today.update(in_service=False),
+    ]
+    checks = ["gpu.ecc", "gpu.idle", "gpu.pcie_link", "log.driver"]
+    for _day in range(days):
+        today.update(in_service=True, check_mode=False)
+        site.unreachable.clear()
+        for event in chance.sample(events, 2) if chance.random() < 0.25 else ():
+            event(node)
+        site.accept(**given, **today)
+        yield given
+
+
+def judged_with_and_without_it(site, given):
+    cached = timeless(site.report(**given))
+    (site.results / quiet_days.FILE).unlink(missing_ok=True)
+    return cached, timeless(site.report(**given))
+
+
+def test_the_verdict_is_the_same_without_it_after_random_days(make_site, tmp_path):
+    site, profile = make_site(), tmp_path / "health.yml"
+    profile.write_text("extends: mi355x\nstages: [prerequisites, health]\n")
+    site.host_variables["node01"]["profile"] = str(profile)
+    site.accept()
+    *_earlier, given = live_at_random(site, seed=1, days=16)
+    assert len(judged_runs(site)) < 17
+    cached, anew = judged_with_and_without_it(site, given)
+    assert cached == anew
 
 
 def test_it_does_not_outlive_an_edit_or_the_release(site, monkeypatch):
