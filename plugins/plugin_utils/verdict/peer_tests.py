@@ -121,13 +121,13 @@ class PeerTests:
 
     @functools.cached_property
     def occasions(self) -> dict[str, list[Occasion]]:
-        """By the test's path: the end of its own run, its last moment in each group and as the latest, and now."""
+        """By the test's path: its run's end, also with latecomers; its last moment in each group and of all; now."""
         found, ends = {}, [run + NOW for run in self.earlier_settings] if self.tests else []
         moves = [end for end, then in zip(ends, [*ends[1:], NOW]) if self.group_before(end) != self.group_before(then)]
         for check_id, tests in self.tests.items():
             for test, repeated_in in zip(tests, [*(it.piece.run for it in tests[1:]), NOW]):
                 ended = test.piece.run + NOW
-                later = [*(it for it in moves if ended <= it < repeated_in), max(ended, repeated_in), NOW]
+                later = [ended, *(it for it in moves if ended < it < repeated_in), max(ended, repeated_in), NOW]
                 found[test.piece.path] = [
                     Occasion(check_id, *self.group_before(before), test.software, before, with_latecomers=position > 0)
                     for position, before in enumerate((ended, *later))

@@ -114,6 +114,16 @@ def test_a_node_that_was_tested_before_its_peers_is_held_to_them(make_site):
     assert failures(again(site, limit=None))
 
 
+def test_nor_does_it_help_that_those_later_peers_become_as_slow(make_site):
+    site, peers = make_site(3), ("node01", "node03")
+    set_speed(site.nodes["node02"], 0.3)
+    again(site)
+    (failure,) = failures(again(site, limit=peers))
+    for host in peers:
+        set_speed(site.nodes[host], 0.3)
+    assert failures(again(site, limit=peers)) == [failure]
+
+
 def test_an_update_that_slows_every_node_blames_none_once_all_have_it(make_site):
     site = make_site(3)
     site.accept(**HOST_STAGE)
