@@ -4,5 +4,6 @@ minor_changes:
   - Checks that another one blocks are folded under it, and an expired waiver is shown beside its failure.
   - The log folder of an AGFHC recipe that did not pass is fetched into the record and the vendor's bundle, up to 8 MiB.
 bugfixes:
+  - "Vendor bundles also mask secrets that are spelt ``name: value``, ``name = value`` or as in a Python mapping, and encrypted private keys."
   - After two GPUs had changed slots, the reports gave the serial of the healthy one for an earlier fault.
   - A check of the whole cluster was ``pass`` although it had rejected or left out nodes. It now warns, and names them.

@@ -12,6 +12,7 @@ from .cmdline import TOKEN
 MASK = "[masked]"
 _ANYWHERE = ("passw", "passphrase", "secret", "token", "credential", "apikey", "authkey", "_key", "-key", "_pwd")
 _AT_THE_END = ("_pass", ".pass", "-pass", "pw", "pwd", "psk")
+_NAMES = (*_ANYWHERE, *_AT_THE_END)
 _WORDS = (*_ANYWHERE, *(ending + mark for ending in _AT_THE_END for mark in '="'))
 _NAME = rf"(?:{'|'.join(_ANYWHERE)})[\w.-]{{0,40}}|{'|'.join(map(re.escape, _AT_THE_END))}"
 # The last form is a quoted value inside JSON text.
@@ -28,11 +29,13 @@ _ARGUMENTS = (
     *_LOGINS,
 )
 _SECRETS = (
-    (_WORDS, re.compile(rf'((?:{_NAME})": ?")(?:[^"\\]|\\.)+', re.IGNORECASE)),
-    (_WORDS, re.compile(rf"((?:password|passphrase|secret|token):? +)(?:{_VALUE})", re.IGNORECASE)),
+    (_NAMES, re.compile(rf'((?:{_NAME})" ?: ?")(?:[^"\\]|\\.)+', re.IGNORECASE)),
+    # As Python prints a mapping, as YAML and INI files have it, and after an option.
+    (_NAMES, re.compile(rf"((?:{_NAME})(?:'?:|[ \t]+=)[ \t]+|--[\w-]{{0,40}}[_-]key +)(?:{_VALUE})", re.IGNORECASE)),
+    (_WORDS, re.compile(rf"((?:password|passphrase|secret|token) +(?!= ))(?:{_VALUE})", re.IGNORECASE)),
     *_ARGUMENTS,
     (("bearer ", "authorization"), re.compile(r"(bearer |authorization: basic )[\w.+/=~-]+", re.IGNORECASE)),
-    (("private key-",), re.compile(r"(PRIVATE KEY-----)(?:[A-Za-z0-9+/=\s]|\\n){40,}")),
+    (("private key-",), re.compile(r"(PRIVATE KEY-----)(?:[A-Za-z0-9+/=\s:,]|\\n|-(?!-)){40,}")),
 )
 _TO_THE_END = re.compile(rf"((?:{_NAME})=)(?s:.+)", re.IGNORECASE)
 # The kernel lists the arguments that it hands to init without their quotes: on one line, and then on one line each.

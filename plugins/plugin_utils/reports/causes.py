@@ -36,7 +36,11 @@ class Cause:
 
     @property
     def waivers(self) -> list[str]:
-        return list(dict.fromkeys(filter(None, (excuse(entry) for _host, entry in self.entries))))
+        """Each with its nodes, unless it is for all."""
+        hosts: dict[str, dict[str, None]] = defaultdict(dict)
+        for host, entry in self.entries:
+            hosts[excuse(entry)][host] = None
+        return [text if len(hosts) == 1 else f"{host_list(its)}: {text}" for text, its in hosts.items() if text]
 
     @property
     def consequences(self) -> list[str]:

@@ -84,6 +84,10 @@ class _WhileInService(TypedDict, total=False):
     in_service: InService
 
 
+class AttemptEntry(Attempt, total=False):
+    parts: list[PlacedPart]
+
+
 class NodeEntry(_WhileInService):
     verdict: Verdict
     simulated: bool
@@ -96,7 +100,7 @@ class NodeEntry(_WhileInService):
     gpus: dict[str, GpuEntry]
     checks: list[CheckEntry]
     metrics: list[Metric]
-    attempts: list[Attempt]
+    attempts: list[AttemptEntry]
     finance: list[Row]
     gpu_slots: list[PlacedPart]
     story: list[Event]

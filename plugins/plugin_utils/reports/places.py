@@ -11,14 +11,16 @@ from collections.abc import Iterator
 from ...module_utils.base.hardware_facts import Drive
 from ..checks.host_parts import hardware_of
 from ..checks.nic import NICS
-from ..model.checks import Blames
+from ..model.checks import PASS, Blames
 from ..records.kinds import INVENTORY
 from ..records.run import Evidence
 from ..verdict.entries import Entry
 from ..verdict.identity import small_parts_of
 from ..verdict.ledger import By, Ledger
+from ..verdict.node_report import Attempt
 from ..verdict.parts import BOARD, SYSTEM, TRANSCEIVER_OF, Part, PartKind, Slots
 from ..verdict.results import Blame, FormerPlace, PlacedPart, Result
+from .document import AttemptEntry
 
 
 class Places:
@@ -128,6 +130,14 @@ class Places:
         of_a_gpu = entry.finding.blames == Blames.A_MISSING_GPU and entry.host == self.host
         unseen = self.unseen_gpus(first, self.ledger.parts.at(self.host, first)) if of_a_gpu else []
         return {slot: part for slot, part in suspects.items() if slot not in (SYSTEM, BOARD)}, unseen
+
+    def with_parts(self, attempt: Attempt) -> AttemptEntry:
+        """Its subject is the slot as it was then."""
+        named = attempt["subject"] and attempt["status"] != PASS
+        pieces = (it for it in self.history.evidence if it.path == attempt["evidence"])
+        then = self.ledger.parts.at(self.host, piece) if named and (piece := next(pieces, None)) else {}
+        parts = [self._as_now(slot, part, self.host) for slot, part in self.named_by(attempt["subject"], then).items()]
+        return AttemptEntry(**attempt, parts=parts) if parts else AttemptEntry(**attempt)
 
     def blame(self, result: Result) -> Blame:
         piece, entry = result.evidence, self.entries.get(result.finding_id)

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from ..checks.fabric.check import TESTS
 from ..checks.in_service import is_drift
 from ..config.waivers_and_repairs import Waiver, decision_of
 from ..model.checks import FAIL, NOT_RUN, PASS, UNKNOWN, WAIVED, WARN
@@ -16,6 +16,7 @@ from ..model.text import counted, host_list
 from ..records.kinds import REPAIR, STEP, WAIVER
 from ..records.run import Evidence, Run
 from ..verdict.entries import Entry, Kind
+from ..verdict.fabric_plan import is_measured
 from ..verdict.ledger import By, repair_in
 from ..verdict.node_report import NodeReport
 from ..verdict.parts import SYSTEM, Part, PartKind, Slots
@@ -110,6 +111,18 @@ class Story:
             text += f". Suspects: {suspects_text(suspects, MOST_SUSPECTS_OF_A_KIND)}"
         return text
 
+    def _where_it_was(self, entry: Entry) -> str:
+        """Empty for this node. A copy that came from another server does not say what that was called."""
+        first, parts = entry.sightings[0], self.ledger.parts
+        if entry.host != self.host:
+            return f", while in {entry.host}"
+        if not first.is_copy or not self._readings:
+            return ""
+        (places, arrival), server = self._readings[0], parts.at(self.host, first).get(SYSTEM)
+        if not server or not server.serial or server == parts.at(places.host, arrival)[SYSTEM]:
+            return ""
+        return f", while in {part_label(places.placed(SYSTEM, server))}"
+
     def _failures(self) -> Iterator[_Told]:
         """What one check found in one piece of evidence is one event."""
         together: dict[tuple[str, str, Kind], list[Entry]] = defaultdict(list)
@@ -120,12 +133,13 @@ class Story:
             if kind == Kind.CONDITION and seen[2:]:
                 seen[1:] = [f"and {len(seen) - 1} more"]
             how = " again" if first.repeat_of else ""
-            how += "" if first.host == self.host else f", while in {first.host}"
+            how += self._where_it_was(first)
             if "in_service" in first.sightings[0].data:
                 how += " in service" + ", where that is drift" * is_drift(check_id, first.rule.stage, first.finding)
             ids = tuple(entry.id for entry in entries)
             yield _Told(first.sightings[0], EventKind(kind), f"{check_id} failed{how}: {'; '.join(seen)}.", ids)
 
+    @functools.cached_property
     def _readings(self) -> list[tuple[Places, Evidence]]:
         """The node's own, after those that its server had under earlier names."""
         own, parts = self.node.history.inventories, self.ledger.parts
@@ -142,7 +156,7 @@ class Story:
         return [*sorted(earlier, key=lambda pair: pair[1].run), *((self.places, reading) for reading in own)]
 
     def _elsewhere(self, part: Part) -> str:
-        hosts = self.ledger.parts.hosts_of[part] - {self.host}
+        hosts = self.ledger.parts.hosts_of[part] - {self.host, *(places.host for places, _reading in self._readings)}
         return f" ({part.serial} has also been in {host_list(hosts)})" if hosts else ""
 
     def _changes(self, before: Slots, after: Slots, places: Places) -> Iterator[tuple[EventKind, str]]:
@@ -167,11 +181,22 @@ class Story:
             old_one = f"{_in_slot(places, slot, part)}: {serial_text(places.placed(slot, part))}"
             yield EventKind.MOVE, f"{old_one} was taken out{self._elsewhere(part)}."
 
+    def _before_the_record(self) -> Iterator[_Told]:
+        """The changes since the copies that the server brought from another acceptance_dir."""
+        for places, arrival in self._readings[:1]:
+            slots_at = functools.partial(self.ledger.parts.at, places.host)
+            copies = (it for it in places.history.evidence if it.is_copy and "identity" in it.data)
+            own = [
+                it for it in copies if it.run == arrival.run and slots_at(it).get(SYSTEM) == slots_at(arrival)[SYSTEM]
+            ]
+            for before, after in itertools.pairwise([*sorted(own, key=lambda it: it.seconds), arrival]):
+                yield from (_Told(after, *it) for it in self._changes(slots_at(before), slots_at(after), places))
+
     def _parts(self) -> Iterator[_Told]:
         before: Slots = {}
         absent: set[Part] = set()
         name = ""
-        for places, reading in self._readings():
+        for places, reading in self._readings:
             after = self.ledger.parts.at(places.host, reading)
             if not before:
                 server = part_label(places.placed(SYSTEM, after[SYSTEM]))
@@ -256,7 +281,8 @@ class Story:
         by_run: dict[str, dict[str, Evidence]] = defaultdict(dict)
         for result in self.node.results:
             piece = result.evidence
-            if piece and (piece.kind == STEP or result.id in TESTS) and result.id not in not_passed:
+            ran = piece and (piece.kind == STEP or is_measured(result)) and not result.finding.not_verified
+            if piece and ran and result.id not in not_passed:
                 by_run[piece.run][result.id] = piece
         for run, passed in by_run.items():
             readings = (piece for piece in self.node.history.inventories if piece.run == run)
@@ -290,7 +316,8 @@ class Story:
 
     def events(self, checks: list[CheckEntry], compared: list[Event], signoffs: list[Run], now: str) -> list[Event]:
         """None for a node that never failed, and still has the parts that it came with."""
-        told = [*self._parts(), *self._repairs(), *self._closings(), *self._failures(), *self._waivers(checks)]
+        told = [*self._parts(), *self._before_the_record(), *self._repairs(), *self._closings(), *self._failures()]
+        told += self._waivers(checks)
         if not compared and all(it.kind == EventKind.ARRIVAL for it in told):
             return []
         events = [
@@ -336,7 +363,7 @@ def was_worked_on(node: NodeEntry) -> bool:
         EventKind.WITHDRAWAL,
         EventKind.MOVE,
     )
-    return any(event["kind"] in over for event in node["story"])
+    return any(event["kind"] in over for event in node.get("story", []))  # The first sign-offs have none.
 
 
 def accepted_after_work(document: VerdictDocument) -> list[str]:

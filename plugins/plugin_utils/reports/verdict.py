@@ -117,7 +117,7 @@ def _node(story: Story, compared_before: list[Event], signoffs: list[Run], now: 
             for name, value in result.finding.metrics.items()
         ]
         + node.sensor_figures,
-        "attempts": node.attempts,
+        "attempts": list(map(places.with_parts, node.attempts)),
         "finance": current_rows(node),
         "gpu_slots": places.gpu_slots(),
         "story": story.events(checks, comparisons(compared_before, checks, places.entries, now), signoffs, now),

@@ -125,12 +125,14 @@ class _Check:
 
     def _among_the_rest(self) -> Finding:
         """No pass while it rejects a node, or lacks one. Their own results answer for those nodes."""
-        check_id, good = next(iter(self.rules.values())).id, set(self.good)
+        check_id = next(iter(self.rules.values())).id
+        untested = {host for host, node in self.fleet.nodes.items() if _was_not_tested(node.results, check_id)}
+        good = set(self.good) - untested
         observed, left_out = f"passed on {len(good)} of {len(self.fleet.nodes)} nodes", defaultdict(list)
         for host, node in self.fleet.nodes.items():
             against = [it for it in node.results if it.stage == "fabric" and it.finding.status not in ACCEPTABLE]
             own = [result.finding.status for result in against if result.id == check_id]
-            if own or (against and host not in good):
+            if own or host in untested or (against and host not in good):
                 left_out["failed on" if FAIL in own else "has no result for"].append(host)
         if not left_out:
             return Finding(PASS, observed)
@@ -144,6 +146,12 @@ class _Check:
         rule = next(iter(self.rules.values()))
         results = [_waived_by_all(result_of(rule, finding), hosts, self.fleet) for finding, hosts in found]
         return sorted(results, key=lambda result: WORST_FIRST.index(result.status))[:MOST_LISTED]
+
+
+def _was_not_tested(results: list[Result], check_id: str) -> bool:
+    """Such as a node without ping, which the mesh only warns of."""
+    own = [result.finding for result in results if result.id == check_id]
+    return bool(own) and all(finding.not_verified for finding in own)
 
 
 def _waived_by_all(result: Result, hosts: list[str], fleet: Fleet) -> Result:

@@ -15,7 +15,7 @@ from ..advice import advice_for
 from ..blocks import Cell, Pairs, Section, Table, Text, code_cell, evidence_cell, remedy_cell, status_cell
 from ..causes import causes_among
 from ..document import NodeEntry
-from ..labels import excuse, how_to_narrow, suspicion, waiver_text, what_was_seen
+from ..labels import excuse, finding_text, how_to_narrow, suspicion, waiver_text, what_was_seen
 from ..story import TITLES
 
 
@@ -139,7 +139,7 @@ def _attempts(entry: NodeEntry) -> Table:
             code_cell(attempt["recorded_at"]),
             status_cell(attempt["status"]),
             code_cell(attempt["id"]),
-            (f"{attempt['subject']}: " if attempt["subject"] else "") + attempt["observed"],
+            finding_text(attempt["subject"], attempt["observed"], attempt.get("parts", [])),
             attempt["note"],
             evidence_cell(attempt["evidence"], attempt["id"], attempt["subject"], attempt["observed"]),
         )

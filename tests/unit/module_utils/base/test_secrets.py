@@ -116,3 +116,24 @@ def test_a_job_s_output_holds_no_password(with_password, lost):
         with_password.remove(f"{jobs.folder(job_id, 0)}/result.json")
     returned = json.dumps(jobs.status(job_id))
     assert SECRET not in returned and "rd.iscsi.password=[masked]" in returned
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "env={'HF_TOKEN': 'hunter2 hunter2', 'HOME': '/root'}",
+        "password = hunter2",
+        "aws_secret_access_key = hunter2",
+        "api_key: hunter2",
+        "BMC_PASS:\thunter2",
+        '"password" : "hunter2"',
+        "fetch --api-key hunter2",
+        "-----BEGIN RSA PRIVATE KEY-----\nProc-Type: 4,ENCRYPTED\nDEK-Info: AES-128-CBC,AB\n\n"
+        + "hunter2" * 9
+        + "\n--",
+    ],
+)
+def test_a_secret_is_masked_as_a_tool_s_log_spells_it(line):
+    masked = without_secrets(f"{line} -- pass: FALSE")
+    assert SECRET not in masked and masked.endswith("-- pass: FALSE")
+    assert json.loads(without_secrets(json.dumps([line, "next"])))[1] == "next"

@@ -70,6 +70,8 @@ def test_a_fault_goes_with_its_gpu_to_another_slot_in_every_view(make_site):
     label = f"{GPUS[3]} (OAM 4, serial {faulty}, then in OAM 7 at {GPUS[1]})"
     assert [name for name, text in views(outcome).items() if label not in text] == []
     assert (faulty, "4") in [(row["gpu_serial"], row["oam_id"]) for row in rows(outcome, "gpu.xgmi")]
+    assert [part["serial"] for part in outcome.document["nodes"]["node01"]["attempts"][0]["parts"]] == [faulty]
+    assert f'"{GPUS[1]}: 6 links' not in views(outcome)["report.html"]
     assert healthy not in str(rows(outcome, "gpu.xgmi")) + fault_page(outcome).partition("HISTORY")[0]
     assert f"{GPUS[1]} (OAM 7, serial {faulty})" in dict(story(outcome))["fault"]
     assert ("move", f"GPU in OAM 4 at {GPUS[3]}: serial {faulty} was moved here from OAM 7 at {GPUS[1]}.") in story(
@@ -92,6 +94,30 @@ def test_a_node_that_was_repaired_does_not_look_like_one_that_never_failed(make_
         assert swap in (outcome.folder / name).read_text()
     assert "after a failure or a change of parts: node01\n" in outcome.output
     assert "after a failure or a change of parts: node01\n" in (outcome.folder / "summary.md").read_text()
+
+
+def test_a_new_record_tells_the_swap_before_it_and_the_server_that_a_fault_came_from(make_site, inspected):
+    site = make_site(2, {"node01": ["ecc_uncorrectable"]})
+    one, other = site.nodes.values()
+    faulty, healthy = serial(one, GPUS[2]), serial(other, GPUS[4])
+    server = site.accept(**inspected).document["nodes"]["node01"]["system"]["product_serial"]
+    trade(one, GPUS[2], other, GPUS[4])
+    reboot(one)
+    site.accept(**inspected)
+    site.results = site.folder / "new"
+    outcome = site.accept(**inspected)
+    assert f"serial {faulty} out, {healthy} in" in dict(story(outcome))["replacement"]
+    assert dict(story(outcome))["fault"].startswith("gpu.ecc failed: ")
+    assert f"failed, while in the server (serial {server}): " in dict(story(outcome, "node02"))["fault"]
+    assert "replacement" not in kinds(outcome, "node02")
+
+
+def test_a_renamed_server_s_part_has_not_been_in_another_node(make_site, inspected):
+    site = make_site(1)
+    site.accept(**inspected)
+    site.nodes = {"gpu01": site.nodes["node01"]}
+    new = swap_gpu(site.nodes["gpu01"], GPUS[2])
+    assert dict(story(site.accept(**inspected), "gpu01"))["replacement"].endswith(f"out, {new} in.")
 
 
 def test_a_waiver_stays_in_the_story_once_a_repair_has_made_it_needless(make_site, inspected):
@@ -142,6 +168,13 @@ def test_an_expired_waiver_stands_beside_the_failure_that_it_excused(make_site):
     for name in ("report.html", "summary.md", "terminal"):
         assert "Its waiver has expired: agreed with the vendor" in shown[name]
     assert "agreed" in rows(outcome, "gpu.ecc")[0]["expired_waiver"] and "agreed" not in shown["bundle"]
+
+
+def test_a_cause_says_whose_waiver_has_expired(make_site):
+    site = make_site(2, dict.fromkeys(("node01", "node02"), ("old_rocm",)))
+    site.host_variables["node02"]["waivers"] = [waiver("rocm.version", expires="2020-01-01")]
+    (text,) = causes(site.accept(stages="prerequisites").document)[0].waivers
+    assert text.startswith("node02: Its waiver has expired")
 
 
 def test_dimms_drives_and_nics_that_left_are_told_with_both_serials(make_site, inspected):
@@ -209,6 +242,16 @@ def test_the_cluster_s_row_is_no_pass_while_it_leaves_out_a_node(make_site):
         "fabric.rccl_pairs": ("warn", "failed on node03 and has no result for node04; passed on 2 of 4 nodes"),
     }
     assert not [cause for cause in causes(outcome.document) if "(cluster)" in cause.hosts]
+
+
+def test_a_node_that_never_pinged_has_passed_the_mesh_in_no_view(make_site):
+    site = make_site(3, {"node03": ["old_bios"]})
+    site.nodes["node03"].remove("usr/bin/ping")
+    outcome = site.accept(stages="prerequisites,fabric", overrides=RCCL_PAIRS_ONLY)
+    (mesh,) = (it for it in outcome.document["cluster"]["checks"] if it["id"] == "fabric.mesh")
+    assert (mesh["status"], mesh["observed"]) == ("warn", "has no result for node03; passed on 2 of 3 nodes")
+    passed = dict(story(outcome, "node03"))["tests"]
+    assert "fabric.rccl_pairs" in passed and "fabric.mesh" not in passed
 
 
 @pytest.fixture(scope="module")

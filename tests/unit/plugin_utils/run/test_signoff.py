@@ -13,6 +13,7 @@ import pytest
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.config.signoff import read_signoff_options
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.model.values import BadInput
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.records import frozen, signatures
+from ansible_collections.instinct.acceptance.plugins.plugin_utils.reports.cover_sheet import what_is_signed
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.run import closing, signoff
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.verdict import fleet
 from hypothesis import HealthCheck, given, settings
@@ -94,6 +95,13 @@ def test_the_archive_holds_the_reports_the_criteria_and_all_evidence(week):
     assert page.count("Buyer: Buyer &lt;b&gt;&amp; Co") == page.count("Order number: 0047") == 2
     assert "SIMULATED" in week.contents["README.txt"].decode()
     assert not any(b"PRIVATE KEY" in data for data in week.contents.values())
+
+
+def test_a_signed_verdict_without_histories_can_still_be_told(week):
+    document = json.loads(week.contents["verdict.json"])
+    for node in document["nodes"].values():
+        del node["story"], node["gpu_slots"]
+    assert "Signed for 2 accepted nodes: node01, node02" in what_is_signed(document)
 
 
 def test_a_second_party_adds_a_signature_and_nothing_else(week, copy):
