@@ -6,7 +6,9 @@ The ledger says which part it was. A slot's present occupant says nothing about 
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Iterator
+from typing import cast
 
 from ...module_utils.base.hardware_facts import Drive
 from ..checks.host_parts import hardware_of
@@ -46,19 +48,19 @@ class Places:
         gpus = (it.inventory.get("gpus", {}).get(address, {}) for it in reversed(self.history.inventories))
         return next((int(number) for gpu in gpus if (number := gpu.get("oam_id")) is not None), None)
 
-    def _of_nic(self, guid: str | None) -> Iterator[tuple[str, str | None]]:
-        """Its address and interface, latest first. A NIC's name can pass to another, so it is found by its GUID."""
-        for piece in reversed(self.history.evidence):
+    def _of_nic(self, slot: str, guid: str | None) -> Iterator[tuple[str, str | None]]:
+        """Its address and interface, latest first. A name can pass to another NIC, and a NIC to another slot."""
+        for under_any_name, piece in itertools.product((False, True), reversed(self.history.evidence)):
             at_rest = piece.data.get("host", {}).get("nic_firmware", {}) if piece.kind == INVENTORY else {}
-            nics = piece.data.get("nics", {}) if piece.kind == NICS else at_rest
-            for nic in (nic for nic in nics.values() if nic.get("guid") == guid and "address" in nic):
-                yield nic["address"], nic.get("netdev")
+            for name, nic in (piece.data.get("nics", {}) if piece.kind == NICS else at_rest).items():
+                if (under_any_name or name == slot) and nic.get("guid") == guid and "address" in nic:
+                    yield nic["address"], nic.get("netdev")
 
     def placed(self, slot: str, part: Part) -> PlacedPart:
         placed = PlacedPart(kind=part.kind, serial=part.serial, slot=slot)
         if part.kind == PartKind.GPU and (oam_id := self._oam_id(slot)) is not None:
             placed["oam_id"] = oam_id
-        for address, interface in self._of_nic(part.serial) if part.kind == PartKind.NIC else ():
+        for address, interface in self._of_nic(slot, part.serial) if part.kind == PartKind.NIC else ():
             if placed.setdefault("address", address) == address and interface:
                 placed["interface"] = interface
                 break
@@ -137,7 +139,7 @@ class Places:
         pieces = (it for it in self.history.evidence if it.path == attempt["evidence"])
         then = self.ledger.parts.at(self.host, piece) if named and (piece := next(pieces, None)) else {}
         parts = [self._as_now(slot, part, self.host) for slot, part in self.named_by(attempt["subject"], then).items()]
-        return AttemptEntry(**attempt, parts=parts) if parts else AttemptEntry(**attempt)
+        return AttemptEntry(**attempt, parts=parts) if parts else cast(AttemptEntry, attempt)
 
     def blame(self, result: Result) -> Blame:
         piece, entry = result.evidence, self.entries.get(result.finding_id)

@@ -19,7 +19,7 @@ from ..verdict.entries import Entry, Kind
 from ..verdict.fabric_plan import is_measured
 from ..verdict.ledger import By, repair_in
 from ..verdict.node_report import NodeReport
-from ..verdict.parts import SYSTEM, Part, PartKind, Slots
+from ..verdict.parts import SYSTEM, TRANSCEIVER_OF, Part, PartKind, Slots
 from ..verdict.results import ACCEPTED, CheckEntry
 from ..verdict.waivers import Waivers
 from .causes import MOST_SUSPECTS_OF_A_KIND
@@ -84,6 +84,12 @@ def _in_slot(places: Places, slot: str, part: Part) -> str:
     return f"{capitalized(NOUNS[part.kind])} in {slot_text(placed)}" + (
         f" (bay {placed['bay']})" if "bay" in placed else ""
     )
+
+
+def _position(places: Places, slot: str, slots: Slots) -> str:
+    """The slot of a NIC, and of its transceiver, is a name that the kernel may change. The address stays."""
+    name = slot.removesuffix(TRANSCEIVER_OF.format(""))
+    return places.placed(name, slots[name]).get("address", slot) if name in slots else slot
 
 
 class Story:
@@ -169,8 +175,9 @@ class Story:
         for slot, part in ((slot, part) for slot, part in after.items() if part.serial and before.get(slot) != part):
             here, new = _in_slot(places, slot, part), serial_text(places.placed(slot, part))
             if part in came_from:
-                was = slot_text(places.placed(came_from[part], part))
-                yield EventKind.MOVE, f"{here}: {new} was moved here from {was}."
+                if _position(places, came_from[part], before) != _position(places, slot, after):
+                    was = slot_text(places.placed(came_from[part], part))
+                    yield EventKind.MOVE, f"{here}: {new} was moved here from {was}."
             elif old := left.pop(slot, None):
                 others = self._elsewhere(old) + self._elsewhere(part)
                 serials = f"{serial_text(places.placed(slot, old))} out, {part.serial} in"

@@ -19,6 +19,7 @@ from ..checks.training.recipe import MULTI_NODE
 from ..model.checks import ACCEPTABLE, FAIL, NOT_RUN, PASS, WARN, WORST_FIRST, Finding, Reason, Rule, Status
 from ..model.text import host_list
 from .fabric_plan import is_measured, together
+from .node_report import NodeReport
 from .results import Result, result_of, safely
 from .waivers import with_id
 
@@ -126,13 +127,12 @@ class _Check:
     def _among_the_rest(self) -> Finding:
         """No pass while it rejects a node, or lacks one. Their own results answer for those nodes."""
         check_id = next(iter(self.rules.values())).id
-        untested = {host for host, node in self.fleet.nodes.items() if _was_not_tested(node.results, check_id)}
+        untested = {host for host, node in self.fleet.nodes.items() if _was_not_tested(node, check_id)}
         good = set(self.good) - untested
         observed, left_out = f"passed on {len(good)} of {len(self.fleet.nodes)} nodes", defaultdict(list)
         for host, node in self.fleet.nodes.items():
-            against = [it for it in node.results if it.stage == "fabric" and it.finding.status not in ACCEPTABLE]
-            own = [result.finding.status for result in against if result.id == check_id]
-            if own or host in untested or (against and host not in good):
+            own = {it.finding.status for it in node.results if it.id == check_id}.difference(ACCEPTABLE)
+            if own or host in untested:
                 left_out["failed on" if FAIL in own else "has no result for"].append(host)
         if not left_out:
             return Finding(PASS, observed)
@@ -148,10 +148,10 @@ class _Check:
         return sorted(results, key=lambda result: WORST_FIRST.index(result.status))[:MOST_LISTED]
 
 
-def _was_not_tested(results: list[Result], check_id: str) -> bool:
-    """Such as a node without ping, which the mesh only warns of."""
-    own = [result.finding for result in results if result.id == check_id]
-    return bool(own) and all(finding.not_verified for finding in own)
+def _was_not_tested(node: NodeReport, check_id: str) -> bool:
+    """It was in no run of the stage, or has only a warning that it could not take part."""
+    rule = node.settings.profile.rules.get(check_id)
+    return bool(rule and rule.enabled) and all(it.finding.not_verified for it in node.results if it.id == check_id)
 
 
 def _waived_by_all(result: Result, hosts: list[str], fleet: Fleet) -> Result:

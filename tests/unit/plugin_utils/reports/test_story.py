@@ -219,6 +219,23 @@ def test_a_nic_is_given_with_its_address_and_interface(make_site):
     assert cause.check_ids == ["nic.pcie_link"] and "fabric.rdma_host" in cause.blocked["node01"]
 
 
+def test_a_nic_s_history_has_its_address_as_it_was_and_a_new_name_is_no_move(make_site):
+    site = make_site(1, {"node01": ["nic_narrow_pcie"]})
+    node, fault = site.nodes["node01"], dict(story(site.accept(stages="fabric")))["fault"]
+    paths = [f"sys/class/infiniband/bnxt_re{number}/node_guid" for number in (1, 4)]
+    for path, guid in zip(paths, [node.read(it) for it in reversed(paths)]):
+        node.write(path, guid)
+    link = Path(node.path("sys/class/infiniband/bnxt_re7"))
+    link.with_name("bnxt_re9").symlink_to(link.readlink().with_name("bnxt_re9"))
+    link.resolve().rename(link.resolve().with_name("bnxt_re9"))
+    link.unlink()
+    outcome = site.accept(stages="prerequisites")
+    told = story(outcome)
+    assert "bnxt_re9" in (outcome.folder / "parts.csv").read_text()
+    moves = [text.partition(":")[0] for kind, text in told if kind == "move"]
+    assert ("fault", fault) in told and sorted(moves) == ["NIC in bnxt_re1", "NIC in bnxt_re4"]
+
+
 def test_consequences_fold_under_their_cause_whatever_their_words(make_site):
     site = make_site(3, {"node01": ["ecc_uncorrectable"], "node02": ["ecc_deferred"]})
     site.unreachable.add("node03")
