@@ -56,12 +56,7 @@ def test_the_release_s_records_give_the_same_verdicts(tmp_path, with_inventory):
     document = site.report(**({"profile": "mi355x"} if with_inventory else {})).document
     assert [node["verdict"] for node in document["nodes"].values()] == ["accepted"] * 3 + ["rejected"] * 3
     assert not_passed(document) == not_passed(released) and ("node03", "memory.total", "waived") in not_passed(document)
-    left_out = "has no result for node03, node04, node05, node06; "
-    assert (
-        [(it["id"], it["status"], it["observed"]) for it in document["cluster"]["checks"]]
-        == [(it["id"], "warn", left_out + it["observed"]) for it in released["cluster"]["checks"]]
-        != []
-    )
+    assert document["cluster"]["checks"] == released["cluster"]["checks"] != []
     assert keys_of(document) >= set(json.loads((FROZEN / "verdict-keys.json").read_bytes()))
     assert snapshot(site.results, ["runs"]) == runs
 

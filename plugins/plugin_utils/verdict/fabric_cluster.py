@@ -149,9 +149,8 @@ class _Check:
 
 
 def _was_not_tested(node: NodeReport, check_id: str) -> bool:
-    """It was in no run of the stage, or has only a warning that it could not take part."""
-    rule = node.settings.profile.rules.get(check_id)
-    return bool(rule and rule.enabled) and all(it.finding.not_verified for it in node.results if it.id == check_id)
+    """It has only a warning that it could not take part. One that was never given the stage owes no result."""
+    return {it.finding.not_verified for it in node.results if it.id == check_id} == {True}
 
 
 def _waived_by_all(result: Result, hosts: list[str], fleet: Fleet) -> Result:

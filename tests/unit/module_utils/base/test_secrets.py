@@ -128,6 +128,7 @@ def test_a_job_s_output_holds_no_password(with_password, lost):
         "BMC_PASS:\thunter2",
         '"password" : "hunter2"',
         "fetch --api-key hunter2",
+        "ipmitool -I lanplus -U admin -P hunter2",
         "-----BEGIN RSA PRIVATE KEY-----\nProc-Type: 4,ENCRYPTED\nDEK-Info: AES-128-CBC,AB\n\n"
         + "hunter2" * 9
         + "\n--",
