@@ -22,7 +22,8 @@ RULE = load_profile("mi355x").rules["fabric.rdma_host"]
 
 def judged(text, exit_code=1, gpu_memory=False):
     found = assess_perftest(Completed(["mpirun"], exit_code, text), "ib_write_bw", {"gpu_memory": gpu_memory}, "a")
-    (finding,) = rdma_findings({"outcome": "passed", "rails": [{"program": "ib_write_bw", "rail": 0, **found}]}, RULE)
+    rail = {"program": "ib_write_bw", "rail": 0, "devices": ["ionic_0", "ionic_0"], **found}
+    (finding,) = rdma_findings({"outcome": "passed", "rails": [rail]}, RULE)
     return finding
 
 
