@@ -37,7 +37,7 @@ class ActionModule(ControllerAction):
             details["inventory_hosts"] = variables.fleet(pattern)
         controller_pid = os.getppid() if args.get("record", True) else None
         excluded = [host for host in self.batch if variables.is_excluded(host)]
-        nodes = [host for host in self.batch if host not in excluded]
+        nodes = [host for host in self.batch if not variables.is_excluded(host)]
         delivery = partial(variables.delivery, pattern or self._task.get_play().hosts)
         settings = read_settings(nodes, given, tags)
         for warning in training_warnings(settings):

@@ -12,7 +12,7 @@ from .cmdline import TOKEN
 MASK = "[masked]"
 _ANYWHERE = ("passw", "passphrase", "secret", "token", "credential", "apikey", "authkey", "_key", "-key", "_pwd")
 _AT_THE_END = ("_pass", ".pass", "-pass", "pw", "pwd", "psk")
-_NAMES = (*_ANYWHERE, *_AT_THE_END)
+_NAMES = (*_ANYWHERE, *(ending + mark for ending in _AT_THE_END for mark in "\"': \t"))
 _WORDS = (*_ANYWHERE, *(ending + mark for ending in _AT_THE_END for mark in '="'))
 _NAME = rf"(?:{'|'.join(_ANYWHERE)})[\w.-]{{0,40}}|{'|'.join(map(re.escape, _AT_THE_END))}"
 # The last form is a quoted value inside JSON text.
@@ -47,9 +47,9 @@ _HINTS = (b"pass", b"pw", b"psk", b"key", b"secret", b"token", b"credential", b"
 
 
 def _masked(text: str, patterns: Iterable[tuple[Iterable[str], re.Pattern[str]]]) -> str:
-    lowered = text.lower()
+    has = functools.cache(text.lower().__contains__)  # Most patterns have the same hints.
     for hints, pattern in patterns:
-        if any(hint in lowered for hint in hints):
+        if any(map(has, hints)):
             text = pattern.sub(rf"\1{MASK}", text)
     return text
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 
 _PLACEHOLDER = re.compile(
@@ -10,6 +11,7 @@ _PLACEHOLDER = re.compile(
 )
 
 
+@functools.lru_cache(maxsize=256)
 def is_placeholder(text: str) -> bool:
     return bool(_PLACEHOLDER.search(text))
 

@@ -51,11 +51,11 @@ Limits = Mapping[str, Any]
 
 def _unwatched(before: Snapshot, address: str, gpu: Gpu | None) -> set[str]:
     """The fatal counters that were not read as the step began. What the node never shows is listed at rest."""
+    read = before["counters"].get(address, {})
     if "memory_counted" not in before:  # Format 1. The xGMI count is there only while error reporting is on.
-        expected = {"xgmi_uncorrectable"}
-    else:
-        expected = set(counters_of(gpu) if gpu else ()) & set(FATAL_COUNTERS)
-    return expected - set(before["counters"].get(address, {}))
+        return {"xgmi_uncorrectable"}.difference(read)
+    unread = set(FATAL_COUNTERS).difference(read)
+    return unread.intersection(counters_of(gpu) if gpu and unread else ())
 
 
 def _coverage(watch: WatchResult, addresses: list[str], gpus: Mapping[str, Gpu]) -> Iterator[Finding]:
@@ -72,7 +72,7 @@ def _coverage(watch: WatchResult, addresses: list[str], gpus: Mapping[str, Gpu])
 
 def _beyond(counts: Mapping[str, float], at_rest: Gpu | None) -> dict[str, float]:
     """A count that the reading at rest shows too is the finding of that check, where it may have been waived."""
-    shown = counters_of(at_rest) if at_rest else {}
+    shown = counters_of(at_rest) if at_rest and counts else {}
     return {name: count for name, count in counts.items() if count > shown.get(name, 0)}
 
 
@@ -92,7 +92,10 @@ def _counts(when: str, address: str, names: Iterable[str]) -> Clues:
 
 
 def _gpu_counters(watch: WatchResult, address: str, at_rest: Gpu | None, limits: Limits) -> Iterator[Finding]:
-    grown = growth(watch["before"]["counters"].get(address, {}), watch["after"]["counters"].get(address, {}))
+    before, after = watch["before"]["counters"].get(address, {}), watch["after"]["counters"].get(address, {})
+    if {*before.values(), *after.values()} == {0}:
+        return
+    grown = growth(before, after)
     observed = f"{period_of(watch)}: {describe_growth(grown)}"
     if retries := _too_many_retries(watch, address, at_rest, limits.get("max_retries")):
         expected = f"at most {limits['max_retries']} recoveries, replays or NAKs"
@@ -122,10 +125,12 @@ def _bad_links(watch: WatchResult, gpus: Mapping[str, Gpu], limits: Limits) -> I
     for fall in watch.get("fallen_links", []):
         yield fall["gpu"], fall["place"], f"{period_of(watch)}: {describe_fall(fall)}"
     for address, links in watch["before"].get("links", {}).items():
-        at_rest = links_of(gpus[address]) if address in gpus else {}
-        for place, link in links.items() if at_rest or not gpus else ():
+        for place, link in links.items():
             wanted = limits.get("xgmi_link" if place == XGMI else "pcie_link") or Link(speed_gts=None, width=None)
-            if is_below(link, wanted) and is_below(link, at_rest.get(place, wanted)):
+            if not is_below(link, wanted):
+                continue
+            at_rest = links_of(gpus[address]) if address in gpus else {}
+            if (at_rest or not gpus) and is_below(link, at_rest.get(place, wanted)):
                 yield address, place, f"as the test began: {name_of_link(address, place)} was at {describe_link(link)}"
 
 

@@ -95,7 +95,7 @@ HOST = "host"
 """The subject of a fault that no change of GPU can cure."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Finding:
     status: Status
     observed: str

@@ -21,9 +21,10 @@ from pathlib import Path
 from typing import cast
 
 from ...module_utils.base.facts import RawEntry
+from ...module_utils.remediation.tools.archives import sha256_of
 from ..config.order import Order
 from ..config.settings import NodeSettings
-from .files import DRAFT_PREFIX, digest, format_sums, iso_time, parse_sums, safe_name, write_whole
+from .files import DRAFT_PREFIX, format_sums, iso_time, parse_sums, safe_name, write_whole
 from .quiet_days import QuietDays
 from .raw_output import raw_text
 from .run import (
@@ -34,6 +35,7 @@ from .run import (
     Evidence,
     Run,
     RunDetails,
+    RunOfOneNode,
     SignedOff,
     names_in,
     stamp_of,
@@ -56,6 +58,7 @@ class Archive:
         self._run = functools.cache(
             lambda state, name, listed: Run(self.folder / state / name, state == "runs", listed)
         )
+        self._of_one_node = functools.cache(RunOfOneNode)
 
     @contextlib.contextmanager
     def locked(self, exclusive: bool = False) -> Iterator[None]:
@@ -91,7 +94,8 @@ class Archive:
 
     def history_of(self, host: str) -> list[Evidence]:
         """Without its quiet days."""
-        return history_of(self.runs(but=lambda run_id: self.quiet_days.covers(run_id, host)), host)
+        runs = self.runs(but=lambda run_id: self.quiet_days.covers(run_id, host))
+        return history_of([self._of_one_node(run, host) for run in runs], host)
 
     def missing_runs(self) -> list[str]:
         folders = (name.rpartition("/")[0] for name in self._seals() if "/" in name)
@@ -183,7 +187,7 @@ class Archive:
                 if path.name.startswith(DRAFT_PREFIX):
                     path.unlink()
                 elif path != folder / SEAL:
-                    sums[path.relative_to(folder).as_posix()] = digest(path.read_bytes())
+                    sums[path.relative_to(folder).as_posix()] = sha256_of(str(path))
         write_whole(folder / SEAL, format_sums(sums))
         (self.folder / "runs").mkdir(exist_ok=True)
         folder.rename(self.folder / "runs" / run_id)

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import datetime
+import functools
 import hashlib
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO
 from urllib.parse import quote
@@ -29,6 +30,12 @@ def safe_name(name: str) -> str:
 def write_whole(path: Path, data: bytes, durable: bool = True) -> None:
     with replacing(path, durable) as file:
         file.write(data)
+
+
+def write_pieces(path: Path, pieces: Iterable[str]) -> None:
+    """For a report, which may be larger than the fleet that it is made from."""
+    with replacing(path) as file:
+        file.writelines(map(str.encode, pieces))
 
 
 @contextlib.contextmanager
@@ -56,9 +63,17 @@ def format_sums(sums: dict[str, str]) -> bytes:
 
 def parse_sums(data: bytes) -> dict[str, str]:
     """Digests by file name. A line that is not understood lists nothing, so its file counts as unlisted."""
-    lines = re.findall(r"^([0-9a-f]{64}) [ *](.+?)\r?$", data.decode("utf-8-sig", "replace"), re.MULTILINE)
+    lines = re.findall(r"^([0-9a-f]{64}) [ *]([^\r\n]+)\r?$", data.decode("utf-8-sig", "replace"), re.MULTILINE)
     return {name: value for value, name in lines}
 
 
+def lines_between(data: bytes, text: bytes) -> bytes:
+    """From the first line that has this text to the last. Nothing if none has."""
+    if (first := data.find(text)) < 0:
+        return b""
+    return data[data.rfind(b"\n", 0, first) + 1 : data.find(b"\n", data.rfind(text)) + 1 or None]
+
+
+@functools.lru_cache(maxsize=64)  # Each of a node's results has the time of its evidence.
 def iso_time(seconds: float) -> str:
     return datetime.datetime.fromtimestamp(seconds, datetime.timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ")

@@ -28,8 +28,9 @@ from ..config.profile import Profile, ProfileData
 from ..config.settings import NodeSettings
 from ..config.waivers_and_repairs import Waiver
 from ..model.values import BadInput
-from .files import digest, iso_time, parse_sums, safe_name
+from .files import digest, iso_time, lines_between, parse_sums, safe_name
 from .kinds import StoredContact, StoredPlan, StoredStep
+from .sharing import sharing
 
 FORMAT = 1
 SEAL = "SHA256SUMS"
@@ -115,7 +116,7 @@ def unpacked(name: str, content: bytes) -> bytes:
         raise Damaged(f"{name} cannot be unpacked") from error
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class RawFile:
     """It may be large, so it is read only when it is needed."""
 
@@ -133,7 +134,7 @@ class RawFile:
             return ""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Evidence:
     kind: str
     stamp: int
@@ -201,23 +202,12 @@ def names_in(folder: Path | str) -> list[str]:
     return [name for name in names if not name.startswith(".") and name != "Thumbs.db"]
 
 
-def _sharing(data: dict[str, object], earlier: dict[str, object], depth: int = 3) -> dict[str, object]:
-    """Steps, readings and nodes mostly repeat each other. What is equal is kept once, so evidence is read-only."""
-    for key, value in data.items():
-        before = earlier.get(key)
-        if value == before and type(value) is type(before):
-            data[key] = before
-        elif depth and isinstance(value, dict) and isinstance(before, dict):
-            _sharing(value, before, depth - 1)
-    return data
-
-
 class Run:
     def __init__(self, folder: Path, sealed: bool, listed_digest: str | None = None) -> None:
         self.folder, self.sealed, self.id = folder, sealed, folder.name
         self.listed_digest = listed_digest
         self._is_passed_over: Callable[[str], bool] = lambda _host: False
-        self._last_read: dict[str, object] = {}
+        self._last_read: Facts = {}
         self._pieces: dict[tuple[str, ...], Evidence] = {}
         self._sealed_evidence: dict[str, list[Evidence]] = {}
 
@@ -292,6 +282,11 @@ class Run:
             return {"hosts": {}, "profiles": {}, "damage": str(damage)}
 
     @functools.cached_property
+    def _damage(self) -> str:
+        """Of run.json. No evidence of the run can then be trusted."""
+        return self.about.get("damage", "")
+
+    @functools.cached_property
     def hosts(self) -> set[str]:
         folders = {*names_in(self.folder / "nodes"), *self._listed_by_node}
         return {*self.about["hosts"], *map(unquote, folders)}
@@ -354,7 +349,7 @@ class Run:
         """`main` is the evidence itself. `names` also has its raw text and attachments."""
         folder, stem = f"nodes/{safe_name(host)}", main.removesuffix(".json")
         kind, _separator, label = stem.partition("-")[2].partition("+")
-        path, damage, data = f"runs/{self.id}/{folder}/{main}", self.about.get("damage", ""), {}
+        path, damage, data = f"runs/{self.id}/{folder}/{main}", self._damage, {}
         clock = None
         try:
             for name in set(names) - {main}:
@@ -362,10 +357,31 @@ class Run:
             document = self._document(f"{folder}/{main}")
             if document.get("host") != host:
                 raise Damaged(f"{path} is another host's")
-            data = {} if damage else _sharing(document["data"], self._last_read)
+            data = {} if damage else sharing(document["data"], self._last_read)
             self._last_read.update(data)
             clock = document.get("recorded_at")
         except Damaged as problem:
             damage = damage or str(problem)
         raw = next((RawFile(self, f"{folder}/{it}") for it in (f"{stem}.txt", stem + PACKED_RAW) if it in names), None)
         return Evidence(unquote(kind), stamp_of(main), self.id, path, data, damage, unquote(label), raw, clock)
+
+
+class RunOfOneNode(Run):
+    """For a host's own tasks, whose cost must not grow with the fleet. It knows only that host's evidence."""
+
+    def __init__(self, run: Run, host: str) -> None:
+        super().__init__(run.folder, run.sealed, run.listed_digest)
+        self._node = safe_name(host)
+
+    @functools.cached_property
+    def sums(self) -> dict[str, str]:
+        wanted = (b"run.json", f"nodes/{self._node}/".encode())
+        return parse_sums(b"\n".join(lines_between(self._seal, text) for text in wanted))
+
+    @functools.cached_property
+    def _damage(self) -> str:
+        try:
+            self.read("run.json")
+        except Damaged as damage:
+            return str(damage)
+        return ""

@@ -28,7 +28,7 @@ from .document import EventKind, NodeEntry
 from .labels import NOUNS, capitalized, finding_text, how_to_narrow, part_label, slot_text
 from .redaction import NodeNames
 from .story import event_line
-from .tables import csv_bytes
+from .tables import csv_text
 from .view import View
 
 PAGE = "FAULT.txt"
@@ -216,7 +216,8 @@ def _curves(view: View, node: NodeReport) -> dict[str, bytes]:
             for row in zip(step.columns["seconds"], *(step.columns.get(f"{address} {it}", ()) for it in GPU_COLUMNS))
         ]
         if rows:
-            files[f"curves/{address.replace(':', '_')}.csv"] = csv_bytes(("step", "seconds", *GPU_COLUMNS), rows)
+            text = "".join(csv_text(("step", "seconds", *GPU_COLUMNS), rows))
+            files[f"curves/{address.replace(':', '_')}.csv"] = text.encode()
     return files
 
 

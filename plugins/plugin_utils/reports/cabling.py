@@ -8,10 +8,10 @@ from pathlib import Path
 from ..checks.network.cabling import CABLING
 from ..checks.nic import NICS
 from ..model.checks import PASS, worst
-from ..records.files import write_whole
+from ..records.files import write_pieces
 from ..verdict.fleet import Fleet
 from ..verdict.network import cables_as_found
-from .tables import csv_bytes
+from .tables import csv_text
 
 COLUMNS = ("node", "group", "rail", "gpu", "nic", "interface", "switch", "port", "chassis_id", "status", "recorded_at")
 
@@ -32,4 +32,4 @@ def write_cabling(folder: Path, fleet: Fleet) -> None:
     """There is none until the fabric stage has read the NICs."""
     (folder / "cabling.csv").unlink(missing_ok=True)
     if rows := list(_rows(fleet)):
-        write_whole(folder / "cabling.csv", csv_bytes(COLUMNS, rows))
+        write_pieces(folder / "cabling.csv", csv_text(COLUMNS, rows))

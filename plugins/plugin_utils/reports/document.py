@@ -5,6 +5,7 @@ Keys may be added, never changed or removed.
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import TypedDict
 
 from ...module_utils.base.words import Word
@@ -223,7 +224,7 @@ class VerdictDocument(_InASignoff):
     excluded: list[str]
     runs: list[RunEntry]
     findings: list[FindingEntry]
-    parts: list[PartEntry]
+    parts: Iterable[PartEntry]
     repairs: list[RepairEntry]
 
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-import io
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from xml.etree import ElementTree
 
 from ..model.checks import FAIL, NOT_RUN, UNKNOWN, WAIVED
@@ -36,22 +37,22 @@ def _test_case(suite: ElementTree.Element, host: str, entry: CheckEntry) -> None
     outcome.text = "\n".join(details)
 
 
-def junit_xml(document: VerdictDocument) -> bytes:
+def _counts(entries: Iterable[CheckEntry]) -> dict[str, str]:
+    tags = Counter(_ELEMENTS.get(entry["status"]) for entry in entries)
+    counts = {"tests": tags.total(), "failures": tags["failure"], "errors": tags["error"], "skipped": tags["skipped"]}
+    return {name: str(count) for name, count in counts.items()}
+
+
+def junit_xml(document: VerdictDocument) -> Iterator[str]:
     title = "instinct.acceptance" + (" (simulated)" if document["simulated"] else "")
-    root = ElementTree.Element("testsuites", name=title)
-    for host, entries in checks_by_host(document):
-        if entries:
-            suite = ElementTree.SubElement(root, "testsuite", name=plain(host), timestamp=document["generated_at"][:-1])
-            for entry in entries:
-                _test_case(suite, host, entry)
-    for element in (root, *root):
-        for attribute, tag in (
-            ("tests", "testcase"),
-            ("failures", "failure"),
-            ("errors", "error"),
-            ("skipped", "skipped"),
-        ):
-            element.set(attribute, str(sum(1 for _ in element.iter(tag))))
-    buffer = io.BytesIO()
-    ElementTree.ElementTree(root).write(buffer, encoding="utf-8", xml_declaration=True)
-    return buffer.getvalue()
+    suites = [(host, entries) for host, entries in checks_by_host(document) if entries]
+    of_all = {"name": title, **_counts(entry for _host, entries in suites for entry in entries)}
+    attributes = " ".join(f'{name}="{value}"' for name, value in of_all.items())
+    yield f"<?xml version='1.0' encoding='utf-8'?>\n<testsuites {attributes}>"
+    for host, entries in suites:
+        about = {"name": plain(host), "timestamp": document["generated_at"][:-1], **_counts(entries)}
+        suite = ElementTree.Element("testsuite", about)
+        for entry in entries:
+            _test_case(suite, host, entry)
+        yield ElementTree.tostring(suite, "unicode")
+    yield "</testsuites>"

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import functools
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 from ..config.waivers_and_repairs import Repair, decision_of, is_for_host
 from ..model.checks import ACCEPTABLE
 from ..records.kinds import REPAIR
 from ..verdict.entries import Entry, kind_of
 from ..verdict.fleet import Fleet
-from ..verdict.ledger import Closing, repair_in
-from ..verdict.parts import Part
+from ..verdict.ledger import Closing, Ledger, repair_in
+from ..verdict.parts import Part, Parts
 from ..verdict.results import Result
 from .document import CLUSTER, Closed, FindingEntry, PartEntry, Place, RepairEntry, RepairState
 
@@ -86,39 +88,37 @@ def finding_entries(fleet: Fleet) -> list[FindingEntry]:
     return list(found.values())
 
 
-def _stays(fleet: Fleet) -> Iterator[tuple[Part, Place]]:
-    parts = fleet.ledger.parts
-    for host, timeline in parts.timelines.items():
-        before: dict[tuple[str, Part], Place] = {}
-        for contents in timeline:
-            seen, now = contents.reading.recorded_at, {}
-            slots = parts.now(host) if contents is timeline[-1] else parts.at(host, contents.reading)
-            for slot, part in (
-                (slot, part) for slot, part in slots.items() if part.serial and slot not in contents.unread
-            ):
-                now[slot, part] = before.get((slot, part)) or Place(
-                    host=host, slot=slot, first_seen=seen, last_seen=seen
-                )
-                now[slot, part]["last_seen"] = seen
-                if (slot, part) not in before:
-                    yield part, now[slot, part]
-            before = now
+def _stays_in(parts: Parts, host: str) -> dict[Part, list[Place]]:
+    stays: dict[Part, list[Place]] = defaultdict(list)
+    before: dict[tuple[str, Part], Place] = {}
+    for contents in (timeline := parts.timelines[host]):
+        seen, now = contents.reading.recorded_at, {}
+        slots = parts.now(host) if contents is timeline[-1] else parts.at(host, contents.reading)
+        for slot, part in slots.items():
+            if part.serial and slot not in contents.unread:
+                if not (place := before.get((slot, part))):
+                    stays[part].append(place := Place(host=host, slot=slot, first_seen=seen, last_seen=seen))
+                place["last_seen"], now[slot, part] = seen, place
+        before = now
+    return stays
 
 
-def part_entries(fleet: Fleet) -> list[PartEntry]:
-    places: dict[Part, list[Place]] = defaultdict(list)
-    for part, place in _stays(fleet):
-        places[part].append(place)
-    barred = fleet.ledger.barred()
-    return [
-        {
-            "kind": part.kind,
-            "serial": part.serial,
-            "places": sorted(stays, key=lambda it: it["first_seen"]),
-            "faults": barred.get(part, []),
-        }
-        for part, stays in places.items()
-    ]
+@dataclass
+class PartEntries:
+    """Made as they are written. A node has some sixty, and no other report draws on them."""
+
+    ledger: Ledger
+
+    def __iter__(self) -> Iterator[PartEntry]:
+        parts, barred, listed = self.ledger.parts, self.ledger.barred(), set[Part]()
+        stays_in = functools.lru_cache(maxsize=16)(functools.partial(_stays_in, parts))
+        for host in parts.timelines:
+            for part in (part for part in stays_in(host) if part not in listed):
+                if len(hosts := sorted({host, *parts.hosts_of[part]})) > 1:
+                    listed.add(part)
+                places = [place for it in hosts for place in stays_in(it).get(part, ())]
+                places.sort(key=lambda it: it["first_seen"])
+                yield {"kind": part.kind, "serial": part.serial, "places": places, "faults": barred.get(part, [])}
 
 
 def repair_entries(fleet: Fleet) -> list[RepairEntry]:

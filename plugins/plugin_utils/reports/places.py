@@ -94,10 +94,10 @@ class Places:
         return placed
 
     def named_by(self, subject: str, slots: Slots) -> Slots:
-        words = {subject, *subject.split(" ")} - {SYSTEM, BOARD}
+        words = {subject, *subject.split(" ")} - {SYSTEM, BOARD, ""}
         return {
             slot: part
-            for slot, part in slots.items()
+            for slot, part in (slots.items() if words else ())
             if slot in words or (part.kind == PartKind.NIC and self.placed(slot, part).get("address") in words)
         }
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import io
+import itertools
 import re
 from collections.abc import Iterable, Iterator
 
@@ -21,23 +22,24 @@ COLUMNS = ("node", *_OF_NODE, "check", *_OF_CHECK[1:], "gpu_serial", "oam_id", "
 COLUMNS_OF_PARTS = ("parts", "suspects", "blocked_by", "expired_waiver")
 METRIC_COLUMNS = ("node", "group", "check", "subject", "metric", "value", "simulated")
 PART_COLUMNS = ("host", "part", "quantity", "model", "serial", "slot", "note")
+ROWS_AT_ONCE = 1000
 _LIKE_A_NUMBER = re.compile(r"[0-9.,:/%+ -]+(?:[eE][+-]?[0-9]+)?")
 
 
 def _cell(value: object) -> object:
     """A spreadsheet runs text that starts like a formula, unless an apostrophe comes first."""
-    if not isinstance(value, str):
+    if not isinstance(value, str) or (value[:1].isalnum() and value.isprintable()):
         return value
     text = plain(value)
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
 
-def csv_bytes(columns: tuple[str, ...], rows: Iterable[Iterable[object]]) -> bytes:
-    buffer = io.StringIO()
-    writer = csv.writer(buffer)
-    writer.writerow(columns)
-    writer.writerows(map(_cell, row) for row in rows)
-    return buffer.getvalue().encode("utf-8-sig")  # Without the mark, Excel guesses another encoding.
+def csv_text(columns: tuple[str, ...], rows: Iterable[Iterable[object]]) -> Iterator[str]:
+    yield "\N{BYTE ORDER MARK}"  # Without it, Excel guesses another encoding.
+    left = itertools.chain([columns], rows)
+    while some := list(itertools.islice(left, ROWS_AT_ONCE)):
+        csv.writer(text := io.StringIO()).writerows(map(_cell, row) for row in some)
+        yield text.getvalue()
 
 
 def _result_rows(document: VerdictDocument) -> Iterator[list[object]]:
@@ -67,17 +69,17 @@ def _result_rows(document: VerdictDocument) -> Iterator[list[object]]:
             ]
 
 
-def results_csv(document: VerdictDocument) -> bytes:
-    return csv_bytes((*COLUMNS, *COLUMNS_OF_PARTS), _result_rows(document))
+def results_csv(document: VerdictDocument) -> Iterator[str]:
+    return csv_text((*COLUMNS, *COLUMNS_OF_PARTS), _result_rows(document))
 
 
-def metrics_csv(document: VerdictDocument) -> bytes:
+def metrics_csv(document: VerdictDocument) -> Iterator[str]:
     rows = (
         (host, node["group"], metric["id"], metric["subject"], metric["name"], metric["value"], node["simulated"])
         for host, node in document["nodes"].items()
         for metric in node["metrics"]
     )
-    return csv_bytes(METRIC_COLUMNS, rows)
+    return csv_text(METRIC_COLUMNS, rows)
 
 
 def _kept_as_text(text: str) -> str:
@@ -98,6 +100,6 @@ def _part_rows(fleet: Fleet) -> Iterator[list[object]]:
                 yield [_kept_as_text(host), kind, 1, *map(_kept_as_text, texts), label]
 
 
-def parts_csv(fleet: Fleet) -> bytes:
+def parts_csv(fleet: Fleet) -> Iterator[str]:
     """The delivery as it was last read, in the form of a packing list."""
-    return csv_bytes(PART_COLUMNS, _part_rows(fleet))
+    return csv_text(PART_COLUMNS, _part_rows(fleet))

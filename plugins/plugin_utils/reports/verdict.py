@@ -41,7 +41,7 @@ from .document import (
 )
 from .finance_rows import current_rows
 from .in_service import LENIENCY
-from .ledger_entries import finding_entries, part_entries, repair_entries
+from .ledger_entries import PartEntries, finding_entries, repair_entries
 from .places import Places
 from .story import Story
 
@@ -237,6 +237,6 @@ def verdict_document(fleet: Fleet) -> VerdictDocument:
         "excluded": fleet.excluded,
         "runs": run_entries(fleet.runs),
         "findings": findings,
-        "parts": part_entries(fleet),
+        "parts": PartEntries(fleet.ledger),
         "repairs": repairs,
     }

@@ -77,7 +77,8 @@ class RunAction(ActionBase):
 
     @property
     def variables(self) -> HostVariables:
-        return HostVariables(self._task, self._templar)
+        play_hosts = [str(host) for host in self.task_vars["ansible_play_hosts_all"]]
+        return HostVariables(self._task, self._templar, self.batch, play_hosts)
 
     def variable(self, name: str) -> object:
         return resolve(self.task_vars.get(name), self._templar)

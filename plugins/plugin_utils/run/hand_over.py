@@ -29,7 +29,6 @@ from ..verdict.node_record import stored_rule, watch_criteria
 from ..verdict.step_findings import step_findings
 from .errors import ModuleFailed
 from .node_copies import copy_id_of, copy_if_faulty
-from .session import settings_of
 
 if TYPE_CHECKING:
     from .node import NodeRun
@@ -108,7 +107,7 @@ def _share_out_failures(node: NodeRun, job: JobStatus) -> None:
         for host, share in shares_of(step, step["result"].get("trials", [])).items():
             data = {**share, "nics": {}, "head": node.host}
             # The job is fetched only once, so a member outside this run gets its failure too.
-            settings = settings_of(session.host(host)) if host in session.fleet["hosts"] else node.settings
+            settings = session.settings_of(session.host(host)) if host in session.fleet["hosts"] else node.settings
             if copy := copy_if_faulty(settings, kind, data, job["created_at"]):
                 session.archive.add(session.fleet["run_id"], host, COPY, copy, kind)
 

@@ -23,17 +23,24 @@ PROSE = ("reason", "statement", "remedy", "action")
 
 
 class HostVariables:
-    def __init__(self, task: Task, templar: Templar) -> None:
-        self.task, self.templar = task, templar
+    def __init__(self, task: Task, templar: Templar, batch: list[str], play_hosts: list[str]) -> None:
+        self.task, self.templar, self.batch, self.play_hosts = task, templar, batch, play_hosts
         self.manager = task.get_variable_manager()
         self.inventory = self.manager._inventory
         self._scopes: dict[str, tuple[bool, object]] = {}
+
+    def _all_of(self, host: Host) -> Mapping[str, object]:
+        # Without the lists, Ansible would match the play's pattern against the whole inventory for each host.
+        everything: Mapping[str, object] = self.manager.get_vars(
+            play=self.task.get_play(), host=host, task=self.task, _hosts=self.batch, _hosts_all=self.play_hosts
+        )
+        return everything
 
     def __call__(self, name: str, skip_unresolved: bool = False) -> Mapping[str, object] | None:
         host = self.inventory.hosts.get(name) or (self.inventory.get_host(name) if name == "localhost" else None)
         if host is None:
             return None
-        everything = self.manager.get_vars(play=self.task.get_play(), host=host, task=self.task)
+        everything = self._all_of(host)
         templar = self.templar.copy_with_new_env(available_variables=everything)
         found: dict[str, object] = {PREFIX + "group": self._own_group(host)}
         for key in [str(key) for key in everything if str(key).startswith(PREFIX)]:
@@ -54,7 +61,7 @@ class HostVariables:
         """A host's `acceptance_exclude` and `acceptance_hosts`. Nothing else is read, since it need not be a node."""
 
         def read(host: Host) -> tuple[bool, object]:
-            everything = self.manager.get_vars(play=self.task.get_play(), host=host, task=self.task)
+            everything = self._all_of(host)
             exclude = self._value(everything, EXCLUDE)
             if exclude is not None and within(EXCLUDE, flag, exclude):
                 return True, None

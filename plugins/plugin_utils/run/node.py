@@ -32,7 +32,7 @@ from .job_key import remove_leftover_keys
 from .node_copies import NodeCopies
 from .related_hosts import relations
 from .service import add_faults_from_before_the_reboot, since_before
-from .session import Session, settings_of
+from .session import Session
 
 Call = Callable[[str, Mapping[str, object], bool], Facts]
 """Runs one of our modules with the given arguments, with or without privilege escalation."""
@@ -46,7 +46,7 @@ class NodeRun:
 
     @functools.cached_property
     def settings(self) -> NodeSettings:
-        return settings_of(self.state)
+        return self.session.settings_of(self.state)
 
     def save(self) -> None:
         self.session.save_host(self.host, self.state)

@@ -69,8 +69,7 @@ def open_run(
         fleet["run_id"] = Archive(fleet["dir"]).open_run(settings, details, controller_pid, order)
         fleet["controller_pid"] = controller_pid
     session.reset(fleet)
-    for host, node in settings.items():
-        session.save_host(host, {"profile": node.profile.data, "options": node.options})
+    session.add_hosts(settings)
     stages = [stage for stage in STAGES if any(stage in node["stages"] for node in settings.values())]
     load = wants_load(stages) and not details["check_mode"]
     return {"stages": stages, "load": load, "slurm": any(node["slurm"] for node in settings.values())}

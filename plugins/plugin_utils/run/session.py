@@ -5,18 +5,19 @@ from __future__ import annotations
 import functools
 import json
 import shutil
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import TypedDict
 
 from ...module_utils.base.facts import SlurmState
 from ...module_utils.base.machine import Facts
 from ...module_utils.jobs.samples import Hottest
-from ..config.profile import Profile, ProfileData
+from ..config.profile import Profile
 from ..config.settings import NodeSettings
 from ..records.archive import Archive
 from ..records.files import safe_name, write_whole
 from ..records.kinds import StoredCopy
+from ..records.run import stored_settings
 from ..verdict.fabric import FabricJob
 from .fabric_state import FabricState, Orders
 
@@ -41,7 +42,8 @@ class HostResult(TypedDict):
 
 
 class HostState(TypedDict, total=False):
-    profile: ProfileData
+    profile: str
+    """Its name among the session's profiles, which most hosts share."""
     options: Facts
     slurm: SlurmState
     reached: bool
@@ -99,10 +101,6 @@ class FleetState(TypedDict, total=False):
     """What the hosts were doing when progress was last printed."""
 
 
-def settings_of(state: HostState) -> NodeSettings:
-    return NodeSettings(Profile(state["profile"]), state["options"])
-
-
 class Session:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -111,9 +109,21 @@ class Session:
 
     def reset(self, fleet: FleetState) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)
-        (self.folder / "hosts").mkdir(parents=True)
+        for name in ("hosts", "profiles"):
+            (self.folder / name).mkdir(parents=True)
         self.fleet = fleet
         self.save_fleet()
+
+    def add_hosts(self, settings: Mapping[str, NodeSettings]) -> None:
+        stored = stored_settings(settings)
+        for name, profile in stored["profiles"].items():
+            write_whole(self.folder / "profiles" / name, json.dumps(profile).encode(), durable=False)
+        for host, own in stored["hosts"].items():
+            self.save_host(host, {"profile": own["profile"], "options": own["options"]})
+
+    def settings_of(self, state: HostState) -> NodeSettings:
+        profile = json.loads((self.folder / "profiles" / state["profile"]).read_bytes())
+        return NodeSettings(Profile(profile), state["options"])
 
     @functools.cached_property
     def fleet(self) -> FleetState:
@@ -132,7 +142,11 @@ class Session:
         return state
 
     def hosts(self, among: Collection[str] | None = None) -> dict[str, HostState]:
-        return {host: self.host(host) for host in self.fleet["hosts"] if among is None or host in among}
+        wanted, states, options = set(self.fleet["hosts"] if among is None else among), {}, Facts()
+        for host in filter(wanted.__contains__, self.fleet["hosts"]):
+            state = states[host] = self.host(host)
+            options = state["options"] = options if state["options"] == options else state["options"]  # For memory.
+        return states
 
     def save_host(self, name: str, state: HostState) -> None:
         write_whole(self.folder / "hosts" / safe_name(name), json.dumps(state).encode(), durable=False)

@@ -152,7 +152,7 @@ def _tell(say: Say, headline: str, document: VerdictDocument, signatures: list[S
     }
 
 
-def _put_on_record(archive: Archive, document: VerdictDocument, options: SignoffOptions) -> None:
+def _put_on_record(archive: Archive, document: VerdictDocument, verdict: bytes, options: SignoffOptions) -> None:
     """Runs in service compare each node with this."""
     signoff = SignedOff(file=options.file.name, signer=options.signer, waivers={}, excused={})
     for host, node in document["nodes"].items():
@@ -160,7 +160,7 @@ def _put_on_record(archive: Archive, document: VerdictDocument, options: Signoff
             waived = [it for it in (*node["checks"], *document["cluster"]["checks"]) if "waiver" in it]
             signoff["waivers"][host] = list({decision_of(it["waiver"]): it["waiver"] for it in waived}.values())
             signoff["excused"][host] = sorted(set(map(trouble_of, waived)))
-    archive.add_signoff(signoff, json.dumps(document).encode())
+    archive.add_signoff(signoff, verdict)
 
 
 def sign_off(options: SignoffOptions, stored: Callable[[], StoredFleet], say: Say, check_mode: bool = False) -> Signed:
@@ -181,7 +181,7 @@ def sign_off(options: SignoffOptions, stored: Callable[[], StoredFleet], say: Sa
             raise BadInput(f"{other.signer} has signed with the key {other.key}; each party needs its own name and key")
         frozen.pack(folder, options.file)
         if record:
-            _put_on_record(record.archive, document, options)
+            _put_on_record(record.archive, document, (folder / "verdict.json").read_bytes(), options)
     headline = (
         f"Added a signature to {options.file}, which stays as it was frozen." if exists else f"Wrote {options.file}."
     )

@@ -213,12 +213,9 @@ def judge_fleet(
             gc.freeze()  # Or the collector walks all the evidence read so far, again and again.
     ledger = _ledger_of(records, usual_in(records))
     excluded = [host for host in records if host not in retired and is_excluded(host)]
+    left_out = {*retired, *excluded}
     gc.freeze()
-    nodes = {
-        host: NodeJudge(NodeReview(ledger, host, today)).judge()
-        for host in records
-        if host not in {*retired, *excluded}
-    }
+    nodes = {host: NodeJudge(NodeReview(ledger, host, today)).judge() for host in records if host not in left_out}
     fleet = Fleet(nodes, runs, today, ledger, sorted(retired), excluded)
     _compare_groups(fleet)
     _find_twins(fleet)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator, Mapping
+from sys import intern
 from typing import Final, cast
 
 from ...module_utils.base.facts import Inventory
@@ -53,7 +54,7 @@ def small_parts_of(facts: Inventory) -> dict[str, str]:
     for kind, (section, name, _stage) in SMALL_PARTS.items():
         if (parts := sections.get(section, {}).get(name)) is not None:
             found |= {kind: str(len(parts)), **{f"{kind} {it['slot']}": it["serial"] or NO_SERIAL for it in parts}}
-    return found
+    return {intern(key): serial for key, serial in found.items()}
 
 
 def _software(facts: Inventory) -> dict[str, str | None]:
@@ -78,14 +79,15 @@ def _setup(facts: Inventory) -> dict[str, str | float | None]:
         "environment": json.dumps(host.get("environment", {}).get("/etc/environment", {}), sort_keys=True),
         "login environment": json.dumps(host.get("environment", {}).get("login", {}), sort_keys=True),
         **{f"GPU {address} partition": "/".join(filter(None, mode)) for address, mode in modes.items()},
-        **{name: json.dumps(facts[name], sort_keys=True) for name in SETTING_FACTS if name in facts},
+        **{name: intern(json.dumps(facts[name], sort_keys=True)) for name in SETTING_FACTS if name in facts},
         **{f"{SCRIPT}{path}": it[:12] + it[64:] if it else "absent" for path, it in facts.get("scripts", {}).items()},
         **{f"GPU {address} power cap": gpu.get("power_cap_w") for address, gpu in gpus.items()},
     }
 
 
 def _readable(section: Mapping[str, str | float | None]) -> dict[str, str]:
-    return {key: str(value) for key, value in section.items() if value}
+    """All nodes have much the same keys, and each keeps several identities."""
+    return {intern(key): str(value) for key, value in section.items() if value}
 
 
 def identity_of(facts: Inventory) -> Identity:

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import bisect
+import functools
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from sys import intern
 
 from ...module_utils.base.serials import is_serial
 from ...module_utils.base.words import Word
@@ -36,7 +38,7 @@ OF_THE_HOST = (PartKind.CPU, PartKind.DIMM, PartKind.DRIVE, PartKind.SUPPLY)
 SMALL = (*OF_THE_HOST, PartKind.TRANSCEIVER)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Part:
     kind: PartKind
     key: str
@@ -68,7 +70,7 @@ def _aliases(identity: Identity) -> dict[str, list[Alias]]:
     for key, value in identity["parts"].items():
         *_gpu, slot, name = key.split()
         if is_serial(value):
-            by_slot[slot].append((identity["software"]["origin"], f"{_kind_in(slot)} {name}", value))
+            by_slot[intern(slot)].append((identity["software"]["origin"], intern(f"{_kind_in(slot)} {name}"), value))
     return by_slot
 
 
@@ -81,14 +83,20 @@ def _nic_parts(identity: Identity) -> dict[str, tuple[str, Part]]:
     }
 
 
+@functools.lru_cache(maxsize=1024)  # Each reading and test of a node names the same ones.
+def _small_part(origin: str, key: str, serial: str) -> tuple[str, Part]:
+    kind, _space, slot = key.partition(" ")
+    part = Part(PartKind(kind), f"{origin} {kind} {serial.lower()}", serial)
+    return intern(TRANSCEIVER_OF.format(slot) if part.kind == PartKind.TRANSCEIVER else slot), part
+
+
 def _small_parts(identity: Identity) -> Slots:
-    found = {}
-    for key, serial in identity.get("small_parts", {}).items():
-        kind, _space, slot = key.partition(" ")
-        if slot and serial != NO_SERIAL:
-            part = Part(PartKind(kind), f"{identity['software']['origin']} {kind} {serial.lower()}", serial)
-            found[TRANSCEIVER_OF.format(slot) if part.kind == PartKind.TRANSCEIVER else slot] = part
-    return found
+    serials = identity.get("small_parts", {}).items()
+    return dict(
+        _small_part(identity["software"]["origin"], key, serial)
+        for key, serial in serials
+        if key.partition(" ")[2] and serial != NO_SERIAL
+    )
 
 
 def _with_nics(history: History, piece: Evidence) -> Identity:
@@ -136,13 +144,14 @@ class Parts:
         self._ambiguous = self._small_parts_seen_twice()
         self._small_timelines = {host: self._small_timeline(host) for host in histories}
         self._nic_timelines = {host: self._nic_timeline(host) for host in histories}
-        self.hosts_of: dict[Part, set[str]] = defaultdict(set)
+        self.hosts_of: dict[Part, frozenset[str]] = defaultdict(frozenset)
         for host, history in histories.items():
+            alone = frozenset([host])  # One for all of its parts that never moved.
             copied = (self.at(host, piece) for piece in history.evidence if piece.is_copy)
             nics = (slots for _stamp, _server, slots in (*self._nic_timelines[host], *self._small_timelines[host]))
-            for slots in (*(contents.slots for contents in self.timelines[host]), *copied, *nics):
-                for part in slots.values():
-                    self.hosts_of[part].add(host)
+            held = (*(contents.slots for contents in self.timelines[host]), *copied, *nics)
+            for part in dict.fromkeys(part for slots in held for part in slots.values()):
+                self.hosts_of[part] = self.hosts_of[part] | alone if part in self.hosts_of else alone
 
     def _part(self, slot: str, aliases: list[Alias]) -> Part | None:
         if not (usable := [alias for alias in aliases if alias not in self._not_unique]):
@@ -166,7 +175,7 @@ class Parts:
     def _timeline(self, host: str) -> list[Contents]:
         history, timeline = self.histories[host], list[Contents]()
         for reading in history.inventories:
-            read, present = self._read(history.identity_at(reading)), {SYSTEM, *reading.inventory.get("gpus", {})}
+            read, present = self._read(history.identity_at(reading)), (SYSTEM, *reading.inventory.get("gpus", {}))
             before = timeline[-1].slots if timeline and _same_server(timeline[-1], reading, read) else {}
             before = before | self._by_its_own_account(history, reading, read)
             # Another model has other addresses, so an empty slot is remembered only while GPUs are missing.

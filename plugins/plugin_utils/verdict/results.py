@@ -102,7 +102,7 @@ class CheckEntry(_WhereTheyApply):
     stage: str
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Result:
     id: str
     stage: str

@@ -116,16 +116,19 @@ def _others(view: View, piece: Evidence) -> list[str]:
     return [name.removeprefix(stem) for name in view.files_of(piece) if name != f"{stem}.json"]
 
 
-def _script_data(view: View, bundles: dict[str, str]) -> Markup:
+def _in_script(value: object) -> Markup:
+    return Markup(json.dumps(value, separators=(",", ":"), default=str).replace("<", "\\u003c"))
+
+
+def _script_data(view: View, bundles: dict[str, str]) -> Iterator[Markup]:
+    """One JSON object, a node at a time."""
     packer, raw = Packer(), RawEvidence(view)
     packer.cite = functools.partial(_link, raw, None)
-    data = {
-        "signs": SIGNS,
-        "sections": packer.pack(list(_subject_sections("fleet_sections", view))),
-        "nodes": [_node_data(raw, node, packer, bundles.get(node.host)) for node in view.nodes],
-        "shared": packer.shared,
-    }
-    return Markup(json.dumps(data, separators=(",", ":"), default=str).replace("<", "\\u003c"))
+    of_fleet = packer.pack(list(_subject_sections("fleet_sections", view)))
+    yield Markup('{"signs":%s,"sections":%s,"nodes":[') % (_in_script(SIGNS), _in_script(of_fleet))
+    for position, node in enumerate(view.nodes):
+        yield Markup("," if position else "") + _in_script(_node_data(raw, node, packer, bundles.get(node.host)))
+    yield Markup('],"shared":%s}') % _in_script(packer.shared)
 
 
 def _hosts_by_layout(document: VerdictDocument) -> dict[tuple[tuple[object, str], ...], list[str]]:
@@ -180,14 +183,14 @@ def _template() -> jinja2.Template:
     return environment.from_string(str(_asset("report.html.j2")))
 
 
-def report_html(view: View, verdict_sha256: str, bundles: dict[str, str]) -> bytes:
+def report_html(view: View, verdict_sha256: str, bundles: dict[str, str]) -> Iterator[str]:
     """`bundles` holds the path of each vendor bundle, by host."""
     document, script = view.document, _asset(*SCRIPTS)
     stages = matrix.columns_by_stage(document)
     columns = [check_id for ids in stages.values() for check_id in ids]
     groups = matrix.groups(document, columns)
     summaries = [group.summary for group in groups]
-    page = _template().render(
+    return _template().generate(
         document=document,
         not_real=not_real(document),
         advice=advice(document),
@@ -217,4 +220,3 @@ def report_html(view: View, verdict_sha256: str, bundles: dict[str, str]) -> byt
         script_sha256=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         data=_script_data(view, bundles),
     )
-    return page.encode()

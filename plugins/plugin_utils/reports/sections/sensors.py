@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import sys
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
@@ -101,9 +102,10 @@ def _points(steps: Sequence[StepCurves], most: int) -> tuple[list[Span], list[fl
 
 
 def _values(steps: Sequence[StepCurves], column: str, points: Sequence[slice]) -> list[int | None]:
-    cells = [cell for it in steps for cell in it.columns.get(column) or [""] * len(it.columns["seconds"])]
-    extreme = min if column.endswith(LOWEST_CLOCK) else max
-    return [extreme(map(int, filter(None, cells[point])), default=None) for point in points]
+    cells = itertools.chain.from_iterable(it.columns.get(column) or [""] * len(it.columns["seconds"]) for it in steps)
+    extreme, blank = (min, sys.maxsize) if column.endswith(LOWEST_CLOCK) else (max, -sys.maxsize)
+    numbers = [int(cell) if cell else blank for cell in cells]
+    return [None if it == blank else it for it in map(extreme, map(numbers.__getitem__, points))]
 
 
 def _timelines(view: View, node: NodeReport) -> Iterator[Timeline]:
