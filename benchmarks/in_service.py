@@ -16,8 +16,7 @@ from extensions.simulator.subjects import gpu, pci, power
 from tests.in_process import in_process
 from tests.support import Site, gpu_inventory
 
-from .measure import cost_of, row
-from .scale import PLAYBOOK
+from .measure import PLAYBOOK, cost_of, row
 
 FEW, MANY, TRIES = 10, 400, 3
 DAYS_BETWEEN_UPDATES, DAY_OF_THE_FAULT = 60, 5

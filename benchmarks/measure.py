@@ -5,11 +5,13 @@ from __future__ import annotations
 import contextlib
 import resource
 import subprocess
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
+PLAYBOOK = [sys.executable, "-m", "ansible", "playbook"]
 
 
 @dataclass

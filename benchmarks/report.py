@@ -5,40 +5,18 @@ from __future__ import annotations
 import json
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 from extensions.simulator.fleet import write_node
-from tests.browser import CHROMIUM, NO_CHROMIUM, chromium, opened
 from tests.in_process import in_process
 from tests.long_loads import long_loads
 from tests.stored_fleet import StoredFleet, numbered
 
-from .measure import cost_of, row
-from .scale import PLAYBOOK
+from .browser import opening_row
+from .measure import PLAYBOOK, cost_of, row
 
 FAULTS = ("pcie_slow_bridge", "rccl_slow", "agfhc_hbm_failure", "bad_cold_plate")
 NODES_PER_FAULTY_NODE, FEW = 20, 8
-
-
-def seconds_until_usable(report: Path, host: str) -> tuple[float, float]:
-    """From opening the file, through a search, to the page of the node that was found.
-
-    Wall time, then the CPU time of the page's process, which a busy machine does not stretch. Best of three.
-    """
-    times = []
-    with chromium() as browser:
-        for _ in range(3):
-            started = time.perf_counter()
-            with opened(browser, report) as page:
-                page.fill("#search", host)
-                page.click(f"#matrix a[href='#node/{host}']")
-                page.wait_for_selector("#node table")
-                wall_s, tools = time.perf_counter() - started, page.context.new_cdp_session(page)
-                tools.send("Performance.enable")
-                metrics = {one["name"]: one["value"] for one in tools.send("Performance.getMetrics")["metrics"]}
-                times.append((wall_s, metrics["ProcessTime"]))
-    return min(times)
 
 
 def stored_fleet(folder: Path, originals: Path, count: int) -> list[object]:
@@ -46,7 +24,7 @@ def stored_fleet(folder: Path, originals: Path, count: int) -> list[object]:
     hosts = numbered(count)
     faults = {host: FAULTS[n % len(FAULTS)] for n, host in enumerate(hosts[::NODES_PER_FAULTY_NODE])}
     with in_process():
-        fleet = StoredFleet(folder, originals, hosts, faults, pace=long_loads)
+        fleet = StoredFleet(folder, originals, hosts, faults, pace=long_loads, fabric=True)
     node = write_node(folder / "node", name=hosts[-1], number=count)
     own = {hosts[-1]: {"ansible_connection": "local", "acceptance_sysroot": str(node)}}
     racks: dict[str, dict[str, dict[str, object]]] = {}
@@ -76,12 +54,7 @@ def main(count: int = 1024) -> None:
             "x",
             f"{many_s:.1f} and {few_s:.1f} s",
         )
-        report = folder / "large/results/report.html"
-        row("Size of report.html", report.stat().st_size / 1e6, 15, "MB")
-        if not CHROMIUM:
-            raise SystemExit(NO_CHROMIUM)
-        wall_s, cpu_s = seconds_until_usable(report, numbered(count)[-1])
-        row("Opening it, searching, and showing a node", wall_s, 3, "s", f"wall time; {cpu_s:.1f} s of CPU")
+        opening_row(folder / "large/results/report.html", numbered(count)[-1], 3)
 
 
 if __name__ == "__main__":

@@ -15,6 +15,11 @@ short_description: Replay a recorded module result
 description: For benchmarks of the controller alone.
 extends_documentation_fragment: [connection_pipelining]
 """
+MARK = "@HOST@"
+
+
+def answer_of(host: str, recorded: Path) -> str:
+    return recorded.read_text().replace(MARK, f"{zlib.crc32(host.encode()):010d}")
 
 
 class Connection(ConnectionBase):  # type: ignore[misc]
@@ -25,8 +30,7 @@ class Connection(ConnectionBase):  # type: ignore[misc]
         return self
 
     def exec_command(self, cmd: str, in_data: bytes | None = None, sudoable: bool = True) -> tuple[int, bytes, bytes]:
-        unique = b"%010d" % zlib.crc32(self._play_context.remote_addr.encode())
-        return 0, Path(os.environ["REPLAYED_RESULT"]).read_bytes().replace(b"@HOST@", unique), b""
+        return 0, answer_of(self._play_context.remote_addr, Path(os.environ["REPLAYED_RESULT"])).encode(), b""
 
     def put_file(self, *_paths: Any) -> None:
         raise NotImplementedError("pipelining must be on")
