@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -59,6 +60,7 @@ class Token:
         return [setting_of(self.key, member) for member in self.members]
 
 
+@functools.lru_cache(maxsize=256)  # Every reading of every node has much the same ones.
 def parse_token(text: str) -> Token:
     bare = text.removeprefix('"')
     equals = bare.find("=", 1)
@@ -76,6 +78,7 @@ def split(line: str) -> tuple[list[Token], list[Token]]:
     return tokens[:end], tokens[end:]
 
 
+@functools.lru_cache(maxsize=256)
 def setting_of(key: str, member: str | None) -> Setting:
     if member is None:
         takes_value = key in (*LIST_KEYS, "numa_balancing")

@@ -39,6 +39,7 @@ def curves_of(view: View, node: NodeReport) -> list[StepCurves]:
     for piece in shown_steps(node):
         with contextlib.suppress(Damaged):  # record.integrity says so.
             name = f"{piece.path.rpartition('/')[2].removesuffix('.json')}~{CURVES_FILE}"
-            header, *rows = csv.reader(view.read(piece, name).decode().splitlines())
+            first, *lines = view.read(piece, name).decode().splitlines()
+            header, rows = next(csv.reader([first])), [line.split(",") for line in lines]  # Those hold only numbers.
             found += [StepCurves(piece, dict(zip(header, zip(*rows))))] if rows else []
     return found

@@ -116,6 +116,8 @@ def _setup_of_pass(identity: Identity, bearing: tuple[str, ...]) -> dict[str, st
 def _small_parts_changed(then: Identity, now: Identity, stage: str) -> Iterator[str]:
     """A kind that was not read then has not changed: earlier releases read none."""
     before, after = then.get("small_parts", {}), now.get("small_parts", {})
+    if before == after:
+        return
     for kind in (kind for kind, (*_list, tested_in) in SMALL_PARTS.items() if tested_in == stage and kind in before):
         if kind not in after:
             yield f"no {kind} can be read now"
@@ -144,6 +146,8 @@ def what_changed(then: Identity, now: Identity, stage: str = "") -> list[str]:
     scripts = [key for key in then["setup"] if key.startswith(SCRIPT) and key in now["setup"]]
     bearing = ("environment", *scripts) if read_in_full and stage in MEASURE_SPEED else ()
     before, after = _setup_of_pass(then, bearing), _setup_of_pass(now, bearing)
+    if before == after:
+        return small_parts
     changed = [f"{key} changed from {was} to {after[key]}" for key, was in before.items() if after.get(key, was) != was]
     changed += [f"GPU {address} is new" for address in sorted(gpu_addresses(now) - gpu_addresses(then))]
     unread = [f"{key} cannot be read now" for key in before if key not in after]

@@ -87,7 +87,9 @@ def _of_fabric(request: object, nics: Mapping[str, str], settings: NodeSettings 
 def fabric_variables_changed(record: NodeRecord, test: Evidence) -> list[str]:
     """Since the test began. A run without the fabric stage need not give them."""
     latest = next((it for it in reversed(record.earlier_settings.values()) if "fabric" in it["stages"]), None)
-    then, now = _fabric_options(record.settings_behind(test)), _fabric_options(latest)
+    if (earlier := record.settings_behind(test)) is latest:
+        return []
+    then, now = _fabric_options(earlier), _fabric_options(latest)
     return [f"acceptance_fabric_{name} has changed" for name, value in then.items() if now.get(name, value) != value]
 
 

@@ -11,8 +11,12 @@ from ...model.checks import Rule
 from ..evidence import gpus_of, need
 
 
+def _path(device: Gpu | Nic) -> set[str]:
+    return {hop["address"] for hop in device["hops"]}
+
+
 def shared_bridges(gpu: Gpu, nic: Nic) -> int:
-    return len({hop["address"] for hop in gpu["hops"]} & {hop["address"] for hop in nic["hops"]})
+    return len(_path(gpu) & _path(nic))
 
 
 def backend_nics(facts: NicFacts, rule: Rule) -> dict[str, str | None]:
@@ -20,12 +24,13 @@ def backend_nics(facts: NicFacts, rule: Rule) -> dict[str, str | None]:
     gpus, declared = gpus_of(facts, rule), facts["devices"]
     nics = {name: nic for name, nic in need(facts, facts.get("nics"), "nics").items() if name in (declared or [name])}
     models = Counter(nic["device_id"] for nic in nics.values())
+    paths = {name: _path(nic) for name, nic in nics.items()}
     # Under one switch, the model that the node has most of wins, even if its link is down.
     choices = sorted(
-        (-shared_bridges(gpu, nic), -models[nic["device_id"]], -(nic["rate_gbit_s"] or 0), address, name)
-        for address, gpu in gpus.items()
+        (-len(path & paths[name]), -models[nic["device_id"]], -(nic["rate_gbit_s"] or 0), address, name)
+        for address, path in zip(gpus, map(_path, gpus.values()))
         for name, nic in nics.items()
-        if declared or shared_bridges(gpu, nic)
+        if declared or not path.isdisjoint(paths[name])
     )
     paired: dict[str, str | None] = dict.fromkeys(sorted(gpus))
     for *_preference, address, name in choices:
