@@ -118,11 +118,10 @@ class JobStore:
         return plan
 
     @contextlib.contextmanager
-    def locked(self, path: str, wait: bool = True) -> Iterator[None]:
-        """Raises BlockingIOError if the lock is taken and `wait` is off."""
+    def locked(self, path: str) -> Iterator[None]:
         descriptor = os.open(self.machine.locate(path), os.O_RDWR | os.O_CREAT, 0o600)
         try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
             yield
         finally:
             os.close(descriptor)

@@ -10,6 +10,7 @@ import time
 
 JOB_MARK = "INSTINCT_ACCEPTANCE_JOB"
 PR_SET_CHILD_SUBREAPER = 36
+PATIENCE_S = 5
 
 
 def adopt_orphans() -> None:
@@ -40,11 +41,11 @@ def processes_of(job_id: str, variable: str = JOB_MARK) -> set[int]:
     return members - {os.getpid()}
 
 
-def end_processes(job_id: str, patience_s: float = 5) -> set[int]:
+def end_processes(job_id: str) -> set[int]:
     """SIGTERM, then SIGKILL. Returns the processes that survived both."""
     alive = processes_of(job_id)
     for request in (signal.SIGTERM, signal.SIGKILL):
-        deadline = time.monotonic() + patience_s
+        deadline = time.monotonic() + PATIENCE_S
         asked: set[int] = set()
         while alive and time.monotonic() < deadline:
             for pid in alive - asked:

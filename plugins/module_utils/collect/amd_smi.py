@@ -61,16 +61,13 @@ def _by_index(records: object) -> dict[int, Record]:
     return found
 
 
-def gpu_records(document: object, envelope: str = "gpu_data") -> dict[int, Record]:
+def records_of(output: str) -> dict[int, Record]:
     """The records by amd-smi's own GPU index."""
-    found = _by_index(document.get(envelope) if isinstance(document, dict) else document)
+    document = parse_document(output)
+    found = _by_index(document.get("gpu_data") if isinstance(document, dict) else document)
     if not found:
         raise Unreadable("amd-smi listed no GPU")
     return found
-
-
-def records_of(output: str) -> dict[int, Record]:
-    return gpu_records(parse_document(output))
 
 
 def xgmi_records(output: str) -> dict[int, Record]:

@@ -7,6 +7,7 @@ import re
 
 from ..base.facts import Limit
 from ..base.machine import Machine, Unreadable
+from .pci import DEVICES
 
 NUMA_BALANCING = "/proc/sys/kernel/numa_balancing"
 MULTI_RAIL = {
@@ -14,7 +15,6 @@ MULTI_RAIL = {
     "net.ipv4.conf.all.arp_ignore": "2",
     "net.ipv4.conf.all.arp_announce": "1",
 }
-_DEVICES = "/sys/bus/pci/devices"
 _ACS_ID, _FIRST_EXTENDED = 0x000D, 0x100
 _CPUS = "/sys/devices/system/cpu"
 _LIMIT_ROWS = {"memlock": "Max locked memory", "nofile": "Max open files"}
@@ -58,8 +58,8 @@ def login_limits(machine: Machine) -> dict[str, Limit]:
 def acs_controls(machine: Machine) -> dict[str, str]:
     """The ACS control word, in hex, of each device that has one."""
     found = {}
-    for address in machine.listdir(_DEVICES):
-        config, at, seen = machine.read_bytes(f"{_DEVICES}/{address}/config"), _FIRST_EXTENDED, set()
+    for address in machine.listdir(DEVICES):
+        config, at, seen = machine.read_bytes(f"{DEVICES}/{address}/config"), _FIRST_EXTENDED, set()
         while _FIRST_EXTENDED <= at <= len(config) - 8 and at not in seen:
             seen.add(at)
             header = int.from_bytes(config[at : at + 4], "little")

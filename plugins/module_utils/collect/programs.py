@@ -22,12 +22,16 @@ def _first(machine: Machine, places: Sequence[str]) -> str | None:
     return next(filter(None, map(machine.which, paths)), None)
 
 
+def libmpi_in(linked: str) -> str | None:
+    """Its path, from what ldd printed."""
+    library = re.search(r"^\s*libmpi\.so\S* => (/.*) \(0x", linked, re.M)
+    return library[1] if library else None
+
+
 def _linked_mpi(machine: Machine, program: str) -> str | None:
     """The fabric stage takes the mpirun beside this library, wherever that is."""
     with contextlib.suppress(Unreadable):
-        linked = machine.run(["ldd", machine.locate(program)]).stdout
-        if library := re.search(r"^\s*libmpi\.so\S* => (/.*) \(0x", linked, re.M):
-            return library[1]
+        return libmpi_in(machine.run(["ldd", machine.locate(program)]).stdout)
     return None
 
 

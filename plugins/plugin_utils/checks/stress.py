@@ -34,6 +34,7 @@ from .evidence import not_verified
 from .figures import Limit, converters_and_defaults, percentage
 from .host_parts import dimm_named
 from .medians import Middle, median_without, middle_of
+from .under_load import ONLY_CORRECTED
 from .remedies import PREPARE
 from .step_evidence import StepEvidence
 
@@ -70,8 +71,7 @@ def _what_went_wrong(result: HostStep, rule: Rule, remedy: str, blames: Blames) 
             found = Finding(FAIL, observed, expected, subject, DIMM, UNTIL_PARTS_CHANGE, code=Reason.ERRORS_COUNTED)
             yield replace(found, blames=Blames.THE_MEMORY, clues=clues)
         else:
-            remedy = "These were corrected. Report them if they keep coming."
-            yield Finding(WARN, observed, expected, subject, remedy, clues=clues)
+            yield Finding(WARN, observed, expected, subject, ONLY_CORRECTED, clues=clues)
 
 
 def memory(result: HostStep, rule: Rule) -> Iterator[Finding]:

@@ -45,6 +45,7 @@ from .logs import log_findings
 from .nic import CABLE
 
 EXPECTED = "no hardware error under load"
+ONLY_CORRECTED = "These were corrected. Report them if they keep coming."
 Limits = Mapping[str, Any]
 """Those of the kernel log. Also `max_retries`, `pcie_link` and `xgmi_link`, where their checks are enabled."""
 
@@ -113,8 +114,7 @@ def _gpu_counters(watch: WatchResult, address: str, at_rest: Gpu | None, limits:
         observed = f"as the test began: {describe_counts(counted)}"
         yield replace(fault, observed=observed, clues=_counts("before", address, counted))
     elif set(grown) - set(retries):
-        remedy = "These were corrected. Report them if they keep coming."
-        yield Finding(WARN, observed, EXPECTED, address, remedy, clues=_counts("after", address, grown))
+        yield Finding(WARN, observed, EXPECTED, address, ONLY_CORRECTED, clues=_counts("after", address, grown))
 
 
 def _bad_links(watch: WatchResult, gpus: Mapping[str, Gpu], limits: Limits) -> Iterator[tuple[str, str, str]]:
@@ -178,7 +178,7 @@ def _cper_findings(watch: WatchResult) -> Iterator[Finding]:
         lasts, code = UNTIL_ANY_PART_CHANGES, Reason.CPER_RECORD
         yield Finding(FAIL, observed, EXPECTED, address, remedy, lasts, code=code, victim_of=tuple(failed))
     for address, observed in cper_by_gpu(watch, corrected=True).items():
-        yield Finding(WARN, observed, EXPECTED, address, "These were corrected. Report them if they keep coming.")
+        yield Finding(WARN, observed, EXPECTED, address, ONLY_CORRECTED)
     if gap := watch.get("cper_gap"):
         remedy = "Make `amd-smi ras --cper` work, then run again with no reboot."
         yield Finding(UNKNOWN, gap, EXPECTED, remedy=remedy, code=Reason.CPER_UNREAD)

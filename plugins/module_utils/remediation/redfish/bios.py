@@ -12,7 +12,7 @@ from .errors import Busy, RedfishError
 from .resource import Attributes, Audit, Described, NamedAttribute, Resource, at, link
 from .vendors import SETTINGS, SiteMap, attribute_map, find_attribute, vendor_of
 
-FIRMWARE = r"(?i)bundle_active|firmware_active|ifwi_active|\bbkc\b|pcie[ _]?switch"
+_FIRMWARE = re.compile(r"(?i)bundle_active|firmware_active|ifwi_active|\bbkc\b|pcie[ _]?switch")
 _NOT_IN_USE = re.compile(r"(?i)previous|backup|golden|staging|pending|available")
 _SECRET = re.compile(r"(?i)passw|pwd|secret|salt")
 _EXPANDED = "?$expand=*($levels=1)"
@@ -186,23 +186,23 @@ def _bmc_version(client: Client, bios: Bios) -> str | None:
     return client.get(link(managers[0])).get("FirmwareVersion") if managers else None
 
 
-def _listed_firmware(client: Client, bios: Bios, pattern: str) -> Iterator[tuple[str, object]]:
+def _listed_firmware(client: Client, bios: Bios) -> Iterator[tuple[str, object]]:
     service = link(bios.root, "UpdateService")
     inventory = link(client.get(service), "FirmwareInventory") if service else ""
     for member in client.members(inventory) if inventory else []:
         name = last_part(link(member))
         # A BMC takes about a second for each, so only HPE's, which are just numbered, are all fetched.
-        if name.isdigit() or (re.search(pattern, name) and not _NOT_IN_USE.search(name)):
+        if name.isdigit() or (_FIRMWARE.search(name) and not _NOT_IN_USE.search(name)):
             item = client.get(link(member))
             name = str(item.get("Name")) if name.isdigit() else re.sub(r"^(Installed|Current)-.*?__", "", name)
-            if re.search(pattern, name):
+            if _FIRMWARE.search(name):
                 yield name, at(item, "Oem", "AMD", "VersionID", "ComponentDetails") or item.get("Version")
 
 
-def read_firmware(client: Client, bios: Bios, pattern: str = FIRMWARE) -> dict[str, str | None]:
+def read_firmware(client: Client, bios: Bios) -> dict[str, str | None]:
     """Versions by component. None is for one that is listed without a version."""
     versions: dict[str, object] = {"bmc": _bmc_version(client, bios)}
-    for name, version in _listed_firmware(client, bios, pattern):
+    for name, version in _listed_firmware(client, bios):
         while versions.get(name, version) != version:
             name += "+"
         versions[name] = version
@@ -214,7 +214,6 @@ def audit(
     system_id: str | None = None,
     site_map: SiteMap | None = None,
     attributes: Sequence[str] = (),
-    firmware: str = FIRMWARE,
 ) -> Audit:
     """Only mapped and named attributes are reported: the others include serial numbers and password hashes."""
     bios = read_bios(client, system_id)
@@ -242,7 +241,7 @@ def audit(
         "unreadable": {},
     }
     try:
-        facts["firmware"] = read_firmware(client, bios, firmware)
+        facts["firmware"] = read_firmware(client, bios)
     except (RedfishError, AttributeError, TypeError) as error:
         facts["unreadable"] = {"firmware": str(error)}
     return facts

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 from ...base.machine import OWN_PREFIX, Machine, Unreadable
 from ...collect.network import Route, daemon_network
+from ...collect.programs import libmpi_in
 from .request import Launch
 
 OWN_MPI = f"{OWN_PREFIX}/openmpi"
@@ -31,9 +32,9 @@ def home_of(launch: Launch) -> str:
 
 def mpirun_beside(machine: Machine, linked: str) -> str | None:
     """The mpirun of the libmpi in `linked`, which is what ldd printed. Under another one, each rank may run alone."""
-    if not (library := re.search(r"^\s*libmpi\.so\S* => (/.*) \(0x", linked, re.M)):
+    if not (library := libmpi_in(linked)):
         return None
-    path = library[1].removeprefix(machine.sysroot)
+    path = library.removeprefix(machine.sysroot)
     # Ours is a link that leads to another folder on each node, and mpirun's path must hold on all.
     folder = posixpath.dirname(path if path.startswith(f"{OWN_MPI}/") else machine.realpath(path))
     # Debian keeps libraries one level deeper, and its plain `mpirun` may be MPICH's.

@@ -29,14 +29,10 @@ DOCUMENTS = st.recursive(
 READERS = (amd_smi.static, amd_smi.metric, amd_smi.monitor, amd_smi.firmware, amd_smi.xgmi_links, amd_smi.bad_pages)
 
 
-def records(text, envelope="gpu_data"):
-    return amd_smi.gpu_records(amd_smi.parse_document(text), envelope)
-
-
 def test_static_capture(node_sample):
     text, expect = node_sample("amd-smi/mi300x-static-rocm7.2.json")
-    gpus = [amd_smi.static(record) for record in records(text).values()]
-    assert amd_smi.address_of(records(text)[0]) == expect["gpu0_bdf"]
+    gpus = [amd_smi.static(record) for record in amd_smi.records_of(text).values()]
+    assert amd_smi.address_of(amd_smi.records_of(text)[0]) == expect["gpu0_bdf"]
     assert [gpu["oam_id"] for gpu in gpus] == expect["oam_ids"]
     assert (gpus[0]["market_name"], gpus[0]["vbios"]) == (expect["market_name"], expect["ifwi_version"])
     assert (gpus[0]["power_cap_w"], gpus[0]["vram_mib"]) == (expect["power_limit_w"], expect["vram_mb"])
@@ -45,7 +41,7 @@ def test_static_capture(node_sample):
 
 def test_capture_without_permission_has_no_identity(node_sample):
     text, expect = node_sample("amd-smi/mi300x-static-no-permission-rocm7.2.txt")
-    found = records(text)
+    found = amd_smi.records_of(text)
     assert (len(found), amd_smi.address_of(found[0])) == (expect["gpus"], expect["gpu0_bdf"])
     assert (amd_smi.static(found[0])["market_name"], amd_smi.static(found[0])["vbios"]) == (None, None)
 
@@ -61,12 +57,12 @@ def test_version_capture(node_sample):
 
 def test_monitor_and_metric_captures(node_sample):
     text, expect = node_sample("amd-smi/radeon-monitor-rocm6.json")
-    sample = amd_smi.monitor(records(text)[0])
+    sample = amd_smi.monitor(amd_smi.records_of(text)[0])
     assert [sample[key] for key in ("power_w", "hotspot_c", "gfx_clock_mhz")] == [
         expect[key] for key in ("power_w", "hotspot_c", "gfx_clock_mhz")
     ]
     text, expect = node_sample("amd-smi/radeon-metric-sections-rocm7.json")
-    counters = amd_smi.metric(records(text)[0])["counters"]
+    counters = amd_smi.metric(amd_smi.records_of(text)[0])["counters"]
     assert counters["ecc_uncorrectable"] == expect["total_uncorrectable_count"]
     assert counters["pcie_replay"] is expect["replay_count"]
 
@@ -87,7 +83,7 @@ def test_monitor_and_metric_captures(node_sample):
 )
 def test_text_in_place_of_json_is_refused(node_sample, name):
     with pytest.raises(Unreadable, match="no whole JSON"):
-        records(node_sample(f"amd-smi/{name}")[0])
+        amd_smi.records_of(node_sample(f"amd-smi/{name}")[0])
 
 
 def test_error_body_is_refused():
@@ -96,7 +92,7 @@ def test_error_body_is_refused():
 
 
 def test_advice_in_brackets_is_skipped():
-    assert list(records('[WARNING] User is missing a group\n[\n {"gpu": 3}]')) == [3]
+    assert list(amd_smi.records_of('[WARNING] User is missing a group\n[\n {"gpu": 3}]')) == [3]
 
 
 @pytest.mark.parametrize(
@@ -117,13 +113,13 @@ def test_every_spelling_of_a_count_reads_the_same(count, spell):
 def test_a_cut_document_is_never_read(length):
     text = json.dumps({"gpu_data": [{"gpu": 0, "ecc": {"total_uncorrectable_count": 0}}, {"gpu": 1}]}, indent=1)
     with pytest.raises(Unreadable):
-        records(text[:length])
+        amd_smi.records_of(text[:length])
 
 
 @given(st.dictionaries(st.sampled_from(KEYS), DOCUMENTS))
 def test_any_record_gives_plain_facts(record):
     with contextlib.suppress(Unreadable):
-        for found in records(json.dumps([{**record, "gpu": 0}])).values():
+        for found in amd_smi.records_of(json.dumps([{**record, "gpu": 0}])).values():
             facts = [read(found) for read in READERS]
             assert json.loads(json.dumps(facts, allow_nan=False)) == facts
 
