@@ -8,8 +8,10 @@ Knob of the topic `cooling`: `warmer_c`, for the whole node.
 from __future__ import annotations
 
 import contextlib
+import fcntl
 import math
 import os
+from collections.abc import Iterator
 from typing import Any
 
 from ..catalogue import fault
@@ -76,8 +78,24 @@ def _one_gpu(node: Node, gpu: str, seconds: float, effort: float, warmth: float,
     }
 
 
+@contextlib.contextmanager
+def _in_turn(node: Node) -> Iterator[None]:
+    """Some tools start a load on each GPU at once. One would take another's figures for those at rest."""
+    folder = os.open(node.path("sim"), os.O_RDONLY)
+    try:
+        fcntl.flock(folder, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(folder)
+
+
 def pass_time(node: Node, seconds: float = LOAD_S, working: bool = True) -> None:
     """Under load, or in a rest. A load has heavier and lighter phases."""
+    with _in_turn(node):
+        _move_on(node, seconds, working)
+
+
+def _move_on(node: Node, seconds: float, working: bool) -> None:
     loaded = {"warmth": 0, "seconds": 0, "files": {}, **node.read_json(LOADED)}
     effort = (1, 0.75, 0.95, 0.6)[int(loaded["seconds"] // PHASE_S) % 4] if working else 0
     loaded["warmth"] += (effort - loaded["warmth"]) * (1 - math.exp(-seconds / SETTLES_IN_S))
@@ -95,7 +113,7 @@ def pass_time(node: Node, seconds: float = LOAD_S, working: bool = True) -> None
 
 def cool_down(node: Node) -> None:
     """What someone else has written since the load stays."""
-    with contextlib.suppress(OSError):
+    with contextlib.suppress(OSError), _in_turn(node):
         for path, (at_rest, loaded) in node.read_json(LOADED).get("files", {}).items():
             if os.path.isfile(node.path(path)) and node.read(path) == loaded:
                 node.write(path, at_rest)

@@ -1,6 +1,7 @@
 import json
 import re
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -9,6 +10,7 @@ from extensions.simulator.fleet import write_node
 from extensions.simulator.standin import script_load
 from extensions.simulator.subjects.gpu import swap_gpu
 from extensions.simulator.subjects.pci import DEVICES, GPUS, real_lspci, remove_device
+from extensions.simulator.subjects.thermal import LOAD_S, LOADED, pass_time
 
 AMD_SMI, AGFHC = "opt/rocm/bin/amd-smi", "opt/amd/agfhc/agfhc"
 ALL_REDUCE = "opt/rccl-tests/build/all_reduce_perf"
@@ -116,3 +118,10 @@ def test_all_reduce_reaches_the_healthy_bandwidth(node):
 def test_an_unknown_flag_prints_the_usage_and_exits_0(node):
     done = run(node, ALL_REDUCE, "--no-such-flag")
     assert (done.returncode, done.stdout.split()[0]) == (0, "USAGE:")
+
+
+def test_loads_that_start_together_leave_the_gpus_idle(node):
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(pass_time, [node] * 8))
+    assert node.read_json(LOADED)["seconds"] == 8 * LOAD_S
+    assert [gpu["gfx"]["value"] for gpu in amd_smi(node, "monitor")] == [0] * 8
