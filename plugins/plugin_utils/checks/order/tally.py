@@ -145,7 +145,7 @@ class Tally:
                 self._compare(_alone(host), own, wanted, describe(rows, f"in each server, {wanted}"))
 
     def _compare(self, scope: Scope, parts: list[Found], wanted: int, expected: str, more: str = "") -> None:
-        observed = f"{len(parts)} of {wanted} {self.kind}{'' if scope.is_host else f' in {scope.name}'}{more}"
+        observed = f"found {len(parts)} of {wanted} {self.kind}{'' if scope.is_host else f' in {scope.name}'}{more}"
         if len(parts) < wanted:
             self.shortfalls.append(Shortfall(scope, wanted - len(parts), observed, expected))
         elif sum(not part.incidental for part in parts) > wanted:

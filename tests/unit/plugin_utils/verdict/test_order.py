@@ -95,6 +95,11 @@ def test_what_is_missing_different_or_extra_is_named(delivered, rows):
     assert (outcome.document["verdict"] == "rejected") == any(it[1] == "fail" for it in found)
 
 
+def test_a_count_says_that_it_is_of_the_parts_found(delivered):
+    checks = delivered.report(order=order_file(delivered, ",,server,3,,")).document["cluster"]["checks"]
+    assert "missing: found 2 of 3 server in the delivery" in [it["observed"] for it in checks]
+
+
 def test_a_finding_about_the_whole_delivery_can_be_waived(delivered):
     outcome = delivered.report(order=order_file(delivered, ",,server,3,,"), waivers=[waiver("order.parts")])
     assert not_passed(outcome) == [("", "waived", "server", "")]
