@@ -21,6 +21,7 @@ build_ignore:
   - ansible.cfg
   - benchmarks
   - build
+  - cluster
   - collections
   - Makefile
   - pyproject.toml
