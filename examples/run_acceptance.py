@@ -19,6 +19,8 @@ def follow(event: dict[str, Any]) -> bool:
         print(f"fleet: {summary['verdict']}, reports in {summary['dir']}")
     elif event["event"] == "runner_on_failed":
         print(result.get("msg"), file=sys.stderr)
+    elif event["event"] in ("error", "verbose") and "ERROR" in event["stdout"]:  # Such as a missing collection.
+        print(event["stdout"], file=sys.stderr)
     return False  # Keep no event files.
 
 
