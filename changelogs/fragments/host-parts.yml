@@ -3,4 +3,4 @@ minor_changes:
   - The checks ``host.dimms``, ``host.nvme``, ``host.power`` and ``host.event_log`` judge them.
     Without their programs they are listed as not verified, unless ``required``.
   - CPUs, DIMMs, drives, supplies and transceivers are parts in the ledger, so replacing one closes its fault.
-  - Work on a CPU, DIMM, drive or supply, and a repair of ``memory.total``, no longer repeats the GPUs' tests.
+  - Work on a CPU, DIMM, drive or supply, or a repair of ``memory.total``, does not repeat the GPUs' tests.

@@ -1,7 +1,7 @@
 minor_changes:
   - "``acceptance_repairs`` records a repair that changed no serial number. The next run tests the node again."
   - Each finding has an id, which a waiver or a repair can name. Both may also name a ``host``.
-  - "``verdict.json`` has ``findings``, ``parts``, ``repairs`` and ``excluded``, and ``results.csv`` a column ``finding``."
+  - "``verdict.json`` has ``findings``, ``parts``, ``repairs`` and ``excluded``."
   - Variables named ``acceptance_overrides_*``, ``_site_checks_*``, ``_waivers_*`` and ``_repairs_*`` merge into the plain one.
   - A server that never had a fault keeps its passes under a new inventory name.
 bugfixes:

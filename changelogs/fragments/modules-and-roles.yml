@@ -11,6 +11,5 @@ bugfixes:
     A load module fails if the hardware shows a fault while it runs, such as a new uncorrectable ECC error, and returns
     ``hardware_faults``. With ``fail_on_hardware_faults=false`` it only returns them.
   - A step is ``unknown`` if a fatal counter that the node shows at rest could not be read as the step began.
-  - A ROCm version that cannot be read no longer excuses a missing error count.
   - A kernel message that says uncorrectable or fatal is never sorted as a corrected error.
   - The job queue of a Dell BMC is read even if the BMC does not show or link its pending BIOS settings.

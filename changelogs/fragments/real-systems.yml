@@ -7,7 +7,7 @@ minor_changes:
     ``acceptance_fabric_job_key=false`` forbids that.
   - The fabric stage sets RCCL's interface and NIC variables, and perftest's dma-buf, queue pairs and traffic class.
   - "``tools.installed`` warns of each missing program that a later stage needs."
-  - GPU checks judge retired pages, xGMI rate and width, and PCIe replays. NIC firmware is compared between nodes.
+  - GPU checks judge retired pages, xGMI rate and width, and PCIe replays.
 bugfixes:
   - RCCL runs between nodes work under Open MPI 5, and with fully qualified names, ``docker0`` and unroutable rails.
   - A GPU whose error reporting is off fails, and a counter that reads ``N/A`` no longer passes.

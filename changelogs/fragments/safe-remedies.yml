@@ -3,7 +3,7 @@ minor_changes:
   - "``remediate.yml`` leaves out, and names, a host with no AMD GPU while others in the run have one."
 bugfixes:
   - "``acceptance_hosts`` in an inventory is honoured, or warned about if it has several values."
-  - The ``status``, ``cancel`` and ``capture`` playbooks fail when no host matches.
+  - The ``status`` and ``cancel`` playbooks fail when no host matches.
   - A node is not rebooted into an entry that lacks its kernel, its initrd or amdgpu, and no remedy makes such an entry the default.
   - A node that waits for its turn in a fabric job is not rebooted.
   - The kernel remedy warns when nothing would load the blacklisted amdgpu, and the node is not rebooted into that.

@@ -5,4 +5,3 @@ minor_changes:
   - The simulator has sensors, a thermal model and CPER records, with faults for each.
 bugfixes:
   - A test is no pass for a GPU that never worked in it, or whose power cap was lowered during it.
-  - A GPU whose sysfs files stop answering no longer stalls the watch.

@@ -1,6 +1,7 @@
 minor_changes:
   - The reports tell each node's history, with its faults, both serials of each replaced part, repairs, waivers and re-tests.
-  - Each result names its parts by slot, address and serial, or lists its suspects. ``results.csv`` has four more columns.
+  - Each result names its parts by slot, address and serial, or lists its suspects.
+  - The file ``results.csv`` gains the columns ``finding``, ``parts``, ``suspects``, ``blocked_by`` and ``expired_waiver``.
   - Checks that another one blocks are folded under it, and an expired waiver is shown beside its failure.
   - The log folder of an AGFHC recipe that did not pass is fetched into the record and the vendor's bundle, up to 8 MiB.
 bugfixes:
