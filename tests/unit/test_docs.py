@@ -18,14 +18,20 @@ PAGES = [
 ]
 
 
+def anchors(page):
+    headings = re.findall(r"(?m)^#+ (.*)", re.sub(r"(?s)```.*?```", "", page.read_text()))
+    return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
 def test_the_generated_files_are_current():
     assert [path for path, text in generate.files().items() if (ROOT / path).read_text() != text] == [], "`make docs`"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    links = re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text())
+    assert [path for path, _ in links if not (page.parent / path).exists()] == []
+    assert [to for path, to in links if to and to not in anchors(page.parent / (path or page.name))] == []
 
 
 def test_every_variable_and_page_is_mentioned():
