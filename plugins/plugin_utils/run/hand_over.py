@@ -15,7 +15,7 @@ from ...module_utils.base.job_store import job_number
 from ...module_utils.base.machine import Facts
 from ...module_utils.jobs.status import JobStatus, StepState, StepStatus
 from ...module_utils.jobs.tool_logs import as_bytes
-from ..checks.catalog import check_for
+from ..checks.catalog import check_for, check_of
 from ..checks.fabric.check import EVIDENCE
 from ..config.profile import Profile
 from ..model.checks import ACCEPTABLE, Rule
@@ -26,6 +26,7 @@ from ..verdict.fabric_plan import FabricStep, shares_of
 from ..verdict.history import OWNER, History
 from ..verdict.identity import identity_of
 from ..verdict.node_record import stored_rule, watch_criteria
+from ..verdict.same_load import step_key
 from ..verdict.step_findings import step_findings
 from .errors import ModuleFailed
 from .node_copies import copy_id_of, copy_if_faulty
@@ -72,6 +73,19 @@ def _rule_of_tool(step: StepStatus, profile: Profile) -> Rule | None:
     return min(rules, key=lambda rule: (rule.name not in step["params"].values(), not rule.enabled), default=None)
 
 
+def _kinds_of_trouble(step: StoredStep, facts: Inventory, its_rule: Rule, profile: Profile) -> set[Kind]:
+    """Under the rules of its own time, and under today's. Today's may know nothing of such a run, which is no gap."""
+
+    def under(rule: Rule, others: dict[str, Rule]) -> set[Kind]:
+        return {kind_of(it) for it in step_findings(step, facts, rule, others) if it.status not in ACCEPTABLE}
+
+    rule = profile.rules.get(its_rule.id, its_rule)
+    then = {**profile.rules, **{it.rule.id: it.rule for it in watch_criteria(step, profile)}}
+    plan = None if rule is its_rule else check_of(rule).steps
+    still_planned = "trial_for" in step or not plan or any(step_key(rule, it) == step["key"] for it in plan(rule))
+    return under(its_rule, then) | (under(rule, profile.rules) - (set() if still_planned else {Kind.GAP}))
+
+
 def _failed_steps(job: JobStatus, facts: Inventory, profile: Profile, repeated: set[str]) -> Iterator[StoredCopy]:
     """Also those of our own that gave no answer, unless their keys are among those `repeated` since."""
     ours = job["owner"] == OWNER
@@ -80,12 +94,7 @@ def _failed_steps(job: JobStatus, facts: Inventory, profile: Profile, repeated: 
         if not (rule := stored_rule(step["check"], data["rule"], profile) if ours else _rule_of_tool(step, profile)):
             continue
         data.setdefault("rule", {"stage": rule.stage, "source": rule.source, "limits": rule.limits})
-        rules, stored = (rule, profile.rules.get(rule.id, rule)), cast(StoredStep, data)
-        then = {**profile.rules, **{it.rule.id: it.rule for it in watch_criteria(stored, profile)}}
-        found = [
-            one for it, others in zip(rules, (then, profile.rules)) for one in step_findings(stored, facts, it, others)
-        ]
-        kinds = {kind_of(it) for it in found if it.status not in ACCEPTABLE}
+        kinds = _kinds_of_trouble(cast(StoredStep, data), facts, rule, profile)
         if ours and kinds & {Kind.GAP, Kind.CONDITION} and not repeated >= set(step.get("trial_for", [step["key"]])):
             data["unanswered"] = True
         # Someone's own run may have had any parameters, so its speed says nothing.

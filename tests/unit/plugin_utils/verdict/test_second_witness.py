@@ -183,6 +183,15 @@ def test_an_optional_test_that_gave_no_answer_stays_owed(make, change):
     assert site.accept().verdicts() == {host: "accepted"} and steps_begun(node).count("agfhc.minihpl") == 2
 
 
+def test_a_passed_run_that_the_new_record_does_not_ask_for_leaves_no_gap(make):
+    site, _node = make()
+    extra = {"rccl.all_reduce": {"extra_runs": {"tuning": {"sweep": {"algorithm": ["Ring", "Tree"]}}}}}
+    assert site.accept(overrides=extra).passed
+    in_new_folder(site)
+    assert health(site).status("node01", "rccl.all_reduce") == "not_run"
+    assert not list(site.results.glob("runs/*/nodes/node01/*-copy*"))
+
+
 @pytest.mark.parametrize("change", [in_new_folder, under_new_name])
 def test_an_older_pass_does_not_outrank_a_crash_in_another_record(make, change):
     site, node = make()
