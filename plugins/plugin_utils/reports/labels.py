@@ -55,7 +55,11 @@ def part_label(part: PlacedPart, with_serial: bool = True) -> str:
 def where(subject: str, parts: Sequence[PlacedPart], with_guids: bool = True) -> str:
     """The subject, with each part spelt out."""
     places = {it for part in parts for it in (part["slot"], part.get("address"), part.get("was", part)["slot"])}
-    rest = "" if subject in places else " ".join(word for word in subject.split(" ") if word not in places)
+    words = subject.split(" ")
+    by_slot = {part["slot"]: part for part in parts}
+    if len(words) > 2 and len(by_slot) == 2 and by_slot.keys() == {words[0], words[-1]}:  # Such as "A to B".
+        return " ".join([part_label(by_slot[words[0]]), *words[1:-1], part_label(by_slot[words[-1]])])
+    rest = "" if subject in places else " ".join(word for word in words if word not in places)
     labels = [part_label(part, with_guids or part["kind"] != PartKind.NIC) for part in parts]
     return ", ".join(filter(None, [rest, *labels]))
 
