@@ -34,9 +34,9 @@ from .evidence import not_verified
 from .figures import Limit, converters_and_defaults, percentage
 from .host_parts import dimm_named
 from .medians import Middle, median_without, middle_of
-from .under_load import ONLY_CORRECTED
 from .remedies import PREPARE
 from .step_evidence import StepEvidence
+from .under_load import ONLY_CORRECTED
 
 EXPECTED = "a whole run with no error"
 DIMM = "Have the server's maker replace the DIMM. host.dimms and host.event_log may name it."

@@ -93,6 +93,7 @@ class Mender(Word):
 
 HOST = "host"
 """The subject of a fault that no change of GPU can cure."""
+_NO_METRICS: Mapping[str, float] = {}
 
 
 @dataclass(frozen=True, slots=True)
@@ -105,7 +106,7 @@ class Finding:
     remedy: str = ""
     lasts: Lasts = UNTIL_NEXT_READING
     """For a failure: UNTIL_PARTS_CHANGE (a hardware fault) or UNTIL_SETUP_CHANGES (a setting could explain it)."""
-    metrics: Mapping[str, float] = field(default_factory=dict)
+    metrics: Mapping[str, float] = field(default_factory=lambda: _NO_METRICS)
     """Figures worth comparing across a fleet and over time. The name ends in the unit, such as `busbw_gbps`."""
     not_verified: bool = False
     """A warning that the node cannot show this. The sign-off lists `observed` among what was not verified."""

@@ -89,7 +89,11 @@ def stored_settings(settings: Mapping[str, NodeSettings]) -> StoredSettings:
 
 def read_settings(stored: StoredSettings) -> dict[str, NodeSettings]:
     profiles = {key: Profile(data) for key, data in stored["profiles"].items()}
-    return {host: NodeSettings(profiles[it["profile"]], it["options"]) for host, it in stored["hosts"].items()}
+    settings, options = {}, Facts()
+    for host, own in stored["hosts"].items():
+        options = own["options"] = options if own["options"] == options else sharing(own["options"], options)
+        settings[host] = NodeSettings(profiles[own["profile"]], options)
+    return settings
 
 
 class RunDocument(RunDetails, StoredSettings, total=False):

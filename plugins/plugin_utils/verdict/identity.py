@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import json
 from collections.abc import Iterator, Mapping
 from sys import intern
@@ -86,8 +87,13 @@ def _setup(facts: Inventory) -> dict[str, str | float | None]:
 
 
 def _readable(section: Mapping[str, str | float | None]) -> dict[str, str]:
-    """All nodes have much the same keys, and each keeps several identities."""
-    return {intern(key): str(value) for key, value in section.items() if value}
+    return _section(tuple((key, str(value)) for key, value in section.items() if value))
+
+
+@functools.lru_cache(maxsize=32)
+def _section(entries: tuple[tuple[str, str], ...]) -> dict[str, str]:
+    """Nodes mostly have the same software and setup, and then share one. So an identity is read-only."""
+    return {intern(key): value for key, value in entries}
 
 
 def identity_of(facts: Inventory) -> Identity:
