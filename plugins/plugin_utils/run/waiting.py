@@ -73,10 +73,15 @@ def _round_goes_on(session: Session) -> bool:
     return time.time() < session.fleet.get("round_ends_at", 0) and not session.news.exists() and not orphaned
 
 
-def _pause(session: Session) -> None:
+def _pause_seconds(node: NodeRun) -> float:
     """Short at first, so that a quick run or an early failure is seen at once."""
-    waited_s = time.time() - session.fleet["waiting_since"]
-    until = time.monotonic() + min(max(waited_s / 4, FIRST_PAUSE_S), session.fleet["poll_seconds"])
+    fleet = node.session.fleet
+    waited_s = time.time() - fleet["waiting_since"]
+    return min(max(waited_s / 4, FIRST_PAUSE_S), fleet["poll_seconds"])
+
+
+def _pause(session: Session, seconds: float) -> None:
+    until = time.monotonic() + seconds
     while time.monotonic() < until and _round_goes_on(session):
         time.sleep(TICK_S)
     session.archive.touch(session.fleet["run_id"])
@@ -88,7 +93,7 @@ def follow(node: NodeRun, advance: Callable[[NodeRun], bool]) -> bool:
     before = activities({node.host: node.state}), node.state.get("done")
     while True:
         if _is_at_work(node.state) and _round_goes_on(session):
-            _pause(session)
+            _pause(session, _pause_seconds(node))
         changed = poll(node, advance) or changed
         if (activities({node.host: node.state}), node.state.get("done")) != before:
             session.news.touch()
