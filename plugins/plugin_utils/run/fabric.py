@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from ...module_utils.collect.nics import NicFacts
 from ...module_utils.tools.fabric.params import FabricNode
 from ..checks.fabric.rails import nic_identity, rails_of, rccl_variables
+from ..checks.network.cabling import switch_of
 from ..checks.nic import NIC_COUNTERS
 from ..config.rccl_env import fallback_variables
 from ..verdict.fabric import FABRIC_PLAN, FabricPlan, NodeAtStart, running_plan
@@ -122,11 +123,13 @@ class FabricStage:
 
     def _entry(self, facts: NicFacts, report: NodeReport) -> FabricNode:
         rails = rails_of(facts, self.settings.profile.rules["nic.ports"])
+        switches = (switch_of(facts.get("settings", {}).get(rail["device"], {})) for rail in rails)
         return {
             "address": self.settings["fabric_address"] or self.node.host,
             "hostname": report.history.last_known["host"]["hostname"] or self.node.host,
             "group": self.settings["group"] or "",
             "rails": rails,
+            "switches": [switch["chassis"] if switch else None for switch in switches],
             "ping": facts.get("ping"),
             "env": rccl_variables(rails),
             "fallback_env": fallback_variables(facts, rails),

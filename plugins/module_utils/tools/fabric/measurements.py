@@ -6,6 +6,7 @@ Results store them under the key `trials`.
 from __future__ import annotations
 
 import concurrent.futures
+import resource
 from collections.abc import Callable, Iterable, Sequence
 from typing import TypedDict
 
@@ -19,6 +20,10 @@ from ..training.result import Training
 from .pairing import Pairing
 
 AT_ONCE = 64
+"""Of those that may slow each other on an oversubscribed fabric."""
+AT_ONCE_BESIDES = 256
+"""Of the others. Each is a launcher on the head node."""
+OPEN_FILES = 8 * (AT_ONCE + AT_ONCE_BESIDES)
 MAX_ROUNDS = 6
 RAW_BUDGET_CHARACTERS = 12 << 20
 
@@ -68,6 +73,18 @@ class Measurement(ToolResult, Details):
 
 Test = Callable[[StepContext, Sequence[str]], Measurement]
 """Takes the names of the nodes."""
+Contends = Callable[[Sequence[str]], bool]
+"""Whether other traffic may bear on the result of a test on these nodes."""
+
+
+def _always(_nodes: Sequence[str]) -> bool:
+    return True
+
+
+def allow_enough_open_files() -> None:
+    """Every measurement of a round may be starting a program at the same moment."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(OPEN_FILES, hard)), hard))
 
 
 def serious_fault(measurement: Measurement) -> str:
@@ -100,13 +117,20 @@ class Measurements:
         self._raw_characters = 0
 
     def together(
-        self, test: Test, sets: Sequence[Sequence[str]], timeout_s: float, run: int | None = None
+        self,
+        test: Test,
+        sets: Sequence[Sequence[str]],
+        timeout_s: float,
+        run: int | None = None,
+        contends: Contends = _always,
     ) -> list[Measurement]:
         """One round. What the end of the job cut short is dropped: it says nothing about its nodes."""
-        with concurrent.futures.ThreadPoolExecutor(AT_ONCE) as pool:
+        threads = concurrent.futures.ThreadPoolExecutor
+        with threads(AT_ONCE) as few, threads(AT_ONCE_BESIDES) as many:
             futures = []
             for nodes in sets:
                 self._started += 1
+                pool = few if contends(nodes) else many
                 futures.append(pool.submit(self._one, test, nodes, timeout_s, f"{self.context.folder}/{self._started}"))
             while concurrent.futures.wait(futures, TICK_S).not_done:
                 self.context.stopped = self.context.stopped or self.context.tick()
@@ -143,13 +167,15 @@ class Measurements:
         """What goes wrong in a trial is evidence. It counts as a failed pair of the test that was tried."""
         self.handed_on += [{**pair, "check": check, "round": 0, "run": 0, "good": False} for pair in pairs]
 
-    def in_pairs(self, test: Test, nodes: Sequence[str], timeout_s: float, run: int | None = None) -> Pairing:
+    def in_pairs(
+        self, test: Test, nodes: Sequence[str], timeout_s: float, run: int | None = None, contends: Contends = _always
+    ) -> Pairing:
         """Goes on from the pairs of round 0."""
         pairing = Pairing((pair["members"], pair["good"]) for pair in self.done if pair.get("round") == 0 and not run)
         for number in range(1, MAX_ROUNDS + 1):
             if self.context.stopped or not (pairs := pairing.next_round(nodes)):
                 break
-            for pair in self.together(test, pairs, timeout_s, run):
+            for pair in self.together(test, pairs, timeout_s, run, contends):
                 pair["round"] = number
                 pairing.add(pair["members"], pair["good"])
         return pairing

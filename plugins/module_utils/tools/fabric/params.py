@@ -44,6 +44,8 @@ class FabricNode(TypedDict, total=False):
     hostname: str
     group: str
     rails: list[Rail]
+    switches: list[str | None]
+    """The chassis that each rail hears over LLDP."""
     ping: str | None
     env: dict[str, str]
     fallback_env: dict[str, str]

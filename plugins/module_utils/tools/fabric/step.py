@@ -8,6 +8,7 @@ import json
 import posixpath
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 from ...base.machine import Machine, Unreadable
 from ...collect.network import usable_address
@@ -16,7 +17,7 @@ from ..outcome import Outcome, ToolResult, outcome_of
 from ..rccl.launch import with_mpirun
 from ..rccl.request import Launch, LaunchParams
 from .launch_probe import probe_launch, trial_of
-from .measurements import Measurement, Measurements, Test, serious_fault
+from .measurements import Measurement, Measurements, Test, allow_enough_open_files, serious_fault
 from .mesh import probe_mesh
 from .params import FabricNode, FabricParams, Method, Soak
 from .perftest import RUN_S, run_perftest
@@ -56,6 +57,7 @@ class _Notes:
 
 
 def run_fabric(context: StepContext, params: FabricParams) -> FabricResult:
+    allow_enough_open_files()
     path = posixpath.join(posixpath.dirname(context.folder), NOTES)
     notes, measurements = _Notes(**json.loads(context.machine.read_value(path) or "{}")), Measurements(context)
     params, left_out = _completed(context.machine, params, json.loads(context.files["nodes.json"])), notes.left_out
@@ -140,14 +142,21 @@ def _rdma_test(params: FabricParams) -> Test:
     return test
 
 
+def _contends(params: FabricParams, members: Sequence[str]) -> bool:
+    """perftest keeps to a rail, so two nodes on the same switches use no link but their own."""
+    first, last = (params["nodes"][name].get("switches") for name in (members[0], members[-1]))
+    keeps_to_itself = len(members) == 1 or (first and all(first) and first == last)
+    return bool(params.get("min_gbit_s")) and not keeps_to_itself
+
+
 def _rdma(measurements: Measurements, params: FabricParams, nodes: list[str]) -> list[str]:
-    test = _rdma_test(params)
+    test, contends = _rdma_test(params), partial(_contends, params)
     rails = max((len(node["rails"]) for node in params["nodes"].values()), default=0)
     timeout_s = (RUN_S + params.get("seconds", 0) + 30) * rails * len(params["programs"])
     if params["loopback"]:
-        measurements.together(test, [[node] for node in nodes], timeout_s)
+        measurements.together(test, [[node] for node in nodes], timeout_s, contends=contends)
         return []  # A perftest without ROCm fails here on every node, which must not stop the other tests.
-    return measurements.in_pairs(test, nodes, timeout_s).named(nodes)
+    return measurements.in_pairs(test, nodes, timeout_s, contends=contends).named(nodes)
 
 
 # Each returns the nodes that the later steps must leave out.
