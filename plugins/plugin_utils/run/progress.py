@@ -13,7 +13,7 @@ from .session import HostState, Position
 
 
 def _step_and_time_left(job: JobStatus) -> tuple[str, float]:
-    """By the node's own clock, which need not agree with ours."""
+    """By the node's own clock, which need not agree with ours. Below zero once the last step is overdue."""
     if job["state"] != JobState.RUNNING:
         return job["state"] + (f" ({job['reason']})" if job["reason"] else ""), 0
     steps = job["steps"]
@@ -22,8 +22,8 @@ def _step_and_time_left(job: JobStatus) -> tuple[str, float]:
     pending_s = sum(step["expected_s"] + step["rest_s"] for step in pending)
     for step in steps:
         if step["state"] == StepState.RUNNING:
-            spent_s = job["now"] - (step["started_at"] or job["now"])
-            return step["key"], max(step["expected_s"] - spent_s, 0) + step["rest_s"] + pending_s
+            left_s = step["expected_s"] - (job["now"] - (step["started_at"] or job["now"]))
+            return step["key"], max(left_s, 0) + step["rest_s"] + pending_s if pending else left_s
     return "starting" if len(pending) == len(steps) else "resting", pending_s
 
 

@@ -21,6 +21,7 @@ from .progress import activities, describe
 from .session import HostState, Session
 
 FIRST_PAUSE_S, TICK_S, LONGEST_ROUND_S = 2, 0.25, 3600
+LAST_PAUSE_S = 10
 # Ansible can only repeat tasks by nesting includes, and nesting is limited, so later levels hold more rounds.
 ROUNDS_PER_EXTRA_ROUND = 12
 
@@ -74,10 +75,10 @@ def _round_goes_on(session: Session) -> bool:
 
 
 def _pause_seconds(node: NodeRun) -> float:
-    """Short at first, so that a quick run or an early failure is seen at once."""
-    fleet = node.session.fleet
-    waited_s = time.time() - fleet["waiting_since"]
-    return min(max(waited_s / 4, FIRST_PAUSE_S), fleet["poll_seconds"])
+    """Short at first, so that a quick run or an early failure is seen at once, and again around the job's due end."""
+    fleet, now = node.session.fleet, time.time()
+    waited_s, from_the_end_s = now - fleet["waiting_since"], abs(node.state.get("position", {}).get("ends_at", 0) - now)
+    return min(max(waited_s / 4, FIRST_PAUSE_S), max(from_the_end_s / 10, LAST_PAUSE_S), fleet["poll_seconds"])
 
 
 def _pause(session: Session, seconds: float) -> None:
@@ -113,6 +114,8 @@ def end_round(session: Session, hosts: Collection[str], forks: int, say: Callabl
     if fleet.pop("round_ends_at", None):
         session.save_fleet()
     if fleet["check_mode"] or all(state.get("done") for state in states.values()):
+        if fleet.pop("rounds", None):  # The fabric's wait is nested anew, and has no need of spare rounds yet.
+            session.save_fleet()
         return {"rounds": 0, "left_running": False}
     if coordinate(session, states):
         return {"rounds": 1, "left_running": False}
