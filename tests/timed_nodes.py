@@ -53,12 +53,13 @@ def observed(owner: object, name: str, note: Callable[..., object]) -> Iterator[
         yield
 
 
-class TestedPair:
+class RealPair:
     """One real acceptance of two simulated nodes, and what the product did in it."""
 
     def __init__(self, folder: Path, variables: dict[str, object]) -> None:
         self.variables = variables
         self.reports: list[Any] = []
+        self.nics: Any = None
         self.readings: Counter[str] = Counter()
         self.rests: dict[str, float] = {}
         self.rounds: dict[str, list[Any]] = defaultdict(list)
@@ -90,7 +91,7 @@ class TestedPair:
 
 @dataclass
 class TimedStep:
-    spent: Counter[str]
+    spent: dict[str, float]
     """The seconds of a node on average, by what they went to."""
     result: object = None
 
@@ -99,15 +100,9 @@ class TimedStep:
         return sum(self.spent.values())
 
 
-def _spent(seconds: dict[str, float]) -> Any:
-    return Counter(seconds)
-
-
-def load_step(pair: TestedPair, step: Any, pace: float) -> TimedStep:
+def load_step(pair: RealPair, step: Any, pace: float) -> TimedStep:
     use, rest_s = "trials of the tools" if "trial_for" in step else OWN, pair.rests.get(step["key"], 0)
-    return TimedStep(
-        _spent({use: step["expected_s"] * pace + rest_s, COUNTERS: pair.readings[step["key"]] * COUNTERS_S})
-    )
+    return TimedStep({use: step["expected_s"] * pace + rest_s, COUNTERS: pair.readings[step["key"]] * COUNTERS_S})
 
 
 class _FabricRounds:
@@ -152,7 +147,7 @@ class _FabricRounds:
         return concurrent.futures.wait(futures)
 
 
-def fabric_step_of(pair: TestedPair, step: Any, count: int, pace: float) -> TimedStep:
+def fabric_step_of(pair: RealPair, step: Any, count: int, pace: float) -> TimedStep:
     rounds = _FabricRounds(pair.rounds[step["key"]], step["params"])
     threads = SimpleNamespace(futures=SimpleNamespace(ThreadPoolExecutor=rounds.pool, wait=rounds.wait))
     with (
@@ -165,10 +160,13 @@ def fabric_step_of(pair: TestedPair, step: Any, count: int, pace: float) -> Time
     if step["key"] in (*IN_EVERY_JOB, SOAK_TRIAL):
         spent = {"the fabric's trials, and the mesh": rounds.now}
     else:
-        spent = {OWN: rounds.own_s / count, "mpirun, and RCCL's restarts in the soak": rounds.starting_s / count}
+        spent = {
+            OWN: rounds.own_s / count,
+            "mpirun, and the RCCL soak's restarts and overrun": rounds.starting_s / count,
+        }
         spent["other nodes' turns in the fabric"] = rounds.now - sum(spent.values())
         spent[OWN] *= pace
-    return TimedStep(_spent({**spent, COUNTERS: pair.readings[step["key"]] * COUNTERS_S}), result)
+    return TimedStep(({**spent, COUNTERS: pair.readings[step["key"]] * COUNTERS_S}), result)
 
 
 class TimedJob:

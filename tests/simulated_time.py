@@ -13,7 +13,7 @@ class Clock:
     """Takes the place of the module `time`."""
 
     def __init__(self) -> None:
-        self.now = 0.0
+        self.now = self._owed_s = 0.0
         self._asleep: list[tuple[float, int, bool, threading.Event]] = []
         self._order = itertools.count()
 
@@ -30,8 +30,12 @@ class Clock:
             self.now, _order, _lightly, alarm = heapq.heappop(self._asleep)
             alarm.set()
 
+    def owe(self, seconds: float) -> None:
+        """A moment that passes with this thread's next sleep. Changing threads is what the simulation costs."""
+        self._owed_s += seconds
+
     def sleep(self, seconds: float, lightly: bool = False) -> None:
-        alarm = self._alarm(seconds, lightly)
+        alarm, self._owed_s = self._alarm(seconds + self._owed_s, lightly), 0
         self._wake_the_next()
         alarm.wait()
 
@@ -51,6 +55,8 @@ class Clock:
                     free_at = max(free_at, self.now) + start_s
                     self.sleep(free_at - self.now)
                     work(host)
+                    if self._owed_s:
+                        self.sleep(0)
             finally:
                 self._wake_the_next()
 
