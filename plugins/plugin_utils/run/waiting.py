@@ -21,6 +21,7 @@ from .progress import activities, describe
 from .session import HostState, Session
 
 FIRST_PAUSE_S, TICK_S, LONGEST_ROUND_S = 2, 0.25, 3600
+LAST_PAUSE_S = 10
 # Ansible can only repeat tasks by nesting includes, and nesting is limited, so later levels hold more rounds.
 ROUNDS_PER_EXTRA_ROUND = 12
 
@@ -73,10 +74,15 @@ def _round_goes_on(session: Session) -> bool:
     return time.time() < session.fleet.get("round_ends_at", 0) and not session.news.exists() and not orphaned
 
 
-def _pause(session: Session) -> None:
-    """Short at first, so that a quick run or an early failure is seen at once."""
-    waited_s = time.time() - session.fleet["waiting_since"]
-    until = time.monotonic() + min(max(waited_s / 4, FIRST_PAUSE_S), session.fleet["poll_seconds"])
+def _pause_seconds(node: NodeRun) -> float:
+    """Short at first, so that a quick run or an early failure is seen at once, and again around the job's due end."""
+    fleet, now = node.session.fleet, time.time()
+    waited_s, from_the_end_s = now - fleet["waiting_since"], abs(node.state.get("position", {}).get("ends_at", 0) - now)
+    return min(max(waited_s / 4, FIRST_PAUSE_S), max(from_the_end_s / 10, LAST_PAUSE_S), fleet["poll_seconds"])
+
+
+def _pause(session: Session, seconds: float) -> None:
+    until = time.monotonic() + seconds
     while time.monotonic() < until and _round_goes_on(session):
         time.sleep(TICK_S)
     session.archive.touch(session.fleet["run_id"])
@@ -88,7 +94,7 @@ def follow(node: NodeRun, advance: Callable[[NodeRun], bool]) -> bool:
     before = activities({node.host: node.state}), node.state.get("done")
     while True:
         if _is_at_work(node.state) and _round_goes_on(session):
-            _pause(session)
+            _pause(session, _pause_seconds(node))
         changed = poll(node, advance) or changed
         if (activities({node.host: node.state}), node.state.get("done")) != before:
             session.news.touch()
@@ -108,6 +114,8 @@ def end_round(session: Session, hosts: Collection[str], forks: int, say: Callabl
     if fleet.pop("round_ends_at", None):
         session.save_fleet()
     if fleet["check_mode"] or all(state.get("done") for state in states.values()):
+        if fleet.pop("rounds", None):  # The fabric's wait is nested anew, and has no need of spare rounds yet.
+            session.save_fleet()
         return {"rounds": 0, "left_running": False}
     if coordinate(session, states):
         return {"rounds": 1, "left_running": False}
