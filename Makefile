@@ -91,6 +91,7 @@ bench: .venv/dev.installed
 	$(BIN)/python -m benchmarks.kernel_log
 	$(BIN)/python -m benchmarks.report
 	$(BIN)/python -m benchmarks.in_service
+	$(BIN)/python -m benchmarks.waiting
 	$(BIN)/python -m benchmarks.sampling
 	$(BIN)/python benchmarks/finance.py
 

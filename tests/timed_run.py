@@ -66,6 +66,9 @@ class _Session(Session):
     def reset(self, fleet: Any) -> None:
         self.fleet = {**fleet, "run_id": "0001", "controller_pid": os.getpid()}
 
+    def add_hosts(self, settings: Any) -> None:
+        self.states.update({host: {"options": own.options} for host, own in settings.items()})
+
     def save_fleet(self) -> None:
         pass
 

@@ -59,7 +59,8 @@ def test_validate_modules(installed):
     modules = sorted(
         path.relative_to(installed.collection) for path in installed.collection.glob("plugins/modules/*.py")
     )
-    collection = ["--collection", "ansible_collections/instinct/acceptance", "--collection-version", "1.1.0"]
+    version = json.loads((installed.collection / "MANIFEST.json").read_bytes())["collection_info"]["version"]
+    collection = ["--collection", "ansible_collections/instinct/acceptance", "--collection-version", version]
     output = installed.run(
         "python", validator / "validate.py", "--arg-spec", *collection, *modules, cwd=installed.collection
     )

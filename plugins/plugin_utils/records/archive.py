@@ -86,11 +86,12 @@ class Archive:
         seals, names = self._seals(), (*names_in(self.folder / "runs"), *names_in(self.folder / "open"))
         return QuietDays(self.folder, {name: seals.get(f"runs/{name}/{SEAL}") for name in names})
 
-    def telling_runs(self) -> list[Run]:
-        """Without the quiet days, which add nothing to a verdict."""
+    def telling_runs(self, only_for: str = "") -> list[Run]:
+        """Without the quiet days, which add nothing to a verdict. Those `only_for` a host have no other's evidence."""
         quiet = self.quiet_days
         runs = self.runs(but=quiet.of_all_hosts.__contains__)
-        return [run.without(functools.partial(quiet.covers, run.id)) for run in runs]
+        runs = [self._of_one_node(run, only_for) for run in runs] if only_for else runs
+        return [run.without(functools.partial(quiet.covers, run.id)) for run in runs] if quiet.has_any else runs
 
     def history_of(self, host: str) -> list[Evidence]:
         """Without its quiet days."""

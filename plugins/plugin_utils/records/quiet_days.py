@@ -70,6 +70,10 @@ class QuietDays:
     def forget(self) -> None:
         self._known, self.of_all_hosts = _Known(spans={}, criteria={}, of_all_hosts=[]), set()
 
+    @property
+    def has_any(self) -> bool:
+        return bool(self._known["spans"])
+
     def covers(self, run_id: str, host: str) -> bool:
         return any(after < run_id < before for after, before in self._known["spans"].get(host, ()))
 

@@ -379,7 +379,7 @@ class RunOfOneNode(Run):
 
     @functools.cached_property
     def sums(self) -> dict[str, str]:
-        wanted = (b"run.json", f"nodes/{self._node}/".encode())
+        wanted = (b"run.json", b"verdict.json", f"nodes/{self._node}/".encode())
         return parse_sums(b"\n".join(lines_between(self._seal, text) for text in wanted))
 
     @functools.cached_property

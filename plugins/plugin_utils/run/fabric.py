@@ -71,10 +71,6 @@ def _yet_to_authorize(orders: Orders, waiting: Mapping[str, FabricState]) -> lis
     return [host for host in needed if host in waiting and "refusal" not in waiting[host]]
 
 
-def in_fabric_stage(state: HostState) -> bool:
-    return "fabric" in state or "fabric_job" in state
-
-
 def fabric_stage_is_due(node: NodeRun) -> bool:
     """It follows the node's own load tests."""
     state = node.state

@@ -74,9 +74,9 @@ class NodeRun:
     def judge(self) -> NodeReport:
         with self.session.archive.locked():
             self.session.archive.quiet_days.hold_to({self.host: self.settings})
-            runs = self.session.archive.telling_runs()
-            fleet = relations(self.session, runs)
+            fleet = relations(self.session)
             others = fleet["hosts"].get(self.host, [])
+            runs = self.session.archive.telling_runs(only_for="" if others else self.host)
             recorded = recorded_settings(runs) if others else {}
             settings = {self.host: self.settings, **{other: recorded[other] for other in others}}
             return judge_node(runs, self.host, settings, fleet["usual"], utc_today())

@@ -6,7 +6,6 @@ import fcntl
 import json
 from typing import TypedDict
 
-from ..records.run import Run
 from ..verdict.fleet import recorded_settings, usual_in
 from ..verdict.node_record import NodeRecord
 from ..verdict.parts import Parts
@@ -20,11 +19,12 @@ class Relations(TypedDict):
     usual: dict[str, Usual]
 
 
-def relations(session: Session, runs: list[Run]) -> Relations:
+def relations(session: Session) -> Relations:
     """The first host to ask, once all have been read, works it out for all."""
     with (session.folder / "related.json").open("a+") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
         if not file.seek(0, 2):
+            runs = session.archive.telling_runs()
             records = {host: NodeRecord(runs, host, own) for host, own in recorded_settings(runs).items()}
             related = Parts({host: record.history for host, record in records.items()}).related_hosts()
             json.dump(

@@ -138,3 +138,9 @@ def test_a_secret_is_masked_as_a_tool_s_log_spells_it(line):
     masked = without_secrets(f"{line} -- pass: FALSE")
     assert SECRET not in masked and masked.endswith("-- pass: FALSE")
     assert json.loads(without_secrets(json.dumps([line, "next"])))[1] == "next"
+
+
+@pytest.mark.parametrize("name", ["rootpw", "db_pass", "wifi.psk", "PWD"])
+@pytest.mark.parametrize("form", ['"{}": "hunter2"', "'{}': 'hunter2'", "{}: hunter2", "{} = hunter2", "{}\t= hunter2"])
+def test_a_short_name_is_known_in_each_form_of_a_mapping(name, form):
+    assert "hunter2" not in without_secrets(form.format(name))

@@ -13,9 +13,11 @@ from ansible_collections.instinct.acceptance.plugins.plugin_utils.records.archiv
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.records.files import (
     digest,
     format_sums,
+    lines_between,
     parse_sums,
     safe_name,
 )
+from ansible_collections.instinct.acceptance.plugins.plugin_utils.records.sharing import sharing
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -48,6 +50,16 @@ def reseal(site):
     seal.write_bytes(format_sums(sums))
 
 
+def assert_each_task_sees_what_the_report_does(site):
+    archive = Archive(site.results)
+    for host in site.nodes:
+        own, of_fleet = (
+            [(it.path, it.data, it.damage) for it in pieces]
+            for pieces in (archive.history_of(host), history_of(archive.runs(), host))
+        )
+        assert own == of_fleet != []
+
+
 def test_sha256sum_verifies_a_run_and_the_ledger(site):
     for listing in (found(site, "SHA256SUMS"), site.results / "SEALS"):
         assert (
@@ -65,6 +77,7 @@ def test_sha256sum_verifies_a_run_and_the_ledger(site):
 def test_harm_to_evidence_is_named_and_costs_that_node(site, pattern, harm):
     path = found(site, f"nodes/node01/{pattern}")
     harm(path)
+    assert_each_task_sees_what_the_report_does(site)
     outcome = site.report()
     assert outcome.verdicts() == {"node01": "incomplete", "node02": "accepted"}
     assert path.name in outcome.entry("node01", "record.integrity")["observed"]
@@ -85,6 +98,7 @@ def test_harm_to_evidence_is_named_and_costs_that_node(site, pattern, harm):
 )
 def test_harm_to_a_run_is_never_accepted(site, harm):
     harm(site)
+    assert_each_task_sees_what_the_report_does(site)
     outcome = site.report()
     assert (outcome.document["verdict"], "record.integrity" in outcome.output) == ("incomplete", True)
 
@@ -140,6 +154,26 @@ def test_any_host_name_is_one_harmless_file_name(name):
     assert unquote(safe) == name
     assert "/" not in safe
     assert safe[0] not in ".-"
+
+
+@given(st.lists(st.text("ab/", min_size=1, max_size=4), unique=True), st.text("ab/", min_size=1, max_size=3))
+def test_the_part_of_a_seal_has_every_file_that_was_asked_for(names, wanted):
+    sums = {name: digest(name.encode()) for name in names}
+    part = parse_sums(lines_between(format_sums(sums), f"  {wanted}".encode()))
+    assert part == {name: value for name, value in sums.items() if name.startswith(wanted)}
+
+
+JSON = st.recursive(
+    st.none() | st.integers(2, 4) | st.sampled_from("xy"),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from("ab"), inner),
+)
+
+
+@given(JSON, JSON)
+def test_sharing_memory_changes_no_evidence(value, earlier):
+    before = json.dumps(earlier)
+    assert sharing({"a": value}, {"a": earlier}) == {"a": value}
+    assert json.dumps(earlier) == before
 
 
 def test_what_a_copy_by_way_of_a_mac_leaves_is_no_damage(site):

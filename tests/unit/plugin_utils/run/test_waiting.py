@@ -58,7 +58,9 @@ def test_far_from_its_due_end_a_job_is_polled_no_more_often_than_asked(session, 
 
 def test_the_next_wait_begins_with_no_spare_rounds(session):
     def queued(done):
-        session.save_host("a", {"done": done, "position": {"running": True, "elapsed_s": 0, "ends_at": 0}})
+        session.save_host(
+            "a", {"options": {}, "done": done, "position": {"running": True, "elapsed_s": 0, "ends_at": 0}}
+        )
         return waiting.end_round(Session(session.folder), ["a"], 5, lambda _text: None)["rounds"]
 
     assert [queued(False) for _ in range(24)][-1] == 3
