@@ -1,6 +1,9 @@
 title: instinct.acceptance
 changes_file: changelog.yaml
 changes_format: combined
+changelog_filename_template: ../CHANGELOG.rst
+changelog_filename_version_depth: 0
+changelog_nice_yaml: true
 keep_fragments: false
 notesdir: fragments
 use_fqcn: true
@@ -9,4 +12,5 @@ prelude_section_title: Release Summary
 sections:
   - [major_changes, Major Changes]
   - [minor_changes, Minor Changes]
+  - [security_fixes, Security Fixes]
   - [bugfixes, Bugfixes]

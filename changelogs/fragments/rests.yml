@@ -1,2 +1,0 @@
-bugfixes:
-  - A plan no longer rests after a step whose tool is not installed.
