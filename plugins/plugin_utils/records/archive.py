@@ -52,13 +52,13 @@ class RunClosed(Exception):
 
 
 class Archive:
-    def __init__(self, folder: str | Path) -> None:
+    def __init__(self, folder: str | Path, own_run: str = "") -> None:
         self.folder, self._parsed = Path(folder), functools.lru_cache(1)(parse_sums)
         # One task asks for a node's history many times. Each task, and so each report, reads the files anew.
         self._run = functools.cache(
             lambda state, name, listed: Run(self.folder / state / name, state == "runs", listed)
         )
-        self._of_one_node = functools.cache(RunOfOneNode)
+        self._of_one_node = functools.cache(functools.partial(RunOfOneNode, own_run=own_run))
 
     @contextlib.contextmanager
     def locked(self, exclusive: bool = False) -> Iterator[None]:

@@ -371,21 +371,15 @@ class Run:
 
 
 class RunOfOneNode(Run):
-    """For a host's own tasks, whose cost must not grow with the fleet. It knows only that host's evidence."""
+    """For a host's own tasks, whose cost should not grow with the fleet. It knows only that host's evidence."""
 
-    def __init__(self, run: Run, host: str) -> None:
+    def __init__(self, run: Run, host: str, own_run: str) -> None:
         super().__init__(run.folder, run.sealed, run.listed_digest)
         self._node = safe_name(host)
+        if self.id == own_run and not self.sealed:
+            self._damage = ""  # We wrote its run.json, which lists every host. Any other's must be parsed to be sure.
 
     @functools.cached_property
     def sums(self) -> dict[str, str]:
         wanted = (b"run.json", b"verdict.json", f"nodes/{self._node}/".encode())
         return parse_sums(b"\n".join(lines_between(self._seal, text) for text in wanted))
-
-    @functools.cached_property
-    def _damage(self) -> str:
-        try:
-            self.read("run.json")
-        except Damaged as damage:
-            return str(damage)
-        return ""

@@ -135,7 +135,7 @@ class Session:
 
     @functools.cached_property
     def archive(self) -> Archive:
-        return Archive(self.fleet["dir"])
+        return Archive(self.fleet["dir"], self.fleet.get("run_id", ""))
 
     def host(self, name: str) -> HostState:
         state: HostState = json.loads((self.folder / "hosts" / safe_name(name)).read_bytes())

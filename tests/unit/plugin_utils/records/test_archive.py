@@ -103,6 +103,20 @@ def test_harm_to_a_run_is_never_accepted(site, harm):
     assert (outcome.document["verdict"], "record.integrity" in outcome.output) == ("incomplete", True)
 
 
+def test_no_task_trusts_a_killed_run_whose_run_json_is_no_record(site):
+    run = found(site, "run.json").parent
+    for seal in (run / "SHA256SUMS", site.results / "SEALS"):
+        seal.unlink()
+    (run / "run.json").write_text('{"format": 1, "id')
+    run.rename(site.results / "open" / run.name)
+    assert_each_task_sees_what_the_report_does(site)
+    archive = Archive(site.results)
+    with archive.locked(exclusive=True):
+        archive.seal(run.name)
+    assert_each_task_sees_what_the_report_does(site)
+    assert all(piece.damage for piece in Archive(site.results).history_of("node01"))
+
+
 def test_a_removed_run_is_missed(site):
     site.accept(stages="health")
     shutil.rmtree(found(site, "run.json").parent)
