@@ -9,6 +9,16 @@ from tests.browser import CHROMIUM, NO_CHROMIUM, chromium, opened
 
 from .measure import row
 
+# Playwright's own selectors walk the whole page, which on a large one takes longer than what they measure.
+SEARCH_AND_SHOW = """async (host) => {
+  const search = document.getElementById("search"), drawn = () => new Promise(requestAnimationFrame);
+  search.value = host;
+  search.dispatchEvent(new Event("input", { bubbles: true }));
+  await drawn();
+  document.querySelector(`#matrix tr:not(.filtered) a[href='#node/${host}']`).click();
+  do await drawn(); while (!document.querySelector("#node table"));
+}"""
+
 
 def seconds_until_usable(report: Path, host: str) -> tuple[float, float]:
     """From opening the file, through a search, to the page of the node that was found.
@@ -19,10 +29,8 @@ def seconds_until_usable(report: Path, host: str) -> tuple[float, float]:
     with chromium() as browser:
         for _ in range(3):
             started = time.perf_counter()
-            with opened(browser, report) as page:
-                page.fill("#search", host)
-                page.click(f"#matrix a[href='#node/{host}']")
-                page.wait_for_selector("#node table")
+            with opened(browser, report, patience_s=120) as page:
+                page.evaluate(SEARCH_AND_SHOW, host)
                 wall_s, tools = time.perf_counter() - started, page.context.new_cdp_session(page)
                 tools.send("Performance.enable")
                 metrics = {one["name"]: one["value"] for one in tools.send("Performance.getMetrics")["metrics"]}

@@ -16,11 +16,11 @@ def chromium():
 
 
 @contextlib.contextmanager
-def opened(browser, report, place="", **options):
+def opened(browser, report, place="", patience_s=15, **options):
     """Fails on any request but the file's own, on any message in the console and on any dialog."""
     trouble, address = [], report.as_uri()
     with browser.new_context(**{"viewport": {"width": 1366, "height": 768}, **options}, offline=True) as context:
-        context.set_default_timeout(15_000)
+        context.set_default_timeout(1000 * patience_s)
         page = context.new_page()
         page.on("request", lambda request: request.url.partition("#")[0] == address or trouble.append(request.url))
         page.on("console", lambda message: trouble.append(message.text))

@@ -7,6 +7,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 import pytest
+from ansible_collections.instinct.acceptance.plugins.plugin_utils.reports.page import matrix
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.reports.sections import fabric
 
 from extensions.simulator.fleet import write_fleet
@@ -90,6 +91,32 @@ def test_curves_are_drawn_against_the_limit_and_the_band(page):
     lines = page.locator("#measurements .plot > svg polyline").all()
     median, slow, limit = (float(line.get_attribute("points").rpartition(",")[2]) for line in lines[:3])
     assert median < limit < slow  # y grows downwards.
+
+
+def test_a_long_matrix_is_listed_in_parts_and_printed_whole(browser, tmp_path, tmp_path_factory, monkeypatch):
+    def cells(shown):
+        rows = shown.locator("#matrix tr[data-verdict]:visible")
+        return rows.evaluate_all("rows => rows.map((row) => [...row.cells].slice(2).map((cell) => cell.className))")
+
+    monkeypatch.setattr(matrix, "LISTED_AT_FIRST", 4)
+    stored = StoredFleet(
+        tmp_path, tmp_path_factory.getbasetemp(), numbered(10), {"node09": "pcie_slow_bridge"}, rack_size=3
+    )
+    report = stored.report().folder / "report.html"
+    with opened(browser, report) as long:
+        assert hosts_shown(long) == ["node09"] and "fail" in cells(long)[0]
+        long.click("#clear")
+        assert (hosts_shown(long), long.inner_text("#shown")) == (numbered(4), "10 of 10 nodes; the first 4 are listed")
+        long.click("#more")
+        assert hosts_shown(long) == numbered(8)
+        long.evaluate("dispatchEvent(new Event('beforeprint'))")
+        long.emulate_media(media="print")
+        printed = cells(long)
+    with opened(browser, report, java_script_enabled=False) as plain:
+        assert hosts_shown(plain) == numbered(10)
+    monkeypatch.undo()
+    with opened(browser, stored.report().folder / "report.html") as short:
+        assert cells(short) == printed and short.is_hidden("#more")
 
 
 def test_the_sign_off_is_there_without_javascript(browser, fleet):

@@ -5,10 +5,16 @@ const rows = [...document.querySelectorAll("#matrix tr[data-verdict]")].map((ele
 }));
 const causeLinks = [...document.querySelectorAll("#causes [data-hosts]")];
 const SHOWN_AT_FIRST = byId("matrix").querySelector(".filtered") ? "notable" : "all";
-let causeNumber = "";
+let causeNumber = "", mostListed = Number(byId("more").value);
 
 // "OAM 5" is one word, or it would find every node with a 5 in a serial.
 const wordsOf = (text) => (text.toLowerCase().match(/oam\s*\d+|\S+/g) || []).map((word) => word.replace(/^oam\s*(?=\d)/, "oam "));
+
+function addCells(row) {
+  if (!row.dataset.cells) return;
+  row.append(byId(row.dataset.cells).content.cloneNode(true));
+  delete row.dataset.cells;
+}
 
 function filter() {
   const words = wordsOf(byId("search").value), [show, group] = [byId("show").value, byId("group").value];
@@ -19,14 +25,18 @@ function filter() {
     const fits = words.every((word) => text.includes(word)) && (!hosts || hosts.has(host))
       && (!group || element.parentNode.dataset.group === group)
       && (show === "all" || show in element.dataset || element.dataset.verdict === show);
-    element.classList.toggle("filtered", !fits);
-    if (fits) groupsShown.add(element.parentNode);
     count += fits;
+    const listed = fits && count <= mostListed;
+    element.classList.toggle("filtered", !listed);
+    if (!listed) continue;
+    groupsShown.add(element.parentNode);
+    addCells(element);
   }
   // With no narrower question, a group without findings keeps its summary row.
-  const overview = !words.length && !cause && !group && show === "notable";
+  const cut = count > mostListed, overview = !words.length && !cause && !group && show === "notable" && !cut;
   for (const body of byId("matrix").tBodies) body.classList.toggle("filtered", !overview && !groupsShown.has(body));
-  byId("shown").textContent = `${count} of ${rows.length} nodes${cause ? `: ${cause.label}` : ""}`;
+  byId("shown").textContent = `${count} of ${rows.length} nodes${cause ? `: ${cause.label}` : ""}${cut ? `; the first ${mostListed} are listed` : ""}`;
+  byId("more").hidden = !cut;
   byId("clear").hidden = count === rows.length;
 }
 
@@ -51,6 +61,11 @@ const checkOf = (cell) => byId("matrix").tHead.rows[1].cells[cell.cellIndex].tex
 causeLinks.forEach((link, index) => link.hash = `#nodes?cause=${index + 1}`);
 for (const link of document.querySelectorAll("[data-show]")) link.hash = `#nodes?show=${link.dataset.show}`;
 byId("filters").hidden = false;
+addEventListener("beforeprint", () => rows.forEach(({ element }) => addCells(element)));
+byId("more").addEventListener("click", () => {
+  mostListed *= 2;
+  filter();
+});
 byId("filters").addEventListener("submit", (event) => event.preventDefault());
 byId("matrix").addEventListener("mouseover", ({ target }) => {
   if (target.matches("tbody td[class]") && target.className) target.title = `${checkOf(target)}: ${target.className.replace("_", " ")}`;

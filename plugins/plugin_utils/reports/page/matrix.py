@@ -14,6 +14,7 @@ from ..labels import part_label
 from ..story import in_brief, was_worked_on
 
 COMPARED = "compared"
+LISTED_AT_FIRST = 256
 _ROUTINE = (EventKind.ARRIVAL, EventKind.TESTS, EventKind.SIGNOFF, EventKind.SERVICE, EventKind.NOW)
 _RANK: dict[str, int] = {status: rank for rank, status in enumerate(WORST_FIRST)}
 
@@ -22,7 +23,7 @@ _RANK: dict[str, int] = {status: rank for rank, status in enumerate(WORST_FIRST)
 class Row:
     host: str
     verdict: str
-    statuses: list[str]
+    statuses: tuple[str, ...]
     """By column. Empty where the node has no such check."""
     search_text: str
     history: str
@@ -73,7 +74,7 @@ def _row(host: str, node: NodeEntry, columns: list[str]) -> Row:
     for event in node["story"] if was_worked_on(node) else ():
         words += [event["text"][:240], *event["findings"]] if event["kind"] not in _ROUTINE else []
     search_text = " ".join(dict.fromkeys(str(word) for word in words if word))
-    cells = [statuses.get(check_id, "") for check_id in columns]
+    cells = tuple(statuses.get(check_id, "") for check_id in columns)
     return Row(host, node["verdict"], cells, search_text, in_brief(node), was_worked_on(node))
 
 
@@ -82,3 +83,9 @@ def groups(document: VerdictDocument, columns: list[str]) -> list[Group]:
     for host, node in document["nodes"].items():
         rows[node["group"] or "all"].append(_row(host, node, columns))
     return [Group(name, rows[name]) for name in sorted(rows, key=natural_order)]
+
+
+def patterns(groups: list[Group]) -> dict[tuple[str, ...], int]:
+    """A number for each distinct row of statuses."""
+    distinct = dict.fromkeys(row.statuses for group in groups for row in group.rows)
+    return {statuses: number for number, statuses in enumerate(distinct)}

@@ -9,7 +9,7 @@ import importlib
 import json
 import pkgutil
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from types import ModuleType
 from typing import TypedDict
@@ -120,15 +120,23 @@ def _in_script(value: object) -> Markup:
     return Markup(json.dumps(value, separators=(",", ":"), default=str).replace("<", "\\u003c"))
 
 
+def _list_in_script(parts: Iterable[Sequence[object]]) -> Iterator[Markup]:
+    yield Markup("[")
+    for position, part in enumerate(parts):
+        yield Markup("," if position else "") + _in_script(part)[1:-1]
+    yield Markup("]")
+
+
 def _script_data(view: View, bundles: dict[str, str]) -> Iterator[Markup]:
     """One JSON object, a node at a time."""
     packer, raw = Packer(), RawEvidence(view)
     packer.cite = functools.partial(_link, raw, None)
     of_fleet = packer.pack(list(_subject_sections("fleet_sections", view)))
-    yield Markup('{"signs":%s,"sections":%s,"nodes":[') % (_in_script(SIGNS), _in_script(of_fleet))
-    for position, node in enumerate(view.nodes):
-        yield Markup("," if position else "") + _in_script(_node_data(raw, node, packer, bundles.get(node.host)))
-    yield Markup('],"shared":%s}') % _in_script(packer.shared)
+    yield Markup('{"signs":%s,"sections":%s,"nodes":') % (_in_script(SIGNS), _in_script(of_fleet))
+    yield from _list_in_script([_node_data(raw, node, packer, bundles.get(node.host))] for node in view.nodes)
+    yield Markup(',"shared":')
+    yield from _list_in_script(packer.shared[at : at + 1000] for at in range(0, len(packer.shared), 1000))
+    yield Markup("}")
 
 
 def _hosts_by_layout(document: VerdictDocument) -> dict[tuple[tuple[object, str], ...], list[str]]:
@@ -202,6 +210,8 @@ def report_html(view: View, verdict_sha256: str, bundles: dict[str, str]) -> Ite
         stages=stages,
         columns=columns,
         groups=groups,
+        patterns=matrix.patterns(groups),
+        listed_at_first=matrix.LISTED_AT_FIRST,
         all_passed=[n for n in range(len(columns)) if all(it[n][0] in (PASS, "") for it in summaries)],
         profiles=signoff.profiles(document),
         site_checks=signoff.site_checks(view),
