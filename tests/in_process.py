@@ -6,6 +6,7 @@ a real process, as does a program that a test has replaced.
 
 import concurrent.futures
 import contextlib
+import functools
 import importlib
 import io
 import json
@@ -18,7 +19,7 @@ from types import SimpleNamespace
 from unittest import mock
 
 from ansible_collections.instinct.acceptance.plugins.module_utils.base.job_store import STATE_FOLDER, JobStore
-from ansible_collections.instinct.acceptance.plugins.module_utils.base.machine import Completed, Machine
+from ansible_collections.instinct.acceptance.plugins.module_utils.base.machine import Completed, Machine, decode
 from ansible_collections.instinct.acceptance.plugins.module_utils.base.processes import JOB_MARK
 from ansible_collections.instinct.acceptance.plugins.module_utils.collect import reading
 from ansible_collections.instinct.acceptance.plugins.module_utils.collect.host import BOOT_ID
@@ -32,6 +33,7 @@ from extensions.simulator.node import CALL_LOG, Node
 from extensions.simulator.subjects import amd_smi, mpi, pci
 
 _LAUNCHER = re.compile(rb"^sys\.exit\(start\(root, '(\w+)', '([^']+)'\)\)$", re.M)
+_PRINTS_A_FILE = re.compile(rb'#!/bin/sh\n(?:case [^\n`]* esac\n|file=\w+\n)?exec cat "[^"\n]+"\n')
 _REQUIRED_PROGRAM = re.compile(r"\[ -x (\S+) \]")
 # A rank's script still runs in bash, but asks this process to run its program. After `exec` it needs no answer.
 _ASK = r"""exec 3>&1
@@ -98,8 +100,32 @@ def _stand_in(machine, name, arguments=()):
     return call
 
 
+@functools.cache
+def _file_chosen_by(script, program, arguments):
+    """From the node's root. The script itself says which, once for all nodes."""
+    argv = ["/bin/sh", "-c", script.replace(b"exec cat", b"printf %s"), program, *arguments]
+    return subprocess.run(argv, capture_output=True, text=True).stdout
+
+
+def _stored_answer(machine, argv):
+    """Likewise for a stand-in that only prints a file. A reading of a node calls dozens."""
+    if not (program := machine.sysroot and not machine.replay and machine.which(argv[0])):
+        return None
+    with open(machine.locate(program), "rb") as file:
+        script = file.read(1024)
+    if not _PRINTS_A_FILE.fullmatch(script):
+        return None
+    answer = Path(machine.sysroot + _file_chosen_by(script, machine.realpath(program), tuple(argv[1:])))
+
+    def call(_arguments, stdout, _stderr, _env):
+        stdout.write(decode(answer.read_bytes()))
+        return 0
+
+    return call if answer.is_file() else None
+
+
 def _run(machine, argv, timeout_s=60, env=None, consume=None):
-    if not (call := _stand_in(machine, argv[0], argv[1:])):
+    if not (call := _stand_in(machine, argv[0], argv[1:]) or _stored_answer(machine, argv)):
         return _real_run(machine, argv, timeout_s, env, consume)
     stdout, stderr = io.StringIO(), io.StringIO()
     exit_code = call(argv[1:], stdout, stderr, env)
