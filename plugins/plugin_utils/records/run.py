@@ -197,6 +197,11 @@ def stamp_of(file_name: str) -> int:
     return int(digits) if digits.isdecimal() and len(digits) <= 17 else 0
 
 
+def _kind_and_label(file_name: str) -> tuple[str, str]:
+    kind, _separator, label = file_name.removesuffix(".json").partition("-")[2].partition("+")
+    return unquote(kind), unquote(label)
+
+
 def names_in(folder: Path | str) -> list[str]:
     try:
         names = os.listdir(folder)
@@ -211,6 +216,7 @@ class Run:
         self.folder, self.sealed, self.id = folder, sealed, folder.name
         self.listed_digest = listed_digest
         self._is_passed_over: Callable[[str], bool] = lambda _host: False
+        self._is_wanted: Callable[[str, str], bool] = lambda _kind, _label: True
         self._last_read: Facts = {}
         self._pieces: dict[tuple[str, ...], Evidence] = {}
         self._sealed_evidence: dict[str, list[Evidence]] = {}
@@ -219,6 +225,12 @@ class Run:
         """The same run, as if those hosts had not been in it."""
         view = copy.copy(self)
         view._is_passed_over = is_passed_over
+        return view
+
+    def with_only(self, is_wanted: Callable[[str, str], bool]) -> Run:
+        """The same run with only the evidence of some kinds and labels. No verdict may rest on it."""
+        view = copy.copy(self)
+        view._is_wanted, view._sealed_evidence = is_wanted, {}
         return view
 
     @functools.cached_property
@@ -344,6 +356,8 @@ class Run:
             main = next((name for name in names if name.endswith(".json")), None)
             if main is None and (not self.sealed or all(f"nodes/{node}/{name}" in self.sums for name in names)):
                 continue  # The controller died between the raw text and the evidence itself.
+            if not self._is_wanted(*_kind_and_label(main or names[0])):
+                continue
             if (key := (host, *names)) not in self._pieces:
                 self._pieces[key] = self._piece(host, main or names[0], names)
             found.append(self._pieces[key])
@@ -352,7 +366,7 @@ class Run:
     def _piece(self, host: str, main: str, names: list[str]) -> Evidence:
         """`main` is the evidence itself. `names` also has its raw text and attachments."""
         folder, stem = f"nodes/{safe_name(host)}", main.removesuffix(".json")
-        kind, _separator, label = stem.partition("-")[2].partition("+")
+        kind, label = _kind_and_label(main)
         path, damage, data = f"runs/{self.id}/{folder}/{main}", self._damage, {}
         clock = None
         try:
@@ -367,7 +381,7 @@ class Run:
         except Damaged as problem:
             damage = damage or str(problem)
         raw = next((RawFile(self, f"{folder}/{it}") for it in (f"{stem}.txt", stem + PACKED_RAW) if it in names), None)
-        return Evidence(unquote(kind), stamp_of(main), self.id, path, data, damage, unquote(label), raw, clock)
+        return Evidence(kind, stamp_of(main), self.id, path, data, damage, label, raw, clock)
 
 
 class RunOfOneNode(Run):
