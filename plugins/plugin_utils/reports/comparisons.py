@@ -5,12 +5,11 @@ They follow from the whole fleet as it stood, so they cannot be found again. Eac
 
 from __future__ import annotations
 
-import contextlib
-import json
 from collections.abc import Container
 
 from ..model.checks import FAIL, PASS, WARN, Reason
-from ..records.run import Damaged, Run
+from ..records.run import Run
+from ..records.verdict_file import EarlierVerdict
 from ..verdict.results import CheckEntry
 from .document import Event, EventKind
 from .labels import what_was_seen
@@ -20,11 +19,9 @@ _KINDS = (EventKind.COMPARISON, EventKind.AGREEMENT)
 
 def told_before(runs: list[Run]) -> dict[str, list[Event]]:
     """By host."""
-    for run in (run for run in reversed(runs) if run.sealed):
-        with contextlib.suppress(Damaged):  # It was interrupted, or record.integrity answers for it.
-            content = run.read("verdict.json")
-            nodes = json.loads(content)["nodes"] if b'"kind": "comparison"' in content else {}
-            return {host: [it for it in node["story"] if it["kind"] in _KINDS] for host, node in nodes.items()}
+    for verdict in filter(None, (EarlierVerdict.of(run) for run in reversed(runs) if run.sealed)):
+        stories = ((host, verdict.node(host, b'"kind": "comparison"').get("story", ())) for host in verdict.hosts)
+        return {host: [it for it in story if it["kind"] in _KINDS] for host, story in stories}
     return {}
 
 

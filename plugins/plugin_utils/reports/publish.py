@@ -2,44 +2,26 @@
 
 from __future__ import annotations
 
-import json
-from collections.abc import Iterator
 from pathlib import Path
 
 from ...module_utils.remediation.tools.archives import sha256_of
 from ..records.files import write_pieces, write_whole
+from ..records.verdict_file import in_lines
 from ..verdict.fleet import Fleet
 from .advice import FOLDER
 from .bundle import write_bundles
 from .cabling import write_cabling
 from .document import VerdictDocument
 from .junit import junit_xml
-from .ledger_entries import PartEntries
 from .markdown import summary_markdown
 from .page.render import report_html
 from .tables import metrics_csv, parts_csv, results_csv
 from .view import View
 
 
-def _in_lines(value: object, depth: int = 0) -> Iterator[str]:
-    """JSON with a line for each check, GPU or figure. `indent` turns off the C encoder, which a large fleet needs."""
-    margin = "\n" + " " * depth
-    if depth >= 4 or not value or not isinstance(value, (dict, list, PartEntries)):
-        yield json.dumps(value)
-    elif isinstance(value, dict):
-        for position, (key, item) in enumerate(value.items()):
-            yield f"{',' if position else '{'}{margin} {json.dumps(key)}: "
-            yield from _in_lines(item, depth + 1) if depth < 1 else ["".join(_in_lines(item, depth + 1))]
-        yield margin + "}"
-    else:
-        yield "["
-        yield from (f"{',' if position else ''}{margin} {json.dumps(item)}" for position, item in enumerate(value))
-        yield margin + "]"
-
-
 def publish_into_run(folder: Path, document: VerdictDocument) -> None:
     """The verdict at the end of the run, to be sealed with the run."""
-    write_pieces(folder / "verdict.json", _in_lines(document))
+    write_pieces(folder / "verdict.json", in_lines(document))
     write_pieces(folder / "junit.xml", junit_xml(document))
 
 
@@ -48,7 +30,7 @@ def publish(folder: Path, fleet: Fleet, document: VerdictDocument) -> list[Path]
     # Should writing stop half way, no page of an earlier verdict may be left beside the new one.
     for name in ("report.html", "summary.md", "results.csv", "metrics.csv", "parts.csv", "junit.xml"):
         (folder / name).unlink(missing_ok=True)
-    write_pieces(folder / "verdict.json", _in_lines(document))
+    write_pieces(folder / "verdict.json", in_lines(document))
     view, sha256 = View(folder, fleet, document), sha256_of(str(folder / "verdict.json"))
     write_pieces(folder / "junit.xml", junit_xml(document))
     write_pieces(folder / "results.csv", results_csv(document))

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import json
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import TypedDict
+from typing import TypedDict, cast
 
 from ..config.waivers_and_repairs import ACCESS
-from ..records.run import Damaged, Evidence, Run
+from ..records.run import Evidence, Run
+from ..records.verdict_file import EarlierVerdict
 from .node_report import InService, Metric, NodeReport
 from .results import ACCEPTED, CheckEntry
 
@@ -22,11 +22,6 @@ class SealedNode(TypedDict, total=False):
     checks: list[CheckEntry]
     metrics: list[Metric]
     in_service: InService
-
-
-class SealedVerdict(TypedDict):
-    nodes: dict[str, SealedNode]
-    cluster: SealedNode
 
 
 @dataclass(frozen=True)
@@ -45,15 +40,6 @@ class Acceptance:
             f"signed off on {self.signed_at[:10]}" if self.signed_at else f"accepted on {self.reading.recorded_at[:10]}"
         )
         return f"{what} (run {self.run.partition('-')[0]})"
-
-
-def verdict_in(run: Run, with_text: bytes = b"") -> SealedVerdict | None:
-    """An interrupted run has none, and record.integrity answers for an altered one."""
-    try:
-        content = run.read("verdict.json") if run.sealed else b""
-    except Damaged:
-        return None
-    return json.loads(content) if content and with_text in content else None
 
 
 def _acceptance(run: Run, entry: SealedNode, node: NodeReport) -> Acceptance | None:
@@ -81,9 +67,10 @@ def acceptances(
         if not waiting:
             return
         wanted = [it for it in waiting if may_be_in(run, it) and (also_in_service(it) or not run.was_in_service(it))]
-        verdict = verdict_in(run, b'"verdict": "accepted"') if wanted else None
-        for host in wanted if verdict else ():
-            entry = verdict["nodes"].get(host, {}) if verdict else {}
+        if not (wanted and run.sealed and (verdict := EarlierVerdict.of(run))):
+            continue
+        for host in wanted:
+            entry = cast(SealedNode, verdict.node(host, b'"verdict": "accepted"'))
             counts = entry.get("verdict") == ACCEPTED and (also_in_service(host) or "in_service" not in entry)
             if counts and (found := _acceptance(run, entry, waiting[host])):
                 del waiting[host]

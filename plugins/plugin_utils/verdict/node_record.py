@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import json
 from collections.abc import Iterator
@@ -21,7 +20,8 @@ from ..config.settings import NodeSettings
 from ..model.checks import FAIL, UNKNOWN, Finding, Rule
 from ..records.archive import history_of
 from ..records.kinds import COPY, INVENTORY, STEP, StoredRule, StoredStep
-from ..records.run import Damaged, Evidence, Run
+from ..records.run import Evidence, Run
+from ..records.verdict_file import EarlierVerdict
 from .history import History
 from .peer_tests import PeerTests
 from .results import RESTORE, safely
@@ -254,11 +254,18 @@ class NodeRecord:
         return now
 
     def _failed_last_time(self, check_id: str) -> bool:
-        for run in reversed(self.runs):
-            with contextlib.suppress(Damaged):  # It is still open, or was interrupted.
-                node = json.loads(run.read("verdict.json"))["nodes"].get(self.host, {})
-                if statuses := [
-                    it.get("waived_status", it["status"]) for it in node.get("checks", []) if it["id"] == check_id
-                ]:
-                    return FAIL in statuses
-        return False
+        outcomes = (_failed_in(run, check_id).get(self.host) for run in reversed(self.runs))
+        return next((failed for failed in outcomes if failed is not None), False)
+
+
+@functools.lru_cache(maxsize=8)  # Every node of the fleet asks the same.
+def _failed_in(run: Run, check_id: str) -> dict[str, bool]:
+    """For each host that had the check in that run's verdict."""
+    if not (verdict := EarlierVerdict.of(run)):
+        return {}
+    found = {}
+    for host in verdict.hosts:
+        own = (it for it in verdict.node(host)["checks"] if it["id"] == check_id)
+        if statuses := [it.get("waived_status", it["status"]) for it in own]:
+            found[host] = FAIL in statuses
+    return found

@@ -8,7 +8,8 @@ from dataclasses import replace
 from ..checks.in_service import DRIFT, as_warning, is_drift
 from ..model.checks import FAIL, INSPECTION_STAGES, NOT_RUN, PASS, UNKNOWN, WARN, Finding
 from ..records.run import Run
-from .acceptances import Acceptance, acceptances, verdict_in
+from ..records.verdict_file import EarlierVerdict
+from .acceptances import Acceptance, acceptances
 from .identity import what_changed
 from .node_report import NodeReport, summary
 from .results import OWN_RULE, CheckEntry, Result
@@ -73,9 +74,10 @@ def _note_new_failures(runs: list[Run], nodes: Mapping[str, NodeReport], cluster
         signed_for = run.about["signoff"]["waivers"].keys() if "signoff" in run.about else ()
         wanted = {*judged, *signed_for} & later - told.keys()
         later.update(own)
-        if wanted and not run.about.get("check_mode") and (verdict := verdict_in(run)):
-            for host in wanted & verdict["nodes"].keys():
-                told[host] = _failures([*verdict["nodes"][host]["checks"], *verdict["cluster"]["checks"]])
+        if wanted and run.sealed and not run.about.get("check_mode") and (verdict := EarlierVerdict.of(run)):
+            of_cluster = verdict.cluster()["checks"]
+            for host in wanted.intersection(verdict.hosts):
+                told[host] = _failures([*verdict.node(host)["checks"], *of_cluster])
     for host, node in waiting.items():
         now = _failures(it.as_json() for it in (*node.results, *cluster) if it.status in (FAIL, UNKNOWN))
         if node.in_service:
