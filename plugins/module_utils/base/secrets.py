@@ -33,6 +33,7 @@ _SECRETS = (
     # As Python prints a mapping, as YAML and INI files have it, and after an option.
     (_NAMES, re.compile(rf"((?:{_NAME})(?:'?:|[ \t]+=)[ \t]+|--[\w-]{{0,40}}[_-]key +)(?:{_VALUE})", re.IGNORECASE)),
     (_WORDS, re.compile(rf"((?:password|passphrase|secret|token) +(?!= ))(?:{_VALUE})", re.IGNORECASE)),
+    (_ANYWHERE, re.compile(rf"((?:password|passphrase|secret|token|apikey|[_-]key):)(?:{_VALUE})", re.IGNORECASE)),
     (("ipmitool",), re.compile(rf"(ipmitool [^\n]{{0,300}}?(?<= )-P *)(?:{_VALUE})")),
     *_ARGUMENTS,
     (("bearer ", "authorization"), re.compile(r"(bearer |authorization: basic )[\w.+/=~-]+", re.IGNORECASE)),

@@ -125,6 +125,8 @@ def test_a_job_s_output_holds_no_password(with_password, lost):
         "password = hunter2",
         "aws_secret_access_key = hunter2",
         "api_key: hunter2",
+        "TOKEN:hunter2",
+        "curl -H X-Api-Key:hunter2",
         "BMC_PASS:\thunter2",
         '"password" : "hunter2"',
         "fetch --api-key hunter2",
