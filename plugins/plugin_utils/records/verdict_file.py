@@ -29,7 +29,7 @@ class EarlierVerdict:
     """A JSON string holds no line break, so no text from a node can pass for a margin."""
 
     def __init__(self, content: bytes) -> None:
-        if not content.startswith(b"{\n"):  # Format 1 has one line.
+        if not content.endswith(b"\n}"):  # Format 1 has one line. One that was cut short raises ValueError.
             content = "".join(in_lines(json.loads(content))).encode()
         self._content, self._spans = content, dict[str, tuple[int, int]]()
         end = content.index(b'\n "nodes": {')
@@ -40,10 +40,10 @@ class EarlierVerdict:
 
     @classmethod
     def of(cls, run: Run) -> EarlierVerdict | None:
-        """An interrupted run has none, and record.integrity answers for an altered one."""
+        """An interrupted run may have no whole one, and record.integrity answers for an altered one."""
         try:
             return cls(run.read("verdict.json"))
-        except Damaged:
+        except (Damaged, ValueError):
             return None
 
     @property

@@ -7,6 +7,7 @@ import json
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import cast
+from weakref import WeakKeyDictionary
 
 from ...module_utils.base.facts import Inventory
 from ...module_utils.base.words import Word
@@ -258,14 +259,21 @@ class NodeRecord:
         return next((failed for failed in outcomes if failed is not None), False)
 
 
-@functools.lru_cache(maxsize=8)  # Every node of the fleet asks the same.
+_outcomes: WeakKeyDictionary[Run, dict[str, dict[str, bool]]] = WeakKeyDictionary()
+"""Every node of the fleet asks the same of each run."""
+
+
 def _failed_in(run: Run, check_id: str) -> dict[str, bool]:
     """For each host that had the check in that run's verdict."""
-    if not (verdict := EarlierVerdict.of(run)):
-        return {}
-    found = {}
+    by_check = _outcomes.setdefault(run, {})
+    if check_id not in by_check:
+        verdict = EarlierVerdict.of(run)
+        by_check[check_id] = dict(_outcomes_in(verdict, check_id)) if verdict else {}
+    return by_check[check_id]
+
+
+def _outcomes_in(verdict: EarlierVerdict, check_id: str) -> Iterator[tuple[str, bool]]:
     for host in verdict.hosts:
         own = (it for it in verdict.node(host)["checks"] if it["id"] == check_id)
         if statuses := [it.get("waived_status", it["status"]) for it in own]:
-            found[host] = FAIL in statuses
-    return found
+            yield host, FAIL in statuses

@@ -1,6 +1,7 @@
 import json
 
 import pytest
+from ansible_collections.instinct.acceptance.plugins.plugin_utils.records.run import Run
 from ansible_collections.instinct.acceptance.plugins.plugin_utils.records.verdict_file import EarlierVerdict, in_lines
 from hypothesis import given
 from hypothesis import strategies as st
@@ -31,3 +32,13 @@ def test_a_text_is_sought_in_that_node_alone():
     nodes = {"a": {"verdict": "rejected"}, "b": {"verdict": "accepted"}, "c": {"verdict": "incomplete"}}
     verdict = EarlierVerdict(json.dumps({"verdict": "accepted", "nodes": nodes}).encode())
     assert [host for host in nodes if verdict.node(host, b'"verdict": "accepted"')] == ["b"]
+
+
+def test_one_that_was_cut_short_anywhere_is_no_verdict(tmp_path):
+    nodes = {host: {"verdict": "accepted", "system": {"serial": host}} for host in "ab"}
+    text = "".join(in_lines({"nodes": nodes, "cluster": {"checks": []}, "repairs": []}))
+    read = []
+    for length in range(len(text) + 1):
+        (tmp_path / "verdict.json").write_text(text[:length])
+        read += [length] if EarlierVerdict.of(Run(tmp_path, sealed=False)) else []
+    assert read == [len(text)]
