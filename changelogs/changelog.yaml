@@ -183,6 +183,8 @@ releases:
           depart from those of its peers gets a warning.
         - The report works on a phone, by keyboard and in a dark theme. Its address
           holds the filter, the node and the open evidence.
+        - The reports are written piece by piece, and the page lists 256 nodes until
+          asked for more, so that one controller can report 10,000 nodes.
         - The reports include ``parts.csv``, the delivery as found, which can serve
           as the next order.
         - The reports tell each node's history, with its faults, both serials of each
