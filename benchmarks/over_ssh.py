@@ -56,7 +56,7 @@ def main(count: int = 64) -> None:
         detail = f"{ours.cpu:.1f} and {ping.cpu:.1f} s"
         row(f"Controller CPU at {count} nodes against one ping", ours.cpu / ping.cpu, 1.6, "x", detail)
         # Ansible spins while it waits for a free fork, so a slow task costs it more than a quick one.
-        sleep = f"sleep {ours.wall * FORKS / count - 1:.1f}"
+        sleep = f"sleep {max(ours.wall - ping.wall, 0) * FORKS / count:.1f}"
         idle = least_seconds(rig, play_of(folder, f"command: {sleep}"))
         detail = f"{idle.cpu:.1f} s, in {idle.wall:.0f} s against our {ours.wall:.0f} s"
         row(f"The same for a play with only `{sleep}`", idle.cpu / ping.cpu, 1.6, "x", detail)
