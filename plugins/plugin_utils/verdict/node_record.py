@@ -242,11 +242,15 @@ class NodeRecord:
     def comparison(self, check_id: str) -> Rule | None:
         """For a check that compares results. It has no evidence to judge again, so the last verdict is asked."""
         now, later = self.settings.profile.rules.get(check_id), [self.settings]
-        for then in reversed(self.earlier_settings.values()):
+        for run_id, then in reversed(self.earlier_settings.items()):
             rule = then.profile.rules.get(check_id)
             if now and rule and rule.enabled and (changed := changed_limits(rule, now)):
                 origin = origin_of(then, check_id)
-                if any(changed_on_purpose(rule, origin, it) for it in later) or not self._failed_last_time(check_id):
+                if any(changed_on_purpose(rule, origin, it) for it in later):
+                    return now
+                # A run that was killed before its verdict may have been about to fail the node.
+                untried = _can_fail(rule) and not _can_fail(now) and not self._was_judged_since(run_id, check_id)
+                if not (untried or self._failed_last_time(check_id)):
                     return now
                 given_anew = origin_of(self.settings, check_id)["variables"]
                 lost = {name: value for name, value in rule.limits.items() if name in changed - given_anew.keys()}
@@ -255,20 +259,27 @@ class NodeRecord:
         return now
 
     def _failed_last_time(self, check_id: str) -> bool:
-        outcomes = (_failed_in(run, check_id).get(self.host) for run in reversed(self.runs))
+        outcomes = ((_failed_in(run, check_id) or {}).get(self.host) for run in reversed(self.runs))
         return next((failed for failed in outcomes if failed is not None), False)
 
+    def _was_judged_since(self, run_id: str, check_id: str) -> bool:
+        return any(_failed_in(run, check_id) is not None for run in reversed(self.runs) if run.id >= run_id)
 
-_outcomes: WeakKeyDictionary[Run, dict[str, dict[str, bool]]] = WeakKeyDictionary()
+
+def _can_fail(comparison: Rule) -> bool:
+    return comparison.enabled and bool(comparison.limits.get("fail") or comparison.limits.get("fail_on"))
+
+
+_outcomes: WeakKeyDictionary[Run, dict[str, dict[str, bool] | None]] = WeakKeyDictionary()
 """Every node of the fleet asks the same of each run."""
 
 
-def _failed_in(run: Run, check_id: str) -> dict[str, bool]:
-    """For each host that had the check in that run's verdict."""
+def _failed_in(run: Run, check_id: str) -> dict[str, bool] | None:
+    """For each host that had the check in that run's verdict. None if the run has no whole verdict."""
     by_check = _outcomes.setdefault(run, {})
     if check_id not in by_check:
         verdict = EarlierVerdict.of(run)
-        by_check[check_id] = dict(_outcomes_in(verdict, check_id)) if verdict else {}
+        by_check[check_id] = dict(_outcomes_in(verdict, check_id)) if verdict else None
     return by_check[check_id]
 
 

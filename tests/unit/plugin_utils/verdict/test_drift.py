@@ -86,3 +86,22 @@ def test_a_drift_that_failed_is_not_dropped_with_its_variable(site):
         "fail",
         "warn",
     ]
+
+
+@pytest.mark.parametrize("bytes_left", [None, 0, 500])
+def test_nor_is_one_whose_run_was_killed_with_no_whole_verdict(site, bytes_left):
+    site.accept()
+    site.nodes["node01"].write("sys/class/dmi/id/bios_version", "9.9")
+    site.accept()
+    seals = (site.results / "SEALS").read_bytes()
+    site.accept(overrides={"node.drift": {"fail_on": ["firmware"]}})
+    run = max((site.results / "runs").iterdir())
+    (site.results / "SEALS").write_bytes(seals)
+    (run / "SHA256SUMS").unlink()
+    verdict = (run / "verdict.json").read_bytes()
+    (run / "verdict.json").unlink()
+    if bytes_left is not None:
+        (run / "verdict.json").write_bytes(verdict[:bytes_left])
+    run.rename(site.results / "open" / run.name)
+    statuses = [site.accept(**given).status("node01", "node.drift") for given in ({}, {}, {"overrides": {}})]
+    assert statuses == ["fail", "fail", "warn"]
