@@ -6,6 +6,7 @@ import json
 import statistics
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from itertools import zip_longest
 
 from ...module_utils.base.facts import Gpu, Inventory
 from ..checks.comparisons import DRIFT, ERRORS, FIRMWARE, PARTS, PERFORMANCE, SETTINGS, compared_with, shortfall_percent
@@ -14,6 +15,7 @@ from ..model.text import figure
 from ..records.run import Evidence, Run
 from .acceptances import Acceptance, acceptances
 from .identity import Identity, gpu_addresses, gpu_serials, nics_of
+from .kept_comparisons import with_kept_failures
 from .node_report import NodeReport
 from .outliers import samples_of
 from .results import Result
@@ -174,14 +176,26 @@ def _judge(node: NodeReport, baseline: Acceptance, rule: Rule) -> list[Result]:
     return results or [Result(DRIFT, "", rule.source, Finding(PASS, observed), node.history.current)]
 
 
+def _by_rule(
+    runs: list[Run], nodes: Mapping[str, NodeReport], rules: Mapping[str, Rule]
+) -> Iterator[tuple[str, Acceptance, list[Result]]]:
+    since = {host: rule["accepted_since"] or "" for host, rule in rules.items()}
+    examined = {host: nodes[host] for host in rules if nodes[host].history.current}
+    for host, baseline in _baselines(runs, examined, since).items():
+        yield host, baseline, _judge(nodes[host], baseline, rules[host])
+
+
 def drift(runs: list[Run], nodes: Mapping[str, NodeReport]) -> Iterator[tuple[str, list[Result]]]:
     """Nothing for a node that has not been examined since it was accepted."""
     rules = {
-        host: rule
-        for host, node in nodes.items()
-        if (rule := node.rule_that_compares(DRIFT)) and rule.enabled and node.history.current
+        host: rule for host, it in nodes.items() if (rule := it.settings.profile.rules.get(DRIFT)) and rule.enabled
     }
-    since = {host: rule["accepted_since"] or "" for host, rule in rules.items()}
-    for host, baseline in _baselines(runs, {host: nodes[host] for host in rules}, since).items():
-        nodes[host].baseline = baseline.reading
-        yield host, _judge(nodes[host], baseline, rules[host])
+    results: dict[str, list[Result]] = {}
+    for host, baseline, found in _by_rule(runs, nodes, rules):
+        nodes[host].baseline, results[host] = baseline.reading, found
+    # Each node's first kept rule, then its second: one search for baselines serves the fleet.
+    for kept in zip_longest(*(node.kept_comparisons.get(DRIFT, []) for node in nodes.values())):
+        rules = {host: rule for host, rule in zip(nodes, kept, strict=True) if rule}
+        for host, _baseline, found in _by_rule(runs, nodes, rules):
+            results[host] = with_kept_failures(results.get(host, []), found)
+    yield from results.items()

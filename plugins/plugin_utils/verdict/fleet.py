@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
+from ..checks.comparisons import DRIFT, OUTLIER
 from ..config.settings import NodeSettings, SettingsReader
 from ..config.waivers_and_repairs import RECORD_INTEGRITY
 from ..model.checks import (
@@ -28,6 +29,7 @@ from .drift import drift
 from .fabric import review_fabric
 from .fabric_cluster import FabricFigures
 from .identity import gpu_addresses, gpu_serials
+from .kept_comparisons import KeptComparisons
 from .ledger import Ledger
 from .losses import review_losses
 from .node import NodeJudge
@@ -221,6 +223,9 @@ def judge_fleet(
     _find_twins(fleet)
     _find_parts_of_uncollected_jobs(fleet)
     review_fabric(fleet)
+    for kept in map(KeptComparisons, (OUTLIER, DRIFT)):
+        for host, node in nodes.items():
+            node.kept_comparisons[kept.check_id] = kept.rules(records[host])
     sensors = [found for model in fleet.peer_groups(by_inventory_group=False) for found in review_sensors(model)]
     for host, results in [*sensors, *review_losses(nodes.values()), *outliers(nodes.values()), *drift(runs, nodes)]:
         fleet.add(host, results)

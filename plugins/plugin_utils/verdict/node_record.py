@@ -7,7 +7,6 @@ import json
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import cast
-from weakref import WeakKeyDictionary
 
 from ...module_utils.base.facts import Inventory
 from ...module_utils.base.words import Word
@@ -18,11 +17,10 @@ from ..checks.site.load import SITE_TEST
 from ..config.criteria import Origin, changed_limits, changed_on_purpose, origin_of
 from ..config.profile import Profile
 from ..config.settings import NodeSettings
-from ..model.checks import FAIL, UNKNOWN, Finding, Rule
+from ..model.checks import UNKNOWN, Finding, Rule
 from ..records.archive import history_of
 from ..records.kinds import COPY, INVENTORY, STEP, StoredRule, StoredStep
 from ..records.run import Evidence, Run
-from ..records.verdict_file import EarlierVerdict
 from .history import History
 from .peer_tests import PeerTests
 from .results import RESTORE, safely
@@ -238,53 +236,3 @@ class NodeRecord:
                 if rule and changed_limits(rule, current):
                     then = self.earlier_settings.get(piece.run, self.settings)
                     yield rule, piece.step["rule"].get("origin") or origin_of(then, check_id), piece
-
-    def comparison(self, check_id: str) -> Rule | None:
-        """For a check that compares results. It has no evidence to judge again, so the last verdict is asked."""
-        now, later = self.settings.profile.rules.get(check_id), [self.settings]
-        for run_id, then in reversed(self.earlier_settings.items()):
-            rule = then.profile.rules.get(check_id)
-            if now and rule and rule.enabled and (changed := changed_limits(rule, now)):
-                origin = origin_of(then, check_id)
-                if any(changed_on_purpose(rule, origin, it) for it in later):
-                    return now
-                # A run that was killed before its verdict may have been about to fail the node.
-                untried = _can_fail(rule) and not _can_fail(now) and not self._was_judged_since(run_id, check_id)
-                if not (untried or self._failed_last_time(check_id)):
-                    return now
-                given_anew = origin_of(self.settings, check_id)["variables"]
-                lost = {name: value for name, value in rule.limits.items() if name in changed - given_anew.keys()}
-                return replace(now, limits={**now.limits, **lost})
-            later.append(then)
-        return now
-
-    def _failed_last_time(self, check_id: str) -> bool:
-        outcomes = ((_failed_in(run, check_id) or {}).get(self.host) for run in reversed(self.runs))
-        return next((failed for failed in outcomes if failed is not None), False)
-
-    def _was_judged_since(self, run_id: str, check_id: str) -> bool:
-        return any(_failed_in(run, check_id) is not None for run in reversed(self.runs) if run.id >= run_id)
-
-
-def _can_fail(comparison: Rule) -> bool:
-    return comparison.enabled and bool(comparison.limits.get("fail") or comparison.limits.get("fail_on"))
-
-
-_outcomes: WeakKeyDictionary[Run, dict[str, dict[str, bool] | None]] = WeakKeyDictionary()
-"""Every node of the fleet asks the same of each run."""
-
-
-def _failed_in(run: Run, check_id: str) -> dict[str, bool] | None:
-    """For each host that had the check in that run's verdict. None if the run has no whole verdict."""
-    by_check = _outcomes.setdefault(run, {})
-    if check_id not in by_check:
-        verdict = EarlierVerdict.of(run)
-        by_check[check_id] = dict(_outcomes_in(verdict, check_id)) if verdict else None
-    return by_check[check_id]
-
-
-def _outcomes_in(verdict: EarlierVerdict, check_id: str) -> Iterator[tuple[str, bool]]:
-    for host in verdict.hosts:
-        own = (it for it in verdict.node(host)["checks"] if it["id"] == check_id)
-        if statuses := [it.get("waived_status", it["status"]) for it in own]:
-            yield host, FAIL in statuses

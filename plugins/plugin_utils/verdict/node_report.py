@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import TypedDict
 
@@ -82,10 +81,8 @@ class NodeReport:
     in_service: InService | None = None
     baseline: Evidence | None = None
     """The reading that node.drift compares it with."""
-    comparison: Callable[[str], Rule | None] | None = None
-
-    def rule_that_compares(self, check_id: str) -> Rule | None:
-        return (self.comparison or self.settings.profile.rules.get)(check_id)
+    kept_comparisons: dict[str, list[Rule]] = field(default_factory=dict)
+    """By check id, the earlier rules of node.outlier and node.drift that still count."""
 
     @property
     def shown(self) -> list[Result]:
@@ -139,9 +136,7 @@ class NodeReview:
             self.record.history,
             Waivers(ledger, host, today),
         )
-        self.report = NodeReport(
-            host, self.settings, self.history, slots=ledger.parts.now(host), comparison=self.record.comparison
-        )
+        self.report = NodeReport(host, self.settings, self.history, slots=ledger.parts.now(host))
         self.held, self.repairs = ledger.held_by(host), ledger.repairs_on(host)
         self._listed: set[str] = set()
 

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from ..checks.comparisons import OUTLIER, compared_with, shortfall_percent
 from ..model.checks import FAIL, PASS, WARN, Finding, Rule
 from ..model.text import counted, figure
+from .kept_comparisons import with_kept_failures
 from .node_report import NodeReport
 from .results import Result
 
@@ -103,11 +104,15 @@ def outliers(nodes: Iterable[NodeReport]) -> Iterator[tuple[str, list[Result]]]:
             for group in {node.settings["group"], None}:
                 figures[group, sample.kind].append((node.host, sample.value))
     spreads = {(group, kind): _spread(found, group or kind[0]) for (group, kind), found in figures.items()}
+
+    def judge(node: NodeReport, own: list[Sample], rule: Rule) -> list[Result]:
+        pairs = []
+        for sample in own:
+            near = spreads[node.settings["group"], sample.kind]
+            pairs.append((sample, near if near.nodes >= rule["min_group_size"] else spreads[None, sample.kind]))
+        return _judge(pairs, rule)
+
     for node, own in samples:
-        rule = node.rule_that_compares(OUTLIER)
-        if rule and rule.enabled:
-            pairs = []
-            for sample in own:
-                near = spreads[node.settings["group"], sample.kind]
-                pairs.append((sample, near if near.nodes >= rule["min_group_size"] else spreads[None, sample.kind]))
-            yield node.host, _judge(pairs, rule)
+        rule, kept = node.settings.profile.rules.get(OUTLIER), node.kept_comparisons.get(OUTLIER, [])
+        results = judge(node, own, rule) if rule and rule.enabled else []
+        yield node.host, with_kept_failures(results, (result for it in kept for result in judge(node, own, it)))
