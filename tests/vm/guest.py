@@ -10,13 +10,14 @@ import sys
 import tarfile
 import threading
 import time
+import warnings
 
 from tests.support import ROOT, Outcome
 from tests.vm.image import LOGIN, SERIAL, image, qemu
 
 GPU, DRIVE = "0000:03:00.0", "0000:05:00.0"
 JOBS = "/var/lib/instinct-acceptance/jobs"
-PATIENCE_S = 1200
+PATIENCE_S, BOOT_S = 1200, 600
 # A device with real AER behind a switch stands in for a GPU, and the NIC beside it carries Soft-RoCE.
 DEVICES = (
     "pcie-root-port,id=root_port,chassis=1,slot=1,addr=10",
@@ -136,7 +137,17 @@ class Guest:
         return self.run(f"{is_guest}; cat /proc/sys/kernel/random/boot_id", check=False)
 
     def await_boot(self, earlier=""):
-        until(lambda: self.boot_id() not in ("", earlier), "the guest to boot")
+        """An emulated boot can stall, so there is a second try. A disk that cannot boot fails both."""
+        for _try in range(2):
+            deadline = time.monotonic() + BOOT_S
+            while time.monotonic() < deadline:
+                if self.boot_id() not in ("", earlier):
+                    return
+                time.sleep(2)
+            console = (self.folder / "console.log").read_text(errors="replace")[-3000:]
+            warnings.warn(f"the guest did not boot in {BOOT_S} s. Its console:\n{console}", stacklevel=1)
+            self.monitor("system_reset")
+        raise AssertionError(f"the guest does not boot. Its console:\n{console}")
 
     def pose_as_gpu(self):
         """Until the next boot, the device has the ids of an MI355X."""

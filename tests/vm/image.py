@@ -13,10 +13,11 @@ from pathlib import Path
 LOGIN = "tester"
 SERIAL = "GUEST0001"
 # Without tsc=reliable the clock is the emulated HPET, which is so slow to read that perftest fails to time the CPU.
-# A busy machine can hold a CPU of the guest up for so long that its kernel would log a lockup.
+# A busy machine can hold a CPU of the guest up for so long that its kernel would log a lockup, or at boot
+# take its timer for broken. After a panic the guest starts again.
 CMDLINE = (
     "console=ttyS0 tsc=reliable nosoftlockup rcupdate.rcu_cpu_stall_suppress=1 mitigations=off cryptomgr.notests=1"
-    " iommu=nopt pci=realloc=on,noari"
+    " no_timer_check oops=panic panic=-1 iommu=nopt pci=realloc=on,noari"
 )
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "instinct-acceptance/vm"
 # Not grub-pc: installing that package runs grub-install.
@@ -71,7 +72,8 @@ def qemu(disk, console):
     """Emulated, since KVM inside another virtual machine may open and then never run the guest."""
     return [
         *("qemu-system-x86_64", "-machine", "q35", "-accel", "tcg", "-cpu", "qemu64", "-m", "1280"),
-        *("-nodefaults", "-display", "none", "-serial", f"file:{console}", "-device", "virtio-rng-pci,addr=4"),
+        *("-nodefaults", "-display", "none", "-device", "virtio-rng-pci,addr=4"),
+        *("-chardev", f"file,id=console,path={console},append=on", "-serial", "chardev:console"),
         *("-smbios", f"type=1,product=Guest,serial={SERIAL}", "-smbios", "type=2,serial=BOARD0001"),
         *("-drive", f"if=none,id=disk,file={disk},format=raw,cache=unsafe"),
         *("-device", "virtio-blk-pci,drive=disk,bootindex=1,addr=2"),

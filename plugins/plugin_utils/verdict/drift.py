@@ -187,9 +187,8 @@ def _by_rule(
 
 def drift(runs: list[Run], nodes: Mapping[str, NodeReport]) -> Iterator[tuple[str, list[Result]]]:
     """Nothing for a node that has not been examined since it was accepted."""
-    rules = {
-        host: rule for host, it in nodes.items() if (rule := it.settings.profile.rules.get(DRIFT)) and rule.enabled
-    }
+    given = {host: node.settings.profile.rules.get(DRIFT) for host, node in nodes.items()}
+    rules = {host: rule for host, rule in given.items() if rule and rule.enabled}
     results: dict[str, list[Result]] = {}
     for host, baseline, found in _by_rule(runs, nodes, rules):
         nodes[host].baseline, results[host] = baseline.reading, found
