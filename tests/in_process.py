@@ -21,7 +21,7 @@ from unittest import mock
 from ansible_collections.instinct.acceptance.plugins.module_utils.base.job_store import STATE_FOLDER, JobStore
 from ansible_collections.instinct.acceptance.plugins.module_utils.base.machine import Completed, Machine, decode
 from ansible_collections.instinct.acceptance.plugins.module_utils.base.processes import JOB_MARK
-from ansible_collections.instinct.acceptance.plugins.module_utils.collect import reading
+from ansible_collections.instinct.acceptance.plugins.module_utils.collect import reading, smi
 from ansible_collections.instinct.acceptance.plugins.module_utils.collect.host import BOOT_ID
 from ansible_collections.instinct.acceptance.plugins.module_utils.jobs import control
 from ansible_collections.instinct.acceptance.plugins.module_utils.jobs.runner import Runner
@@ -35,6 +35,7 @@ from extensions.simulator.subjects import amd_smi, mpi, pci
 _LAUNCHER = re.compile(rb"^sys\.exit\(start\(root, '(\w+)', '([^']+)'\)\)$", re.M)
 _PRINTS_A_FILE = re.compile(rb'#!/bin/sh\n(?:case [^\n`]* esac\n|file=\w+\n)?exec cat "[^"\n]+"\n')
 _REQUIRED_PROGRAM = re.compile(r"\[ -x (\S+) \]")
+_IN_THE_BACKGROUND = re.compile(r"set -m; (\(.*\)) & set \+m; trap '[^']*' EXIT")
 # A rank's script still runs in bash, but asks this process to run its program. After `exec` it needs no answer.
 _ASK = r"""exec 3>&1
 ask() { local IFS=$'\37'; echo $'\1'"$*" >&3; }
@@ -71,14 +72,18 @@ def _lspci(node, argv):
 
 def _stand_in(machine, name, arguments=()):
     """The function behind the program, if it can be called as one."""
-    program = machine.sysroot and not machine.replay and machine.which(name)
-    if not program or not machine.exists("/sim/node.json"):
+    if not (program := machine.sysroot and not machine.replay and machine.which(name)):
         return None
     with open(machine.locate(program), "rb") as file:
-        launcher = _LAUNCHER.search(file.read(1024))
-    if not launcher:
-        return None
-    node, subject, path = Node(machine.sysroot), launcher[1].decode(), launcher[2].decode()
+        script = file.read(1024)
+    if _PRINTS_A_FILE.fullmatch(script):
+        return _printing(Path(machine.sysroot + _file_chosen_by(script, machine.realpath(program), tuple(arguments))))
+    launcher = machine.exists("/sim/node.json") and _LAUNCHER.search(script)
+    return _simulated(machine, launcher[1].decode(), launcher[2].decode(), arguments) if launcher else None
+
+
+def _simulated(machine, subject, path, arguments):
+    node = Node(machine.sysroot)
     if node.knobs("programs").get(Path(path).name):
         return None
     if subject not in ONLY_READ and _scripted(node, "hang", "wait_for", "seconds", "crash"):
@@ -107,15 +112,8 @@ def _file_chosen_by(script, program, arguments):
     return subprocess.run(argv, capture_output=True, text=True).stdout
 
 
-def _stored_answer(machine, argv):
-    """Likewise for a stand-in that only prints a file. A reading of a node calls dozens."""
-    if not (program := machine.sysroot and not machine.replay and machine.which(argv[0])):
-        return None
-    with open(machine.locate(program), "rb") as file:
-        script = file.read(1024)
-    if not _PRINTS_A_FILE.fullmatch(script):
-        return None
-    answer = Path(machine.sysroot + _file_chosen_by(script, machine.realpath(program), tuple(argv[1:])))
+def _printing(answer):
+    """A reading of a node calls dozens of stand-ins that only print a file."""
 
     def call(_arguments, stdout, _stderr, _env):
         stdout.write(decode(answer.read_bytes()))
@@ -125,7 +123,7 @@ def _stored_answer(machine, argv):
 
 
 def _run(machine, argv, timeout_s=60, env=None, consume=None):
-    if not (call := _stand_in(machine, argv[0], argv[1:]) or _stored_answer(machine, argv)):
+    if not (call := _stand_in(machine, argv[0], argv[1:])):
         return _real_run(machine, argv, timeout_s, env, consume)
     stdout, stderr = io.StringIO(), io.StringIO()
     exit_code = call(argv[1:], stdout, stderr, env)
@@ -154,10 +152,9 @@ def _spawn(machine, argv, stdout, stderr, env=None, cwd=None):
 
 def _run_rank(node, command, env):
     script, required = command[-1], _REQUIRED_PROGRAM.search(command[-1])
-    # A script that starts a server in the background needs two programs at once.
-    call = required and " & " not in script and _stand_in(Machine(node.root), required[1].removeprefix(node.root))
-    if call:
-        script = _ASK + script.replace(f"$({required[1]} ", f"$(call {required[1]} ")
+    if call := required and _stand_in(Machine(node.root), required[1].removeprefix(node.root)):
+        # The stand-in's server only leaves a note for its client, so it need not run beside it.
+        script = _ASK + _IN_THE_BACKGROUND.sub(r"\1", script).replace(f"$({required[1]} ", f"$(call {required[1]} ")
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
     exit_code = 0
     with subprocess.Popen(["bash", "-c", script], env=env, text=True, **pipes) as shell:
@@ -246,6 +243,7 @@ def in_process():
         mock.patch.object(mpi, "run_rank", _run_rank),
         mock.patch.object(measurements, "concurrent", _NO_THREADS),
         mock.patch.object(reading, "concurrent", _NO_THREADS),
+        mock.patch.object(smi, "IDLE_PAUSE_S", 0),
         mock.patch.object(amd_smi, "json", _NO_INDENT),
         mock.patch.object(simulated_node, "json", _NO_INDENT),
     ):
