@@ -7,7 +7,7 @@ from ..plugin_utils.run.preparation import SOURCES, Preparation
 
 
 class ActionModule(ControllerAction):
-    _VALID_ARGS = frozenset(("step", "state", "survey", "build_ids", "refused", "problems"))
+    _VALID_ARGS = frozenset(("step", "state", "status", "build_ids", "refused", "problems"))
 
     def work(self) -> Result:
         if self.setting("exclude"):
@@ -18,11 +18,11 @@ class ActionModule(ControllerAction):
         if args["step"] == "begin":
             return {"excluded": False, **preparation.begin(removing=args.get("state") == "absent")}
         if args["step"] == "announce":
-            preparation.announce(args["survey"])
+            preparation.announce(args["status"])
             return {}
         if args["step"] == "plan":
-            return preparation.plan(args["survey"])
+            return preparation.plan(args["status"])
         if args["step"] == "keep":
             preparation.keep(args["build_ids"])
             return {}
-        return preparation.conclude(args["survey"], args["refused"], args["problems"], self._display.warning)
+        return preparation.conclude(args["status"], args["refused"], args["problems"], self._display.warning)

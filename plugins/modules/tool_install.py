@@ -13,7 +13,7 @@ description:
 options:
   step:
     description:
-      - V(survey) says what the node has.
+      - V(status) says what the node has.
       - V(begin) makes the working folder.
       - V(vet) says which of O(packages) can safely be installed.
       - V(add_packages) and V(remove_packages) run zypper, or a simulated node's package manager.
@@ -21,9 +21,9 @@ options:
       - V(note_packages) puts packages on record, V(tidy) removes the working folder, and V(remove) the tools.
     type: str
     required: true
-    choices: [survey, begin, vet, add_packages, note_packages, build, install, tidy, remove_packages, remove]
+    choices: [status, begin, vet, add_packages, note_packages, build, install, tidy, remove_packages, remove]
   question:
-    description: What V(survey) looks for.
+    description: What V(status) looks for.
     type: dict
   order:
     description: The tool to build or install.
@@ -45,7 +45,7 @@ options:
 extends_documentation_fragment: [instinct.acceptance.sysroot]
 attributes:
   check_mode:
-    description: Only V(survey) does anything.
+    description: Only V(status) does anything.
     support: full
 """
 
@@ -57,9 +57,9 @@ EXAMPLES = r"""
 """
 
 RETURN = r"""
-survey:
+status:
   description: The kind of node, and the programs and tools that it has.
-  returned: with O(step=survey)
+  returned: with O(step=status)
   type: dict
 safe:
   description: The packages that can be installed.
@@ -80,10 +80,10 @@ from ..module_utils.base.options import SYSROOT_OPTIONS
 from ..module_utils.base.secrets import without_secrets
 from ..module_utils.remediation.tools import packages
 from ..module_utils.remediation.tools.builds import Workshop
-from ..module_utils.remediation.tools.survey import survey
+from ..module_utils.remediation.tools.status import tool_status
 
 STEPS = [
-    "survey",
+    "status",
     "begin",
     "vet",
     "add_packages",
@@ -107,8 +107,8 @@ def _make(shop: Workshop, params: Facts) -> Facts:
 
 def act(params: Facts) -> Facts:
     machine, step, names = Machine(params["sysroot"], params["tool_folders"]), params["step"], params["packages"]
-    if step == "survey":
-        return {"changed": False, "survey": survey(machine, params["question"])}
+    if step == "status":
+        return {"changed": False, "status": tool_status(machine, params["question"])}
     with (shop := Workshop(machine)).in_use():
         if step in ("build", "install"):
             return _make(shop, params)
@@ -137,13 +137,13 @@ def main() -> None:
             **SYSROOT_OPTIONS,
         },
         required_if=[
-            ("step", "survey", ["question"]),
+            ("step", "status", ["question"]),
             *(("step", step, ["order"]) for step in ("build", "install")),
             *(("step", step, ["manager"]) for step in ("vet", "add_packages", "remove_packages")),
         ],
         supports_check_mode=True,
     )
-    if module.check_mode and module.params["step"] != "survey":
+    if module.check_mode and module.params["step"] != "status":
         module.exit_json(changed=True)
     try:
         result = act(module.params)

@@ -21,7 +21,7 @@ options:
   state:
     description: With V(absent) the sources need not be there.
     type: str
-  survey:
+  status:
     description: What M(instinct.acceptance.tool_install) found.
     type: dict
   build_ids:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import TypedDict
 
 from ...module_utils.base.facts import BuiltTool, ToolSource
-from ...module_utils.remediation.tools.orders import Order, Question, Survey
+from ...module_utils.remediation.tools.orders import Order, Question, ToolStatus
 from ...module_utils.tools.rccl.open_mpi import OWN_MPI
 from ..model.values import BadInput
 from .needed_programs import needed_programs, rules_in_force
@@ -73,14 +73,14 @@ def question(settings: NodeSettings) -> Question:
     }
 
 
-def tools_for(settings: NodeSettings, survey: Survey, on_other_nodes: Collection[str] = ()) -> set[str]:
+def tools_for(settings: NodeSettings, status: ToolStatus, on_other_nodes: Collection[str] = ()) -> set[str]:
     """Those that are lacking, our own, which may be out of date, and those that must lie where others have them."""
     required, chosen = required_programs(settings), set()
     for name, recipe in recipes()["tools"].items():
         programs = [program for program in recipe["programs"] if program in required]
-        lacking = any(not survey["found"][it] or it in survey["unfit"] for it in programs)
+        lacking = any(not status["found"][it] or it in status["unfit"] for it in programs)
         shared = name in on_other_nodes and recipe.get("across_nodes") and _wanted_mpi(settings)
-        if programs and (lacking or shared or name in survey["installed"]["tools"]):
+        if programs and (lacking or shared or name in status["installed"]["tools"]):
             chosen.add(name)
     return chosen
 
@@ -100,7 +100,7 @@ class Planner:
     settings: NodeSettings
     sources: Mapping[str, ToolSource]
     """The site's own, each file with its digest."""
-    survey: Survey
+    status: ToolStatus
     host: str
     on_other_nodes: Collection[str]
     builder_of: Callable[[str], str]
@@ -115,25 +115,25 @@ class Planner:
             if order := self._order(name, recipe):
                 plan.orders.append(order)
                 needs += self._add_steps(plan, order, recipe)
-        self._add_packages(plan, [name for name in dict.fromkeys(needs) if not self.survey["found"].get(name)])
-        if plan.lines and self.survey["busy"]:
-            raise BadInput(f"nothing was installed, because {'; '.join(self.survey['busy'])}")
+        self._add_packages(plan, [name for name in dict.fromkeys(needs) if not self.status["found"].get(name)])
+        if plan.lines and self.status["busy"]:
+            raise BadInput(f"nothing was installed, because {'; '.join(self.status['busy'])}")
         return plan
 
     @property
     def _mpi_home(self) -> str:
         """A run with fewer stages does not take MPI away again."""
-        had = (it["mpi_home"] for it in self.survey["installed"]["tools"].values() if it["mpi_home"])
+        had = (it["mpi_home"] for it in self.status["installed"]["tools"].values() if it["mpi_home"])
         return _wanted_mpi(self.settings) or next(had, "")
 
     def _tools(self) -> list[str]:
-        tools, chosen = recipes()["tools"], tools_for(self.settings, self.survey, self.on_other_nodes)
+        tools, chosen = recipes()["tools"], tools_for(self.settings, self.status, self.on_other_nodes)
         if self._mpi_home == OWN_MPI and any(tools[name].get("uses_mpi") for name in chosen):
             chosen.add(MPI)
         return [name for name in tools if name in chosen]
 
     def _order(self, name: str, recipe: Recipe) -> Order | None:
-        works = name in self.survey["installed"]["tools"] and name not in self.survey["broken"]
+        works = name in self.status["installed"]["tools"] and name not in self.status["broken"]
         source = self.sources.get(name) or recipe.get("source")
         if not source and works:
             return None
@@ -144,15 +144,15 @@ class Planner:
             )
         if not (target := self.settings.profile.data["gpu"].get("target")):
             raise BadInput(f"the profile {self.settings.profile.name} must name gpu.target, such as gfx950")
-        kind = {**self.survey["kind"], "gpu_target": target}
+        kind = {**self.status["kind"], "gpu_target": target}
         mpi_home = self._mpi_home if recipe.get("uses_mpi") else ""
         fingerprint = _digest(source.get("sha256") or source["commit"], recipe["build"], kind, mpi_home)
-        if works and self.survey["installed"]["tools"][name]["fingerprint"] == fingerprint:
+        if works and self.status["installed"]["tools"][name]["fingerprint"] == fingerprint:
             return None
         if self.settings["sysroot"] and name not in self.sources:
             raise BadInput(f"a simulated node takes only a stand-in for {name}; name one in acceptance_tool_sources")
         # Not in the fingerprint, since this very run may bring the node its first verbs library.
-        build_id = f"{name}-{_digest(fingerprint, self.survey['verbs'] if recipe.get('uses_verbs') else [])}"
+        build_id = f"{name}-{_digest(fingerprint, self.status['verbs'] if recipe.get('uses_verbs') else [])}"
         record = BuiltTool(
             source=source,
             version="" if name in self.sources else recipe["version"],
@@ -174,15 +174,15 @@ class Planner:
             plan.lines.append(f"copy {name}, as built " + (f"on {builder}" if builder else "in an earlier run"))
             return recipe.get("runs_with", [])
         plan.lines.append(f"{'install' if 'installs_to' in recipe else 'build'} {name} from {described(source)}")
-        plan.downloads.append({"source": source, "dest": f"{self.survey['work']}/{order['id']}.source"})
+        plan.downloads.append({"source": source, "dest": f"{self.status['work']}/{order['id']}.source"})
         return [*recipe.get("runs_with", []), *recipe.get("builds_with", []), *["git"] * ("git" in source)]
 
     def _add_packages(self, plan: Plan, lacking: list[str]) -> None:
         for proof in lacking:
             package = recipes()["packages"][proof]
-            name = wanted = package_name(proof, package, self.survey["manager"])
+            name = wanted = package_name(proof, package, self.status["manager"])
             if source := self.sources.get(proof):
-                wanted = f"{self.survey['work']}/{name}{(source.get('file') or source['url'])[-4:]}"
+                wanted = f"{self.status['work']}/{name}{(source.get('file') or source['url'])[-4:]}"
                 plan.downloads.append({"source": source, "dest": wanted})
             plan.packages += [wanted] * (wanted not in plan.packages)
             plan.tool_packages += [name] * package.get("is_tool", False)
@@ -195,16 +195,16 @@ def package_name(proof: str, package: Package, manager: str) -> str:
     return str(package.get(manager) or package.get("name", proof))
 
 
-def shortfalls(settings: NodeSettings, survey: Survey) -> tuple[list[str], list[str]]:
+def shortfalls(settings: NodeSettings, status: ToolStatus) -> tuple[list[str], list[str]]:
     """Once all is done: what keeps the node from being ready, and what is only worth knowing."""
     ours = {program for recipe in recipes()["tools"].values() for program in recipe["programs"]}
     problems, notes = [], []
     for name in required_programs(settings):
-        if name in survey["unfit"]:
-            problems.append(f"{survey['found'][name]} comes first, and was built without ROCm or MPI")
-        elif not survey["found"][name] and name in {*ours, *recipes()["packages"]}:
+        if name in status["unfit"]:
+            problems.append(f"{status['found'][name]} comes first, and was built without ROCm or MPI")
+        elif not status["found"][name] and name in {*ours, *recipes()["packages"]}:
             problems.append(f"{name} is still not installed")
-        elif not survey["found"][name]:
+        elif not status["found"][name]:
             notes.append(f"{name} is needed too, and is not something that prepare installs")
-    lacking = (name for name in helpful_programs(settings) if not survey["found"][name])
+    lacking = (name for name in helpful_programs(settings) if not status["found"][name])
     return problems, notes + [f"without {name}, some checks will not be verified" for name in lacking]

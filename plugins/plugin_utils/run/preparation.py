@@ -13,7 +13,7 @@ from urllib.parse import quote
 
 from ...module_utils.base.facts import ToolSource
 from ...module_utils.remediation.tools.archives import MAX_ARCHIVE_BYTES, sha256_of
-from ...module_utils.remediation.tools.orders import Survey
+from ...module_utils.remediation.tools.orders import ToolStatus
 from ..config.recipes import recipes, tool_sources
 from ..config.settings import SettingsReader
 from ..config.tool_plan import Planner, question, shortfalls, tools_for
@@ -73,16 +73,16 @@ class Preparation:
     def _builder_of(self, build_id: str) -> str:
         return "" if self._kept(build_id).exists() else self._agreed(build_id, self.host)
 
-    def announce(self, survey: Survey) -> None:
+    def announce(self, status: ToolStatus) -> None:
         """Tells the other hosts, before any of them plans."""
-        for name in tools_for(self.settings, survey):
+        for name in tools_for(self.settings, status):
             self._agreed(f"needs-{name}", self.host)
 
-    def plan(self, survey: Survey) -> dict[str, object]:
-        if survey["obstacle"]:
-            raise BadInput(survey["obstacle"])
+    def plan(self, status: ToolStatus) -> dict[str, object]:
+        if status["obstacle"]:
+            raise BadInput(status["obstacle"])
         elsewhere = [link.name.removeprefix("needs-") for link in self.shared.glob("needs-*")]
-        plan = Planner(self.settings, self.sources(), survey, self.host, elsewhere, self._builder_of).plan()
+        plan = Planner(self.settings, self.sources(), status, self.host, elsewhere, self._builder_of).plan()
         rounds: list[list[dict[str, object]]] = [[], []]
         for order in plan.orders:
             record = order["record"]
@@ -91,7 +91,7 @@ class Preparation:
                 {
                     "order": order,
                     "builds": record["built_on"] == self.host and not record["installs_to"],
-                    "on_node": f"{survey['work']}/{order['id']}.tar.gz",
+                    "on_node": f"{status['work']}/{order['id']}.tar.gz",
                     "arriving": str(self._arriving(order["id"])),
                     "kept": str(self._kept(order["id"])),
                     "copies": record["built_on"] != self.host,
@@ -105,10 +105,10 @@ class Preparation:
             self._arriving(build_id).replace(self._kept(build_id))
 
     def conclude(
-        self, survey: Survey, refused: Sequence[str], problems: Sequence[str], warn: Callable[[str], None]
+        self, status: ToolStatus, refused: Sequence[str], problems: Sequence[str], warn: Callable[[str], None]
     ) -> dict[str, object]:
         """Ansible shows a list of lines more readably than one text."""
-        lacking, notes = shortfalls(self.settings, survey)
+        lacking, notes = shortfalls(self.settings, status)
         if problems or lacking:
             return {"failed": True, "msg": [*refused, *problems, *lacking]}
         for note in (*refused, *notes):

@@ -14,7 +14,7 @@
   block:
     - name: See what the node has
       instinct.acceptance.tool_install:
-        step: survey
+        step: status
         question: "{{ __prepare_settings.question }}"
       register: __prepare_before
 

@@ -1,12 +1,12 @@
 - name: Tell the other nodes what this one lacks
   instinct.acceptance.tool_plan:
     step: announce
-    survey: "{{ __prepare_node }}"
+    status: "{{ __prepare_node }}"
 
 - name: Plan
   instinct.acceptance.tool_plan:
     step: plan
-    survey: "{{ __prepare_node }}"
+    status: "{{ __prepare_node }}"
   register: __prepare_plan
 
 - name: Show the plan
@@ -54,14 +54,14 @@
 
     - name: See what the node has now
       instinct.acceptance.tool_install:
-        step: survey
+        step: status
         question: "{{ __prepare_settings.question }}"
       register: __prepare_after
 
 - name: Require that the node is ready
   instinct.acceptance.tool_plan:
     step: conclude
-    survey: "{{ __prepare_after.survey | default(__prepare_node) }}"
+    status: "{{ __prepare_after.status | default(__prepare_node) }}"
     refused: "{{ __prepare_vetted.problem | default([]) }}"
     problems: "{{ __prepare_problems if __prepare_plan.lines else [] }}"
   when: not (ansible_check_mode and __prepare_plan.lines | length > 0)

@@ -17,7 +17,7 @@ class Question(TypedDict):
     mpi_home: str
 
 
-class Survey(TypedDict):
+class ToolStatus(TypedDict):
     obstacle: str
     """Why nothing can be installed here."""
     kind: dict[str, str]

@@ -53,8 +53,8 @@ class Fleet:
         params = {"sysroot": self.nodes[host].root, "tool_folders": [], "packages": [], "step": step, **more}
         return json.loads(json.dumps(tool_install.act(params)))
 
-    def _survey(self, host):
-        return self.on(host, "survey", question=self.hosts[host].begin(False)["question"])["survey"]
+    def _status(self, host):
+        return self.on(host, "status", question=self.hosts[host].begin(False)["question"])["status"]
 
     def plan(self, limit=None, **variables):
         shared, self.hosts = self.folder / f"shared-{next(self.runs)}", {}
@@ -62,10 +62,10 @@ class Fleet:
             place = {"dir": str(self.folder / "results"), "sysroot": self.nodes[host].root}
             given = {**place, "tool_sources": self.sources, **variables}
             self.hosts[host] = Preparation(host, {f"acceptance_{key}": it for key, it in given.items()}, shared)
-        self.surveys = {host: self._survey(host) for host in self.hosts}
+        self.statuses = {host: self._status(host) for host in self.hosts}
         for host, preparation in self.hosts.items():
-            preparation.announce(self.surveys[host])
-        return {host: preparation.plan(self.surveys[host]) for host, preparation in self.hosts.items()}
+            preparation.announce(self.statuses[host])
+        return {host: preparation.plan(self.statuses[host]) for host, preparation in self.hosts.items()}
 
     def prepare(self, limit=None, **variables):
         """Returns each host's message, which is empty if it is ready."""
@@ -76,7 +76,7 @@ class Fleet:
             for download in plan["downloads"]:
                 shutil.copy(download["source"]["file"], download["dest"])
             if plan["packages"]:
-                manager = self.surveys[host]["manager"]
+                manager = self.statuses[host]["manager"]
                 vetted = self.on(host, "vet", manager=manager, packages=plan["packages"])
                 refused[host] = vetted["problem"]
                 self.on(host, "add_packages", manager=manager, packages=vetted["safe"])
@@ -98,7 +98,7 @@ class Fleet:
         ends = {}
         for host, preparation in self.hosts.items():
             self.on(host, "tidy")
-            end = preparation.conclude(self._survey(host), refused[host], problems[host], self.warnings.append)
+            end = preparation.conclude(self._status(host), refused[host], problems[host], self.warnings.append)
             ends[host] = "\n".join(end.get("msg", []))
         return ends
 

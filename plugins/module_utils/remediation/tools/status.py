@@ -11,7 +11,7 @@ from ...collect.host import parse_assignments
 from ...collect.programs import find_programs, installed_tools
 from ..activity import work_in_progress
 from .builds import WORK, Workshop
-from .orders import Question, Survey
+from .orders import Question, ToolStatus
 from .packages import LIBRARY_FOLDERS, verbs_libraries
 
 FAMILIES = {"debian": "apt", "ubuntu": "apt", "rhel": "dnf", "fedora": "dnf", "suse": "zypper", "sles": "zypper"}
@@ -41,7 +41,7 @@ def _kind(machine: Machine) -> dict[str, str]:
     }
 
 
-def survey(machine: Machine, question: Question) -> Survey:
+def tool_status(machine: Machine, question: Question) -> ToolStatus:
     shop, installed, busy = Workshop(machine), installed_tools(machine), work_in_progress(machine)
     try:
         kind, obstacle = _kind(machine), ""
