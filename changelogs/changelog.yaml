@@ -55,6 +55,8 @@ releases:
           a changed setup or a repair record first, and then a test beside its peers.
         - A node that waits for its turn in a fabric job is not rebooted.
         - A plan no longer rests after a step whose tool is not installed.
+        - A merge of results folders that puts a node's later run before an earlier
+          one leaves that node incomplete.
         - A restarted unit keeps its job's results, and a strategy that lets hosts
           run ahead is refused.
         - A run that could not store its reading leaves the node incomplete, and a

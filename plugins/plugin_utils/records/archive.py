@@ -81,10 +81,13 @@ class Archive:
         still_open = [self._run("open", name, None) for name in names_in(self.folder / "open")]
         return sorted(sealed + still_open, key=lambda run: run.id)
 
+    def run_ids(self) -> list[str]:
+        return [*names_in(self.folder / "runs"), *names_in(self.folder / "open")]
+
     @functools.cached_property
     def quiet_days(self) -> QuietDays:
-        seals, names = self._seals(), (*names_in(self.folder / "runs"), *names_in(self.folder / "open"))
-        return QuietDays(self.folder, {name: seals.get(f"runs/{name}/{SEAL}") for name in names})
+        seals = self._seals()
+        return QuietDays(self.folder, {name: seals.get(f"runs/{name}/{SEAL}") for name in self.run_ids()})
 
     def telling_runs(self, only_for: str = "") -> list[Run]:
         """Without the quiet days, which add nothing to a verdict. Those `only_for` a host have no other's evidence."""

@@ -219,6 +219,7 @@ class VerdictDocument(_InASignoff):
     overrides: list[OverrideEntry]
     waivers: list[WaiverEntry]
     notes: list[Statement]
+    withdrawn_comparisons: list[Statement]
     not_verified: list[Statement]
     retired: list[str]
     excluded: list[str]

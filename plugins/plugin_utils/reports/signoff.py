@@ -65,7 +65,8 @@ def withdrawn(document: VerdictDocument) -> dict[str, list[str]]:
         if by == By.WITHDRAWAL or edited:
             failed = f"{finding['check']}, which had failed{' under an earlier command or setup' * edited}"
             hosts[f"{failed}; it expected {finding['expected']}"][finding["host"]] = None
-    return {text: list(names) for text, names in hosts.items()}
+    compared = {it["text"]: it["hosts"] for it in document.get("withdrawn_comparisons", ())}
+    return {text: list(names) for text, names in hosts.items()} | compared
 
 
 def exceptions(document: VerdictDocument) -> Iterator[str]:

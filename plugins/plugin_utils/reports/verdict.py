@@ -232,6 +232,7 @@ def verdict_document(fleet: Fleet) -> VerdictDocument:
             *_uneven_criteria(fleet),
             *_changed_orders(fleet),
         ],
+        "withdrawn_comparisons": _statements(each(lambda node: node.withdrawn_comparisons)),
         "not_verified": _statements(each(_not_verified)),
         "retired": fleet.retired,
         "excluded": fleet.excluded,

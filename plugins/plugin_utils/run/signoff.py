@@ -12,7 +12,7 @@ from typing import TypedDict, cast
 
 from ..config.signoff import PREFIX, SignoffOptions
 from ..config.version import collection_version
-from ..config.waivers_and_repairs import decision_of
+from ..config.waivers_and_repairs import decision_of, is_for_host
 from ..model.checks import ACCEPTABLE
 from ..model.text import host_list, plain
 from ..model.values import BadInput, within
@@ -155,9 +155,13 @@ def _tell(say: Say, headline: str, document: VerdictDocument, signatures: list[S
 def _put_on_record(archive: Archive, document: VerdictDocument, verdict: bytes, options: SignoffOptions) -> None:
     """Runs in service compare each node with this."""
     signoff = SignedOff(file=options.file.name, signer=options.signer, waivers={}, excused={})
+    # A waiver of the cluster's stays with the hosts that gave it. On another it would excuse that node's own findings.
+    given = {(decision_of(it), host) for it in document["waivers"] for host in it["hosts"] if is_for_host(it, host)}
+    of_cluster = [(decision_of(it["waiver"]), it) for it in document["cluster"]["checks"] if "waiver" in it]
     for host, node in document["nodes"].items():
         if node["verdict"] == ACCEPTED:
-            waived = [it for it in (*node["checks"], *document["cluster"]["checks"]) if "waiver" in it]
+            waived = [it for it in node["checks"] if "waiver" in it]
+            waived += [it for decision, it in of_cluster if (decision, host) in given]
             signoff["waivers"][host] = list({decision_of(it["waiver"]): it["waiver"] for it in waived}.values())
             signoff["excused"][host] = sorted(set(map(trouble_of, waived)))
     archive.add_signoff(signoff, verdict)

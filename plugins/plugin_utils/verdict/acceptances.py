@@ -10,7 +10,8 @@ from typing import TypedDict, cast
 from ..config.waivers_and_repairs import ACCESS
 from ..records.run import Evidence, Run
 from ..records.verdict_file import EarlierVerdict
-from .node_report import InService, Metric, NodeReport
+from .history import History
+from .node_report import InService, Metric
 from .results import ACCEPTED, CheckEntry
 
 
@@ -29,6 +30,8 @@ class Acceptance:
     run: str
     signed_at: str
     """Empty unless `run` is the record of a sign-off."""
+    history: History
+    """Of the name that the node had then."""
     reading: Evidence
     evidence: dict[str, Evidence]
     """What the verdict rested on, by path."""
@@ -42,27 +45,28 @@ class Acceptance:
         return f"{what} (run {self.run.partition('-')[0]})"
 
 
-def _acceptance(run: Run, entry: SealedNode, node: NodeReport) -> Acceptance | None:
+def _acceptance(run: Run, entry: SealedNode, history: History) -> Acceptance | None:
     cited = {check.get("evidence"): check["id"] for check in entry["checks"]}
-    evidence = {piece.path: piece for piece in node.history.evidence if piece.path in cited and not piece.damage}
+    evidence = {piece.path: piece for piece in history.evidence if piece.path in cited and not piece.damage}
     access = next(check.get("evidence") for check in entry["checks"] if check["id"] == ACCESS)
-    if access not in evidence or entry["simulated"] != bool(node.history.last_known.get("simulated")):
+    if access not in evidence or entry["simulated"] != bool(history.last_known.get("simulated")):
         return None
     metrics = defaultdict(list)
     for metric in entry["metrics"]:
         metrics[metric["id"], metric["subject"], metric["name"]].append(metric["value"])
     signed_at = run.about["started_at"] if "signoff" in run.about else ""
-    return Acceptance(run.id, signed_at, evidence[access], evidence, metrics)
+    return Acceptance(run.id, signed_at, history, evidence[access], evidence, metrics)
 
 
 def acceptances(
     runs: Iterable[Run],
-    nodes: Mapping[str, NodeReport],
+    histories: Mapping[str, History],
     may_be_in: Callable[[Run, str], bool] = lambda _run, _host: True,
     also_in_service: Callable[[str], bool] = lambda _host: False,
+    will_do: Callable[[Acceptance, str], bool] = lambda _acceptance, _host: True,
 ) -> Iterator[tuple[str, Acceptance]]:
     """For each node, the first that these runs hold. A verdict that was reached in service accepts nothing anew."""
-    waiting = dict(nodes)
+    waiting = dict(histories)
     for run in runs:
         if not waiting:
             return
@@ -72,6 +76,6 @@ def acceptances(
         for host in wanted:
             entry = cast(SealedNode, verdict.node(host, b'"verdict": "accepted"'))
             counts = entry.get("verdict") == ACCEPTED and (also_in_service(host) or "in_service" not in entry)
-            if counts and (found := _acceptance(run, entry, waiting[host])):
+            if counts and (found := _acceptance(run, entry, waiting[host])) and will_do(found, host):
                 del waiting[host]
                 yield host, found

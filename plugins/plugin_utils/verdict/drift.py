@@ -13,9 +13,12 @@ from ..checks.comparisons import DRIFT, ERRORS, FIRMWARE, PARTS, PERFORMANCE, SE
 from ..model.checks import FAIL, PASS, WARN, Finding, Reason, Rule
 from ..model.text import figure
 from ..records.run import Evidence, Run
-from .acceptances import Acceptance, acceptances
+from .acceptances import Acceptance
+from .baselines import baselines
+from .history import History
 from .identity import Identity, gpu_addresses, gpu_serials, nics_of
 from .kept_comparisons import with_kept_failures
+from .ledger import Ledger
 from .node_report import NodeReport
 from .outliers import samples_of
 from .results import Result
@@ -29,18 +32,6 @@ REMEDIES = {
 }
 _SERIOUS = ("uncorrectable", "deferred", "retired", "pending", "unreservable")
 UNREAD = "not on record"
-
-
-def _baselines(runs: list[Run], nodes: Mapping[str, NodeReport], since: Mapping[str, str]) -> dict[str, Acceptance]:
-    """The latest sign-off, or else the first acceptance: a slow decline would pass from each run to the next."""
-
-    def may_be_in(run: Run, host: str) -> bool:
-        return run.id < nodes[host].history.evidence[-1].run and run.about.get("started_at", "") >= since[host]
-
-    signed = dict(acceptances((run for run in reversed(runs) if "signoff" in run.about), nodes, may_be_in))
-    unsigned = {host: node for host, node in nodes.items() if host not in signed}
-    # accepted_since owns up to a change, which must not take a new burn-in.
-    return signed | dict(acceptances(runs, unsigned, may_be_in, also_in_service=lambda host: bool(since[host])))
 
 
 def _flattened(name: str, value: object) -> Iterator[tuple[str, str]]:
@@ -77,11 +68,11 @@ def _changes(then: Mapping[str, str], now: Mapping[str, str]) -> Iterator[str]:
         yield (f"{len(addresses)} GPUs: " if addresses[1:] else f"GPU {addresses[0]}: " if addresses[0] else "") + text
 
 
-def _identity_in_run(node: NodeReport, inventory: Evidence) -> Identity:
+def _identity_in_run(history: History, inventory: Evidence) -> Identity:
     """The BMC is read only at the start of a run, so the reading after the load lacks its settings."""
-    readings = [piece for piece in node.history.inventories if piece.run == inventory.run]
-    setup = {name: text for piece in readings for name, text in node.history.identity_at(piece)["setup"].items()}
-    return {**node.history.identity_at(inventory), "setup": setup}
+    readings = [piece for piece in history.inventories if piece.run == inventory.run]
+    setup = {name: text for piece in readings for name, text in history.identity_at(piece)["setup"].items()}
+    return {**history.identity_at(inventory), "setup": setup}
 
 
 def _serial(identity: Identity, address: str) -> str:
@@ -111,7 +102,8 @@ def _other_small_parts(then: Identity, now: Identity) -> Iterator[str]:
 
 
 def _configuration(node: NodeReport, baseline: Acceptance) -> Iterator[tuple[str, str, str]]:
-    then, now = (_identity_in_run(node, piece) for piece in (baseline.reading, node.history.inventories[-1]))
+    then = _identity_in_run(baseline.history, baseline.reading)
+    now = _identity_in_run(node.history, node.history.inventories[-1])
     other_gpus = dict(_other_gpus(then, now, baseline.reading.inventory))
     yield from ((PARTS, PARTS, text) for text in (*other_gpus.values(), *_other_small_parts(then, now)))
     told = tuple(f"GPU {address} " for address in other_gpus)
@@ -132,7 +124,7 @@ def _counts(gpu: Gpu) -> dict[str, int]:
 def _errors(node: NodeReport, baseline: Acceptance, rule: Rule) -> Iterator[tuple[str, str, str]]:
     then, now = baseline.reading.inventory, node.history.last_known
     rebooted = then["host"].get("boot_id") != now["host"].get("boot_id")
-    identities = node.history.identity_at(baseline.reading), node.history.identity
+    identities = baseline.history.identity_at(baseline.reading), node.history.identity
     for address, gpu in (now.get("gpus") or {}).items():
         if not gpu_serials(identities[0], address) & gpu_serials(identities[1], address):
             continue  # Another part, which is reported as such.
@@ -177,24 +169,21 @@ def _judge(node: NodeReport, baseline: Acceptance, rule: Rule) -> list[Result]:
 
 
 def _by_rule(
-    runs: list[Run], nodes: Mapping[str, NodeReport], rules: Mapping[str, Rule]
-) -> Iterator[tuple[str, Acceptance, list[Result]]]:
-    since = {host: rule["accepted_since"] or "" for host, rule in rules.items()}
-    examined = {host: nodes[host] for host in rules if nodes[host].history.current}
-    for host, baseline in _baselines(runs, examined, since).items():
-        yield host, baseline, _judge(nodes[host], baseline, rules[host])
+    runs: list[Run], nodes: Mapping[str, NodeReport], ledger: Ledger, rules: Mapping[str, Rule]
+) -> Iterator[tuple[str, list[Result]]]:
+    since = {host: rule["accepted_since"] or "" for host, rule in rules.items() if nodes[host].history.current}
+    for host, baseline in baselines(runs, ledger, since).items():
+        nodes[host].baselines.append(baseline.reading)
+        yield host, _judge(nodes[host], baseline, rules[host])
 
 
-def drift(runs: list[Run], nodes: Mapping[str, NodeReport]) -> Iterator[tuple[str, list[Result]]]:
+def drift(runs: list[Run], nodes: Mapping[str, NodeReport], ledger: Ledger) -> Iterator[tuple[str, list[Result]]]:
     """Nothing for a node that has not been examined since it was accepted."""
     given = {host: node.settings.profile.rules.get(DRIFT) for host, node in nodes.items()}
-    rules = {host: rule for host, rule in given.items() if rule and rule.enabled}
-    results: dict[str, list[Result]] = {}
-    for host, baseline, found in _by_rule(runs, nodes, rules):
-        nodes[host].baseline, results[host] = baseline.reading, found
+    results = dict(_by_rule(runs, nodes, ledger, {host: rule for host, rule in given.items() if rule and rule.enabled}))
     # Each node's first kept rule, then its second: one search for baselines serves the fleet.
     for kept in zip_longest(*(node.kept_comparisons.get(DRIFT, []) for node in nodes.values())):
         rules = {host: rule for host, rule in zip(nodes, kept, strict=True) if rule}
-        for host, _baseline, found in _by_rule(runs, nodes, rules):
+        for host, found in _by_rule(runs, nodes, ledger, rules):
             results[host] = with_kept_failures(results.get(host, []), found)
     yield from results.items()

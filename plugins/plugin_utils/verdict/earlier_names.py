@@ -14,6 +14,13 @@ from .parts import SYSTEM
 from .same_load import is_result_of, step_key
 
 
+def earlier_names(ledger: Ledger, host: str) -> list[NodeRecord]:
+    """The records of the names that this server had before."""
+    own, server = ledger.records[host], ledger.parts.now(host).get(SYSTEM)
+    others = (ledger.records[name] for name in sorted(ledger.parts.hosts_of[server] - {host})) if server else ()
+    return [it for it in others if it.runs and own.runs and it.runs[0].id < own.runs[0].id]
+
+
 def _is_last_word(piece: Evidence, key: str, plans: Iterable[Evidence]) -> bool:
     """Whether no later plan was to repeat the test."""
     later = (it for it in plans if it.run >= piece.run and it.plan.get("id") != piece.step["job_id"])

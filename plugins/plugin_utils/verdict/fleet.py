@@ -26,12 +26,14 @@ from ..model.checks import (
 from ..records.archive import Archive
 from ..records.run import Run
 from .drift import drift
+from .earlier_names import earlier_names
 from .fabric import review_fabric
 from .fabric_cluster import FabricFigures
 from .identity import gpu_addresses, gpu_serials
 from .kept_comparisons import KeptComparisons
 from .ledger import Ledger
 from .losses import review_losses
+from .merged_runs import out_of_order
 from .node import NodeJudge
 from .node_record import NodeRecord
 from .node_report import NodeReport, NodeReview
@@ -175,6 +177,14 @@ def _find_parts_of_uncollected_jobs(fleet: Fleet) -> None:
                     _doubt_identity(fleet, host, Finding(NOT_RUN, observed, "", slot, remedy))
 
 
+def _recall_comparisons(fleet: Fleet) -> None:
+    for check in (KeptComparisons(check_id, fleet.runs) for check_id in (OUTLIER, DRIFT)):
+        for host, node in fleet.nodes.items():
+            earlier = check.of(fleet.ledger.records[host], earlier_names(fleet.ledger, host))
+            node.kept_comparisons[check.check_id] = earlier.kept
+            node.withdrawn_comparisons += earlier.withdrawn
+
+
 def waived_by_any(fleet: Fleet, result: Result) -> Result:
     return next((waived for host in fleet.nodes if (waived := fleet.waivers(host).applied(result)).waiver), result)
 
@@ -188,6 +198,10 @@ def _cluster_results(archive: Archive, fleet: Fleet, expected_hosts: Collection[
     lost = {*archive.missing_runs(), *(run.id for run in fleet.runs if run.has_lost_its_seal)}
     for host in fleet.nodes:  # Nothing lists what such a run held, so that may have been any node's fault.
         fleet.add(host, [result for result in results if result.finding.subject in lost])
+    for finding, hosts in out_of_order(archive, fleet.runs, fleet.ledger.parts.related_hosts()):
+        results.append(with_id(Result(RECORD_INTEGRITY, "", OWN_RULE, finding), ""))
+        for host in hosts & fleet.nodes.keys():
+            fleet.add(host, results[-1:])
     results = [waived_by_any(fleet, result) for result in results]
     if unseen := sorted(set(expected_hosts) - set(fleet.nodes) - set(fleet.retired)):
         observed = f"never examined: {', '.join(unseen[:8])}" + (
@@ -223,11 +237,10 @@ def judge_fleet(
     _find_twins(fleet)
     _find_parts_of_uncollected_jobs(fleet)
     review_fabric(fleet)
-    for kept in map(KeptComparisons, (OUTLIER, DRIFT)):
-        for host, node in nodes.items():
-            node.kept_comparisons[kept.check_id] = kept.rules(records[host])
+    _recall_comparisons(fleet)
     sensors = [found for model in fleet.peer_groups(by_inventory_group=False) for found in review_sensors(model)]
-    for host, results in [*sensors, *review_losses(nodes.values()), *outliers(nodes.values()), *drift(runs, nodes)]:
+    compared = [*outliers(nodes.values()), *drift(runs, nodes, ledger)]
+    for host, results in [*sensors, *review_losses(nodes.values()), *compared]:
         fleet.add(host, results)
     for host, results in review_service(runs, nodes):
         fleet.add(host, results)

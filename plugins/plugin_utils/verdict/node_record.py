@@ -95,8 +95,10 @@ class NodeRecord:
         self.earlier_settings = {run.id: stored for run in runs if (stored := run.settings(host))}
         self.signed_waivers = signed_waivers(runs, host)
         if settings["in_service"]:
-            self.settings = with_waivers(settings, self.signed_waivers.values())
+            self.settings = with_waivers(settings, host, self.signed_waivers.values())
         self.runs = [run for run in runs if run.id in self.earlier_settings]
+        # A run in check mode only shows what its settings would do, so it withdraws nothing for good.
+        self._settled = {it.id: self.earlier_settings[it.id] for it in self.runs if not it.about.get("check_mode")}
         self.ever_selected = {stage for it in (*self.earlier_settings.values(), settings) for stage in it["stages"]}
         self.peers = PeerTests(self.history, settings, self.earlier_settings)
         self._findings: dict[tuple[str, int], tuple[Rule, list[Finding]]] = {}
@@ -167,7 +169,7 @@ class NodeRecord:
     def _last_site_tests(self) -> dict[str, Criterion]:
         """Each as it was last given. It is WITHDRAWN if it was then taken away on purpose."""
         last: dict[str, Criterion] = {}
-        for settings in (*self.earlier_settings.values(), self.settings):
+        for settings in (*self._settled.values(), self.settings):
             for it in last.values():
                 if it.origin and changed_on_purpose(it.rule, it.origin, settings):
                     it.force = Force.WITHDRAWN
@@ -197,7 +199,7 @@ class NodeRecord:
 
     def _was_withdrawn(self, criterion: Criterion) -> bool:
         last, origin = max(piece.run for piece in criterion.taken_under), criterion.origin
-        later = [*(settings for run, settings in self.earlier_settings.items() if run >= last), self.settings]
+        later = [*(settings for run, settings in self._settled.items() if run >= last), self.settings]
         return any(origin and changed_on_purpose(criterion.rule, origin, settings) for settings in later)
 
     def _is_current(self, rule: Rule) -> bool:

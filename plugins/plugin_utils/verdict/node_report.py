@@ -79,10 +79,11 @@ class NodeReport:
     """Checks whose uncured fault forbids more load, unless it is forced."""
     slots: Slots = field(default_factory=dict)
     in_service: InService | None = None
-    baseline: Evidence | None = None
-    """The reading that node.drift compares it with."""
+    baselines: list[Evidence] = field(default_factory=list)
+    """The readings that node.drift compares it with."""
     kept_comparisons: dict[str, list[Rule]] = field(default_factory=dict)
     """By check id, the earlier rules of node.outlier and node.drift that still count."""
+    withdrawn_comparisons: list[str] = field(default_factory=list)
 
     @property
     def shown(self) -> list[Result]:

@@ -27,7 +27,9 @@ SET_IT = "Set acceptance_order to the packing list."
 
 def recorded_order(runs: list[Run]) -> Order | None:
     """A run that does not set the variable takes nothing back. An order whose record is damaged has no rows."""
-    run = next((run for run in reversed(runs) if "order" in run.about), None)
+    given = [run for run in reversed(runs) if "order" in run.about]
+    # One in check mode replaces another only until the next run.
+    run = next((it for it in given if it is runs[-1] or not it.about.get("check_mode")), given[0] if given else None)
     if not run or not run.about["order"]:
         return None
     try:

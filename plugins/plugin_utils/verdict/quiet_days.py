@@ -50,17 +50,17 @@ def _is_routine(run: Run, host: str, pieces: list[Evidence]) -> bool:
     return read and plain and run.was_in_service(host) and "verdict.json" in run.sums and not run.about["check_mode"]
 
 
-def _days(fleet: Fleet, record: NodeRecord) -> Iterator[tuple[str, object]]:
+def _days(fleet: Fleet, record: NodeRecord, baselines: set[str]) -> Iterator[tuple[str, object]]:
     """Each run's id, with what it showed. That is None for one that must stay as it is."""
     host, pieces, sighted = record.host, defaultdict(list), defaultdict(list)
     for piece in record.history.evidence:
         pieces[piece.run].append(piece)
-    cited = [fleet.nodes[host].baseline] if host in fleet.nodes else []
+    cited = [piece for piece in record.history.inventories if piece.path in baselines]
     for entry in fleet.ledger.entries_about(host):
-        cited += [closing.retest] if (closing := fleet.ledger.closing(entry)) else []
+        cited += [closing.retest] if (closing := fleet.ledger.closing(entry)) and closing.retest else []
         for piece in entry.sightings:
             sighted[piece.path].append(entry.id)
-    needed = {it.run for it in cited if it} | {it.finding.subject for it in fleet.cluster if it.id == RECORD_INTEGRITY}
+    needed = {it.run for it in cited} | {it.finding.subject for it in fleet.cluster if it.id == RECORD_INTEGRITY}
     for run in (run for run in fleet.runs if run.id in pieces or run.id in record.earlier_settings):
         if run.id in needed or not _is_routine(run, host, pieces[run.id]):
             yield run.id, None
@@ -72,10 +72,10 @@ def _days(fleet: Fleet, record: NodeRecord) -> Iterator[tuple[str, object]]:
 
 def quiet_spans(fleet: Fleet) -> dict[str, list[Span]]:
     """The last two runs always stay: what is new in the one is told by the other."""
-    found = {}
+    found, baselines = {}, {piece.path for node in fleet.nodes.values() for piece in node.baselines}
     for host, record in fleet.ledger.records.items():
         if sum(it["in_service"] for it in record.earlier_settings.values()) > 3:
-            days = list(_days(fleet, record))[:-1]
+            days = list(_days(fleet, record, baselines))[:-1]
             found[host] = [
                 (after, before)
                 for (after, earlier), (_run, state), (before, later) in zip(days, days[1:], days[2:])

@@ -38,7 +38,7 @@ def _standing(node: NodeReport, accepted: Acceptance | None) -> Finding:
 def review_service(runs: list[Run], nodes: Mapping[str, NodeReport]) -> Iterator[tuple[str, list[Result]]]:
     """No profile or waiver can take this result away: it is all that keeps leniency from accepting a node."""
     serving = {host: node for host, node in nodes.items() if node.settings["in_service"] or node.history.in_service}
-    latest = dict(acceptances(reversed(runs), serving))
+    latest = dict(acceptances(reversed(runs), {host: node.history for host, node in serving.items()}))
     for host, node in serving.items():
         accepted = latest.get(host)
         node.in_service = {

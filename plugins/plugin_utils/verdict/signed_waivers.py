@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ..config.settings import NodeSettings
-from ..config.waivers_and_repairs import Waiver, decision_of
+from ..config.waivers_and_repairs import Waiver, decision_of, is_for_host
 from ..model.checks import FAIL
 from ..records.run import Run
 from .results import CheckEntry
@@ -36,8 +36,8 @@ def signed_waivers(runs: list[Run], host: str) -> dict[str, SignedWaiver]:
     return {}
 
 
-def with_waivers(settings: NodeSettings, signed: Iterable[SignedWaiver]) -> NodeSettings:
+def with_waivers(settings: NodeSettings, host: str, signed: Iterable[SignedWaiver]) -> NodeSettings:
     """One that the inventory has too ends when the inventory says."""
-    given = set(map(decision_of, settings.waivers))
+    given = {decision_of(it) for it in settings.waivers if is_for_host(it, host)}
     more = [it.waiver for it in signed if decision_of(it.waiver) not in given]
     return replace(settings, options={**settings.options, "waivers": [*settings.waivers, *more]})

@@ -1,4 +1,5 @@
-import json
+import time
+from unittest import mock
 
 import pytest
 
@@ -79,82 +80,16 @@ def test_bios_settings_have_not_changed_just_because_the_reading_after_load_lack
     assert [status for status, _subject, _observed in drift(outcome)] == ["pass"]
 
 
-def test_a_drift_that_failed_is_not_dropped_with_its_variable(site):
+@pytest.mark.parametrize("in_service", [False, True])
+def test_an_update_that_is_owned_up_to_may_reach_the_nodes_one_by_one(make, in_service):
+    site, *_nodes = make(2, stages="prerequisites, health")
     site.accept()
-    site.nodes["node01"].write("sys/class/dmi/id/bios_version", "9.9")
-    site.accept(overrides={"node.drift": {"fail_on": ["firmware"]}})
-    assert [site.accept(**given).status("node01", "node.drift") for given in ({}, {}, {"overrides": {}})] == [
-        "fail",
-        "fail",
-        "warn",
-    ]
-
-
-def accept_and_die(site, bytes_left=None, **variables):
-    """Leaves the run open, with that much of its verdict."""
-    seals = (site.results / "SEALS").read_bytes()
-    site.accept(**variables)
-    run = max((site.results / "runs").iterdir())
-    (site.results / "SEALS").write_bytes(seals)
-    (run / "SHA256SUMS").unlink()
-    verdict = (run / "verdict.json").read_bytes()
-    (run / "verdict.json").unlink()
-    if bytes_left is not None:
-        (run / "verdict.json").write_bytes(verdict[:bytes_left])
-    run.rename(site.results / "open" / run.name)
-
-
-@pytest.mark.parametrize("bytes_left", [None, 0, 500])
-def test_nor_is_one_whose_run_was_killed_with_no_whole_verdict(site, bytes_left):
-    site.accept()
-    site.nodes["node01"].write("sys/class/dmi/id/bios_version", "9.9")
-    site.accept()
-    accept_and_die(site, bytes_left, overrides={"node.drift": {"fail_on": ["firmware"]}})
-    statuses = [site.accept(**given).status("node01", "node.drift") for given in ({}, {}, {"overrides": {}})]
-    assert statuses == ["fail", "fail", "warn"]
-
-
-def in_profile(site, limits):
-    with open(site.host_variables["node01"]["profile"], "a") as profile:
-        profile.write(f"checks:\n  node.drift: {json.dumps(limits)}\n")
-
-
-@pytest.mark.parametrize(
-    ("in_the_profile", "in_the_killed_run"),
-    [
-        ({"fail_on": ["parts"]}, {"fail_on": ["parts", "errors"], "max_new_corrected_errors": 10}),
-        ({"fail_on": ["errors"]}, {"max_new_corrected_errors": 10}),
-        ({"fail_on": ["errors"], "max_new_corrected_errors": 10}, {"max_new_corrected_errors": 1000}),
-        ({"enabled": False}, {"enabled": True, "fail_on": ["errors"], "max_new_corrected_errors": 10}),
-    ],
-)
-def test_the_stricter_of_a_killed_run_s_limit_and_the_profile_s_counts(site, in_the_profile, in_the_killed_run):
-    in_profile(site, in_the_profile)
-    site.accept()
-    gpu.add_ecc_errors(site.nodes["node01"], GPU, ce=50)
-    accept_and_die(site, overrides={"node.drift": in_the_killed_run})
-    for _run in range(2):
-        assert drift(site.accept()) == [("fail", GPU, "ecc_correctable: 50 new, 50 in all")]
-
-
-@pytest.mark.parametrize("between", ["another limit", "out of reach"])
-def test_a_kept_limit_outlasts_the_runs_in_between(site, between):
-    site.accept()
-    site.nodes["node01"].write("sys/class/dmi/id/bios_version", "9.9")
-    accept_and_die(site, overrides={"node.drift": {"fail_on": ["firmware"]}})
-    if between == "another limit":
-        site.accept(overrides={"node.drift": {"min_gap_percent": 7}})
-    else:
-        site.unreachable.add("node01")
-        site.accept()
-        site.unreachable.clear()
-    (entry,) = site.accept().entries("node01", "node.drift")
-    assert entry["status"] == "fail"
-    assert "This limit is from an earlier run" in entry["remedy"]
-
-
-def test_a_limit_that_the_node_got_through_is_not_kept(site):
-    site.accept()
-    assert site.accept(overrides={"node.drift": {"fail_on": ["firmware"]}}).passed
-    site.nodes["node01"].write("sys/class/dmi/id/bios_version", "9.9")
-    assert site.accept().status("node01", "node.drift") == "warn"
+    with mock.patch("time.time", return_value=time.time() + 3 * 86400):
+        limits = {"fail_on": ["firmware"], "accepted_since": time.strftime("%Y-%m-%d", time.gmtime(time.time()))}
+        given = {"overrides": {"node.drift": limits}, "in_service": in_service}
+        for host, node in site.nodes.items():
+            node.write("opt/rocm/.info/version", "7.0.99")
+            site.accept(limit=[host], **given)
+        assert site.accept(**given).status("node02", "node.drift") == "pass"
+        site.nodes["node02"].write("opt/rocm/.info/version", "7.0.100")
+        assert site.accept(**given).status("node02", "node.drift") == "fail"

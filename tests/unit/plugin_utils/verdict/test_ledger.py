@@ -420,3 +420,11 @@ def test_a_figure_belongs_to_the_contents_of_the_script_that_its_ranks_sourced(m
         node.set_knobs("rccl", speed=speed)
         outcomes.append(site.accept(overrides=overrides).verdicts()["node01"])
     assert outcomes == ["accepted", "rejected", "accepted"] and steps_begun(node).count("agfhc.hbm_lvl5") == 1
+
+
+@pytest.mark.parametrize("failing", [{"overrides": {"gpu.idle": {"max_vram_used_mib": 1}}}, {"site_checks": KERNEL}])
+def test_check_mode_withdraws_no_criterion(make, failing):
+    site, _node = make(stages="prerequisites, health")
+    assert not site.accept(**failing).passed
+    assert site.accept(check_mode=True, **{name: {} for name in failing}).passed
+    assert not site.accept().passed

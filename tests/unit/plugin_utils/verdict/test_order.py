@@ -141,6 +141,7 @@ def test_the_order_stays_in_force_without_its_file_or_variable_until_it_is_withd
     assert not site.accept(**STAGES, order=path).passed
     (site.folder / "order.csv").unlink()
     assert not_passed(site.report()) == not_passed(site.report(order=path)) == lacking
+    assert site.accept(**STAGES, order="", check_mode=True).passed
     assert not_passed(site.accept(**STAGES)) == lacking
     with pytest.raises(BadInput, match=r"acceptance_order: .*order\.csv is not a file"):
         site.accept(**STAGES, order=path)

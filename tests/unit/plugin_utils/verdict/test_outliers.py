@@ -72,16 +72,6 @@ def test_it_can_be_made_to_fail_and_then_waived(tmp_path, tmp_path_factory):
     assert fleet.report(overrides=strict, waivers=[waiver]).verdicts()["node02"] == "accepted"
 
 
-def test_an_outlier_that_failed_is_not_dropped_with_its_variable(make_site, tmp_path):
-    site = make_site(3)
-    (profile := tmp_path / "short.yml").write_text("extends: mi355x\nstages: [prerequisites, health, performance]\n")
-    site.nodes["node02"].set_knobs("rccl", speed=0.9)
-    strict = {"node.outlier": {"fail": True, "min_group_size": 3}}
-    runs = ({"overrides": strict}, {"overrides": {"node.outlier": {"min_deviations": 3}}}, {}, {"overrides": {}})
-    verdicts = [site.accept(profile=str(profile), trial=False, **given).verdicts()["node02"] for given in runs]
-    assert verdicts == ["rejected", "rejected", "rejected", "accepted"]
-
-
 @pytest.mark.parametrize(
     ("metric", "expected"),
     [("busbw_gbps", ["rack0"]), ("calls_per_s", ["rack0"]), ("time_ms", ["rack1"]), ("memory_kib", ["rack0", "rack1"])],

@@ -1,0 +1,56 @@
+"""Runs are judged in the order of their numbers. Each folder counts its own, so a merge can put a later run first."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+
+from ..model.checks import UNKNOWN, Finding
+from ..model.text import host_list
+from ..records.archive import Archive
+from ..records.run import Run, stamp_of
+
+EXPECTED = "the runs of a server in the order in which they were made"
+REMEDY = (
+    "Keep each server's runs in one folder. Accept these nodes again in a new acceptance_dir; they bring their faults "
+    "along. Or check that this run changes nothing, and waive record.integrity."
+)
+
+
+def _began(run: Run) -> tuple[str, float]:
+    return run.about["started_at"], run.about.get("opened_at", 0)
+
+
+def _hosts_in(run: Run) -> set[str]:
+    return {*run.about["hosts"], *(run.about["signoff"]["waivers"] if "signoff" in run.about else ())}
+
+
+def out_of_order(
+    archive: Archive, runs: list[Run], related: Mapping[str, set[str]]
+) -> Iterator[tuple[Finding, set[str]]]:
+    """With the hosts that it bears on. A run whose number is its own is in order, whatever the clock said."""
+    numbers = Counter(map(stamp_of, archive.run_ids()))
+    if max(numbers.values(), default=0) < 2:
+        return
+    first_of_the_rest: dict[str, tuple[str, float]] = {}
+    too_late: dict[str, set[str]] = defaultdict(set)
+    last_order = None
+    for run in (run for run in reversed(runs) if "started_at" in run.about):
+        began, hosts = _began(run), _hosts_in(run)
+        if "order" in run.about:
+            last_order = last_order or run
+        if numbers[stamp_of(run.id)] > 1:
+            for host in hosts:
+                older = {it for it in (host, *related.get(host, ())) if first_of_the_rest.get(it, began) < began}
+                too_late[run.id] |= older and {host, *older}
+            if last_order and _began(last_order) < began and _has_another_order(run, last_order):
+                too_late[run.id] |= hosts | _hosts_in(last_order)
+        first_of_the_rest.update({host: min(began, first_of_the_rest.get(host, began)) for host in hosts})
+    for run_id, hosts in sorted(too_late.items()):
+        if hosts:
+            observed = f"runs/{run_id} is numbered before an older run of {host_list(hosts)} from another folder"
+            yield Finding(UNKNOWN, observed, EXPECTED, run_id, REMEDY), hosts
+
+
+def _has_another_order(run: Run, other: Run) -> bool:
+    return run.about.get("order", other.about["order"]) != other.about["order"]
