@@ -57,6 +57,9 @@ releases:
         - A plan no longer rests after a step whose tool is not installed.
         - A merge of results folders that puts a node's later run before an earlier
           one leaves that node incomplete.
+        - A limit of ``node.drift`` or ``node.outlier`` that failed a node lasts until
+          it is withdrawn, and follows the server to another name. A run in check
+          mode is no baseline.
         - A restarted unit keeps its job's results, and a strategy that lets hosts
           run ahead is refused.
         - A run that could not store its reading leaves the node incomplete, and a

@@ -26,6 +26,7 @@ from ..reports.in_service import hosts_in_service
 from ..reports.publish import publish
 from ..reports.signoff import named_by, withdrawn
 from ..reports.verdict import verdict_document
+from ..verdict.fleet import Fleet
 from ..verdict.results import ACCEPTED
 from ..verdict.signed_waivers import trouble_of
 from ..verdict.terms import Terms
@@ -57,7 +58,7 @@ def _refuse(archive: Path, problems: list[str]) -> None:
         raise BadInput(f"{archive} does not hold up: " + "; ".join(map(plain, problems[:MOST_SHOWN] + more)))
 
 
-def _freeze(stored: StoredFleet, folder: Path, options: SignoffOptions) -> VerdictDocument:
+def _freeze(stored: StoredFleet, folder: Path, options: SignoffOptions) -> tuple[VerdictDocument, SignedOff]:
     """The copy is what is judged, by the criteria as they read back, so `verify` starts from the very same."""
     stored.archive.quiet_days.forget()
     with stored.locked() as terms:
@@ -85,7 +86,7 @@ def _freeze(stored: StoredFleet, folder: Path, options: SignoffOptions) -> Verdi
     (folder / "README.txt").write_bytes(cover_sheet(document))
     frozen.list_contents(folder)
     _refuse(options.file, list(frozen.changes(folder)))
-    return document
+    return document, _for_the_record(fleet, document, options)
 
 
 def _stored_terms(folder: Path) -> Terms:
@@ -152,19 +153,19 @@ def _tell(say: Say, headline: str, document: VerdictDocument, signatures: list[S
     }
 
 
-def _put_on_record(archive: Archive, document: VerdictDocument, verdict: bytes, options: SignoffOptions) -> None:
+def _for_the_record(fleet: Fleet, document: VerdictDocument, options: SignoffOptions) -> SignedOff:
     """Runs in service compare each node with this."""
     signoff = SignedOff(file=options.file.name, signer=options.signer, waivers={}, excused={})
-    # A waiver of the cluster's stays with the hosts that gave it. On another it would excuse that node's own findings.
-    given = {(decision_of(it), host) for it in document["waivers"] for host in it["hosts"] if is_for_host(it, host)}
     of_cluster = [(decision_of(it["waiver"]), it) for it in document["cluster"]["checks"] if "waiver" in it]
     for host, node in document["nodes"].items():
         if node["verdict"] == ACCEPTED:
+            # The cluster's waiver stays with the hosts that gave it. On another it would excuse that node's findings.
+            given = {decision_of(it) for it in fleet.nodes[host].settings.waivers if is_for_host(it, host)}
             waived = [it for it in node["checks"] if "waiver" in it]
-            waived += [it for decision, it in of_cluster if (decision, host) in given]
+            waived += [it for decision, it in of_cluster if decision in given]
             signoff["waivers"][host] = list({decision_of(it["waiver"]): it["waiver"] for it in waived}.values())
             signoff["excused"][host] = sorted(set(map(trouble_of, waived)))
-    archive.add_signoff(signoff, verdict)
+    return signoff
 
 
 def sign_off(options: SignoffOptions, stored: Callable[[], StoredFleet], say: Say, check_mode: bool = False) -> Signed:
@@ -174,7 +175,10 @@ def sign_off(options: SignoffOptions, stored: Callable[[], StoredFleet], say: Sa
     with _workspace() as folder:
         exists = options.file.exists()
         record = None if exists else stored()
-        document, signatures = (_freeze(record, folder, options), []) if record else _examine(folder, options)
+        if record:
+            (document, signoff), signatures = _freeze(record, folder, options), list[Signature]()
+        else:
+            document, signatures = _examine(folder, options)
         if check_mode:
             return _tell(say, f"Would sign {options.file} as {options.signer}.", document, signatures, True)
         own = sign(folder, cast(Path, options.key), options.signer)
@@ -185,7 +189,7 @@ def sign_off(options: SignoffOptions, stored: Callable[[], StoredFleet], say: Sa
             raise BadInput(f"{other.signer} has signed with the key {other.key}; each party needs its own name and key")
         frozen.pack(folder, options.file)
         if record:
-            _put_on_record(record.archive, document, (folder / "verdict.json").read_bytes(), options)
+            record.archive.add_signoff(signoff, (folder / "verdict.json").read_bytes())
     headline = (
         f"Added a signature to {options.file}, which stays as it was frozen." if exists else f"Wrote {options.file}."
     )

@@ -11,6 +11,7 @@ from ..config.waivers_and_repairs import ACCESS
 from ..records.run import Evidence, Run
 from ..records.verdict_file import EarlierVerdict
 from .history import History
+from .node_record import NodeRecord
 from .node_report import InService, Metric
 from .results import ACCEPTED, CheckEntry
 
@@ -45,12 +46,15 @@ class Acceptance:
         return f"{what} (run {self.run.partition('-')[0]})"
 
 
-def _acceptance(run: Run, entry: SealedNode, history: History) -> Acceptance | None:
+def _acceptance(run: Run, entry: SealedNode, record: NodeRecord) -> Acceptance | None:
+    history = record.history
     cited = {check.get("evidence"): check["id"] for check in entry["checks"]}
     evidence = {piece.path: piece for piece in history.evidence if piece.path in cited and not piece.damage}
     access = next(check.get("evidence") for check in entry["checks"] if check["id"] == ACCESS)
     if access not in evidence or entry["simulated"] != bool(history.last_known.get("simulated")):
         return None
+    if evidence[access].run in record.check_mode_runs and "signoff" not in run.about:
+        return None  # Its limits and waivers were only being tried.
     metrics = defaultdict(list)
     for metric in entry["metrics"]:
         metrics[metric["id"], metric["subject"], metric["name"]].append(metric["value"])
@@ -60,13 +64,13 @@ def _acceptance(run: Run, entry: SealedNode, history: History) -> Acceptance | N
 
 def acceptances(
     runs: Iterable[Run],
-    histories: Mapping[str, History],
+    records: Mapping[str, NodeRecord],
     may_be_in: Callable[[Run, str], bool] = lambda _run, _host: True,
     also_in_service: Callable[[str], bool] = lambda _host: False,
     will_do: Callable[[Acceptance, str], bool] = lambda _acceptance, _host: True,
 ) -> Iterator[tuple[str, Acceptance]]:
     """For each node, the first that these runs hold. A verdict that was reached in service accepts nothing anew."""
-    waiting = dict(histories)
+    waiting = dict(records)
     for run in runs:
         if not waiting:
             return

@@ -154,7 +154,7 @@ def _judge(node: NodeReport, baseline: Acceptance, rule: Rule) -> list[Result]:
     for sample in samples_of(node):
         result, piece = sample.result, sample.result.evidence
         earlier = baseline.metrics.get((result.id, result.finding.subject, sample.metric))
-        if not earlier or not piece or piece.run <= baseline.run or piece.data.get("params") not in methods:
+        if not earlier or not piece or piece.run <= baseline.reading.run or piece.data.get("params") not in methods:
             continue
         measured[result.id], was = None, statistics.median(earlier)
         if shortfall_percent(sample.metric, sample.value, was) >= rule["min_gap_percent"]:
@@ -172,7 +172,7 @@ def _by_rule(
     runs: list[Run], nodes: Mapping[str, NodeReport], ledger: Ledger, rules: Mapping[str, Rule]
 ) -> Iterator[tuple[str, list[Result]]]:
     since = {host: rule["accepted_since"] or "" for host, rule in rules.items() if nodes[host].history.current}
-    for host, baseline in baselines(runs, ledger, since).items():
+    for host, baseline in baselines(runs, ledger, since, nodes).items():
         nodes[host].baselines.append(baseline.reading)
         yield host, _judge(nodes[host], baseline, rules[host])
 

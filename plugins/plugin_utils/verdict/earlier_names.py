@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 
 from ..model.checks import ACCEPTABLE, Rule, Step
 from ..records.kinds import PLAN
-from ..records.run import Evidence
+from ..records.run import Evidence, Run
 from .identity import what_changed
 from .ledger import Ledger
 from .node_record import NodeRecord
@@ -14,11 +14,24 @@ from .parts import SYSTEM
 from .same_load import is_result_of, step_key
 
 
-def earlier_names(ledger: Ledger, host: str) -> list[NodeRecord]:
-    """The records of the names that this server had before."""
-    own, server = ledger.records[host], ledger.parts.now(host).get(SYSTEM)
-    others = (ledger.records[name] for name in sorted(ledger.parts.hosts_of[server] - {host})) if server else ()
-    return [it for it in others if it.runs and own.runs and it.runs[0].id < own.runs[0].id]
+def other_names(ledger: Ledger, host: str, judged: Container[str]) -> list[str]:
+    """Those that this server has had. A judged node that has its serial now is a twin, and fails as one."""
+    server = ledger.parts.now(host).get(SYSTEM)
+    names = ledger.parts.hosts_of[server] - {host} if server else ()
+    return sorted(it for it in names if it not in judged or ledger.parts.now(it).get(SYSTEM) != server)
+
+
+def runs_of_server(ledger: Ledger, host: str, other_names: list[str]) -> list[tuple[Run, NodeRecord]]:
+    """Oldest first, each with the record of the name that the server had in it."""
+    server = ledger.parts.now(host).get(SYSTEM)
+
+    def was_it(name: str, run: Run) -> bool:
+        seen = [it.slots[SYSTEM] for it in ledger.parts.timelines[name] if it.reading.run <= run.id]
+        return seen[-1] == server if seen else name == host
+
+    records = (ledger.records[name] for name in (host, *other_names))
+    runs = ((run, it) for it in records for run in it.runs if not other_names or was_it(it.host, run))
+    return sorted(runs, key=lambda pair: pair[0].id)
 
 
 def _is_last_word(piece: Evidence, key: str, plans: Iterable[Evidence]) -> bool:

@@ -26,7 +26,7 @@ from ..model.checks import (
 from ..records.archive import Archive
 from ..records.run import Run
 from .drift import drift
-from .earlier_names import earlier_names
+from .earlier_names import other_names, runs_of_server
 from .fabric import review_fabric
 from .fabric_cluster import FabricFigures
 from .identity import gpu_addresses, gpu_serials
@@ -178,9 +178,11 @@ def _find_parts_of_uncollected_jobs(fleet: Fleet) -> None:
 
 
 def _recall_comparisons(fleet: Fleet) -> None:
-    for check in (KeptComparisons(check_id, fleet.runs) for check_id in (OUTLIER, DRIFT)):
-        for host, node in fleet.nodes.items():
-            earlier = check.of(fleet.ledger.records[host], earlier_names(fleet.ledger, host))
+    ledger, checks = fleet.ledger, [KeptComparisons(check_id, fleet.runs) for check_id in (OUTLIER, DRIFT)]
+    for host, node in fleet.nodes.items():
+        runs = runs_of_server(ledger, host, other_names(ledger, host, fleet.nodes))
+        for check in checks:
+            earlier = check.of(ledger.records[host], runs)
             node.kept_comparisons[check.check_id] = earlier.kept
             node.withdrawn_comparisons += earlier.withdrawn
 
@@ -242,7 +244,7 @@ def judge_fleet(
     compared = [*outliers(nodes.values()), *drift(runs, nodes, ledger)]
     for host, results in [*sensors, *review_losses(nodes.values()), *compared]:
         fleet.add(host, results)
-    for host, results in review_service(runs, nodes):
+    for host, results in review_service(runs, nodes, records):
         fleet.add(host, results)
     expected_hosts: list[str] = next(
         (run.about["inventory_hosts"] for run in reversed(runs) if "inventory_hosts" in run.about), []

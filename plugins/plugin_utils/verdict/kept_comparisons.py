@@ -7,16 +7,22 @@ A pass may only mean that the figure was not compared that day, so nothing but a
 from __future__ import annotations
 
 import json
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
+from ..checks.comparisons import OUTLIER
 from ..config.criteria import changed_limits, changed_on_purpose, origin_of
 from ..config.settings import NodeSettings
-from ..model.checks import FAIL, PASS, Rule
+from ..model.checks import FAIL, PASS, WARN, Rule
 from ..records.run import Run
 from ..records.verdict_file import EarlierVerdict
 from .node_record import KEPT_LIMIT, NodeRecord
 from .results import Result
+
+AFTER_ALL = "~"
+"""Sorts after any run's id, and any time."""
 
 
 @dataclass
@@ -26,7 +32,13 @@ class Period:
     run: Run
     host: str
     settings: NodeSettings
-    until: str | None
+    until: str
+
+
+class Outcome(NamedTuple):
+    failed_at: str
+    """AFTER_ALL if it fails in this verdict, and empty if it never has."""
+    lacked_peers: bool
 
 
 @dataclass
@@ -36,10 +48,8 @@ class EarlierLimits:
     """As the sign-off lists them."""
 
 
-def _periods(record: NodeRecord, earlier_names: Iterable[NodeRecord]) -> list[Period]:
-    before = ((run, it) for it in earlier_names for run in it.runs if run.id < record.runs[0].id)
-    runs = [*sorted(before, key=lambda pair: pair[0].id), *((run, record) for run in record.runs)]
-    ends = [*(run.id for run, _name in runs[1:]), None]
+def _periods(runs: list[tuple[Run, NodeRecord]]) -> list[Period]:
+    ends = [*(run.id for run, _name in runs[1:]), AFTER_ALL]
     return [Period(run, it.host, it.earlier_settings[run.id], end) for (run, it), end in zip(runs, ends, strict=False)]
 
 
@@ -48,16 +58,16 @@ class KeptComparisons:
 
     def __init__(self, check_id: str, runs: list[Run]) -> None:
         self.check_id, self.runs = check_id, runs
-        self._outcomes: dict[str, dict[str, bool] | None] = {}
+        self._outcomes: dict[str, dict[str, Outcome] | None] = {}
 
-    def of(self, record: NodeRecord, earlier_names: Iterable[NodeRecord]) -> EarlierLimits:
+    def of(self, record: NodeRecord, runs: list[tuple[Run, NodeRecord]]) -> EarlierLimits:
         now, found = record.settings.profile.rules.get(self.check_id), EarlierLimits([], [])
-        for rule, periods, is_withdrawn in self._no_longer_given(record.settings, _periods(record, earlier_names)):
-            failed, killed = self._history(periods)
+        for rule, periods, is_withdrawn in self._no_longer_given(record.settings, _periods(runs)):
+            failed, untried = self._history(periods)
             if is_withdrawn and failed:
                 changed = {name: rule.limits[name] for name in sorted(changed_limits(rule, now)) if name in rule.limits}
                 found.withdrawn.append(f"{rule.id}, which had failed; it had {json.dumps(changed or rule.limits)}")
-            elif not is_withdrawn and (failed or killed):
+            elif not is_withdrawn and (failed or untried):
                 today, given_anew = now or rule, origin_of(record.settings, self.check_id)["variables"]
                 lost = {name: value for name, value in rule.limits.items() if name not in given_anew}
                 found.kept.append(replace(today, enabled=True, limits={**today.limits, **lost}))
@@ -70,7 +80,8 @@ class KeptComparisons:
 
         def withdrawn_by(later: NodeSettings) -> Iterator[tuple[Rule, list[Period], bool]]:
             for key, (rule, own) in list(given.items()):
-                if changed_on_purpose(rule, origin_of(own[-1].settings, self.check_id), later):
+                # As with a test, turning the check off does not undo its failure.
+                if changed_on_purpose(replace(rule, enabled=False), origin_of(own[-1].settings, rule.id), later):
                     yield *given.pop(key), True
 
         for period in periods:
@@ -83,34 +94,33 @@ class KeptComparisons:
         yield from ((rule, own, False) for rule, own in given.values())
 
     def _history(self, periods: list[Period]) -> tuple[bool, bool]:
-        """Whether the node had failed the check by then, and whether a run that was about to tell was killed."""
-        killed = False
+        """Whether the node failed the check in that time, and whether a run could not tell."""
+        since, untried = periods[0].run.about["started_at"], False
         for period in periods:
-            for run in (it for it in self.runs if period.run.id <= it.id < (period.until or "~")):
+            first, end = (bisect_left(self.runs, it, key=lambda run: run.id) for it in (period.run.id, period.until))
+            for run in self.runs[first:end]:
                 if (outcomes := self._outcomes_of(run)) is None:
-                    killed |= run.sealed or run.id == period.run.id  # Another controller's may still be running.
-                elif outcomes.get(period.host):
-                    return True, False
-                elif period.host in outcomes:
-                    killed = False
-        return False, killed
+                    untried |= run.sealed or run.id == period.run.id  # Another controller's may still be running.
+                elif outcome := outcomes.get(period.host):
+                    if outcome.failed_at > since:
+                        return True, untried
+                    untried |= outcome.lacked_peers
+        return False, untried
 
-    def _outcomes_of(self, run: Run) -> dict[str, bool] | None:
-        """For each host whose verdict tells of the check, whether it has ever failed. None without a whole verdict."""
+    def _outcomes_of(self, run: Run) -> dict[str, Outcome] | None:
+        """By host. None for a run that was killed before its verdict was whole."""
         if run.id not in self._outcomes:
             verdict = EarlierVerdict.of(run)
-            self._outcomes[run.id] = dict(self._outcomes_in(verdict)) if verdict else None
+            self._outcomes[run.id] = {host: self._outcome(verdict, host) for host in verdict.hosts} if verdict else None
         return self._outcomes[run.id]
 
-    def _outcomes_in(self, verdict: EarlierVerdict) -> Iterator[tuple[str, bool]]:
-        for host in verdict.hosts:
-            node = verdict.node(host, self.check_id.encode())
-            own = (it for it in node.get("checks", ()) if it["id"] == self.check_id)
-            # The story keeps a failure of a day in service whose own verdict is passed over as quiet.
-            if any(event.get("check") == self.check_id for event in node.get("story", ())):
-                yield host, True
-            elif statuses := [it.get("waived_status", it["status"]) for it in own]:
-                yield host, FAIL in statuses
+    def _outcome(self, verdict: EarlierVerdict, host: str) -> Outcome:
+        node = verdict.node(host, self.check_id.encode())
+        statuses = {it.get("waived_status", it["status"]) for it in node.get("checks", ()) if it["id"] == self.check_id}
+        # The story keeps a failure of a day in service whose own verdict is passed over as quiet.
+        told = (it["at"] for it in node.get("story", ()) if it["kind"] == "comparison" and it["check"] == self.check_id)
+        failed_at = AFTER_ALL if FAIL in statuses else max(told, default="")
+        return Outcome(failed_at, lacked_peers=self.check_id == OUTLIER and WARN in statuses)
 
 
 def _can_fail(comparison: Rule) -> bool:

@@ -12,7 +12,7 @@ from ..records.run import Run, stamp_of
 
 EXPECTED = "the runs of a server in the order in which they were made"
 REMEDY = (
-    "Keep each server's runs in one folder. Accept these nodes again in a new acceptance_dir; they bring their faults "
+    "It was copied in from another folder. Accept these nodes again in a new acceptance_dir; they bring their faults "
     "along. Or check that this run changes nothing, and waive record.integrity."
 )
 
@@ -22,7 +22,9 @@ def _began(run: Run) -> tuple[str, float]:
 
 
 def _hosts_in(run: Run) -> set[str]:
-    return {*run.about["hosts"], *(run.about["signoff"]["waivers"] if "signoff" in run.about else ())}
+    """The place of a sign-off decides which faults its waivers cover."""
+    signed = run.about["signoff"]["waivers"] if "signoff" in run.about else {}
+    return {*run.about["hosts"], *(host for host, waivers in signed.items() if waivers)}
 
 
 def out_of_order(
@@ -44,11 +46,11 @@ def out_of_order(
                 older = {it for it in (host, *related.get(host, ())) if first_of_the_rest.get(it, began) < began}
                 too_late[run.id] |= older and {host, *older}
             if last_order and _began(last_order) < began and _has_another_order(run, last_order):
-                too_late[run.id] |= hosts | _hosts_in(last_order)
+                too_late[run.id].update(*map(_hosts_in, runs))
         first_of_the_rest.update({host: min(began, first_of_the_rest.get(host, began)) for host in hosts})
     for run_id, hosts in sorted(too_late.items()):
         if hosts:
-            observed = f"runs/{run_id} is numbered before an older run of {host_list(hosts)} from another folder"
+            observed = f"runs/{run_id} is numbered before an older run or sign-off of {host_list(hosts)}"
             yield Finding(UNKNOWN, observed, EXPECTED, run_id, REMEDY), hosts
 
 

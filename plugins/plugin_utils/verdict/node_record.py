@@ -97,8 +97,9 @@ class NodeRecord:
         if settings["in_service"]:
             self.settings = with_waivers(settings, host, self.signed_waivers.values())
         self.runs = [run for run in runs if run.id in self.earlier_settings]
+        self.check_mode_runs = {run.id for run in self.runs if run.about.get("check_mode")}
         # A run in check mode only shows what its settings would do, so it withdraws nothing for good.
-        self._settled = {it.id: self.earlier_settings[it.id] for it in self.runs if not it.about.get("check_mode")}
+        self._settled = {run: it for run, it in self.earlier_settings.items() if run not in self.check_mode_runs}
         self.ever_selected = {stage for it in (*self.earlier_settings.values(), settings) for stage in it["stages"]}
         self.peers = PeerTests(self.history, settings, self.earlier_settings)
         self._findings: dict[tuple[str, int], tuple[Rule, list[Finding]]] = {}

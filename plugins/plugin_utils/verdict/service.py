@@ -11,6 +11,7 @@ from ..records.run import Run
 from ..records.verdict_file import EarlierVerdict
 from .acceptances import Acceptance, acceptances
 from .identity import what_changed
+from .node_record import NodeRecord
 from .node_report import NodeReport, summary
 from .results import OWN_RULE, CheckEntry, Result
 
@@ -35,10 +36,12 @@ def _standing(node: NodeReport, accepted: Acceptance | None) -> Finding:
     return Finding(PASS, observed, EXPECTED)
 
 
-def review_service(runs: list[Run], nodes: Mapping[str, NodeReport]) -> Iterator[tuple[str, list[Result]]]:
+def review_service(
+    runs: list[Run], nodes: Mapping[str, NodeReport], records: Mapping[str, NodeRecord]
+) -> Iterator[tuple[str, list[Result]]]:
     """No profile or waiver can take this result away: it is all that keeps leniency from accepting a node."""
     serving = {host: node for host, node in nodes.items() if node.settings["in_service"] or node.history.in_service}
-    latest = dict(acceptances(reversed(runs), {host: node.history for host, node in serving.items()}))
+    latest = dict(acceptances(reversed(runs), {host: records[host] for host in serving}))
     for host, node in serving.items():
         accepted = latest.get(host)
         node.in_service = {

@@ -227,6 +227,15 @@ def test_a_node_that_was_never_accepted_stays_so(make):
         day(site, waivers=[waiver("node.in_service")])
 
 
+def test_a_run_in_check_mode_is_no_acceptance(make):
+    site, *_nodes = make(2, stages="prerequisites, health")
+    strict = {"rocm.version": {"minimum": "99.0"}}
+    site.accept(overrides=strict)
+    assert site.accept(limit=["node01"], check_mode=True, overrides={}).verdicts()["node01"] == "accepted"
+    site.accept(limit=["node02"], overrides=strict)
+    assert day(site, overrides=strict).status("node01", "node.in_service") == "not_run"
+
+
 def test_a_replaced_gpu_is_owed_a_burn_in(accepted):
     site, node = accepted
     serial = gpu.swap_gpu(node, GPU)

@@ -1,7 +1,9 @@
 """A limit of node.drift or node.outlier that failed a node is not lost with its variable."""
 
 import json
+import time
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
@@ -108,7 +110,6 @@ def test_a_kept_limit_outlasts_the_runs_in_between(site, between):
 
 def test_a_limit_that_never_failed_the_node_is_not_kept(site):
     site.accept()
-    accept_and_die(site, overrides=FIRMWARE)
     assert site.accept(overrides=FIRMWARE).passed
     site.nodes["node01"].write(BIOS, "9.9")
     assert site.accept().status("node01", "node.drift") == "warn"
@@ -130,8 +131,27 @@ def test_check_mode_does_not_withdraw_it(drifted):
     assert drifted.accept().status("node01", "node.drift") == "fail"
 
 
-def test_it_outlasts_quiet_days(drifted):
-    assert {day(drifted).status("node01", "node.drift") for _day in range(6)} == {"fail"}
+def test_nor_does_turning_the_check_off(drifted):
+    assert not drifted.accept(overrides={"node.drift": {"fail_on": ["firmware"], "enabled": False}}).passed
+    assert drifted.accept(overrides={"node.drift": {"fail_on": [], "enabled": False}}).passed
+
+
+def test_a_failure_on_a_day_that_is_passed_over_as_quiet_counts(site):
+    site.accept()
+    for number, version in enumerate(["1.4a"] * 3 + ["9.9"] + ["1.4a"] * 3, 1):
+        site.nodes["node01"].write(BIOS, version)
+        with mock.patch("time.time", return_value=time.time() + number * 86400):
+            day(site, overrides=FIRMWARE)
+    site.nodes["node01"].write(BIOS, "9.9")
+    with mock.patch("time.time", return_value=time.time() + 8 * 86400):
+        assert day(site).status("node01", "node.drift") == "fail"
+
+
+def test_one_limit_s_failure_does_not_keep_a_later_one(drifted):
+    drifted.accept(overrides={})
+    assert drifted.accept(overrides={"node.drift": {"fail_on": ["errors"], "max_new_corrected_errors": 10}}).passed
+    gpu.add_ecc_errors(drifted.nodes["node01"], GPU, ce=50)
+    assert drifted.accept().passed
 
 
 def test_the_limit_and_the_baseline_follow_the_server_to_a_new_name(drifted):
@@ -140,6 +160,15 @@ def test_the_limit_and_the_baseline_follow_the_server_to_a_new_name(drifted):
     for _run in range(2):
         entry = drifted.accept(retired=["node01"]).entry("gpu01", "node.drift")
         assert (entry["status"], entry["observed"]) == ("fail", "BIOS was 1.4a, is 9.9")
+
+
+def test_and_to_the_name_of_another(make):
+    site, one, two = make(2, stages=HEALTH)
+    site.accept()
+    gpu.add_ecc_errors(one, GPU, ce=50)
+    site.accept(overrides={"node.drift": {"fail_on": ["errors", "parts"], "max_new_corrected_errors": 10}})
+    site.nodes.update(node01=two, node02=one)
+    assert site.accept().verdicts() == {"node01": "accepted", "node02": "rejected"}
 
 
 @needs_keys
@@ -165,3 +194,8 @@ def test_a_run_with_too_few_peers_does_not_end_it(slow_among_three):
     assert site.accept(limit=["node01", "node02"], overrides=OUTLIER).status("node01", "node.outlier") == "warn"
     del site.host_variables["node03"]["exclude"]
     assert site.accept().status("node01", "node.outlier") == "fail"
+
+
+def test_a_limit_that_lacked_peers_is_kept_until_they_are_there(slow_among_three):
+    assert slow_among_three.accept(limit=["node01"], overrides=OUTLIER).status("node01", "node.outlier") == "warn"
+    assert slow_among_three.accept().status("node01", "node.outlier") == "fail"

@@ -17,7 +17,7 @@ def elsewhere(site, **given):
     """Returns the id of the run."""
     home, site.results = site.results, site.folder / "other"
     site.accept(**given)
-    (run,) = (site.results / "runs").iterdir()
+    run = max((site.results / "runs").iterdir())
     shutil.copytree(run, home / "runs" / run.name)
     site.results = home
     return run.name
@@ -52,7 +52,7 @@ def test_a_later_run_that_is_numbered_first_leaves_its_node_in_doubt_until_that_
     outcome = site.report()
     assert outcome.verdicts() == {"node01": "incomplete", "node02": "accepted"}
     observed = outcome.entry("node01", "record.integrity")["observed"]
-    assert f"runs/{run} is numbered before an older run of node01" in observed
+    assert f"runs/{run} is numbered before an older run or sign-off of node01" in observed
     assert site.report(waivers=[waiver("record.integrity", subject=run)]).passed
 
 
@@ -66,11 +66,12 @@ def test_so_it_does_the_node_that_one_of_its_parts_came_from(make):
 
 
 def test_an_older_order_does_not_stand_in_for_a_newer_one(make):
-    site, *_nodes = make(2, stages=HEALTH)
+    site, *_nodes = make(3, stages=HEALTH)
+    site.accept(limit=["node03"])
     for _run in range(2):
         site.accept(limit=["node01"], order=order_file(site, ",,dimm,48,,"))
     elsewhere(site, limit=["node02"], order=order_file(site, ",,dimm,64,,"))
-    assert doubted(site.report()) == {"node01", "node02"}
+    assert doubted(site.report()) == set(site.nodes)
 
 
 @needs_keys
@@ -84,3 +85,17 @@ def test_a_fault_from_after_the_sign_off_is_not_accepted_under_its_waiver(make):
     outcome = day(site)
     assert (outcome.passed, outcome.verdicts()) == (False, {"node01": "incomplete"})
     assert [doubted(day(site)) for _day in range(6)] == [{"node01"}] * 6
+
+
+@needs_keys
+def test_a_slice_may_go_on_after_the_sign_off_and_is_compared_with_it(make):
+    site, _one, two = make(2, stages=HEALTH)
+    for _run in range(3):
+        site.accept(limit=["node01"])
+    elsewhere(site, limit=["node02"])
+    signed(site)
+    two.write("proc/cmdline", two.read("proc/cmdline") + " mitigations=off")
+    elsewhere(site, limit=["node02"], in_service=True)
+    outcome = site.report()
+    assert outcome.passed, outcome.output
+    assert "signed off" in outcome.entry("node02", "node.drift")["expected"]

@@ -47,3 +47,16 @@ def test_another_host_s_waiver_of_the_same_words_does_not_replace_it(make):
     site.accept(waivers=waivers)
     signed(site, waivers=waivers)
     assert day(site, waivers=waivers[:1]).status("node02", "gpu.ecc") == "waived"
+
+
+def test_one_that_served_a_node_and_the_cluster_covers_no_later_trouble(make):
+    site, *_nodes = make(2, stages=HEALTH)
+    for _run in range(4):
+        site.accept()
+    runs, waivers = sorted((site.results / "runs").iterdir()), [waiver("record.integrity")]
+    (runs[1] / "junit.xml").write_text("altered")
+    next((runs[1] / "nodes/node01").glob("*inventory*.txt")).write_text("altered")
+    signed(site, waivers=waivers)
+    assert day(site, waivers=waivers).passed
+    (runs[2] / "junit.xml").write_text("altered")
+    assert not day(site, waivers=waivers).passed
