@@ -17,7 +17,7 @@ from extensions.simulator.fleet import write_fleet
 from tests.support import ROOT, Site
 
 GONE = object()
-SINCE_FORMAT_1 = {"replay", "excluded", "findings", "parts", "repairs", "gpu_slots", "story"}
+SINCE_FORMAT_1 = {"withdrawn_comparisons", "replay", "excluded", "findings", "parts", "repairs", "gpu_slots", "story"}
 SITE_PROFILE = """
 extends: mi355x
 stages: prerequisites, health
