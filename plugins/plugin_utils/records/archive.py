@@ -229,3 +229,9 @@ def _abandoned(run: Run) -> bool:
 def history_of(runs: list[Run], host: str) -> list[Evidence]:
     """All that is on record about a node, oldest first."""
     return sorted((piece for run in runs for piece in run.evidence(host)), key=lambda piece: piece.stamp)
+
+
+def run_with_the_order(runs: list[Run]) -> Run | None:
+    """The last that set acceptance_order. One in check mode replaces another only until the next run."""
+    given = [run for run in reversed(runs) if "order" in run.about]
+    return next((it for it in given if it is runs[-1] or not it.about.get("check_mode")), given[0] if given else None)

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 
 from ..model.checks import UNKNOWN, Finding
 from ..model.text import host_list
-from ..records.archive import Archive
+from ..records.archive import Archive, run_with_the_order
 from ..records.run import Run, stamp_of
 
 EXPECTED = "the runs of a server in the order in which they were made"
@@ -36,16 +36,14 @@ def out_of_order(
         return
     first_of_the_rest: dict[str, tuple[str, float]] = {}
     too_late: dict[str, set[str]] = defaultdict(set)
-    last_order = None
+    in_force = run_with_the_order(runs)
     for run in (run for run in reversed(runs) if "started_at" in run.about):
         began, hosts = _began(run), _hosts_in(run)
-        if "order" in run.about:
-            last_order = last_order or run
         if numbers[stamp_of(run.id)] > 1:
             for host in hosts:
                 older = {it for it in (host, *related.get(host, ())) if first_of_the_rest.get(it, began) < began}
                 too_late[run.id] |= older and {host, *older}
-            if last_order and _began(last_order) < began and _has_another_order(run, last_order):
+            if in_force and _has_a_newer_order(run, in_force):
                 too_late[run.id].update(*map(_hosts_in, runs))
         first_of_the_rest.update({host: min(began, first_of_the_rest.get(host, began)) for host in hosts})
     for run_id, hosts in sorted(too_late.items()):
@@ -54,5 +52,6 @@ def out_of_order(
             yield Finding(UNKNOWN, observed, EXPECTED, run_id, REMEDY), hosts
 
 
-def _has_another_order(run: Run, other: Run) -> bool:
-    return run.about.get("order", other.about["order"]) != other.about["order"]
+def _has_a_newer_order(run: Run, in_force: Run) -> bool:
+    differs = run.about.get("order", in_force.about["order"]) != in_force.about["order"]
+    return differs and run.id < in_force.id and _began(run) > _began(in_force)

@@ -16,6 +16,7 @@ from ..checks.order.tally import DELIVERY, EXTRA, Scope, Tally
 from ..config.order import Order, name_of
 from ..model.checks import FAIL, NOT_RUN, PASS, UNKNOWN, Finding, Reason, Rule
 from ..model.text import host_list
+from ..records.archive import run_with_the_order
 from ..records.run import ORDER_FILE, Damaged, Run
 from .fleet import COVERAGE, Fleet, waived_by_any
 from .node_report import NodeReport
@@ -27,9 +28,7 @@ SET_IT = "Set acceptance_order to the packing list."
 
 def recorded_order(runs: list[Run]) -> Order | None:
     """A run that does not set the variable takes nothing back. An order whose record is damaged has no rows."""
-    given = [run for run in reversed(runs) if "order" in run.about]
-    # One in check mode replaces another only until the next run.
-    run = next((it for it in given if it is runs[-1] or not it.about.get("check_mode")), given[0] if given else None)
+    run = run_with_the_order(runs)
     if not run or not run.about["order"]:
         return None
     try:

@@ -99,3 +99,13 @@ def test_a_slice_may_go_on_after_the_sign_off_and_is_compared_with_it(make):
     outcome = site.report()
     assert outcome.passed, outcome.output
     assert "signed off" in outcome.entry("node02", "node.drift")["expected"]
+
+
+def test_nor_does_it_behind_an_order_that_was_only_tried_in_check_mode(make):
+    site, *_nodes = make(2, stages=HEALTH)
+    for _run in range(2):
+        site.accept(limit=["node01"], order=order_file(site, ",,dimm,48,,"))
+    elsewhere(site, limit=["node02"], order=order_file(site, ",,dimm,64,,"))
+    site.accept(check_mode=True, order="")
+    outcome = site.accept()
+    assert doubted(outcome) == set(site.nodes), outcome.verdicts()
